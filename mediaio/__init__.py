@@ -1,0 +1,43 @@
+"""Video to NumPy and CuPy arrays."""
+
+from mediaio._errors import (
+    ArgumentError,
+    ArgumentTypeError,
+    ClosedError,
+    DecodeError,
+    EncodeError,
+    FormatError,
+    HardwareError,
+    LimitError,
+    MediaError,
+    MediaWarning,
+    NoSuchStreamError,
+    NotSeekableError,
+    OutOfRangeError,
+    SourceError,
+    SourceIsDirectoryError,
+    SourceNotFoundError,
+    SourcePermissionError,
+    SourceTimeoutError,
+)
+
+__all__ = [
+    "ArgumentError",
+    "ArgumentTypeError",
+    "ClosedError",
+    "DecodeError",
+    "EncodeError",
+    "FormatError",
+    "HardwareError",
+    "LimitError",
+    "MediaError",
+    "MediaWarning",
+    "NoSuchStreamError",
+    "NotSeekableError",
+    "OutOfRangeError",
+    "SourceError",
+    "SourceIsDirectoryError",
+    "SourceNotFoundError",
+    "SourcePermissionError",
+    "SourceTimeoutError",
+]

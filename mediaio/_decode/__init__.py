@@ -1,0 +1,1 @@
+"""Planning, decoder selection and scheduling."""

@@ -1,0 +1,1 @@
+"""Sources, stream choice and the index."""

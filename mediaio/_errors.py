@@ -1,0 +1,84 @@
+"""The public errors. A message names the source, the cause and the way out."""
+
+from __future__ import annotations
+
+
+class MediaError(Exception):
+    """The base of every error that mediaio raises."""
+
+
+class ArgumentError(MediaError, ValueError):
+    """An argument has a value that can't work."""
+
+
+class ArgumentTypeError(ArgumentError, TypeError):
+    """An argument is of the wrong kind."""
+
+
+class OutOfRangeError(MediaError, IndexError, ValueError):
+    """A frame index or a time lies outside the video."""
+
+
+class ClosedError(MediaError, ValueError):
+    """The reader was used after `close()`."""
+
+
+class SourceError(MediaError, OSError):
+    """The source's bytes could not be read."""
+
+
+class SourceNotFoundError(SourceError, FileNotFoundError):
+    """There is no such file or URL."""
+
+
+class SourceIsDirectoryError(SourceError, IsADirectoryError):
+    """The path names a directory."""
+
+
+class SourcePermissionError(SourceError, PermissionError):
+    """The file system or the server refused access."""
+
+
+class SourceTimeoutError(SourceError, TimeoutError):
+    """The source sent nothing for `timeout` seconds."""
+
+
+class NotSeekableError(MediaError, TypeError):
+    """The request needs a source that can seek. It is a TypeError so that `list(video)` works on a pipe."""
+
+
+class FormatError(MediaError, ValueError):
+    """The bytes are not media that FFmpeg can read."""
+
+
+class NoSuchStreamError(MediaError, ValueError):
+    """The source has no stream of the kind or number asked for."""
+
+
+class DecodeError(MediaError):
+    """A frame could not be produced. `index` is its number, where one frame is to blame."""
+
+    def __init__(self, message: str, index: int | None = None) -> None:
+        super().__init__(message)
+        self.index = index
+
+
+class EncodeError(MediaError):
+    """Frames or samples could not be encoded."""
+
+
+class HardwareError(MediaError, RuntimeError):
+    """The GPU, its driver or CuPy is missing, failed, or can't do what was asked."""
+
+
+class LimitError(MediaError, MemoryError):
+    """A frame or a request is too large."""
+
+
+class MediaWarning(UserWarning):
+    """The source is readable, but not whole."""
+
+
+# Tracebacks and pickles name these where users import them from.
+for _kind in [value for value in globals().values() if isinstance(value, type) and issubclass(value, Exception)]:
+    _kind.__module__ = "mediaio"

@@ -1,0 +1,1 @@
+"""Transforms, folded into one conversion."""

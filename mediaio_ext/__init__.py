@@ -1,0 +1,1 @@
+"""Native mechanism for mediaio. Private: nothing here is a public interface."""

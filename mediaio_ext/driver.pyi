@@ -1,0 +1,3 @@
+class Context:
+    device: int
+    def __init__(self, device: int) -> None: ...

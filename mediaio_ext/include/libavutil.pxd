@@ -1,0 +1,122 @@
+from libc.stdint cimport int64_t, uint8_t, uint64_t
+
+
+cdef extern from "libavutil/avutil.h" nogil:
+    const int64_t AV_NOPTS_VALUE
+    enum:
+        AV_TIME_BASE
+        AVERROR_EOF
+        AVERROR_EXIT
+        AVERROR_INVALIDDATA
+        AV_LOG_ERROR
+        AV_LOG_WARNING
+    enum AVMediaType:
+        AVMEDIA_TYPE_VIDEO
+        AVMEDIA_TYPE_AUDIO
+    ctypedef struct AVRational:
+        int num
+        int den
+    unsigned avutil_version()
+    const char *av_version_info()
+    const char *av_get_media_type_string(AVMediaType)
+    int av_strerror(int, char *, size_t)
+    void *av_malloc(size_t)
+    void *av_mallocz(size_t)
+    void av_freep(void *)
+
+
+cdef extern from "libavutil/dict.h" nogil:
+    enum:
+        AV_DICT_IGNORE_SUFFIX
+    ctypedef struct AVDictionary
+    ctypedef struct AVDictionaryEntry:
+        char *key
+        char *value
+    AVDictionaryEntry *av_dict_get(const AVDictionary *, const char *, const AVDictionaryEntry *, int)
+    int av_dict_set(AVDictionary **, const char *, const char *, int)
+    int av_dict_copy(AVDictionary **, const AVDictionary *, int)
+    void av_dict_free(AVDictionary **)
+
+
+cdef extern from "libavutil/channel_layout.h" nogil:
+    ctypedef struct AVChannelLayout:
+        int nb_channels
+
+
+cdef extern from "libavutil/samplefmt.h" nogil:
+    enum AVSampleFormat:
+        AV_SAMPLE_FMT_NONE
+    const char *av_get_sample_fmt_name(AVSampleFormat)
+
+
+cdef extern from "libavutil/pixdesc.h" nogil:
+    enum AVPixelFormat:
+        AV_PIX_FMT_NONE
+    enum AVColorSpace:
+        AVCOL_SPC_UNSPECIFIED
+    enum AVColorRange:
+        AVCOL_RANGE_UNSPECIFIED
+        AVCOL_RANGE_MPEG
+        AVCOL_RANGE_JPEG
+    enum AVColorPrimaries:
+        AVCOL_PRI_UNSPECIFIED
+    enum AVColorTransferCharacteristic:
+        AVCOL_TRC_UNSPECIFIED
+    enum:
+        AV_PIX_FMT_FLAG_BE
+        AV_PIX_FMT_FLAG_PAL
+        AV_PIX_FMT_FLAG_BITSTREAM
+        AV_PIX_FMT_FLAG_HWACCEL
+        AV_PIX_FMT_FLAG_RGB
+        AV_PIX_FMT_FLAG_ALPHA
+        AV_PIX_FMT_FLAG_BAYER
+        AV_PIX_FMT_FLAG_FLOAT
+    ctypedef struct AVComponentDescriptor:
+        int plane
+        int step
+        int offset
+        int shift
+        int depth
+    ctypedef struct AVPixFmtDescriptor:
+        const char *name
+        uint8_t nb_components
+        uint8_t log2_chroma_w
+        uint8_t log2_chroma_h
+        uint64_t flags
+        AVComponentDescriptor comp[4]
+    const AVPixFmtDescriptor *av_pix_fmt_desc_get(AVPixelFormat)
+    AVPixelFormat av_get_pix_fmt(const char *)
+    const char *av_color_space_name(AVColorSpace)
+    const char *av_color_range_name(AVColorRange)
+    const char *av_color_primaries_name(AVColorPrimaries)
+    const char *av_color_transfer_name(AVColorTransferCharacteristic)
+
+
+cdef extern from "libavutil/frame.h" nogil:
+    enum:
+        AV_FRAME_FLAG_CORRUPT
+        AV_FRAME_CROP_UNALIGNED
+    enum AVFrameSideDataType:
+        AV_FRAME_DATA_DISPLAYMATRIX
+    ctypedef struct AVFrameSideData:
+        uint8_t *data
+        size_t size
+    ctypedef struct AVFrame:
+        uint8_t *data[8]
+        int linesize[8]
+        int width
+        int height
+        int format
+        int flags
+        int decode_error_flags
+        int64_t pts
+        AVRational sample_aspect_ratio
+        AVColorSpace colorspace
+        AVColorRange color_range
+        AVColorPrimaries color_primaries
+        AVColorTransferCharacteristic color_trc
+    AVFrame *av_frame_alloc()
+    void av_frame_free(AVFrame **)
+    void av_frame_unref(AVFrame *)
+    int av_frame_get_buffer(AVFrame *, int)
+    AVFrameSideData *av_frame_get_side_data(const AVFrame *, AVFrameSideDataType)

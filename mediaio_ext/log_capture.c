@@ -1,0 +1,90 @@
+#include "log_capture.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+
+#define QUEUE 128
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static struct {
+    int level;
+    char line[MIO_LOG_LINE];
+} queue[QUEUE];
+static unsigned head, tail;
+static _Thread_local char last_error[MIO_LOG_LINE];
+
+/* A frame's error flags arrive only when it is shown, which is after the B-frames that were predicted from it, and
+ * the HEVC decoder sets none. These messages come at once. Other errors are normal on entering an open GOP. */
+static const char *const DAMAGE[] = {
+    "concealing ", "error while decoding MB", "decode_slice_header error", "Invalid NAL unit size",
+    "Error parsing NAL unit", "Skipping invalid undecodable NALU", "Could not find ref", "The cu_qp_delta",
+    "CABAC_MAX_BIN", "error y=", "error count", "error dc", "overread", "EOI missing", "slice CRC mismatch",
+};
+
+/* Marks the decoders whose `opaque` is ours: other libraries in the process may share this FFmpeg. */
+static enum AVPixelFormat marked_get_format(AVCodecContext *decoder, const enum AVPixelFormat *formats)
+{
+    return avcodec_default_get_format(decoder, formats);
+}
+
+void mio_log_count_damage(AVCodecContext *decoder, int *count)
+{
+    decoder->get_format = marked_get_format;
+    decoder->opaque = count;
+}
+
+static void note_damage(AVCodecContext *decoder, const char *format)
+{
+    if (decoder->get_format != marked_get_format)
+        return;
+    for (size_t i = 0; i < sizeof DAMAGE / sizeof *DAMAGE; i++)
+        if (!strncmp(format, DAMAGE[i], strlen(DAMAGE[i])))
+            __atomic_add_fetch((int *)decoder->opaque, 1, __ATOMIC_RELAXED);
+}
+
+static void capture(void *object, int level, const char *format, va_list arguments)
+{
+    const AVClass *kind = object ? *(const AVClass **)object : NULL;
+    char line[MIO_LOG_LINE];
+
+    level = level >= 0 ? level & 0xff : level;
+    if (level <= AV_LOG_INFO && kind && kind == avcodec_get_class())
+        note_damage(object, format);
+    if (level > AV_LOG_ERROR && level > av_log_get_level())
+        return;
+    int start = kind && kind->item_name ? snprintf(line, sizeof line, "%.60s: ", kind->item_name(object)) : 0;
+    vsnprintf(line + start, sizeof line - start, format, arguments);
+    if (level <= AV_LOG_ERROR)
+        strcpy(last_error, line + start);
+
+    pthread_mutex_lock(&mutex);
+    if (tail - head == QUEUE)
+        head++;
+    queue[tail % QUEUE].level = level;
+    strcpy(queue[tail++ % QUEUE].line, line);
+    pthread_mutex_unlock(&mutex);
+}
+
+int mio_log_pop(int *level, char line[MIO_LOG_LINE])
+{
+    pthread_mutex_lock(&mutex);
+    int found = head != tail;
+    if (found) {
+        *level = queue[head % QUEUE].level;
+        strcpy(line, queue[head++ % QUEUE].line);
+    }
+    pthread_mutex_unlock(&mutex);
+    return found;
+}
+
+char *mio_log_last_error(void) { return last_error; }
+
+static void lock(void) { pthread_mutex_lock(&mutex); }
+static void unlock(void) { pthread_mutex_unlock(&mutex); }
+
+void mio_log_install(void)
+{
+    pthread_atfork(lock, unlock, unlock);
+    av_log_set_callback(capture);
+}
