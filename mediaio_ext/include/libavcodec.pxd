@@ -1,0 +1,135 @@
+from libavutil cimport (
+    AVChannelLayout,
+    AVColorPrimaries,
+    AVColorRange,
+    AVColorSpace,
+    AVColorTransferCharacteristic,
+    AVDictionary,
+    AVFrame,
+    AVMediaType,
+    AVPixelFormat,
+    AVRational,
+)
+from libc.stdint cimport int64_t, uint8_t
+
+
+cdef extern from "libavcodec/avcodec.h" nogil:
+    enum:
+        AV_INPUT_BUFFER_PADDING_SIZE
+        AV_PKT_FLAG_KEY
+        AV_PKT_FLAG_CORRUPT
+        AV_PKT_FLAG_DISCARD
+        AV_CODEC_PROP_INTRA_ONLY
+        AV_CODEC_CAP_HARDWARE
+        AV_CODEC_FLAG_UNALIGNED
+        FF_THREAD_FRAME
+        FF_THREAD_SLICE
+        PARSER_FLAG_COMPLETE_FRAMES
+    enum AVCodecID:
+        AV_CODEC_ID_NONE
+        AV_CODEC_ID_H264
+    enum AVDiscard:
+        AVDISCARD_DEFAULT
+        AVDISCARD_ALL
+    enum AVPacketSideDataType:
+        AV_PKT_DATA_PALETTE
+        AV_PKT_DATA_NEW_EXTRADATA
+    enum AVPictureStructure:
+        AV_PICTURE_STRUCTURE_TOP_FIELD
+        AV_PICTURE_STRUCTURE_BOTTOM_FIELD
+
+    ctypedef struct AVPacket:
+        uint8_t *data
+        int size
+        int stream_index
+        int flags
+        int side_data_elems
+        int64_t pts
+        int64_t dts
+        int64_t duration
+        int64_t pos
+    AVPacket *av_packet_alloc()
+    void av_packet_free(AVPacket **)
+    void av_packet_unref(AVPacket *)
+    int av_packet_ref(AVPacket *, const AVPacket *)
+    int av_packet_copy_props(AVPacket *, const AVPacket *)
+    int av_new_packet(AVPacket *, int)
+    void av_shrink_packet(AVPacket *, int)
+    uint8_t *av_packet_get_side_data(const AVPacket *, AVPacketSideDataType, size_t *)
+
+    ctypedef struct AVCodecParameters:
+        AVMediaType codec_type
+        AVCodecID codec_id
+        uint8_t *extradata
+        int extradata_size
+        int format
+        int64_t bit_rate
+        int bits_per_coded_sample
+        int bits_per_raw_sample
+        int profile
+        int width
+        int height
+        AVRational sample_aspect_ratio
+        AVColorRange color_range
+        AVColorPrimaries color_primaries
+        AVColorTransferCharacteristic color_trc
+        AVColorSpace color_space
+        AVChannelLayout ch_layout
+        int sample_rate
+    AVCodecParameters *avcodec_parameters_alloc()
+    void avcodec_parameters_free(AVCodecParameters **)
+    int avcodec_parameters_copy(AVCodecParameters *, const AVCodecParameters *)
+
+    ctypedef struct AVCodecDescriptor:
+        const char *name
+        const char *long_name
+        int props
+    const AVCodecDescriptor *avcodec_descriptor_get(AVCodecID)
+    const char *avcodec_get_name(AVCodecID)
+
+    ctypedef struct AVCodec:
+        const char *name
+        AVCodecID id
+        int capabilities
+    const AVCodec *avcodec_find_decoder(AVCodecID)
+    const AVCodec *avcodec_find_decoder_by_name(const char *)
+    const AVCodec *av_codec_iterate(void **)
+    int av_codec_is_decoder(const AVCodec *)
+
+    ctypedef struct AVCodecContext:
+        AVCodecID codec_id
+        void *opaque
+        int flags
+        int width
+        int height
+        int has_b_frames
+        int thread_count
+        int thread_type
+        int64_t max_pixels
+        AVPixelFormat pix_fmt
+        AVRational sample_aspect_ratio
+        AVColorRange color_range
+        AVColorPrimaries color_primaries
+        AVColorTransferCharacteristic color_trc
+        AVColorSpace colorspace
+        AVDiscard skip_loop_filter
+        AVDiscard skip_idct
+        int (*get_buffer2)(AVCodecContext *, AVFrame *, int) noexcept nogil
+    AVCodecContext *avcodec_alloc_context3(const AVCodec *)
+    void avcodec_free_context(AVCodecContext **)
+    int avcodec_parameters_to_context(AVCodecContext *, const AVCodecParameters *)
+    int avcodec_open2(AVCodecContext *, const AVCodec *, AVDictionary **)
+    int avcodec_send_packet(AVCodecContext *, const AVPacket *)
+    int avcodec_receive_frame(AVCodecContext *, AVFrame *)
+    void avcodec_flush_buffers(AVCodecContext *)
+    unsigned avcodec_version()
+
+    ctypedef struct AVCodecParserContext:
+        int flags
+        int output_picture_number
+        AVPictureStructure picture_structure
+    AVCodecParserContext *av_parser_init(int)
+    int av_parser_parse2(
+        AVCodecParserContext *, AVCodecContext *, uint8_t **, int *, const uint8_t *, int, int64_t, int64_t, int64_t
+    )
+    void av_parser_close(AVCodecParserContext *)
