@@ -1,0 +1,47 @@
+"""Edits to MP4 and MOV files. Those that change a size rely on moov being last, so that no sample offset moves."""
+
+import struct
+
+from tests.media.makers import FPS, Edit
+
+
+def _box(data: bytes, path: str) -> tuple[int, int]:
+    """Start and end of the first box at a path such as moov/trak."""
+    start = end = at = 0
+    for name in path.encode().split(b"/"):
+        while True:
+            size, kind = struct.unpack_from(">I4s", data, at)
+            if kind == name:
+                break
+            at += size
+        start, end, at = at, at + size, at + 8
+    return start, end
+
+
+def matrix(a: int, b: int, c: int, d: int, x: int, y: int) -> Edit:
+    def edit(data: bytes) -> bytes:
+        end = _box(data, "moov/trak/tkhd")[1] - 8  # width and height follow the matrix
+        values = [v << 16 for v in (a, b, 0, c, d, 0, x, y)]
+        return data[: end - 36] + struct.pack(">9i", *values, 1 << 30) + data[end:]
+
+    return edit
+
+
+def cut_middle(data: bytes) -> bytes:
+    """Show pictures 0-19 and 45-74 only, through a two-entry edit list."""
+    start, end = _box(data, "moov/trak/edts/elst")
+    (delay,) = struct.unpack_from(">i", data, start + 20)
+    (scale,) = struct.unpack_from(">I", data, _box(data, "moov/trak/mdia/mdhd")[0] + 20)
+    spans = [struct.pack(">IiI", n * 1000 // FPS, delay + at * scale // FPS, 1 << 16) for at, n in ((0, 20), (45, 30))]
+    elst = struct.pack(">I4sII", 40, b"elst", 0, 2) + b"".join(spans)
+    out = bytearray(data[:start] + elst + data[end:])
+    for parent in ("moov", "moov/trak", "moov/trak/edts"):
+        lo, hi = _box(data, parent)
+        struct.pack_into(">I", out, lo, hi - lo + len(elst) - (end - start))
+    return bytes(out)
+
+
+def tags_first(data: bytes) -> bytes:
+    """Move the tags ahead of the tracks, which makes the cover stream 0."""
+    trak, (start, end) = _box(data, "moov/trak")[0], _box(data, "moov/udta")
+    return data[:trak] + data[start:end] + data[trak:start] + data[end:]
