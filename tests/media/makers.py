@@ -13,6 +13,8 @@ Maker = Callable[[Path], None]  # writes the given path; its folder is private s
 Edit = Callable[[bytes], bytes]
 
 FPS, COUNT = 25, 75
+# For setts in MP4: FFmpeg 5.1 tells the filter the time base before the muxer has had its chance to change it.
+FIXED_CLOCK = "-time_base 1:90000 -video_track_timescale 90000"
 
 
 class UnsupportedError(RuntimeError):
@@ -105,8 +107,9 @@ def x264(params: str = "bframes=3", pix: str = "yuv420p") -> str:
     return f"-c:v libx264 -preset veryfast -pix_fmt {pix} -x264-params keyint=18:scenecut=0:b-adapt=0:{params}"
 
 
-def x265(pix: str = "yuv420p") -> str:
-    params = "keyint=18:min-keyint=1:scenecut=0:b-adapt=0:bframes=3:open-gop=1:repeat-headers=1"
+def x265(params: str = "open-gop=1", pix: str = "yuv420p") -> str:
+    """Like `x264`."""
+    params = f"keyint=18:min-keyint=1:scenecut=0:b-adapt=0:bframes=3:repeat-headers=1:{params}"
     return f"-c:v libx265 -preset ultrafast -pix_fmt {pix} -x265-params {params}:pools=none:log-level=error"
 
 
@@ -122,3 +125,23 @@ def colour(matrix: str, span: str, tags: str) -> str:
 def retime(expr: str, filters: str = "") -> str:
     """Give picture N the time `expr`, in milliseconds, then apply any further filters."""
     return f"-vf \"settb=1/1000,setpts='{expr}'{filters}\" -fps_mode passthrough -enc_time_base 1:1000"
+
+
+def copied(source: Maker, extension: str, before: str = "", after: str = "") -> Maker:
+    """Make a file with this extension, then copy its stream with these input and output options."""
+    return remux(f"{before} -i a.{extension} -c copy {after}", **{f"a_{extension}": source})
+
+
+def halves(first: str, second: str, size: tuple[int, int] = SIZE) -> tuple[Maker, Maker]:
+    """Pictures 0-35 and 36-74, encoded with different options; the second half has the given size."""
+    return video(first, count=36), video(second, first=36, count=COUNT - 36, size=size)
+
+
+def spliced(extension: str, first: Maker, second: Maker) -> Maker:
+    """Join two files with the concat demuxer, which continues the clock and leaves the streams as they are."""
+
+    def playlist(out: Path) -> None:
+        out.write_text(f"file a.{extension}\nfile b.{extension}\n")
+
+    parts = {f"a_{extension}": first, f"b_{extension}": second}
+    return remux("-f concat -i list.txt -c copy", list_txt=playlist, **parts)

@@ -4,6 +4,8 @@ import struct
 
 from tests.media.makers import FPS, Edit
 
+_KEYFRAMES = "moov/trak/mdia/minf/stbl/stss"
+
 
 def _box(data: bytes, path: str) -> tuple[int, int]:
     """Start and end of the first box at a path such as moov/trak."""
@@ -19,6 +21,8 @@ def _box(data: bytes, path: str) -> tuple[int, int]:
 
 
 def matrix(a: int, b: int, c: int, d: int, x: int, y: int) -> Edit:
+    """Set the track's display matrix."""
+
     def edit(data: bytes) -> bytes:
         end = _box(data, "moov/trak/tkhd")[1] - 8  # width and height follow the matrix
         values = [v << 16 for v in (a, b, 0, c, d, 0, x, y)]
@@ -45,3 +49,21 @@ def tags_first(data: bytes) -> bytes:
     """Move the tags ahead of the tracks, which makes the cover stream 0."""
     trak, (start, end) = _box(data, "moov/trak")[0], _box(data, "moov/udta")
     return data[:trak] + data[start:end] + data[trak:start] + data[end:]
+
+
+def all_keyframes(data: bytes) -> bytes:
+    """Hide the table of keyframes, without which every sample counts as one."""
+    start = _box(data, _KEYFRAMES)[0]
+    return data[: start + 4] + b"free" + data[start + 8 :]
+
+
+def keyframes(*samples: int) -> Edit:
+    """Flag these samples, counted from 0 in decode order, in place of the real keyframes. There must not be more."""
+
+    def edit(data: bytes) -> bytes:
+        start, end = _box(data, _KEYFRAMES)
+        table = struct.pack(f">{len(samples) + 1}I", len(samples), *(sample + 1 for sample in samples))
+        assert len(table) <= end - start - 12
+        return data[: start + 12] + table + data[start + 12 + len(table) :]
+
+    return edit

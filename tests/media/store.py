@@ -53,7 +53,7 @@ def build(name: str) -> Sample:
                 made = Path(scratch, "out" + path.suffix)
                 case.make(made)
                 made.replace(path)
-            sample = measure(path, case.timed)
+            sample = measure(path, case)
             written = Path(scratch, "truth.json")
             written.write_text(json.dumps({k: v for k, v in dataclasses.asdict(sample).items() if k != "path"}))
             written.replace(truth)

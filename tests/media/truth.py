@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from tests.media.barcodes import read_barcode, read_colours
+from tests.media.cases import Case
 from tests.media.makers import ffmpeg
 
 
@@ -24,7 +25,7 @@ class Sample:
     sizes: list[list[int]]  # [first index, width, height] of each stretch of one size
 
 
-def measure(path: Path, timed: bool) -> Sample:
+def measure(path: Path, case: Case) -> Sample:
     """Decode a file from start to end and read every picture."""
     # 0:V skips cover art; -copyts keeps the file's own times; later sizes are scaled to the first.
     args = "-map 0:V:0 -vf showinfo=checksum=0 -fps_mode passthrough -pix_fmt rgb24 -c:v ppm -f image2pipe pipe:1"
@@ -40,6 +41,9 @@ def measure(path: Path, timed: bool) -> Sample:
     if len(shown) != len(frames):
         raise RuntimeError(f"{path.name}: {len(shown)} frames decoded but {len(frames)} written")
     barcodes = [read_barcode(frame) for frame in frames]
+    if case.garbled_start:
+        whole = next(at for at, barcode in enumerate(barcodes) if barcode != -1)
+        frames, shown, barcodes = frames[whole:], shown[whole:], barcodes[whole:]
     if -1 in barcodes or barcodes != sorted(set(barcodes)):
         raise RuntimeError(f"{path.name}: the reference decode is itself wrong: {barcodes}")
     return Sample(
@@ -48,7 +52,7 @@ def measure(path: Path, timed: bool) -> Sample:
         width=width,
         height=height,
         barcodes=barcodes,
-        times=[round(int(s[0]) * int(base[1]) / int(base[2]), 6) for s in shown] if timed else None,
+        times=[round(int(s[0]) * int(base[1]) / int(base[2]), 6) for s in shown] if case.timed else None,
         colours=read_colours(frames[0]),
         sizes=[[i, int(s[1]), int(s[2])] for i, s in enumerate(shown) if i == 0 or s[1:] != shown[i - 1][1:]],
     )
