@@ -21,7 +21,7 @@ FFMPEG = {
 }
 INSTALL = "sudo apt-get install pkg-config " + " ".join(f"{name}-dev" for name in FFMPEG)
 ROOT = Path("mediaio_ext")
-NEED_NVIDIA = {"driver", "cuda_sink", "nvdec"}
+NEED_NVIDIA = {"driver", "cuda_sink", "session", "nvdec"}
 C_SOURCES = {
     "log": ["log_capture.c"],
     "bitstream": ["headers/*.c"],

@@ -103,6 +103,7 @@ cdef extern from "libavcodec/avcodec.h" nogil:
         int width
         int height
         int has_b_frames
+        int log_level_offset
         int thread_count
         int thread_type
         int64_t max_pixels
