@@ -1,4 +1,5 @@
 from libavutil cimport AVFrame
+from libswscale cimport SwsContext
 
 
 cdef extern from "kernels/picture.h" nogil:
@@ -25,4 +26,14 @@ cdef extern from "kernels/picture.h" nogil:
 
 
 cdef class FrameView:
+    cdef SwsContext *scaler
+    cdef int scaler_format
+    cdef AVFrame *copy
+
     cdef int describe(self, const AVFrame *frame, mio_picture *picture) except -1 nogil
+    cdef int prepare(self, const AVFrame *frame) except -1
+
+
+cdef class RawPicture:
+    cdef FrameView view
+    cdef mio_picture picture

@@ -86,10 +86,15 @@ cdef extern from "libavutil/pixdesc.h" nogil:
         AVComponentDescriptor comp[4]
     const AVPixFmtDescriptor *av_pix_fmt_desc_get(AVPixelFormat)
     AVPixelFormat av_get_pix_fmt(const char *)
+    AVPixelFormat av_pix_fmt_swap_endianness(AVPixelFormat)
     const char *av_color_space_name(AVColorSpace)
     const char *av_color_range_name(AVColorRange)
     const char *av_color_primaries_name(AVColorPrimaries)
     const char *av_color_transfer_name(AVColorTransferCharacteristic)
+
+
+cdef extern from "libavutil/imgutils.h" nogil:
+    int av_image_fill_arrays(uint8_t **, int *, const uint8_t *, AVPixelFormat, int, int, int)
 
 
 cdef extern from "libavutil/frame.h" nogil:

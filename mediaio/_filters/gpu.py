@@ -1,0 +1,66 @@
+"""What the CUDA sinks of one device share: the compiled kernel, and memory from CuPy."""
+
+from __future__ import annotations
+
+import re
+import threading
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+
+from mediaio._errors import HardwareError, LimitError
+
+_SOURCES = ("numbers.h", "picture.h", "plan.h", "convert.cu")
+_lock = threading.Lock()
+_devices: dict[int, Gpu] = {}
+
+
+def kernel_source() -> str:
+    """The kernel as one text. CuPy's cache of compiled code would not notice a change in an included file."""
+    text = "".join((files("mediaio_ext") / "kernels" / name).read_text("ascii") for name in _SOURCES)
+    return re.sub(r"^#include .*$", "", text, flags=re.MULTILINE)
+
+
+class Gpu:
+    """Get one from `Gpu.of`."""
+
+    def __init__(self, device: int) -> None:
+        import cupy
+
+        self._cupy = cupy
+        self._device = device
+        with cupy.cuda.Device(device):
+            # CuPy's pool hands a freed block straight back to the stream that it was taken on, even while that stream
+            # still uses it. Blocks taken on this one are freed only when idle, so any stream may use them at once.
+            self._stream = cupy.cuda.Stream(non_blocking=True)
+            try:
+                self._kernel = cupy.RawKernel(kernel_source(), "mio_convert").kernel
+            except Exception as error:
+                raise HardwareError(
+                    f"CuPy could not compile mediaio's CUDA kernel ({error}); "
+                    "check that CuPy and NVRTC are installed for the driver's version of CUDA"
+                ) from error
+        self.kernel = int(self._kernel.ptr)
+
+    @classmethod
+    def of(cls, device: int) -> Gpu:
+        with _lock:
+            if device not in _devices:
+                _devices[device] = cls(device)
+            return _devices[device]
+
+    def allocate(self, size: int) -> Any:
+        with self._cupy.cuda.Device(self._device), self._stream:
+            try:
+                return self._cupy.cuda.alloc(size)
+            except MemoryError as error:
+                raise LimitError(f"cuda:{self._device} has no room for {size:,} more bytes; free some") from error
+
+    def upload(self, data: bytes) -> Any:
+        """Device memory that holds `data` by the time that this returns."""
+        memory = self.allocate(len(data))
+        with self._cupy.cuda.Device(self._device):
+            memory.copy_from_host_async(np.frombuffer(data, np.uint8).ctypes.data, len(data), self._stream)
+            self._stream.synchronize()
+        return memory

@@ -1,0 +1,64 @@
+"""What the arrays hold."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mediaio._errors import ArgumentError
+
+CHANNELS = {"rgb": 3, "bgr": 3, "rgba": 4, "gray": 1, "yuv": 3}
+# The value of white.
+PEAKS = {"uint8": 255, "uint16": 65535, "float32": 1, "float16": 1, "bfloat16": 1}
+LAYOUTS = ("NHWC", "NCHW")
+
+
+def dtype_name(dtype: Any) -> str:
+    """The name of a dtype given as a string, or as NumPy's, CuPy's, JAX's or torch's object."""
+    if isinstance(dtype, str):
+        return dtype
+    if type(dtype).__module__ == "torch":
+        return str(dtype).removeprefix("torch.")
+    try:
+        return "None" if dtype is None else str(np.dtype(dtype))
+    except (TypeError, ValueError):
+        return repr(dtype)
+
+
+@dataclass(frozen=True)
+class Output:
+    """The channels, dtype and layout of a frame. A dtype object is replaced by its name."""
+
+    format: str = "rgb"
+    dtype: str = "uint8"
+    layout: str = "NHWC"
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "dtype", dtype_name(self.dtype))
+        for name, choices in (("format", tuple(CHANNELS)), ("dtype", tuple(PEAKS)), ("layout", LAYOUTS)):
+            if getattr(self, name) not in choices:
+                raise ArgumentError(f"{name}={getattr(self, name)!r} is not one of {', '.join(map(repr, choices))}")
+
+    @property
+    def channels(self) -> int:
+        return CHANNELS[self.format]
+
+    @property
+    def peak(self) -> int:
+        return PEAKS[self.dtype]
+
+    @property
+    def numpy_dtype(self) -> np.dtype[Any]:
+        if self.dtype != "bfloat16":
+            return np.dtype(self.dtype)
+        try:
+            import ml_dtypes
+        except ImportError as error:
+            raise ArgumentError("dtype='bfloat16' needs ml_dtypes: run `pip install ml_dtypes`") from error
+        bfloat16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+        return bfloat16
+
+    def shape(self, height: int, width: int) -> tuple[int, int, int]:
+        return (height, width, self.channels) if self.layout == "NHWC" else (self.channels, height, width)

@@ -1,0 +1,90 @@
+/* The matrix that takes a picture's samples to a plan's channels. It is computed on the host for both kernels. */
+#ifndef MIO_COLOUR_H
+#define MIO_COLOUR_H
+
+#include <string.h>
+
+#include "picture.h"
+#include "plan.h"
+
+/* ITU-T H.273, table 4. */
+enum {
+    MIO_MATRIX_BT709 = 1,
+    MIO_MATRIX_FCC = 4,
+    MIO_MATRIX_SMPTE240M = 7,
+    MIO_MATRIX_YCGCO = 8,
+    MIO_MATRIX_BT2020 = 9,
+    MIO_MATRIX_BT2020_CONSTANT = 10,
+};
+
+/* From Y in 0..1 and chroma in -0.5..0.5. */
+static inline void mio_yuv_to_rgb(int matrix, double m[3][4])
+{
+    static const double ycgco[3][4] = {{1, -1, 1, 0}, {1, 1, 0, 0}, {1, -1, -1, 0}};
+    double kr = 0.299, kb = 0.114;
+    switch (matrix) {
+    case MIO_MATRIX_BT709: kr = 0.2126, kb = 0.0722; break;
+    case MIO_MATRIX_FCC: kr = 0.30, kb = 0.11; break;
+    case MIO_MATRIX_SMPTE240M: kr = 0.212, kb = 0.087; break;
+    case MIO_MATRIX_BT2020:
+    case MIO_MATRIX_BT2020_CONSTANT: kr = 0.2627, kb = 0.0593; break;
+    }
+    double kg = 1 - kr - kb;
+    const double weighted[3][4] = {
+        {1, 0, 2 * (1 - kr), 0},
+        {1, -2 * kb * (1 - kb) / kg, -2 * kr * (1 - kr) / kg, 0},
+        {1, 2 * (1 - kb), 0, 0},
+    };
+    memcpy(m, matrix == MIO_MATRIX_YCGCO ? ycgco : weighted, sizeof weighted);
+}
+
+static inline void mio_colour_matrix(const mio_picture *picture, const mio_plan *plan, mio_colour *colour)
+{
+    static const double bt601_luma[4] = {0.299, 0.587, 0.114, 0};
+    static const double bt601_limited[3][4] = {
+        {0.299 * 219 / 255, 0.587 * 219 / 255, 0.114 * 219 / 255, 16.0 / 255},
+        {-0.299 / 1.772 * 224 / 255, -0.587 / 1.772 * 224 / 255, 0.5 * 224 / 255, 128.0 / 255},
+        {0.5 * 224 / 255, -0.587 / 1.402 * 224 / 255, -0.114 / 1.402 * 224 / 255, 128.0 / 255},
+    };
+    double top = (1 << picture->depth) - 1, unit = 1 << (picture->depth - 8);
+    /* m acts on (sample - zero) / range. */
+    double zero[3] = {0, 0, 0}, range[3] = {top, top, top};
+    double m[3][4] = {{1, 0, 0, 0}, {0, 1, 0, 0}, {0, 0, 1, 0}};
+
+    if (picture->family == MIO_RGB) {
+        if (plan->format == MIO_FORMAT_GRAY)
+            memcpy(m[0], bt601_luma, sizeof bt601_luma);
+        else if (plan->format == MIO_FORMAT_YUV)
+            memcpy(m, bt601_limited, sizeof bt601_limited);
+    } else if (plan->format != MIO_FORMAT_YUV) {
+        zero[1] = zero[2] = 128 * unit;
+        if (!picture->full_range) {
+            zero[0] = 16 * unit;
+            range[0] = 219 * unit;
+            range[1] = range[2] = 224 * unit;
+        }
+        if (plan->format != MIO_FORMAT_GRAY)
+            mio_yuv_to_rgb(picture->matrix, m);
+    }
+
+    memset(colour, 0, sizeof *colour);
+    for (int c = 0; c < 3; c++) {
+        float *row = colour->m[plan->format == MIO_FORMAT_BGR ? 2 - c : c];
+        double offset = m[c][3];
+        for (int i = 0; i < 3; i++) {
+            if (picture->family == MIO_GRAY && i > 0) {
+                offset += m[c][i] * (128 * unit - zero[i]) / range[i];
+            } else {
+                row[i] = (float)(plan->peak * m[c][i] / range[i]);
+                offset -= m[c][i] * zero[i] / range[i];
+            }
+        }
+        row[3] = (float)(plan->peak * offset);
+    }
+    if (picture->components[3].data)
+        colour->m[3][0] = (float)(plan->peak / top);
+    else
+        colour->m[3][3] = plan->peak;
+}
+
+#endif

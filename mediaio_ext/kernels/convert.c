@@ -1,0 +1,348 @@
+/* The conversion on the CPU: one output row at a time, through scratch rows that stay in the cache. */
+#include "convert.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "colour.h"
+#include "rows.h"
+
+/* Rows that are transposed together, so that whole cache lines of the destination are written at once. */
+enum { STRIP = 64 };
+
+struct mio_converter {
+    mio_plan plan;
+    const mio_rows *run;
+    const void *tables;
+    mio_filter filter;
+    int size;      /* bytes in a value of the destination */
+    int bytes;     /* uint8 without resampling, which needs no rows of floats */
+    int lead;      /* 1 where loading starts a pixel early, as it must start on a chroma sample */
+    int loaded;    /* pixels loaded from each row */
+    int slots;     /* rows in the ring */
+    ptrdiff_t source_pitch, output_pitch, ring_pitch, strip_pitch;
+
+    uint8_t *memory;
+    uint8_t *gathered; /* samples of packed formats, one component after another */
+    uint8_t *ring;     /* the rows that the next output rows are blended from */
+    int *held;         /* which row each slot of the ring holds */
+    const float **blend_rows;
+    float *blend_weights;
+    uint8_t *source, *resampled, *narrowed, *reversed, *strip;
+    float *filled;
+
+    const mio_picture *picture;
+    mio_colour colour;
+};
+
+static size_t round_up(size_t value, size_t multiple)
+{
+    return (value + multiple - 1) / multiple * multiple;
+}
+
+static const float *table(const mio_converter *self, int offset)
+{
+    return (const float *)self->tables + offset;
+}
+
+static const int *starts(const mio_converter *self, const mio_axis *axis)
+{
+    return (const int *)self->tables + axis->starts;
+}
+
+static void *carve(uintptr_t *next, size_t bytes)
+{
+    void *piece = (void *)*next;
+    *next += round_up(bytes, 64);
+    return piece;
+}
+
+/* Place the scratch buffers from `next` on, and return where they end. */
+static uintptr_t lay_out(mio_converter *self, uintptr_t next)
+{
+    const mio_plan *plan = &self->plan;
+    size_t outputs = round_up(self->filter.count, 8);
+    self->filter.starts = carve(&next, outputs * sizeof(int));
+    self->filter.weights = carve(&next, outputs * self->filter.taps * sizeof(float));
+    self->gathered = carve(&next, 3 * self->source_pitch);
+    self->ring = carve(&next, self->slots * plan->channels * self->ring_pitch);
+    self->held = carve(&next, self->slots * sizeof(int));
+    self->blend_rows = carve(&next, self->slots * sizeof(float *));
+    self->blend_weights = carve(&next, self->slots * sizeof(float));
+    self->source = carve(&next, plan->channels * self->source_pitch);
+    self->resampled = carve(&next, plan->channels * self->output_pitch);
+    self->narrowed = carve(&next, plan->channels * self->output_pitch);
+    self->reversed = carve(&next, plan->channels * self->output_pitch);
+    self->filled = carve(&next, self->output_pitch);
+    self->strip = carve(&next, plan->transposed ? STRIP * self->strip_pitch : 0);
+    return next;
+}
+
+static void arrange_filter(mio_converter *self)
+{
+    const mio_axis *columns = &self->plan.columns;
+    const float *weights = table(self, columns->weights);
+    for (int x = 0; x < self->filter.count; x++) {
+        self->filter.starts[x] = starts(self, columns)[x] + self->lead;
+        for (int t = 0; t < columns->taps; t++)
+            self->filter.weights[mio_weight_index(self->filter.taps, x, t)] = *weights++;
+    }
+}
+
+mio_converter *mio_converter_new(const mio_plan *plan, const void *tables, int portable)
+{
+    mio_converter *self = calloc(1, sizeof *self);
+    if (!self)
+        return NULL;
+    const mio_axis *columns = &plan->columns;
+    self->plan = *plan;
+    self->tables = tables;
+    self->run = portable || !mio_rows_avx2() ? &mio_rows_portable : mio_rows_avx2();
+    self->size = plan->dtype == MIO_UINT8 ? 1 : plan->dtype == MIO_FLOAT32 ? 4 : 2;
+    self->bytes = plan->dtype == MIO_UINT8 && !plan->rows.taps && !columns->taps && !plan->layers;
+    self->lead = columns->first & 1;
+    self->loaded = columns->span + self->lead;
+    self->slots = plan->rows.taps;
+    self->filter.count = columns->taps ? columns->count : 0;
+    self->filter.taps = (int)round_up(columns->taps, 4);
+    self->filter.peak = plan->peak;
+    /* The spare block is for reads that start late, after the lead, or end late, with the padded taps. */
+    self->source_pitch = (round_up(self->loaded, MIO_BLOCK) + MIO_BLOCK) * sizeof(float);
+    self->output_pitch = (round_up(columns->count, MIO_BLOCK) + MIO_BLOCK) * sizeof(float);
+    self->ring_pitch = plan->columns_first && columns->taps ? self->output_pitch : self->source_pitch;
+    /* An odd number of cache lines spreads a column of the strip over all the cache's sets. */
+    self->strip_pitch = round_up((size_t)columns->count * plan->channels * self->size + 64, 128) + 64;
+
+    /* Zeroed, because padding is multiplied by zero weights and so must never hold a NaN. */
+    self->memory = calloc(lay_out(self, 0) + 64, 1);
+    if (!self->memory) {
+        free(self);
+        return NULL;
+    }
+    lay_out(self, round_up((uintptr_t)self->memory, 64));
+    arrange_filter(self);
+    return self;
+}
+
+void mio_converter_free(mio_converter *self)
+{
+    if (self)
+        free(self->memory);
+    free(self);
+}
+
+MIO_INLINE void gather_stepped(
+    const uint8_t *restrict row, int wide, int step, int low_bits, int first, int count, int shift, uint8_t *restrict out)
+{
+    if (!shift) {
+        row += (ptrdiff_t)first * step;
+        first = 0;
+    }
+    for (ptrdiff_t x = 0; x < count; x++) {
+        const uint8_t *at = row + ((first + x) >> shift) * step;
+        if (wide)
+            ((uint16_t *)out)[x] = *(const uint16_t *)at >> low_bits;
+        else
+            out[x] = *at;
+    }
+}
+
+/* A component's samples in row y as a plain array, with one for every 1 << subsampled pixels. */
+static const uint8_t *samples(const mio_converter *self, int index, int y, int subsampled, uint8_t *spare)
+{
+    const mio_picture *picture = self->picture;
+    const mio_component *component = &picture->components[index];
+    const uint8_t *row = component->data + (ptrdiff_t)(y >> component->shift_y) * component->stride;
+    int wide = picture->depth > 8, step = component->step, low_bits = picture->low_bits;
+    int shift = component->shift_x - subsampled;
+    int first = (self->plan.columns.first - self->lead) >> subsampled, count = (self->loaded + subsampled) >> subsampled;
+    if (step == 1 << wide && !shift && !low_bits)
+        return row + (ptrdiff_t)first * step;
+
+    /* The steps of NV12, P010, YUYV and packed RGB are spelled out so that the compiler can vectorise them. */
+    switch (shift ? 0 : wide ? -step : step) {
+    case 2: gather_stepped(row, 0, 2, 0, first, count, 0, spare); break;
+    case 3: gather_stepped(row, 0, 3, 0, first, count, 0, spare); break;
+    case 4: gather_stepped(row, 0, 4, 0, first, count, 0, spare); break;
+    case -2: gather_stepped(row, 1, 2, low_bits, first, count, 0, spare); break;
+    case -4: gather_stepped(row, 1, 4, low_bits, first, count, 0, spare); break;
+    default: gather_stepped(row, wide, step, low_bits, first, count, shift, spare);
+    }
+    return spare;
+}
+
+/* Row y of the plan's window, as the output's channels. */
+static void load_row(const mio_converter *self, int y, uint8_t *out)
+{
+    const mio_picture *picture = self->picture;
+    const mio_plan *plan = &self->plan;
+    void (*load)(const mio_line *, int, uint8_t *, ptrdiff_t) = self->bytes ? self->run->load_bytes : self->run->load;
+    int gray = picture->family == MIO_GRAY;
+    mio_line line = {
+        .wide = picture->depth > 8,
+        .subsampled = gray || picture->components[1].shift_x > 0,
+        .channels = plan->channels == 1 ? 1 : 3,
+        .matrix = self->colour.m,
+        .peak = plan->peak,
+    };
+    y += plan->rows.first;
+    /* A missing component has zero weights, so any samples can stand in for it. */
+    line.samples[0] = samples(self, 0, y, 0, self->gathered);
+    for (int i = 1; i < 3; i++)
+        line.samples[i] =
+            gray ? line.samples[0] : samples(self, i, y, line.subsampled, self->gathered + i * self->source_pitch);
+    load(&line, self->loaded, out, self->source_pitch);
+
+    if (plan->channels == 4) {
+        if (picture->components[3].data)
+            line.samples[0] = samples(self, 3, y, 0, self->gathered);
+        line.channels = 1;
+        line.matrix += 3;
+        load(&line, self->loaded, out + 3 * self->source_pitch, self->source_pitch);
+    }
+}
+
+static void resample_row(const mio_converter *self, uint8_t *out)
+{
+    for (int c = 0; c < self->plan.channels; c++)
+        self->run->resample(
+            &self->filter, (const float *)(self->source + c * self->source_pitch), (float *)(out + c * self->output_pitch));
+}
+
+/* Output row y along the vertical axis. `resample` applies the horizontal filter to each row before that. */
+static void blend_row(const mio_converter *self, int y, int resample, uint8_t *out)
+{
+    const mio_plan *plan = &self->plan;
+    const float *weights = table(self, plan->rows.weights) + (size_t)y * plan->rows.taps;
+    ptrdiff_t slot_bytes = plan->channels * self->ring_pitch;
+    int taps = 0;
+    for (int t = 0; t < plan->rows.taps; t++) {
+        if (weights[t] == 0)
+            continue;
+        int row = starts(self, &plan->rows)[y] + t, slot = row % self->slots;
+        uint8_t *values = self->ring + slot * slot_bytes;
+        if (self->held[slot] != row) {
+            self->held[slot] = row;
+            load_row(self, row, resample ? self->source : values);
+            if (resample)
+                resample_row(self, values);
+        }
+        self->blend_rows[taps] = (const float *)values;
+        self->blend_weights[taps++] = weights[t];
+    }
+    self->run->blend(
+        self->blend_rows, self->blend_weights, taps, (int)(slot_bytes / sizeof(float)), plan->peak, (float *)out);
+}
+
+/* One channel of output row y, scaled and laid over the letterboxes' fill. */
+static const float *fill_row(const mio_converter *self, int y, int c, const float *restrict values)
+{
+    const mio_plan *plan = &self->plan;
+    const int count = plan->columns.count;
+    const float scale = plan->scale[c], bias = plan->bias[c];
+    float *restrict out = self->filled;
+    for (int x = 0; x < count; x++)
+        out[x] = bias;
+    for (size_t layer = 0; layer < (size_t)plan->layers; layer++) {
+        const float *restrict covers = table(self, plan->columns.covers) + layer * count;
+        float tint = table(self, plan->tints)[4 * layer + c];
+        tint *= table(self, plan->rows.covers)[layer * plan->rows.count + y];
+        for (int x = 0; x < count; x++)
+            out[x] += tint * covers[x];
+    }
+    for (int x = 0; x < count; x++)
+        out[x] += values[x] * scale;
+    return out;
+}
+
+/* Output row y in the destination's dtype, with its channels `*pitch` bytes apart. */
+static const uint8_t *make_row(const mio_converter *self, int y, ptrdiff_t *pitch)
+{
+    const mio_plan *plan = &self->plan;
+    int resample = plan->columns.taps > 0, early = resample && plan->rows.taps && plan->columns_first;
+    if (plan->rows.taps)
+        blend_row(self, y, early, early ? self->resampled : self->source);
+    else
+        load_row(self, y, self->source);
+    if (self->bytes) {
+        *pitch = self->source_pitch;
+        return self->source + self->lead;
+    }
+    if (resample && !early)
+        resample_row(self, self->resampled);
+
+    *pitch = self->output_pitch;
+    for (int c = 0; c < plan->channels; c++) {
+        const float *values = resample ? (const float *)(self->resampled + c * self->output_pitch)
+                                       : (const float *)(self->source + c * self->source_pitch) + self->lead;
+        uint8_t *out = self->narrowed + c * self->output_pitch;
+        if (plan->layers)
+            self->run->narrow(fill_row(self, y, c, values), plan->columns.count, 1, 0, plan->dtype, out);
+        else
+            self->run->narrow(values, plan->columns.count, plan->scale[c], plan->bias[c], plan->dtype, out);
+    }
+    return self->narrowed;
+}
+
+/* Write a row in the plan's layout. `plane` is the distance between channels where that is planar. */
+static void put_row(const mio_converter *self, const uint8_t *row, ptrdiff_t pitch, uint8_t *out, ptrdiff_t plane)
+{
+    const mio_plan *plan = &self->plan;
+    if (!plan->planar)
+        self->run->interleave(row, pitch, plan->channels, self->size, plan->columns.count, out);
+    else
+        for (int c = 0; c < plan->channels; c++)
+            memcpy(out + c * plane, row + c * pitch, (size_t)plan->columns.count * self->size);
+}
+
+static void convert_upright(const mio_converter *self, uint8_t *origin)
+{
+    const mio_plan *plan = &self->plan;
+    int count = plan->columns.count, mirrored = plan->columns.step < 0;
+    if (mirrored)
+        origin += (count - 1) * plan->columns.step * self->size;
+    for (int y = 0; y < plan->rows.count; y++) {
+        ptrdiff_t pitch;
+        const uint8_t *row = make_row(self, y, &pitch);
+        if (mirrored) {
+            for (int c = 0; c < plan->channels; c++)
+                self->run->reverse(row + c * pitch, self->size, count, self->reversed + c * self->output_pitch);
+            row = self->reversed;
+            pitch = self->output_pitch;
+        }
+        put_row(self, row, pitch, origin + y * plan->rows.step * self->size, plan->channel_step * self->size);
+    }
+}
+
+static void convert_transposed(const mio_converter *self, uint8_t *origin)
+{
+    const mio_plan *plan = &self->plan;
+    int planes = plan->planar ? plan->channels : 1, pixel = self->size * plan->channels / planes;
+    int mirrored = plan->rows.step < 0;
+    ptrdiff_t plane = (ptrdiff_t)plan->columns.count * self->size;
+    for (int top = 0; top < plan->rows.count; top += STRIP) {
+        int rows = plan->rows.count - top < STRIP ? plan->rows.count - top : STRIP;
+        for (int y = 0; y < rows; y++) {
+            ptrdiff_t pitch;
+            const uint8_t *row = make_row(self, top + y, &pitch);
+            put_row(self, row, pitch, self->strip + (mirrored ? rows - 1 - y : y) * self->strip_pitch, plane);
+        }
+        uint8_t *out = origin + (mirrored ? top + rows - 1 : top) * plan->rows.step * self->size;
+        for (int c = 0; c < planes; c++)
+            self->run->transpose(self->strip + c * plane, self->strip_pitch, rows, pixel, plan->columns.count,
+                                 out + c * plan->channel_step * self->size, plan->columns.step * self->size);
+    }
+}
+
+void mio_convert(mio_converter *self, const mio_picture *picture, void *destination)
+{
+    uint8_t *origin = (uint8_t *)destination + self->plan.origin * self->size;
+    self->picture = picture;
+    mio_colour_matrix(picture, &self->plan, &self->colour);
+    for (int slot = 0; slot < self->slots; slot++)
+        self->held[slot] = -1;
+    if (self->plan.transposed)
+        convert_transposed(self, origin);
+    else
+        convert_upright(self, origin);
+}

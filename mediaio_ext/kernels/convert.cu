@@ -1,0 +1,112 @@
+/* The conversion on the GPU: one thread for each output pixel. NVRTC compiles it without any of CUDA's headers. */
+#include "numbers.h"
+#include "picture.h"
+#include "plan.h"
+
+MIO_INLINE float read_sample(const mio_picture &picture, int index, int y, int x)
+{
+    const mio_component &component = picture.components[index];
+    if (!component.data)
+        return 0.0f;
+    const unsigned char *at = component.data + (long long)(y >> component.shift_y) * component.stride +
+                              (x >> component.shift_x) * component.step;
+    return (float)(picture.depth > 8 ? *(const unsigned short *)at >> picture.low_bits : *at);
+}
+
+MIO_INLINE void read_pixel(
+    const mio_picture &picture, const mio_plan &plan, const mio_colour &colour, int y, int x, float *pixel)
+{
+    float first = read_sample(picture, 0, y, x), second = read_sample(picture, 1, y, x);
+    float third = read_sample(picture, 2, y, x), alpha = plan.channels == 4 ? read_sample(picture, 3, y, x) : 0.0f;
+#pragma unroll
+    for (int c = 0; c < 3; c++) {
+        float chroma = fmaf(colour.m[c][1], second, fmaf(colour.m[c][2], third, colour.m[c][3]));
+        pixel[c] = mio_clamp(fmaf(colour.m[c][0], first, chroma), plan.peak);
+    }
+    pixel[3] = mio_clamp(fmaf(colour.m[3][0], alpha, colour.m[3][3]), plan.peak);
+}
+
+/* The samples along one axis that one output is made of. */
+struct window {
+    int start, taps;
+    const float *weights; /* null for a single sample, taken as it is */
+};
+
+MIO_INLINE window find_window(const mio_axis &axis, const float *tables, int i)
+{
+    window found = {axis.first + i, 1, 0};
+    if (axis.taps) {
+        found.start = axis.first + ((const int *)tables)[axis.starts + i];
+        found.taps = axis.taps;
+        found.weights = tables + axis.weights + (long long)i * axis.taps;
+    }
+    return found;
+}
+
+MIO_INLINE void resample(const mio_picture &picture, const mio_plan &plan, const mio_colour &colour,
+                         const float *tables, int y, int x, float *total)
+{
+    window rows = find_window(plan.rows, tables, y), columns = find_window(plan.columns, tables, x);
+    window outer = plan.columns_first ? rows : columns, inner = plan.columns_first ? columns : rows;
+    for (int i = 0; i < outer.taps; i++) {
+        float outer_weight = outer.weights ? outer.weights[i] : 1.0f;
+        if (outer_weight == 0.0f)
+            continue;
+        float line[4] = {0.0f, 0.0f, 0.0f, 0.0f};
+        for (int j = 0; j < inner.taps; j++) {
+            float weight = inner.weights ? inner.weights[j] : 1.0f, pixel[4];
+            int along = inner.start + j, across = outer.start + i;
+            read_pixel(
+                picture, plan, colour, plan.columns_first ? across : along, plan.columns_first ? along : across, pixel);
+#pragma unroll
+            for (int c = 0; c < 4; c++)
+                line[c] = fmaf(weight, pixel[c], line[c]);
+        }
+#pragma unroll
+        for (int c = 0; c < 4; c++)
+            total[c] = fmaf(outer_weight, mio_clamp(line[c], plan.peak), total[c]);
+    }
+}
+
+MIO_INLINE float background(const mio_plan &plan, const float *tables, int y, int x, int c)
+{
+    float value = plan.bias[c];
+    for (int layer = 0; layer < plan.layers; layer++) {
+        float tint = tables[plan.tints + 4 * layer + c] * tables[plan.rows.covers + layer * plan.rows.count + y];
+        value = fmaf(tint, tables[plan.columns.covers + layer * plan.columns.count + x], value);
+    }
+    return value;
+}
+
+MIO_INLINE void store(void *destination, long long index, int dtype, float value)
+{
+    switch (dtype) {
+    case MIO_UINT8: ((unsigned char *)destination)[index] = (unsigned char)mio_round(value, 255); break;
+    case MIO_UINT16: ((unsigned short *)destination)[index] = (unsigned short)mio_round(value, 65535); break;
+    case MIO_FLOAT16: ((unsigned short *)destination)[index] = mio_float16(value); break;
+    case MIO_BFLOAT16: ((unsigned short *)destination)[index] = mio_bfloat16(value); break;
+    default: ((float *)destination)[index] = value;
+    }
+}
+
+extern "C" __global__ void mio_convert(
+    const mio_picture picture, const mio_plan plan, const mio_colour colour, const float *tables, void *destination)
+{
+    int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
+    if (x >= plan.columns.count || y >= plan.rows.count)
+        return;
+    float pixel[4] = {0.0f, 0.0f, 0.0f, 0.0f};
+    if (plan.rows.taps || plan.columns.taps)
+        resample(picture, plan, colour, tables, y, x, pixel);
+    else
+        read_pixel(picture, plan, colour, plan.rows.first + y, plan.columns.first + x, pixel);
+
+    long long index = plan.origin + y * plan.rows.step + x * plan.columns.step;
+#pragma unroll
+    for (int c = 0; c < 4; c++) {
+        if (c < plan.channels) {
+            float value = fmaf(mio_clamp(pixel[c], plan.peak), plan.scale[c], background(plan, tables, y, x, c));
+            store(destination, index + c * plan.channel_step, plan.dtype, value);
+        }
+    }
+}

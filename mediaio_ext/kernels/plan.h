@@ -1,0 +1,39 @@
+/* What to make of a picture. Shared by C and CUDA, so it includes nothing and holds no pointers. */
+#ifndef MIO_PLAN_H
+#define MIO_PLAN_H
+
+enum { MIO_FORMAT_RGB, MIO_FORMAT_BGR, MIO_FORMAT_RGBA, MIO_FORMAT_GRAY, MIO_FORMAT_YUV };
+enum { MIO_UINT8, MIO_UINT16, MIO_FLOAT16, MIO_BFLOAT16, MIO_FLOAT32 };
+
+/* One axis of the picture as it is stored. Output i is the sum over t < taps of
+ * weights[i][t] * sample[first + starts[i] + t], or sample[first + i] when taps is 0. */
+typedef struct {
+    int count;       /* outputs */
+    int first, span; /* the samples that are read */
+    int taps;
+    int starts, weights, covers; /* where the tables begin, in 4-byte words: [count], [count][taps], [layers][count] */
+    long long step;              /* between outputs in the destination, in elements; negative for a flip */
+} mio_axis;
+
+/* Channel c of output (y, x) is resampled * scale[c] + background, where the background is bias[c] plus the sum
+ * over the layers of tints[layer][c] * rows.covers[layer][y] * columns.covers[layer][x]. Each letterbox adds a layer. */
+typedef struct {
+    mio_axis rows, columns;
+    long long origin, channel_step; /* in elements */
+    int width, height;              /* of the picture */
+    int format, channels, dtype;
+    int transposed;    /* a stored row becomes a column of the destination */
+    int planar;        /* NCHW */
+    int columns_first; /* values are clamped after each pass, so the order shows wherever weights are negative */
+    int layers, tints;
+    float peak; /* white, in the dtype's units */
+    float scale[4], bias[4];
+} mio_plan;
+
+/* Channel c < 3 is m[c][0] * first component + m[c][1] * second + m[c][2] * third + m[c][3], clamped to 0..peak.
+ * Alpha is m[3][0] * the fourth component + m[3][3]. A component that the picture lacks has zero weights. */
+typedef struct {
+    float m[4][4];
+} mio_colour;
+
+#endif
