@@ -1,5 +1,6 @@
 """Video to NumPy and CuPy arrays."""
 
+from mediaio._demux.info import AudioInfo, MediaInfo, StreamInfo, VideoInfo, probe
 from mediaio._errors import (
     ArgumentError,
     ArgumentTypeError,
@@ -24,6 +25,7 @@ from mediaio._errors import (
 __all__ = [
     "ArgumentError",
     "ArgumentTypeError",
+    "AudioInfo",
     "ClosedError",
     "DecodeError",
     "EncodeError",
@@ -31,6 +33,7 @@ __all__ = [
     "HardwareError",
     "LimitError",
     "MediaError",
+    "MediaInfo",
     "MediaWarning",
     "NoSuchStreamError",
     "NotSeekableError",
@@ -40,4 +43,7 @@ __all__ = [
     "SourceNotFoundError",
     "SourcePermissionError",
     "SourceTimeoutError",
+    "StreamInfo",
+    "VideoInfo",
+    "probe",
 ]

@@ -125,3 +125,15 @@ cdef extern from "libavutil/frame.h" nogil:
     void av_frame_unref(AVFrame *)
     int av_frame_get_buffer(AVFrame *, int)
     AVFrameSideData *av_frame_get_side_data(const AVFrame *, AVFrameSideDataType)
+
+
+cdef extern from "libavutil/time.h" nogil:
+    int64_t av_gettime_relative()
+    int av_usleep(unsigned)
+
+
+cdef extern from "libavutil/aes.h" nogil:
+    struct AVAES
+    AVAES *av_aes_alloc()
+    int av_aes_init(AVAES *, const uint8_t *, int, int)
+    void av_aes_crypt(AVAES *, uint8_t *, const uint8_t *, int, uint8_t *, int)

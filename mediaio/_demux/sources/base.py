@@ -1,0 +1,125 @@
+"""What every kind of source has in common."""
+
+from __future__ import annotations
+
+import errno
+import functools
+import os
+import weakref
+from collections.abc import Callable, Hashable, Iterable
+
+from mediaio._errors import (
+    ArgumentTypeError,
+    ClosedError,
+    MediaError,
+    NotSeekableError,
+    SourceError,
+    SourceIsDirectoryError,
+    SourceNotFoundError,
+    SourcePermissionError,
+    SourceTimeoutError,
+)
+from mediaio_ext.bytestream import ByteSource
+
+SEEK_REMEDY = "Pass a path, bytes, a file object that can seek, or a URL whose server accepts Range requests."
+
+
+class Source:
+    """An opened source. It is read by position, so it can serve several containers and survives a fork."""
+
+    def __init__(
+        self,
+        name: str,
+        content: ByteSource,
+        *,
+        remote: bool = False,
+        path: str | None = None,
+        url: str | None = None,
+        demuxer: str | None = None,
+        portable: Callable[[], object] | None = None,
+        stamp: Hashable = None,
+        release: Callable[[], None] | None = None,
+        used_options: Iterable[str] = (),
+    ) -> None:
+        self.name = name
+        """For messages: it holds no credentials."""
+        self.content = content
+        self.seekable = content.seekable
+        self.size = content.size if content.size >= 0 else None
+        self.remote = remote
+        """Whether a read may block for long."""
+        self.path = path
+        """The absolute path of a file on disk, beside which a playlist's files are looked for."""
+        self.url = url
+        """The URL after redirects, credentials included, or the name that `demuxer` opens."""
+        self.demuxer = demuxer
+        """Set where there are no bytes to read, because this demuxer opens `url` itself."""
+        self.used_options = frozenset(used_options)
+        """The caller's options that were meant for the source and not for the demuxer."""
+        self._portable = portable
+        self._stamp = stamp
+        self._release = release
+        self._dependents: list[weakref.WeakMethod[Callable[[], None]]] = []
+
+    def close(self) -> None:
+        """End blocked reads and free what mediaio opened. The caller's own object stays open."""
+        release, self._release, self._portable = self._release, None, None
+        self.content.close()
+        if release is not None:
+            release()
+        for dependent in self._dependents:
+            if (close := dependent()) is not None:
+                close()
+
+    def close_with(self, method: Callable[[], None]) -> None:
+        """Have `close` call a bound method too, if its object is still alive by then."""
+        self._dependents = [*(other for other in self._dependents if other()), weakref.WeakMethod(method)]
+
+    def portable(self) -> object:
+        """What to pickle so that another process can open the same source."""
+        if self.content.closed:
+            raise failure(self.name, errno.EBADF)
+        if self._portable is None:
+            raise ArgumentTypeError(
+                f"{self.name} can't be pickled, because another process could not open it again. "
+                "Pass a path, a URL or bytes, or open the reader in the process that uses it."
+            )
+        return self._portable()
+
+    def stamp(self) -> Hashable:
+        """Plain data that tells the content, as it was on opening, from a later version. None if unknown."""
+        return self._stamp
+
+
+def failure(name: str, number: int, timeout: float | None = None) -> MediaError:
+    """The error for an errno, from the system or from mediaio_ext."""
+    error: SourceError
+    match number:
+        case errno.EBADF:
+            return ClosedError(f"{name} is closed.")
+        case errno.ESPIPE:
+            return NotSeekableError(f"{name} can't seek, and reading it needs to go back. {SEEK_REMEDY}")
+        case errno.ETIMEDOUT if timeout is not None:
+            return SourceTimeoutError(f"{name} sent nothing for {timeout:g} s. If it is only slow, raise `timeout`.")
+        case errno.ESTALE:
+            return SourceError(f"{name} changed while it was being read. Open it again.")
+        case errno.ECANCELED:
+            return SourceError(f"{name} can't go on from where an earlier read failed. Seek, or open it again.")
+        case errno.ENOENT | errno.ENOTDIR:
+            error = SourceNotFoundError(f"{name}: no such file. Check the name.")
+        case errno.EISDIR:
+            error = SourceIsDirectoryError(
+                f"{name} is a directory. Name a file in it, or read numbered pictures with a pattern "
+                'such as "%04d.png" and container="image2".'
+            )
+        case errno.EACCES | errno.EPERM:
+            error = SourcePermissionError(f"{name}: permission denied. Check who may read it.")
+        case _:
+            error = SourceError(f"{name} could not be read: {os.strerror(number)}.")
+    error.errno = number
+    return error
+
+
+def failures(name: str, timeout: float | None = None) -> Callable[[int], MediaError]:
+    """`failure` for one source, as mediaio_ext takes it."""
+    return functools.partial(failure, name, timeout=timeout)

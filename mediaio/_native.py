@@ -1,0 +1,65 @@
+"""The border with mediaio_ext: its errors become public ones, and FFmpeg's messages go to `logging`."""
+
+from __future__ import annotations
+
+import errno
+import logging
+import re
+from types import TracebackType
+
+from mediaio._errors import FormatError, HardwareError, LimitError, MediaError
+from mediaio_ext import log
+from mediaio_ext.errors import DriverError, FFmpegError
+
+_logger = logging.getLogger("mediaio.ffmpeg")
+_logger.addHandler(logging.NullHandler())
+
+# The second form is a password with an unescaped "/", "?" or "#", which ends what a parser takes for the host.
+_CREDENTIALS = re.compile(r"(?<=://)(?:[^\s/:@\[]*:(?!\d+[/?#])[^\s@]*[/?#][^\s@]*|[^\s/?#]*)@")
+_QUERY = re.compile(r"""(://[^\s?#]*)[?#][^\s'"]*""")
+
+
+def redact(text: str) -> str:
+    """`text` without the user names, passwords and query strings (which hold signatures) of the URLs in it."""
+    return _QUERY.sub(r"\1", _CREDENTIALS.sub("", text)) if "://" in text else text
+
+
+def name_of(url: str) -> str:
+    """The URL without its credentials and query, for messages."""
+    return redact(url.replace(" ", "%20").encode(errors="backslashreplace").decode())
+
+
+def _python_level(level: int) -> int:
+    # FFmpeg's AV_LOG_ERROR, AV_LOG_WARNING and AV_LOG_INFO.
+    if level <= 16:
+        return logging.ERROR
+    if level <= 24:
+        return logging.WARNING
+    return logging.INFO if level <= 32 else logging.DEBUG
+
+
+class translated:
+    """Around native calls: raises FFmpeg's errors as `kind` and the driver's as HardwareError, naming the source."""
+
+    __slots__ = ("_kind", "_name")
+
+    def __init__(self, name: str, kind: type[MediaError] = FormatError) -> None:
+        self._name = name
+        self._kind = kind
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        for level, line in log.drain():
+            _logger.log(_python_level(level), "%s", redact(line))
+        if isinstance(error, FFmpegError):
+            # It stays in the chain of causes, where a traceback shows it.
+            error.message = redact(error.message)
+            error.args = (error.code, error.message)
+            public = LimitError if error.code == -errno.ENOMEM else self._kind
+            raise public(f"{self._name}: {error}") from error
+        if isinstance(error, DriverError):
+            raise HardwareError(f"{self._name}: {error}") from error

@@ -1,0 +1,95 @@
+from libavcodec cimport AVCodecParameters, AVDiscard, AVPacket
+from libavutil cimport AVDictionary, AVFrame, AVRational
+from libc.stdint cimport int32_t, int64_t, uint8_t
+
+
+cdef extern from "libavformat/avio.h" nogil:
+    enum:
+        AVIO_FLAG_READ
+        AVIO_SEEKABLE_NORMAL
+        AVSEEK_SIZE
+        AVSEEK_FORCE
+    ctypedef struct AVIOContext:
+        unsigned char *buffer
+        int eof_reached
+        int error
+        int seekable
+    ctypedef struct AVIOInterruptCB:
+        int (*callback)(void *) noexcept nogil
+        void *opaque
+    AVIOContext *avio_alloc_context(
+        unsigned char *,
+        int,
+        int,
+        void *,
+        int (*)(void *, uint8_t *, int) noexcept nogil,
+        void *,
+        int64_t (*)(void *, int64_t, int) noexcept nogil,
+    )
+    void avio_context_free(AVIOContext **)
+    int avio_open2(AVIOContext **, const char *, int, const AVIOInterruptCB *, AVDictionary **)
+    int avio_closep(AVIOContext **)
+    int avio_read_partial(AVIOContext *, unsigned char *, int)
+    int64_t avio_seek(AVIOContext *, int64_t, int)
+    int64_t avio_size(AVIOContext *)
+    const char *avio_enum_protocols(void **, int)
+
+
+cdef extern from "libavformat/avformat.h" nogil:
+    enum:
+        AVFMT_NOFILE
+        AVFMT_NOTIMESTAMPS
+        AVFMT_GENERIC_INDEX
+        AVFMT_TS_DISCONT
+        AVFMT_NO_BYTE_SEEK
+        AVFMTCTX_NOHEADER
+        AVSEEK_FLAG_BACKWARD
+        AVSEEK_FLAG_BYTE
+        AV_DISPOSITION_DEFAULT
+        AV_DISPOSITION_ATTACHED_PIC
+    ctypedef struct AVInputFormat:
+        const char *name
+        const char *long_name
+        int flags
+    ctypedef struct AVStream:
+        int index
+        int id
+        int disposition
+        AVCodecParameters *codecpar
+        AVRational time_base
+        AVRational avg_frame_rate
+        int64_t start_time
+        int64_t duration
+        int64_t nb_frames
+        AVDiscard discard
+        AVDictionary *metadata
+    ctypedef struct AVFormatContext:
+        const AVInputFormat *iformat
+        AVIOContext *pb
+        int ctx_flags
+        int flags
+        unsigned nb_streams
+        AVStream **streams
+        int64_t start_time
+        int64_t duration
+        int64_t bit_rate
+        AVDictionary *metadata
+        AVIOInterruptCB interrupt_callback
+        void *opaque
+        int (*io_open)(AVFormatContext *, AVIOContext **, const char *, int, AVDictionary **) noexcept nogil
+        int (*io_close2)(AVFormatContext *, AVIOContext *) noexcept nogil
+    unsigned avformat_version()
+    const AVInputFormat *av_find_input_format(const char *)
+    int av_probe_input_buffer2(AVIOContext *, const AVInputFormat **, const char *, void *, unsigned, unsigned)
+    AVFormatContext *avformat_alloc_context()
+    int avformat_open_input(AVFormatContext **, const char *, const AVInputFormat *, AVDictionary **)
+    void avformat_close_input(AVFormatContext **)
+    int avformat_find_stream_info(AVFormatContext *, AVDictionary **)
+    int av_read_frame(AVFormatContext *, AVPacket *)
+    int av_seek_frame(AVFormatContext *, int, int64_t, int)
+    AVRational av_guess_frame_rate(AVFormatContext *, AVStream *, AVFrame *)
+    AVRational av_guess_sample_aspect_ratio(AVFormatContext *, AVStream *, AVFrame *)
+
+
+cdef extern from "include/compat.h" nogil:
+    const int32_t *mio_stream_display_matrix(const AVStream *)
