@@ -1,0 +1,101 @@
+"""The files that are read: the user's, or clips generated to resemble the reference footage."""
+
+import json
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks.workloads import Size
+
+_GENERATED = Path(__file__).resolve().parents[1] / "build" / "footage"
+
+
+def _h264(size: str, frames: int, rate: str) -> str:
+    # Without grain the test pattern would take far fewer bits, and far less decoding, than camera footage.
+    source = f"-f lavfi -i testsrc2=s={size}:r=30,noise=c0s=6:c0f=t -frames:v {frames}"
+    return f"{source} -c:v libx264 -preset fast -pix_fmt yuv420p -b:v {rate} -x264-params scenecut=0:b-adapt=0"
+
+
+_RECIPES = {
+    "h264_256p": _h264("340x256", 300, "350k"),
+    "h264_540p": _h264("960x540", 300, "1160k"),
+    "h264_720p": _h264("1280x720", 300, "2030k"),
+    "h264_1080p": _h264("1920x1080", 300, "3580k"),
+    "h264_2160p": _h264("3840x2160", 50, "10260k"),
+    "hevc10_480p": "-f lavfi -i mandelbrot=s=640x480:r=25 -frames:v 75 -c:v libx265 -pix_fmt yuv420p10le",
+}
+
+
+class FootageError(Exception):
+    """A file is missing or can't be prepared."""
+
+
+@dataclass(frozen=True)
+class Clip:
+    """A file, and what ffprobe says of it: results are checked against this."""
+
+    path: str
+    frames: int
+    size: Size
+    pixel_format: str
+
+
+def _run(program: str, *arguments: str) -> str:
+    try:
+        done = subprocess.run([program, "-v", "error", *arguments], capture_output=True, stdin=subprocess.DEVNULL)
+    except FileNotFoundError:
+        raise FootageError(f"The benchmarks need the {program} command: sudo apt-get install ffmpeg") from None
+    if done.returncode:
+        raise FootageError(f"{program} failed: {done.stderr.decode(errors='replace').strip()}")
+    return done.stdout.decode(errors="replace")
+
+
+def _probe(path: Path) -> Clip:
+    entries = "stream=width,height,pix_fmt:stream_side_data=rotation:packet=flags"
+    found = json.loads(
+        _run("ffprobe", "-select_streams", "V:0", "-show_entries", entries, "-of", "json", f"file:{path}")
+    )
+    if not found.get("streams") or not found.get("packets"):
+        raise FootageError(f"{path} has no video.")
+    stream = found["streams"][0]
+    size = stream["height"], stream["width"]
+    if any(side.get("rotation", 0) % 180 for side in stream.get("side_data_list", [])):
+        size = size[::-1]
+    shown = sum("D" not in packet["flags"] for packet in found["packets"])
+    return Clip(str(path), shown, size, stream["pix_fmt"])
+
+
+class Footage:
+    """Hands out clips by name and length. Looped and cut copies go in `scratch`."""
+
+    def __init__(self, scratch: Path, folder: Path | None = None, video: Path | None = None) -> None:
+        self._scratch, self._folder, self._video = scratch, folder, video
+        self._clips: dict[tuple[Path, int], Clip] = {}
+
+    def clip(self, name: str, length: int) -> Clip:
+        """The named clip, or the user's video in its place, looped or cut to this many frames."""
+        source = self._source(name).absolute()
+        if (source, length) not in self._clips:
+            clip = _probe(source)
+            if clip.frames != length:
+                fitted = self._scratch / f"{len(self._clips)}{source.suffix or '.mkv'}"
+                loop = ["-stream_loop", str((length - 1) // clip.frames), "-i", f"file:{source}"]
+                _run("ffmpeg", *loop, "-map", "0:V:0", "-c", "copy", "-frames:v", str(length), f"file:{fitted}")
+                clip = _probe(fitted)
+            self._clips[source, length] = clip
+        return self._clips[source, length]
+
+    def _source(self, name: str) -> Path:
+        if self._video:
+            return self._video
+        path = (self._folder or _GENERATED) / f"{name}.mp4"
+        if not path.exists():
+            if self._folder:
+                raise FootageError(f"{path} is missing. The folder should hold these MP4 files: {', '.join(_RECIPES)}.")
+            print(f"Generating {path}", file=sys.stderr)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            unfinished = path.with_suffix(".part")
+            _run("ffmpeg", "-y", *_RECIPES[name].split(), "-f", "mp4", f"file:{unfinished}")
+            unfinished.replace(path)
+        return path

@@ -1,0 +1,59 @@
+"""One adapter for each library. An adapter's module is imported only in that library's own process."""
+
+import importlib.util
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from benchmarks.footage import Clip
+from benchmarks.job import Job
+
+
+class UnsupportedError(Exception):
+    """The library can't do this job. The message is short, for a table's cell."""
+
+
+class Adapter(ABC):
+    """Runs jobs with one library, at its best settings that seek exactly."""
+
+    version: str
+
+    def __init__(self, device: str) -> None:
+        self.device = device
+
+    @abstractmethod
+    def read(self, job: Job, clip: Clip) -> Iterator[Any]:
+        """Open the clip and yield its wanted frames, as arrays of (frames, height, width, 3).
+
+        When the iterator ends, the GPU has finished too. Several threads may call this at once.
+        """
+
+
+@dataclass(frozen=True)
+class Library:
+    """A library that has an adapter."""
+
+    name: str
+    package: str
+    devices: tuple[str, ...]
+    optional_reuse: bool = False  # its adapter heeds Job.reuse_decoders
+
+    def is_installed(self) -> bool:
+        """Tells without importing it."""
+        return importlib.util.find_spec(self.package) is not None
+
+    def load(self, device: str) -> Adapter:
+        """Import the library, and start CUDA if it is to be used."""
+        adapter: Adapter = importlib.import_module(f"{__name__}.with_{self.name.lower()}").Reader(device)
+        return adapter
+
+
+MEDIAIO = Library("mediaio", "mediaio", ("cpu", "cuda"))
+LIBRARIES = (
+    MEDIAIO,
+    Library("TorchCodec", "torchcodec", ("cpu", "cuda")),
+    Library("SPDL", "spdl", ("cpu", "cuda"), optional_reuse=True),
+    Library("PyNvVideoCodec", "PyNvVideoCodec", ("cuda",), optional_reuse=True),
+    Library("decord", "decord", ("cpu",)),
+)

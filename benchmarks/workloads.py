@@ -1,0 +1,122 @@
+"""What is measured. Every job opens its file and ends with RGB uint8 on the device."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+Size = tuple[int, int]  # height, width
+CHUNK = 32
+
+
+@dataclass(frozen=True)
+class Workload:
+    """A row of a table."""
+
+    name: str
+    description: str
+    unit: Literal["frames/s", "files/s", "clips/s"]
+    clips: tuple[str, ...]  # taken in turn
+    length: int  # the frames in each file; a clip is looped or cut to fit
+    # "chunks" streams every frame and "all" keeps them. "spread" is 16 evenly spaced frames.
+    # "first" and "seek" are one frame. "iterate" and "index" take every frame singly, and only mediaio runs them.
+    read: Literal["chunks", "all", "spread", "first", "seek", "iterate", "index"]
+    crop: Size | None = None
+    size: Size | None = None
+    files: int = 1  # in one timing; several where one is too quick to time well
+    callers: int = 1  # the threads that read files side by side
+    threads: int | None = None  # the decoding threads of each reader; None is the library's best
+    target: float | None = None  # the goal for mediaio's ratio to the best peer
+    limit: float | None = None  # the rate of a C program that only decodes, on the table's reference hardware
+    optional: bool = False  # run only when asked for by name
+
+    def indices(self, length: int) -> list[int] | None:
+        """The frames to read from a video of this length, or None for all of them."""
+        if self.read == "spread":
+            return sorted({k * (length - 1) // 15 for k in range(16)})
+        if self.read == "seek":
+            # In the reference footage, this is twenty frames after a keyframe.
+            return [min(length // 2 + 20, length - 1)]
+        return [0] if self.read == "first" else None
+
+
+@dataclass(frozen=True)
+class Table:
+    """Workloads that share a device and a set of cores."""
+
+    title: str
+    device: Literal["cpu", "cuda"]
+    one_core: bool
+    reference: str  # where the limits were measured
+    workloads: tuple[Workload, ...]  # timed beside the peers
+    costs: tuple[Workload, ...]  # further jobs whose start-up and memory are measured, for mediaio alone
+
+
+def _long(length: int) -> Workload:
+    return Workload(
+        "long", f"{length:,} frames of 540p in chunks of {CHUNK}", "frames/s", ("h264_540p",), length, "chunks"
+    )
+
+
+def _long_resize(length: int) -> Workload:
+    return replace(
+        _long(length), name="long-resize", description=f"{length:,} frames of 540p, resized to 240x360", size=(240, 360)
+    )
+
+
+def _tenfold(length: int) -> Workload:
+    return replace(_long(10 * length), name="long-10x")
+
+
+def _chunks_4k(length: int) -> Workload:
+    about = f"{length:,} frames of 4K in chunks of {CHUNK}"
+    return Workload("chunks-4k", about, "frames/s", ("h264_2160p",), length, "chunks")
+
+
+def _loops(length: int) -> tuple[Workload, ...]:
+    return (
+        replace(_long(length), name="iterate", description="`for frame in video` over 540p", read="iterate"),
+        replace(_long(length), name="index-loop", description="`video[i]` in a rising loop over 540p", read="index"),
+    )
+
+
+# fmt: off
+_SHORT = Workload("short", "every frame of 3 s of 10-bit 480p HEVC", "files/s", ("hevc10_480p",), 75, "all")
+_SPARSE = Workload("sparse", "16 frames of 720p, resized to 224x224", "clips/s", ("h264_720p",), 300, "spread",
+                   size=(224, 224))
+_CROP = Workload("crop-4k", "50 frames of 4K, cropped to 1280x1664, resized to 480x640", "frames/s", ("h264_2160p",),
+                 50, "all", crop=(1280, 1664), size=(480, 640))
+_SEEK = Workload("seek-hour", "one frame from the middle of an hour of 256p", "files/s", ("h264_256p",), 108_000,
+                 "seek", files=3)
+_MANY_WHOLE = Workload("many-whole", "28 whole 720p clips, resized to 224x224, from 14 threads", "clips/s",
+                       ("h264_720p",), 300, "all", size=(224, 224), files=28, callers=14)
+_MANY_SPARSE = Workload("many-sparse", "16 frames of each of 56 clips of 256p to 1080p, from 14 threads", "clips/s",
+                        ("h264_256p", "h264_540p", "h264_720p", "h264_1080p"), 300, "spread",
+                        size=(224, 224), files=56, callers=14)
+_FIRST = Workload("first-frame", "the first frame of 720p", "files/s", ("h264_720p",), 300, "first")
+_SEEK_TENTH = replace(_SEEK, name="seek-6min", description="one frame from six minutes of 256p", length=10_800)
+_SHRINK = Workload("shrink-1080p", "200 frames of 1080p, resized to 135x240, with threads=1", "frames/s",
+                   ("h264_1080p",), 200, "all", size=(135, 240), threads=1)
+
+TABLES = (
+    Table("NVDEC", "cuda", False, "an NVIDIA H200", (
+        replace(_long(6000), target=5, limit=14_900),
+        replace(_long_resize(6000), target=5, limit=14_900),
+        replace(_SHORT, files=10, target=1.3, limit=71),
+        replace(_SPARSE, files=2, target=1.6, limit=8.4),
+        replace(_MANY_WHOLE, target=1, limit=33.6),
+        replace(_MANY_SPARSE, target=1.6, limit=57),
+    ), (_FIRST, _tenfold(6000), _chunks_4k(1000), *_loops(1500))),
+    Table("One CPU core", "cpu", True, "one AMD EPYC core", (
+        replace(_long(600), target=1.5, limit=666),
+        replace(_long_resize(600), target=1.3, limit=666),
+        replace(_SHORT, files=2, target=1.7, limit=9.8),
+        replace(_SPARSE, target=1.35, limit=1.81),
+        replace(_CROP, target=1.15, limit=46),
+        replace(_SEEK, target=8),
+    ), (_FIRST, _tenfold(600), _SEEK_TENTH, _SHRINK, *_loops(600))),
+    Table("All CPU cores", "cpu", False, "16 AMD EPYC cores", (
+        replace(_long(600), name="long-all-cores", target=1),
+        replace(_MANY_WHOLE, optional=True),
+        replace(_MANY_SPARSE, limit=17, optional=True),
+    ), (_chunks_4k(300),)),
+)
+# fmt: on
