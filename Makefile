@@ -1,0 +1,59 @@
+# Each target first sets up what it needs: system packages, a virtual environment and the build.
+#
+#   make demo [VIDEO=path]                 sample frames from a video and save them as a picture
+#   make test [ARGS='-k seek']             lint, types and tests
+#   make test-all                          the same, with the tests that are marked heavy
+#   make bench [VIDEO=path] [ARGS=--help]  time mediaio beside whichever peers are installed
+
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+NATIVE := setup.py $(shell find mediaio_ext -name '*.pyx' -o -name '*.px[di]' -o -name '*.[ch]')
+
+# The path reaches the recipes through the environment, so that neither make nor the shell interprets it.
+override VIDEO := $(value VIDEO)
+export VIDEO
+
+.PHONY: demo test test-all lint bench build system clean
+
+demo: build
+	@$(BIN)/python examples/demo.py $${VIDEO:+-- "$$VIDEO"}
+
+test: lint $(VENV)/.frameworks
+	$(BIN)/python -m pytest -n auto -m 'not heavy' $(ARGS)
+
+test-all: lint $(VENV)/.frameworks
+	$(BIN)/python -m pytest -n auto $(ARGS)
+
+lint: build
+	$(BIN)/ruff check .
+	$(BIN)/cython-lint mediaio_ext/*.pyx mediaio_ext/*.pxd mediaio_ext/include/*.pxd
+	$(BIN)/mypy
+	$(BIN)/mypy examples
+
+bench: build
+	@$(BIN)/python -m benchmarks $${VIDEO:+"--video=$$VIDEO"} $(ARGS)
+
+build: $(VENV)/.built
+
+system:
+	@scripts/system-packages "$(PYTHON)"
+
+$(BIN)/pip: | system
+	$(PYTHON) -m venv $(VENV)
+
+# Installing compiles too, so it leaves nothing for the next rule to do.
+$(VENV)/.installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	@touch $@ $(VENV)/.built
+
+$(VENV)/.built: $(NATIVE) | $(VENV)/.installed
+	$(BIN)/python setup.py --quiet build_ext --inplace
+	@touch $@
+
+# Without the stamp, the next run tries again.
+$(VENV)/.frameworks: | $(VENV)/.built
+	@if scripts/frameworks $(BIN)/python; then touch $@; fi
+
+clean:
+	rm -rf build mediaio_ext/*.so $(VENV)/.built
