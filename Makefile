@@ -34,7 +34,9 @@ lint: build
 bench: build
 	@$(BIN)/python -m benchmarks $${VIDEO:+"--video=$$VIDEO"} $(ARGS)
 
-build: $(VENV)/.built
+# A second make, because this one has judged the stamp before the installation renews it.
+build: $(VENV)/.installed
+	@$(MAKE) --silent --no-print-directory $(VENV)/.built
 
 system:
 	@scripts/system-packages "$(PYTHON)"
@@ -47,12 +49,12 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	@touch $@ $(VENV)/.built
 
-$(VENV)/.built: $(NATIVE) | $(VENV)/.installed
+$(VENV)/.built: $(NATIVE)
 	$(BIN)/python setup.py --quiet build_ext --inplace
 	@touch $@
 
 # Without the stamp, the next run tries again.
-$(VENV)/.frameworks: | $(VENV)/.built
+$(VENV)/.frameworks: | build
 	@if scripts/frameworks $(BIN)/python; then touch $@; fi
 
 clean:
