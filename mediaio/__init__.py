@@ -1,5 +1,7 @@
 """Video to NumPy and CuPy arrays."""
 
+from mediaio import cuda, samplers, transforms
+from mediaio._decode.selection import DecoderInfo
 from mediaio._demux.info import AudioInfo, MediaInfo, StreamInfo, VideoInfo, probe
 from mediaio._errors import (
     ArgumentError,
@@ -21,6 +23,9 @@ from mediaio._errors import (
     SourcePermissionError,
     SourceTimeoutError,
 )
+from mediaio._read.frames import Frames
+from mediaio._read.functions import read_video
+from mediaio._read.video import VideoReader
 
 __all__ = [
     "ArgumentError",
@@ -28,8 +33,10 @@ __all__ = [
     "AudioInfo",
     "ClosedError",
     "DecodeError",
+    "DecoderInfo",
     "EncodeError",
     "FormatError",
+    "Frames",
     "HardwareError",
     "LimitError",
     "MediaError",
@@ -45,5 +52,14 @@ __all__ = [
     "SourceTimeoutError",
     "StreamInfo",
     "VideoInfo",
+    "VideoReader",
+    "cuda",
     "probe",
+    "read_video",
+    "samplers",
+    "transforms",
 ]
+
+# Pickles name the class where users import it from, so that the private modules are free to move.
+for _public in (DecoderInfo, Frames, VideoReader):
+    _public.__module__ = __name__

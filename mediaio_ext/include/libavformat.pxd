@@ -90,6 +90,17 @@ cdef extern from "libavformat/avformat.h" nogil:
     AVRational av_guess_frame_rate(AVFormatContext *, AVStream *, AVFrame *)
     AVRational av_guess_sample_aspect_ratio(AVFormatContext *, AVStream *, AVFrame *)
 
+    enum:
+        AVINDEX_KEYFRAME
+        AVINDEX_DISCARD_FRAME
+    ctypedef struct AVIndexEntry:
+        int64_t pos
+        int64_t timestamp
+        int flags
+        int size
+    int avformat_index_get_entries_count(const AVStream *)
+    const AVIndexEntry *avformat_index_get_entry(AVStream *, int)
+
 
 cdef extern from "include/compat.h" nogil:
     const int32_t *mio_stream_display_matrix(const AVStream *)

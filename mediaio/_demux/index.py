@@ -1,0 +1,122 @@
+"""The index: for each frame, its time, its packet, and the entry point that it decodes from."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mediaio._demux.inspector import Section
+from mediaio._demux.picture_format import PictureFormat
+
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+Floats = NDArray[np.float64]
+Method = Literal["tables", "headers", "decode"]
+
+
+@dataclass(frozen=True)
+class PacketMap:
+    """Where packets are, and how to know them again. They are numbered in decode order."""
+
+    positions: Ints
+    sizes: Ints
+    times: Ints  # to seek to, in the stream's time base
+    checksums: NDArray[np.uint32] | None  # None if the packets have not been read
+    contiguous: bool  # each packet is exactly the source's bytes at its position
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Which packets become which frames."""
+
+    packet_of: Ints  # for each frame
+    entry_packets: Ints
+    entry_frames: Ints  # for each entry point, the first frame that decodes from it
+    leading: Bools  # for each packet: shown before the entry point that it follows
+    second_fields: Ints  # the packets that complete the picture before them
+    clean_start: bool  # False if the first entry point is only the start of a stream cut between keyframes
+
+    @classmethod
+    def arrange(cls, pictures: Ints, shown: Bools, is_entry: Bools, second_fields: Ints) -> Layout:
+        """From the packets of all pictures in display order, whether each is a frame, and the entry packets."""
+        rank = np.full(len(is_entry), -1)
+        rank[pictures] = np.arange(len(pictures))
+        rank[second_fields] = rank[second_fields - 1]
+        packets = np.flatnonzero(is_entry & (rank >= 0))
+        # One that is shown before an earlier one is no place to start.
+        packets = packets[rank[packets] >= np.maximum.accumulate(rank[packets])]
+        floor = np.repeat(np.append(-1, rank[packets]), np.diff(packets, prepend=0, append=len(rank)))
+        packet_of = pictures[shown]
+        frames = np.searchsorted(np.flatnonzero(shown), rank[packets])
+        clean = len(packets) > 0 and not (packet_of[: frames[0]] < packets[0]).any()
+        if clean:
+            frames[0] = 0
+        else:
+            packets, frames = np.append(0, packets), np.append(0, frames)
+        # An edit list can hide all that lies between two entry points.
+        useful = np.diff(frames, append=len(packet_of)) > 0
+        return cls(packet_of, packets[useful], frames[useful], rank < floor, second_fields, clean)
+
+    @cached_property
+    def frame_of(self) -> Ints:
+        """For each packet, its (first) frame, or -1."""
+        frames = np.full(len(self.leading), -1)
+        frames[self.packet_of[::-1]] = np.arange(len(self.packet_of))[::-1]
+        return frames
+
+    def entry_of(self, frames: Ints) -> Ints:
+        return np.searchsorted(self.entry_frames, frames, "right") - 1
+
+    def restarts(self) -> Ints:
+        """The frames at which one recording could have been joined to another."""
+        frames = self.entry_frames
+        return frames[self.packet_of[frames] >= self.packet_of[frames - 1]][1:]
+
+
+def reorder_depth(pictures: Ints) -> int:
+    """How many pictures a decoder must hold back, given their packets in display order."""
+    if not len(pictures):
+        return 0
+    earlier = np.cumsum(np.bincount(pictures))[pictures] - 1
+    return int((earlier - np.arange(len(pictures))).max())
+
+
+@dataclass(frozen=True)
+class Index:
+    method: Method
+    packets: PacketMap
+    layout: Layout
+    sections: tuple[Section, ...]
+    timestamps: Floats
+    end: float
+    reorder: int
+    truncated: bool
+
+    def __len__(self) -> int:
+        return len(self.timestamps)
+
+    def section_of(self, packets: Ints | int) -> Any:
+        starts = [section.first_packet for section in self.sections[1:]]
+        return np.searchsorted(starts, packets, "right")
+
+    def durations(self, frames: Ints) -> Floats:
+        following = self.timestamps[np.minimum(frames + 1, len(self) - 1)]
+        return np.where(frames + 1 < len(self), following, self.end) - self.timestamps[frames]
+
+    def to_state(self) -> dict[str, Any]:
+        """Arrays and builtins only, so that what is stored does not depend on where these classes live."""
+        return dataclasses.asdict(self)
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Index:
+        parts = {
+            "packets": PacketMap(**state["packets"]),
+            "layout": Layout(**state["layout"]),
+            "sections": tuple(Section(**s | {"format": PictureFormat(**s["format"])}) for s in state["sections"]),
+        }
+        return cls(**state | parts)

@@ -1,0 +1,136 @@
+"""Reads a stream's packets in order, for what each is and where the stream's format changes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mediaio._demux.framing import Framing, read_framing
+from mediaio._demux.picture_format import PictureFormat, read_format
+from mediaio._errors import LimitError
+from mediaio_ext import bitstream as bits
+from mediaio_ext.codec import Codec
+from mediaio_ext.packets import Packets
+
+Rows = NDArray[np.void]  # of bits.ROW, one for each packet
+
+
+@dataclass(frozen=True)
+class Section:
+    """A stretch of one size, depth and colour, with all that a new decoder needs to enter it."""
+
+    first_packet: int
+    format: PictureFormat
+    extradata: bytes
+    preamble: bytes = b""  # headers from earlier packets
+    signature: int = 0
+    top_layer: int = 0
+    interlaced: bool = False
+    enterable: bool = True  # False for pictures that come before any entry point, whose headers are unknown
+
+    def disposable(self, rows: Rows) -> NDArray[np.bool_]:
+        """Which packets no other depends on. Half of a field pair must never go alone."""
+        marked = has(rows, bits.DISPOSABLE) & (rows["layer"] == self.top_layer)
+        return np.asarray(marked & (self.enterable and not self.interlaced))
+
+    def prime(self, codec: str, batch: Packets, rows: Rows) -> None:
+        """Make the batch's first packet decodable by a decoder that has seen nothing."""
+        complete = rows["signature"][0] and rows["parameters"][0]
+        if self.preamble and (codec == "h264" or not complete):
+            batch.prepend(0, self.preamble)
+
+
+def has(rows: Rows, traits: int) -> NDArray[np.bool_]:
+    return np.asarray(rows["traits"] & traits != 0)
+
+
+class Inspector:
+    def __init__(self, codec: Codec, name: str) -> None:
+        self.sections: list[Section] = []
+        self._name = name
+        self._count = 0
+        self._configure(codec)
+        self._needs_palette = False
+
+    def _configure(self, codec: Codec) -> None:
+        self._codec = codec
+        self._framing: Framing = read_framing(codec.name, codec.extradata)
+        self._parser = bits.OrderParser(codec) if codec.name in ("h264", "hevc") else None
+        traits, self._signature, self._parameters, self._top_layer = bits.describe_bytes(
+            self._framing.header, codec.name, 0
+        )
+        self._interlaced = bool(traits & bits.INTERLACED)
+        self._preamble = b""
+        self._changed = True
+        self._drifted = False
+
+    def inspect(self, batch: Packets) -> Rows:
+        """Describe the next packets. ENTRY is left only on those where a primed decoder can start."""
+        rows = bits.describe(batch, self._codec.name, self._framing.length_size, self._parser)
+        self._mark_entries(rows)
+        notable = has(rows, bits.ENTRY | bits.EXTRADATA) | (rows["signature"] != 0) | (rows["parameters"] != 0)
+        for i in np.flatnonzero(notable).tolist():
+            extradata = batch.new_extradata(i)
+            if extradata and extradata != self._codec.extradata:
+                self._configure(self._codec.with_extradata(extradata))
+                self._count += i
+                return np.concatenate([rows[:i], self.inspect(batch.slice(i, len(batch)))])
+            if not self._follow(batch, i, rows[i]):
+                rows["traits"][i] &= ~np.uint32(bits.ENTRY)
+        self._count += len(rows)
+        return rows
+
+    def _mark_entries(self, rows: Rows) -> None:
+        """Where we can't read the headers, take the container's word until decoding can check it."""
+        if self._codec.name in bits.SYNTAXES:
+            return
+        # A palette comes once, beside a packet, and animations paint over their last picture whatever the flag.
+        self._needs_palette |= bool(has(rows, bits.PALETTE).any())
+        entry = ~has(rows, bits.HIDDEN) & (has(rows, bits.KEY) | self._codec.intra_only)
+        if self._needs_palette or self._codec.name in ("gif", "apng", "webp_anim"):
+            entry &= np.arange(len(rows)) + self._count == 0
+        rows["traits"][entry] |= bits.ENTRY
+
+    def _follow(self, batch: Packets, i: int, row: np.void) -> bool:
+        """Take in a packet's headers, and say whether it is an entry point."""
+        traits, signature, parameters = int(row["traits"]), int(row["signature"]), int(row["parameters"])
+        if signature and signature != self._signature:
+            self._signature, self._top_layer = signature, int(row["top_layer"])
+            self._interlaced = bool(traits & bits.INTERLACED)
+            self._changed, self._preamble = True, b""
+        if self._changed:
+            headers = bits.preamble(batch.data(i), self._codec.name, self._framing.length_size)
+            if headers not in self._preamble:
+                self._preamble += headers
+            self._parameters = parameters or self._parameters
+            return bool(traits & bits.ENTRY) and self._begin_section(batch, i, traits)
+        self._drifted |= parameters not in (0, self._parameters)
+        return bool(parameters) or not self._drifted
+
+    def _begin_section(self, batch: Packets, i: int, traits: int) -> bool:
+        entry = batch.slice(i, i + 1)
+        if self._preamble:
+            entry.prepend(0, self._preamble)
+        try:
+            found = read_format(self._codec, entry, self._name, oriented=bool(traits & bits.ORIENTED))
+        except LimitError:
+            if not self.sections:
+                raise
+            found = None  # damage, most likely; the frames say so when they are read
+        if found is None:
+            return False
+        self.sections.append(
+            Section(
+                self._count + i,
+                found,
+                self._codec.extradata,
+                self._preamble,
+                self._signature,
+                self._top_layer,
+                self._interlaced,
+            )
+        )
+        self._changed = self._drifted = False
+        return True

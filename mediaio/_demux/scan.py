@@ -1,0 +1,136 @@
+"""The index of any file: read every packet's headers, and decode only where they leave a doubt."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from mediaio._demux import order, truncation
+from mediaio._demux.clock import Clock
+from mediaio._demux.counting import Count, count_pictures
+from mediaio._demux.demuxer import BATCH_BYTES, BATCH_PACKETS, Demuxer
+from mediaio._demux.index import Index, Ints, Layout, Method, PacketMap, reorder_depth
+from mediaio._demux.inspector import Inspector, Rows, Section, has
+from mediaio._demux.picture_format import PictureFormat, check_refusal, check_size
+from mediaio._errors import FormatError
+from mediaio_ext import bitstream as bits
+from mediaio_ext.packets import Packets
+
+# We don't read these codecs' headers, but each of their packets is a frame.
+_ONE_TO_ONE = {"png", "ffv1"}
+# Their decoders lose the picture that they hold when the size changes.
+_LOSSY_RESIZE = {"mpeg1video", "mpeg2video", "mpeg4"}
+_NONE = np.empty(0, np.int64)
+
+
+def index_from_scan(demuxer: Demuxer, clock: Clock) -> Index:
+    return _Scan(demuxer).index(clock)
+
+
+class _Scan:
+    def __init__(self, demuxer: Demuxer) -> None:
+        self.demuxer, self.codec = demuxer, demuxer.codec.name
+        inspector = Inspector(demuxer.codec, demuxer.source.name)
+        parts: list[Rows] = []
+        contiguous, more = False, True
+        while more:
+            batch = Packets(BATCH_PACKETS)
+            more = demuxer.read_on(batch, BATCH_BYTES)
+            parts.append(inspector.inspect(batch))
+            if len(parts) == 1 and len(batch) and demuxer.is_mp4:
+                first = parts[0][0]  # it differs from the file's bytes if it was decrypted, or lies in another file
+                contiguous = demuxer.container.read_bytes(int(first["position"]), int(first["size"])) == batch.data(0)
+        self.rows = rows = np.concatenate(parts)
+        self.sections = inspector.sections
+        self.packets = PacketMap(
+            rows["position"].copy(),
+            rows["size"].copy(),
+            np.where(rows["pts"] == bits.NO_TIME, rows["dts"], rows["pts"]),
+            rows["checksum"].copy(),
+            contiguous and not has(rows, bits.PALETTE | bits.EXTRADATA).any(),
+        )
+        self.entries = np.flatnonzero(has(rows, bits.ENTRY))
+        self.truncated = demuxer.gave_up or truncation.ends_early(demuxer)
+        if len(rows) and self._last_is_partial():
+            self.rows, self.truncated = rows[:-1], True
+            self.entries = self.entries[self.entries < len(self.rows)]
+
+    def _last_is_partial(self) -> bool:
+        last = len(self.rows) - 1
+        if has(self.rows[last:], bits.CORRUPT)[0]:
+            return True
+        if not len(self.entries) or not truncation.last_packet_may_be_partial(self.demuxer):
+            return False
+        if self.truncated and self.codec == "hevc":
+            return True  # its decoder does not notice a slice that ends early
+        count = self._count(range(self.entries[-1], last + 1), self.sections[-1])
+        return last in count.faults
+
+    def _count(self, span: range, section: Section | None = None) -> Count:
+        return count_pictures(self.demuxer, self.packets, self.entries, span, section)
+
+    def index(self, clock: Clock) -> Index:
+        rows = self.rows
+        is_entry = has(rows, bits.ENTRY)
+        start = int(self.entries[0]) if len(self.entries) else len(rows)
+        pairs = order.pair_fields(rows[start:])
+        second_fields = _NONE if pairs is None else pairs + start
+        method: Method = "headers"
+        pictures = None if pairs is None else self._from_headers(start, second_fields)
+        if pictures is None:
+            method, count = "decode", self._count_all()
+            pictures = np.array(count.pictures, np.int64)
+            if self.codec not in bits.SYNTAXES:
+                is_entry &= np.isin(np.arange(len(rows)), count.keys)
+            if pairs is None:
+                halves = has(rows, bits.TOP_FIELD | bits.BOTTOM_FIELD)
+                second_fields = np.setdiff1d(np.flatnonzero(halves[1:] & halves[:-1]) + 1, pictures)
+        shown = ~has(rows, bits.DISCARD)[pictures]
+        if not shown.any():
+            raise FormatError(f"{self.demuxer.source.name}: its video has no whole frame; is the file cut short?")
+
+        layout = Layout.arrange(pictures, shown, is_entry, second_fields)
+        lengths = rows["duration"].copy()
+        if clock.untimed:
+            lengths[second_fields - 1] += lengths[second_fields]
+        timestamps, end = clock.frame_times(clock.stamps(rows), lengths, layout.packet_of, layout.restarts())
+        reorder = min(reorder_depth(pictures), order.MOST_REORDER)
+        return Index(method, self.packets, layout, tuple(self.sections), timestamps, end, reorder, self.truncated)
+
+    def _from_headers(self, start: int, second_fields: Ints) -> Ints | None:
+        rows, codec = self.rows, self.codec
+        known = codec in bits.SYNTAXES or codec in _ONE_TO_ONE or self.demuxer.codec.intra_only
+        if not known or start == len(rows) or not order.is_regular(codec, rows[start:]):
+            return None
+        if len(self.sections) > 1 and codec in _LOSSY_RESIZE:
+            return None
+        is_picture = ~has(rows, bits.HIDDEN)
+        is_picture[second_fields] = False
+        before = is_picture[:start].any()
+        is_picture[:start] = False
+        pictures = order.display_order(codec, rows, is_picture)
+        if pictures is None or not is_picture[start]:
+            return pictures if not before else None
+        # Before the first keyframe is shown, decoders differ: some drop what they can't predict, some conceal it.
+        leading = pictures[: int(np.argmax(pictures == start))]
+        if not before and has(rows[leading], bits.DISCARD).all():
+            return pictures
+        count = self._count(range(0, int(leading.max(initial=start)) + 1))
+        head = [packet for packet in count.pictures if packet < start or packet in leading]
+        if head and head[0] < start and count.format is not None:
+            self.sections.insert(0, self._unknown_section(count.format))
+        return np.concatenate([np.array(head, np.int64), pictures[len(leading) :]])
+
+    def _unknown_section(self, found: PictureFormat) -> Section:
+        return Section(0, found, self.demuxer.codec.extradata, enterable=False)
+
+    def _count_all(self) -> Count:
+        name = self.demuxer.source.name
+        count = self._count(range(len(self.rows)))
+        if count.format is None:
+            check_refusal(count.last_error, name)
+            reason = f" ({count.last_error})" if count.last_error else ""
+            raise FormatError(f"{name}: no frame of its {self.codec} stream can be decoded{reason}")
+        check_size(count.format.height, count.format.width, name)
+        if not self.sections:
+            self.sections.append(self._unknown_section(count.format))
+        return count

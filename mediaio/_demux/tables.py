@@ -1,0 +1,108 @@
+"""The cheapest index: an MP4's sample tables, trusted only as far as the packets that get read agree with them."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from mediaio._demux import mp4
+from mediaio._demux.clock import Clock
+from mediaio._demux.demuxer import Demuxer
+from mediaio._demux.framing import read_framing
+from mediaio._demux.index import Index, Ints, Layout, PacketMap, reorder_depth
+from mediaio._demux.inspector import Inspector, Rows, Section, has
+from mediaio._demux.order import MOST_REORDER, display_order
+from mediaio_ext import bitstream as bits
+from mediaio_ext.errors import FFmpegError
+from mediaio_ext.packets import Packets, sample_table
+
+# In these, a sample is one frame unless its headers say otherwise.
+_CODECS = {"h264", "hevc", "av1", "vp9", "mpeg4", "mpeg2video"}
+_CHECKED_PACKETS = 8
+_CHECKED_BYTES = 1 << 20
+# Samples that hold no picture are small. None of up to the first size holds one; up to the second they are looked at.
+_NO_PICTURE, _MAYBE_NO_PICTURE = 9, 64
+_NOT_ONE_FRAME = bits.HIDDEN | bits.IRREGULAR | bits.TWO_PICTURES
+
+
+def index_from_tables(demuxer: Demuxer, clock: Clock) -> Index | None:
+    """None if the file needs a scan."""
+    codec, size = demuxer.codec, demuxer.source.size
+    if size is None or not (codec.name in _CODECS or codec.intra_only):
+        return None
+    positions, sizes, decode_times, is_key, is_discarded = sample_table(demuxer.container, demuxer.header.index)
+    listed = len(positions)
+    try:
+        tables = mp4.read_tables(demuxer.container.read_bytes, size, demuxer.header.id, listed)
+        head, rows, section = _read_head(demuxer)
+    except (mp4.UnusualLayout, FFmpegError):
+        return None
+    whole = positions + sizes <= size
+    count = listed if whole.all() else int(np.argmin(whole))
+    if not len(rows) <= count <= tables.samples or positions[0] != tables.first_position:
+        return None
+
+    offsets = tables.composition_offsets
+    times = decode_times if offsets is None else decode_times + offsets
+    # The edit list and negative offsets shift all times alike, by an amount that the first packet shows.
+    times = times[:count] + (rows["pts"][0] - times[0])
+    positions, sizes = positions[:count], sizes[:count]
+    pictures = np.argsort(times, kind="stable")
+    reorder = reorder_depth(pictures)
+    shown = is_discarded[pictures] == 0
+    trusted = (
+        shown.any()
+        and np.array_equal(rows["pts"], times[: len(rows)])
+        and np.array_equal(rows["size"], sizes[: len(rows)])
+        and demuxer.container.read_bytes(int(positions[0]), int(sizes[0])) == head.data(0)
+        and not has(rows, bits.PALETTE | bits.EXTRADATA).any()
+        and not section.interlaced
+        and reorder <= MOST_REORDER
+        and (reorder > 0 or section.format.reorder == 0 or offsets is not None)
+        and (reorder == 0 or (np.diff(times[pictures]) > 0).all())
+        and not contradict(rows, section, reorder)
+        and np.array_equal(display_order(codec.name, rows, np.ones(len(rows), bool)), pictures[pictures < len(rows)])
+        and not _has_placeholders(demuxer, positions, sizes)
+    )
+    if not trusted or shown[: int(np.argmax(pictures == 0))].any():
+        return None  # only a decoder knows whether it can show what leads the first keyframe
+
+    is_entry = (is_key[:count] != 0) | codec.intra_only
+    is_entry[: len(rows)] = has(rows, bits.ENTRY)
+    layout = Layout.arrange(pictures, shown, is_entry, np.empty(0, np.int64))
+    lengths = np.diff(decode_times, append=decode_times[-1] + tables.last_length)
+    timestamps, end = clock.frame_times(times.astype(np.float64), lengths, layout.packet_of, layout.restarts())
+    packets = PacketMap(positions, sizes, times, None, contiguous=True)
+    return Index("tables", packets, layout, (section,), timestamps, end, reorder, truncated=count < listed)
+
+
+def contradict(rows: Rows, section: Section, reorder: int) -> bool:
+    """Whether packets show what the tables can't: another format, no picture, or an order that they don't list."""
+    other_format = (rows["signature"] != 0) & (rows["signature"] != section.signature)
+    return bool(other_format.any() or has(rows, _NOT_ONE_FRAME | (0 if reorder else bits.BIDIRECTIONAL)).any())
+
+
+def _read_head(demuxer: Demuxer) -> tuple[Packets, Rows, Section]:
+    head = Packets(1 if demuxer.codec.intra_only else _CHECKED_PACKETS)
+    demuxer.read_on(head, _CHECKED_BYTES)
+    inspector = Inspector(demuxer.codec, demuxer.source.name)
+    rows = inspector.inspect(head)
+    if [section.first_packet for section in inspector.sections] != [0]:
+        raise mp4.UnusualLayout
+    return head, rows, inspector.sections[0]
+
+
+def _has_placeholders(demuxer: Demuxer, positions: Ints, sizes: Ints) -> bool:
+    codec = demuxer.codec
+    small = np.flatnonzero(sizes <= _MAYBE_NO_PICTURE)
+    if not len(small):
+        return False
+    # AV1 and VP9 show an earlier frame again in a byte or two.
+    if sizes.min() <= (0 if codec.name in ("av1", "vp9") else _NO_PICTURE):
+        return True
+    if demuxer.source.remote:
+        return False  # a request for each costs too much; they are still caught when read
+    one_of_each = small[np.unique(sizes[small], return_index=True)[1]]
+    batch = Packets(len(one_of_each))
+    batch.read(demuxer.container, positions[one_of_each], sizes[one_of_each])
+    length_size = read_framing(codec.name, codec.extradata).length_size
+    return bool(has(bits.describe(batch, codec.name, length_size), _NOT_ONE_FRAME).any())

@@ -1,0 +1,152 @@
+"""Frames from a source that can seek: in any order, with repeats, and with lost ones accounted for."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Generator
+from contextlib import closing
+
+import numpy as np
+
+from mediaio._decode.cursor import LOST, WHOLE, States
+from mediaio._decode.device import Array, Device
+from mediaio._decode.indexed import IndexedFrames
+from mediaio._demux.index import Ints
+from mediaio._errors import DecodeError
+from mediaio._filters import Conversion
+from mediaio._fork import renew_in_child
+from mediaio._read.frames import Frames
+
+# After this many single frames at even steps, `video[i]` is taken for a loop and read ahead like one.
+_STEPS_OF_A_LOOP = 4
+_SEARCH_STEP = 8
+
+
+def lost_frame(name: str, frame: int) -> DecodeError:
+    return DecodeError(
+        f"{name}: frame {frame} can't be decoded, because the file is damaged there; "
+        "on_error='repeat' fills such frames in and marks them",
+        frame,
+    )
+
+
+class RandomAccess:
+    def __init__(self, source: IndexedFrames, device: Device, repeat: bool) -> None:
+        self.track = source.track
+        self._source, self._device, self._repeat = source, device, repeat
+
+    def close(self) -> None:
+        self._source.close()
+
+    def _describe(self, data: Array, numbers: Ints, states: States) -> Frames:
+        index = self.track.index
+        return Frames(data, index.timestamps[numbers], index.durations(numbers), numbers, states != WHOLE)
+
+    def _empty(self, shape: tuple[int, ...], conversion: Conversion) -> Array:
+        return self._device.empty((*shape, *conversion.shape), conversion.dtype, self.track.name)
+
+    def _destination(self, numbers: Ints, conversion: Conversion, out: object) -> Array:
+        if out is None:
+            return self._empty(numbers.shape, conversion)
+        return self._device.writable(out, (*numbers.shape, *conversion.shape), conversion.dtype)
+
+    def read_clips(self, numbers: Ints, conversions: list[Conversion], out: object) -> Frames:
+        """Each row of `numbers` with a conversion of its own."""
+        data = self._destination(numbers, conversions[0], out)
+        clips = numbers.reshape(-1, numbers.shape[-1])
+        rows = data.reshape(*clips.shape, *conversions[0].shape)
+        states = np.zeros(clips.shape, np.uint8)
+        for i in np.argsort(clips[:, 0]).tolist():
+            states[i] = self.read(clips[i], conversions[i], rows[i]).damaged
+        return self._describe(data, numbers, states.reshape(numbers.shape))
+
+    def read(self, numbers: Ints, conversion: Conversion, out: object = None) -> Frames:
+        """`numbers` has any shape, and the frames get the same."""
+        data = self._destination(numbers, conversion, out)
+        if not numbers.size:
+            return self._describe(data, numbers, np.zeros(numbers.shape, np.uint8))
+        flat = data.reshape(-1, *conversion.shape)
+        frames, slots, positions = np.unique(numbers.ravel(), return_index=True, return_inverse=True)
+        states = self._source.read(frames, slots, conversion, flat)
+        self._mend(flat, frames, slots, states, conversion)
+        if len(frames) < numbers.size:
+            originals = slots[positions].tolist()
+            self._device.copy([(flat[slot], flat[first]) for slot, first in enumerate(originals) if slot != first])
+        return self._describe(data, numbers, states[positions].reshape(numbers.shape))
+
+    def chunks(self, numbers: Ints, size: int, conversion: Conversion) -> Generator[Frames, None, None]:
+        """`numbers` rise strictly."""
+        with closing(self._source.blocks(numbers, size, conversion)) as blocks:
+            for start in range(0, len(numbers), size):
+                data, states = next(blocks)
+                part = numbers[start : start + size].copy()
+                if states.any():
+                    self._mend(data, part, np.arange(len(part)), states, conversion)
+                yield self._describe(data, part, states)
+                del data  # so that its memory can serve the next block
+
+    def _mend(self, data: Array, frames: Ints, slots: Ints, states: States, conversion: Conversion) -> None:
+        pairs = []
+        stand_in = None
+        for i in np.flatnonzero(states == LOST).tolist():
+            if not self._repeat:
+                raise lost_frame(self.track.name, int(frames[i]))
+            follows = i > 0 and frames[i - 1] == frames[i] - 1
+            if follows and states[i - 1] != LOST:
+                stand_in = data[int(slots[i - 1])]
+            elif not follows:
+                stand_in = self._nearest_decodable(int(frames[i]), conversion)
+            pairs.append((data[int(slots[i])], stand_in))
+        if pairs:
+            self._device.copy(pairs)
+
+    def _nearest_decodable(self, frame: int, conversion: Conversion) -> Array:
+        """The last frame before this one that can be decoded or, at the start of the video, the first after it."""
+        earlier, later = np.arange(frame)[::-1], np.arange(frame + 1, len(self.track.index))
+        for side in (earlier, later):
+            for start in range(0, len(side), _SEARCH_STEP):
+                tried = side[start : start + _SEARCH_STEP]
+                data, order = self._empty(tried.shape, conversion), np.argsort(tried)
+                found = order[self._source.read(tried[order], order, conversion, data) != LOST]
+                if len(found):
+                    return data[int(found.min())]
+        raise DecodeError(f"{self.track.name}: frame {frame} can't be decoded, and nor can any other", frame)
+
+
+class LoopDetector:
+    """Serves single frames. A loop over evenly rising numbers gets the read-ahead that iteration has."""
+
+    def __init__(self, access: RandomAccess) -> None:
+        self._access = access
+        self.after_fork()
+        renew_in_child(self)
+
+    def after_fork(self) -> None:
+        self._lock = threading.Lock()
+        self._last = self._step = 0
+        self.reset()
+
+    def reset(self) -> None:
+        """Dropping the loop stops its work and frees its frames."""
+        self._loop: Generator[Frames, None, None] | None = None
+        self._streak = 0
+
+    def read(self, number: int, conversion: Conversion) -> Array:
+        frames = None
+        if self._lock.acquire(blocking=False):
+            try:
+                frames = self._from_loop(number, conversion)
+            finally:
+                self._lock.release()
+        return (frames or self._access.read(np.array([number]), conversion)).data[0]
+
+    def _from_loop(self, number: int, conversion: Conversion) -> Frames | None:
+        step, self._last = number - self._last, number
+        self._streak = self._streak + 1 if step == self._step > 0 else 0
+        self._step, loop, self._loop = step, self._loop, None
+        if self._streak < _STEPS_OF_A_LOOP:
+            return None
+        loop = loop or self._access.chunks(np.arange(number, len(self._access.track.index), step), 1, conversion)
+        frames = next(loop)
+        self._loop = loop
+        return frames

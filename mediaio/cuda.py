@@ -1,0 +1,71 @@
+"""What the GPU can decode, and the NVDEC decoders that are kept for reuse."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass
+
+from mediaio._decode import parking
+from mediaio._decode.device import parse_device
+from mediaio._decode.gpu import get_gpu, gpus_in_use
+from mediaio._decode.pool import CacheInfo
+from mediaio._decode.selection import DecodeLimits
+from mediaio._errors import ArgumentError, HardwareError
+
+__all__ = ["CacheInfo", "Capabilities", "DecodeLimits", "cache_info", "capabilities", "clear_cache", "is_available"]
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    """One GPU."""
+
+    name: str
+    engines: int
+    """How many NVDEC engines it has."""
+    decoders: tuple[DecodeLimits, ...]
+    """Each codec, chroma format and depth that it can decode."""
+
+
+def _number(device: str | int) -> int | None:
+    on_gpu, number = parse_device(f"cuda:{device}" if isinstance(device, int) else device)
+    if not on_gpu:
+        raise ArgumentError(f"device={device!r} is not a GPU; use 'cuda', 'cuda:N' or a number")
+    return number
+
+
+def is_available() -> bool:
+    """Whether `device="cuda"` can be used. Asking starts CUDA, which a forked child then can't use."""
+    try:
+        get_gpu(None)
+    except HardwareError:
+        return False
+    return True
+
+
+def capabilities(device: str | int = "cuda") -> Capabilities:
+    """What a GPU says that it can decode. Raises HardwareError if there is none."""
+    gpu = get_gpu(_number(device))
+    from mediaio_ext.session import CHROMAS, CODECS
+
+    decoders = tuple(filter(None, map(gpu.limits, itertools.product(CODECS, CHROMAS, (8, 10, 12)))))
+    engines = max((limits.engines for limits in decoders), default=0)
+    return Capabilities(gpu.properties()["name"].decode(), engines, decoders)
+
+
+def cache_info(device: str | int = "cuda") -> CacheInfo:
+    """The state of a GPU's decoder cache. It is empty, and CUDA stays untouched, until a reader uses the GPU."""
+    number, used = _number(device), gpus_in_use()
+    if used and number is None:
+        number = get_gpu(None).context.device
+    return used[number].pool.info() if number in used else CacheInfo()
+
+
+def clear_cache(device: str | int | None = None) -> None:
+    """Give back the memory of the decoders that are not at work, and CuPy's unused blocks. By default, on all GPUs."""
+    used = gpus_in_use()
+    if used and device is not None:
+        chosen = get_gpu(_number(device))
+        used = {chosen.context.device: chosen}
+    parking.drop_hardware()
+    for gpu in used.values():
+        gpu.return_memory()

@@ -1,0 +1,5 @@
+from libavcodec cimport AVCodecParameters
+
+
+cdef class Codec:
+    cdef AVCodecParameters *parameters

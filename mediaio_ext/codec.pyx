@@ -1,0 +1,80 @@
+"""A stream's codec parameters, copied so that they outlive the container."""
+
+from libavcodec cimport (
+    AV_CODEC_CAP_HARDWARE,
+    AV_CODEC_PROP_INTRA_ONLY,
+    AV_INPUT_BUFFER_PADDING_SIZE,
+    AVCodec,
+    AVCodecDescriptor,
+    av_codec_is_decoder,
+    av_codec_iterate,
+    avcodec_descriptor_get,
+    avcodec_get_name,
+    avcodec_parameters_alloc,
+    avcodec_parameters_copy,
+    avcodec_parameters_free,
+)
+from libavutil cimport av_freep, av_mallocz
+from libc.stdint cimport uint8_t
+from libc.string cimport memcpy
+
+from mediaio_ext.container cimport Container
+from mediaio_ext.log cimport check, text
+
+
+cdef class Codec:
+    def __cinit__(self):
+        self.parameters = avcodec_parameters_alloc()
+        if self.parameters == NULL:
+            raise MemoryError
+
+    def __dealloc__(self):
+        avcodec_parameters_free(&self.parameters)
+
+    @staticmethod
+    def of(Container container not None, unsigned stream):
+        if container.context == NULL or stream >= container.context.nb_streams:
+            raise IndexError(stream)
+        cdef Codec codec = Codec()
+        check(avcodec_parameters_copy(codec.parameters, container.context.streams[stream].codecpar))
+        return codec
+
+    def with_extradata(self, bytes extradata not None):
+        cdef Codec codec = Codec()
+        check(avcodec_parameters_copy(codec.parameters, self.parameters))
+        av_freep(&codec.parameters.extradata)
+        codec.parameters.extradata_size = 0
+        if extradata:
+            codec.parameters.extradata = <uint8_t *>av_mallocz(len(extradata) + AV_INPUT_BUFFER_PADDING_SIZE)
+            if codec.parameters.extradata == NULL:
+                raise MemoryError
+            memcpy(codec.parameters.extradata, <const char *>extradata, len(extradata))
+            codec.parameters.extradata_size = len(extradata)
+        return codec
+
+    @property
+    def name(self):
+        return text(avcodec_get_name(self.parameters.codec_id))
+
+    @property
+    def extradata(self):
+        return self.parameters.extradata[:self.parameters.extradata_size] if self.parameters.extradata != NULL else b""
+
+    @property
+    def intra_only(self):
+        cdef const AVCodecDescriptor *descriptor = avcodec_descriptor_get(self.parameters.codec_id)
+        return descriptor != NULL and descriptor.props & AV_CODEC_PROP_INTRA_ONLY != 0
+
+    def decoders(self):
+        """The names of FFmpeg's software decoders for this codec, the preferred one first."""
+        cdef void *state = NULL
+        cdef const AVCodec *codec = av_codec_iterate(&state)
+        names = []
+        while codec != NULL:
+            if codec.id == self.parameters.codec_id and av_codec_is_decoder(codec):
+                name = text(codec.name)
+                # FFmpeg's own "av1" only drives hardware, and Intel's wrappers don't say that they need any.
+                if not (codec.capabilities & AV_CODEC_CAP_HARDWARE or name == "av1" or name.endswith("_qsv")):
+                    names.append(name)
+            codec = av_codec_iterate(&state)
+        return names

@@ -1,0 +1,40 @@
+from libavcodec cimport AVPacket
+from libc.stdint cimport int64_t, uintptr_t
+
+from mediaio_ext.packets cimport Packets
+from mediaio_ext.picture cimport mio_picture
+from mediaio_ext.sink cimport Sink
+
+cdef enum:
+    # Tags that are not frame numbers. Those below UNSHOWN are free for pictures that nobody may ask for.
+    TAG_SKIP = -1
+    TAG_UNSHOWN = -2
+    # What `receive` returns.
+    NEEDS_INPUT = 0
+    HAS_PICTURE = 1
+    DRAINED = 2
+
+
+cdef class Decoder:
+    cdef Packets batch
+    cdef const int64_t[::1] tags
+    cdef int position
+    cdef bint ended, flushed, holding
+    cdef int64_t held, previous, repeats
+    cdef int matrix, full_range
+    cdef list fault_tags
+    cdef public bint cancelled
+    cdef readonly int64_t fed
+    cdef readonly int height, width
+
+    cdef int fault(self, int64_t tag) except -1 nogil
+    cdef int advance(self, double deadline) except -1 nogil
+    cdef int deliver(self, Sink sink, uintptr_t destination) except -1 nogil
+
+    cdef int enter(self) except -1 nogil
+    cdef void leave(self) noexcept nogil
+    cdef int restart(self) except -1 nogil
+    cdef int send(self, AVPacket *packet, int64_t tag) except -1 nogil
+    cdef int receive(self, int64_t *tag) except -1 nogil
+    cdef int view(self, Sink sink, mio_picture *picture) except -1 nogil
+    cdef int settle(self, Sink sink) except -1 nogil

@@ -1,0 +1,30 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from mediaio_ext.packets import Packets
+from mediaio_ext.sink import Sink
+
+FILLED: int
+HUNGRY: int
+PAUSED: int
+MISSING: int
+UNFIT: int
+SKIP: int
+UNSHOWN: int
+ANY: int
+
+class Decoder:
+    cancelled: bool
+    fed: int
+    height: int
+    width: int
+    def start(self, matrix: int = -1, full_range: int = -1) -> None: ...
+    def set_colour(self, matrix: int, full_range: int) -> None: ...
+    def push(self, batch: Packets, tags: NDArray[np.int64]) -> None: ...
+    def end(self) -> None: ...
+    def take_faults(self) -> list[int]: ...
+    def peek(self) -> tuple[int, int]: ...
+    def drop(self) -> None: ...
+    def fill(
+        self, sink: Sink | None, wanted: NDArray[np.int64], destinations: NDArray[np.uint64]
+    ) -> tuple[int, int]: ...

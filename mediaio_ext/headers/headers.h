@@ -1,0 +1,50 @@
+/* What a packet's own headers say about it. Containers' keyframe flags and counts are often wrong; these are not. */
+#ifndef MIO_HEADERS_H
+#define MIO_HEADERS_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum { MIO_OTHER, MIO_H264, MIO_HEVC, MIO_MPEG2, MIO_MPEG4, MIO_VP8, MIO_VP9, MIO_AV1 };
+
+enum {
+    MIO_ENTRY = 1 << 0,         /* decoding from here gives this picture, and all shown after it, exactly */
+    MIO_RESTART = 1 << 1,       /* picture order counts start again */
+    MIO_DISPOSABLE = 1 << 2,    /* no picture (in HEVC: of its temporal layer) is predicted from it */
+    MIO_BIDIRECTIONAL = 1 << 3, /* a B picture */
+    MIO_HIDDEN = 1 << 4,        /* shows no picture */
+    MIO_BROKEN = 1 << 5,        /* the headers make no sense */
+    MIO_IRREGULAR = 1 << 6,     /* only decoding tells what it shows */
+    MIO_TWO_PICTURES = 1 << 7,  /* H.264: two fields, or two frames */
+    MIO_TOP_FIELD = 1 << 8,
+    MIO_BOTTOM_FIELD = 1 << 9,
+    MIO_INTERLACED = 1 << 10,   /* its sequence header allows field pictures */
+    MIO_SEQUENCE_END = 1 << 11,
+    MIO_ORIENTED = 1 << 12,     /* carries a display orientation */
+};
+
+typedef struct {
+    uint32_t traits;
+    uint32_t signature;  /* a hash of the headers that set size, depth and colour; 0 without any */
+    uint32_t parameters; /* a hash of the headers that later packets rely on; 0 without any */
+    uint16_t layer;      /* HEVC: the picture's temporal layer */
+    uint16_t top_layer;  /* HEVC: the highest layer that its sequence header allows */
+} mio_headers;
+
+/* `length_size` is the width of the H.264 and HEVC length prefixes, or 0 for start codes. */
+mio_headers mio_read_headers(int syntax, int length_size, const uint8_t *data, size_t size);
+/* Copies the headers that a decoder must have seen, even if it starts later. `out` holds 2 * size bytes. */
+size_t mio_copy_preamble(int syntax, int length_size, const uint8_t *data, size_t size, uint8_t *out);
+/* Replaces length prefixes with start codes. `out` holds 2 * size bytes. */
+size_t mio_to_start_codes(int length_size, const uint8_t *data, size_t size, uint8_t *out);
+
+/* FNV-1a, never 0. */
+static inline uint32_t mio_hash(uint32_t hash, const uint8_t *data, size_t size)
+{
+    hash = hash ? hash : 2166136261u;
+    for (size_t i = 0; i < size; i++)
+        hash = (hash ^ data[i]) * 16777619u;
+    return hash ? hash : 1;
+}
+
+#endif

@@ -1,0 +1,150 @@
+/* H.264 and HEVC. */
+#include "units.h"
+
+enum { SEI_RECOVERY_POINT = 6, SEI_DISPLAY_ORIENTATION = 47 };
+
+static uint32_t read_sei_number(bits *b)
+{
+    uint32_t sum = 0, byte;
+    do
+        sum += byte = read_bits(b, 8);
+    while (byte == 255);
+    return sum;
+}
+
+/* MIO_ORIENTED, and MIO_ENTRY for a recovery point that is complete at once. Gradual refresh is often inexact. */
+static uint32_t sei_traits(bits b)
+{
+    uint32_t traits = 0;
+    while (b.end - b.at > 2) {
+        uint32_t type = read_sei_number(&b), size = read_sei_number(&b);
+        if (type == SEI_DISPLAY_ORIENTATION)
+            traits |= MIO_ORIENTED;
+        for (uint32_t i = 0; i < size && !b.overrun; i++)
+            if (read_bits(&b, 8) >> 7 && !i && type == SEI_RECOVERY_POINT)
+                traits |= MIO_ENTRY;
+    }
+    return traits;
+}
+
+static void skip_scaling_list(bits *b, int size)
+{
+    for (uint32_t scale = 8; size-- && scale;) {
+        uint32_t code = read_code(b);
+        scale = (scale + (code & 1 ? (code + 1) / 2 : -(code / 2))) & 255;
+    }
+}
+
+static int h264_allows_fields(bits b)
+{
+    uint32_t profile = read_bits(&b, 8);
+    read_bits(&b, 16);
+    read_code(&b);
+    if (profile != 66 && profile != 77 && profile != 88) {
+        uint32_t chroma = read_code(&b);
+        read_bits(&b, chroma == 3);
+        read_code(&b), read_code(&b), read_bits(&b, 1);
+        if (read_bits(&b, 1))
+            for (int i = 0; i < (chroma == 3 ? 12 : 8); i++)
+                if (read_bits(&b, 1))
+                    skip_scaling_list(&b, i < 6 ? 16 : 64);
+    }
+    read_code(&b);
+    uint32_t order_type = read_code(&b);
+    if (order_type == 0)
+        read_code(&b);
+    if (order_type == 1) {
+        read_bits(&b, 1), read_code(&b), read_code(&b);
+        for (uint32_t n = read_code(&b); n && !b.overrun; n--)
+            read_code(&b);
+    }
+    read_code(&b), read_bits(&b, 1), read_code(&b), read_code(&b);
+    return !read_bits(&b, 1);
+}
+
+/* A packet without a picture is harmless only if all its units are known to be something else. */
+static mio_headers conclude(mio_headers h, const units *u, int pictures, int others, int unknown)
+{
+    if (u->broken || (!pictures && (unknown || !others)))
+        h.traits = (h.traits & MIO_INTERLACED) | MIO_BROKEN;
+    else if (!pictures)
+        h.traits = (h.traits & (MIO_INTERLACED | MIO_SEQUENCE_END)) | MIO_HIDDEN;
+    if (h.parameters || h.signature || h.traits & MIO_SEQUENCE_END)
+        h.traits &= ~MIO_DISPOSABLE;
+    return h;
+}
+
+mio_headers mio_h264_headers(units u)
+{
+    mio_headers h = {.traits = MIO_DISPOSABLE};
+    int pictures = 0, others = 0, unknown = 0, intra = 1;
+    while (next_unit(&u)) {
+        int type = u.unit[0] & 31;
+        bits b = bits_of(u.unit + 1, u.size - 1, 1);
+        if (u.unit[0] & 128) {
+            unknown++;
+        } else if (type == 1 || type == 2 || type == 5) {
+            pictures += read_code(&b) == 0;
+            uint32_t slice = read_code(&b) % 5;
+            unknown += !pictures;
+            intra &= pictures > 1 || slice == 2;
+            h.traits |= (slice == 1 ? MIO_BIDIRECTIONAL : 0) | (type == 5 && pictures == 1 ? MIO_ENTRY | MIO_RESTART : 0);
+            if (u.unit[0] >> 5)
+                h.traits &= ~MIO_DISPOSABLE;
+        } else if (type >= 6 && type <= 15) {
+            others++;
+            if (type == 6)
+                h.traits |= sei_traits(b);
+            if (type == 7) {
+                h.signature = hash_unit(h.signature, &u);
+                h.traits |= h264_allows_fields(b) ? MIO_INTERLACED : 0;
+            }
+            if (type == 8)
+                h.parameters = hash_unit(h.parameters, &u);
+        } else {
+            unknown++;
+        }
+    }
+    if (!intra)
+        h.traits &= ~(MIO_ENTRY | MIO_RESTART);
+    h.traits |= pictures == 2 ? MIO_TWO_PICTURES : pictures > 2 ? MIO_IRREGULAR : 0;
+    return conclude(h, &u, pictures, others, unknown);
+}
+
+mio_headers mio_hevc_headers(units u)
+{
+    mio_headers h = {0};
+    int pictures = 0, others = 0, unknown = 0;
+    while (next_unit(&u)) {
+        int type = u.unit[0] >> 1;
+        if (u.size < 2 || !(u.unit[1] & 7)) {
+            unknown++;
+        } else if (u.unit[0] & 1 || u.unit[1] >> 3) {
+            others++; /* another view or an alpha layer */
+        } else if ((type <= 9 || (type >= 16 && type <= 21)) && u.size > 2) {
+            pictures += u.unit[2] >> 7;
+            unknown += !pictures;
+            h.layer = (u.unit[1] & 7) - 1;
+            h.traits |= type >= 16 ? MIO_ENTRY : type % 2 ? 0 : MIO_DISPOSABLE;
+            h.traits |= type >= 16 && type <= 20 ? MIO_RESTART : 0;
+            /* A splice: the pictures that lead it may be dropped, and so may those waiting to be shown. */
+            h.traits |= type == 16 || (type >= 17 && type <= 20 && u.unit[2] & 64) ? MIO_IRREGULAR : 0;
+        } else if (type >= 32 && type <= 40) {
+            others++;
+            if (type == 33 && u.size > 2) {
+                h.signature = hash_unit(h.signature, &u);
+                h.top_layer = u.unit[2] >> 1 & 7;
+            }
+            if (type == 34)
+                h.parameters = hash_unit(h.parameters, &u);
+            if (type == 36 || type == 37)
+                h.traits |= MIO_SEQUENCE_END;
+            if (type == 39)
+                h.traits |= sei_traits(bits_of(u.unit + 2, u.size - 2, 1)) & MIO_ORIENTED;
+        } else {
+            unknown++;
+        }
+    }
+    h.traits |= pictures > 1 ? MIO_IRREGULAR : 0;
+    return conclude(h, &u, pictures, others, unknown);
+}

@@ -1,0 +1,117 @@
+/* Walking the units of a packet and reading their bits. Nothing here reads past the end. */
+#ifndef MIO_UNITS_H
+#define MIO_UNITS_H
+
+#include <string.h>
+
+#include "headers.h"
+
+typedef struct {
+    const uint8_t *at, *end;
+    int length_size;
+    int broken;
+    const uint8_t *unit; /* the current unit, after its start code or length */
+    size_t size;
+} units;
+
+static inline units units_of(int length_size, const uint8_t *data, size_t size)
+{
+    return (units){.at = data, .end = data + size, .length_size = length_size};
+}
+
+/* The first byte of the next 00 00 01, or `end`. */
+static inline const uint8_t *find_start_code(const uint8_t *at, const uint8_t *end)
+{
+    while (end - at >= 3) {
+        const uint8_t *one = memchr(at + 2, 1, end - at - 2);
+        if (!one)
+            break;
+        if (!one[-1] && !one[-2])
+            return one - 2;
+        at = one + 1;
+    }
+    return end;
+}
+
+static inline int next_unit(units *u)
+{
+    do {
+        if (u->length_size) {
+            if (u->end - u->at <= u->length_size)
+                return 0;
+            u->size = 0;
+            for (int i = 0; i < u->length_size; i++)
+                u->size = u->size << 8 | *u->at++;
+            if (u->size > (size_t)(u->end - u->at))
+                return u->broken = 1, 0;
+            u->unit = u->at;
+            u->at += u->size;
+        } else {
+            const uint8_t *code = find_start_code(u->at, u->end);
+            if (code == u->end)
+                return 0;
+            u->unit = code + 3;
+            u->at = find_start_code(u->unit, u->end);
+            u->size = u->at - u->unit;
+        }
+    } while (!u->size);
+    return 1;
+}
+
+/* Zeros before a start code are padding, so they stay out of the hash. */
+static inline uint32_t hash_unit(uint32_t hash, const units *u)
+{
+    size_t size = u->size;
+    while (size && !u->unit[size - 1])
+        size--;
+    return mio_hash(hash, u->unit, size);
+}
+
+typedef struct {
+    const uint8_t *at, *end;
+    int escaped; /* NAL units: a 3 after two zeros is not data */
+    int zeros, byte, left;
+    int overrun;
+} bits;
+
+static inline bits bits_of(const uint8_t *data, size_t size, int escaped)
+{
+    return (bits){.at = data, .end = data + size, .escaped = escaped};
+}
+
+static inline uint32_t read_bits(bits *b, int count)
+{
+    uint32_t value = 0;
+    while (count--) {
+        if (!b->left) {
+            if (b->escaped && b->zeros >= 2 && b->at < b->end && *b->at == 3)
+                b->at++, b->zeros = 0;
+            b->overrun |= b->at == b->end;
+            b->byte = b->overrun ? 0 : *b->at++;
+            b->zeros = b->byte ? 0 : b->zeros + 1;
+            b->left = 8;
+        }
+        value = value << 1 | (b->byte >> --b->left & 1);
+    }
+    return value;
+}
+
+/* An unsigned Exp-Golomb code. */
+static inline uint32_t read_code(bits *b)
+{
+    int zeros = 0;
+    while (!read_bits(b, 1))
+        if (++zeros > 31)
+            return b->overrun = 1, 0;
+    return (1u << zeros) - 1 + read_bits(b, zeros);
+}
+
+mio_headers mio_h264_headers(units u);
+mio_headers mio_hevc_headers(units u);
+mio_headers mio_mpeg2_headers(units u);
+mio_headers mio_mpeg4_headers(units u);
+mio_headers mio_vp8_headers(const uint8_t *data, size_t size);
+mio_headers mio_vp9_headers(const uint8_t *data, size_t size);
+mio_headers mio_av1_headers(const uint8_t *data, size_t size);
+
+#endif

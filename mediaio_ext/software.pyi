@@ -1,0 +1,26 @@
+from typing import Any
+
+from mediaio_ext.codec import Codec
+from mediaio_ext.decoder import Decoder
+
+LARGEST_SIDE: int
+LIBRARY_VERSION: int
+
+class SoftwareDecoder(Decoder):
+    threads: int
+    last_error: str
+    def __init__(
+        self,
+        codec: Codec,
+        name: str,
+        threads: int = 1,
+        reorder: int = 0,
+        *,
+        rough: bool = False,
+        headers_only: bool = False,
+    ) -> None: ...
+    @property
+    def reorder(self) -> int: ...
+    @property
+    def is_key(self) -> bool: ...
+    def describe(self) -> dict[str, Any] | None: ...

@@ -1,0 +1,27 @@
+import functools
+
+import pytest
+
+import mediaio
+
+
+@functools.cache
+def has_gpu():
+    return mediaio.cuda.is_available()
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and not has_gpu():
+        pytest.skip("needs an NVIDIA GPU and CuPy")
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def device(request):
+    return request.param
+
+
+@pytest.fixture
+def many_cores(monkeypatch):
+    """Share out even the tests' tiny videos, as a large machine would share out real ones."""
+    monkeypatch.setattr("mediaio._decode.machine.cores", lambda: 4)
+    monkeypatch.setattr("mediaio._decode.sharing._PIXELS_PER_DECODER", 1)

@@ -1,0 +1,38 @@
+"""What the reading tests share."""
+
+import io
+import warnings
+
+import numpy as np
+
+import mediaio
+from tests import media
+
+
+def host(array):
+    return array if isinstance(array, np.ndarray) else array.get()
+
+
+def barcodes(frames):
+    return [media.read_barcode(frame) for frame in host(frames.data if isinstance(frames, mediaio.Frames) else frames)]
+
+
+def open_case(name, **options):
+    with warnings.catch_warnings():
+        if name.startswith("truncated"):
+            warnings.simplefilter("ignore", mediaio.MediaWarning)
+        return mediaio.VideoReader(media.get(name).path, **options)
+
+
+def in_order(video):
+    return np.stack([host(frame) for frame in video])
+
+
+class Pipe:
+    """An object that can only read, and gives less than it is asked for."""
+
+    def __init__(self, data):
+        self._file = io.BytesIO(data)
+
+    def read(self, size):
+        return self._file.read(min(size, 1000))

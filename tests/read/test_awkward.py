@@ -1,0 +1,133 @@
+"""Every way of asking gives what the ffmpeg command's plain decode gives, on every kind of file."""
+
+import pickle
+import warnings
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+import mediaio
+from tests import media
+from tests.helpers import Pipe, barcodes, host, in_order, open_case
+
+pytestmark = pytest.mark.filterwarnings("error::mediaio.MediaWarning")
+every_case = pytest.mark.parametrize("name", media.CASES)
+
+
+def whole_frames(name, frames):
+    """Some decoders show garbage before a capture's first keyframe. That must be marked, and nothing else."""
+    garbled = len(frames) - media.get(name).frames if media.CASES[name].garbled_start else 0
+    assert frames.damaged.tolist() == [True] * garbled + [False] * (len(frames) - garbled)
+    return slice(garbled, None)
+
+
+@every_case
+def test_frames_and_times_match_a_plain_decode(name, device):
+    truth = media.get(name)
+    with open_case(name, device=device) as video:
+        frames = video.frames(slice(None))
+        whole = whole_frames(name, frames)
+        data, times = host(frames.data)[whole], video.timestamps[whole]
+        assert len(video) == len(frames)
+        assert data.shape == (truth.frames, truth.height, truth.width, 3)
+        assert (video.info.height, video.info.width) == (truth.height, truth.width)
+        assert barcodes(data) == truth.barcodes
+        # The command's own conversion is up to 3 levels off.
+        assert np.abs(np.subtract(media.read_colours(data[0]), truth.colours)).max() <= 4
+        assert np.abs(np.subtract(media.read_colours(data[-1]), truth.colours)).max() <= 12
+        assert times[0] >= 0
+        assert (np.diff(times) > 0).all()
+        if truth.times is None:
+            np.testing.assert_allclose(np.diff(times), 1 / 25, atol=1e-6)
+        elif (np.diff(truth.times) > 0).all():
+            np.testing.assert_allclose(times - times[0], np.subtract(truth.times, truth.times[0]), atol=2e-6)
+
+
+@every_case
+def test_any_order_gives_the_same_pixels(name, device, many_cores):
+    with open_case(name, device=device, threads=1) as video:
+        expected = in_order(video)
+        sound = ~video.frames(slice(None)).damaged
+    order = np.random.default_rng(0).permutation(np.flatnonzero(sound))
+    with open_case(name, device=device) as video:
+        for i in order:
+            np.testing.assert_array_equal(host(video[i]), expected[i], f"frame {i}")
+        np.testing.assert_array_equal(host(video[order[::3]]), expected[order[::3]])
+        np.testing.assert_array_equal(host(video.frames_at(video.timestamps[order]).data), expected[order])
+        chunks = np.concatenate([host(chunk.data) for chunk in video.chunks(7)])
+        np.testing.assert_array_equal(chunks[sound], expected[sound])
+        assert not video.frames(order).damaged.any()
+        with pickle.loads(pickle.dumps(video)) as copy:
+            np.testing.assert_array_equal(host(copy[order[:5]]), expected[order[:5]])
+
+
+@every_case
+def test_a_pipe_gives_the_same_frames_and_times(name, device):
+    path = media.get(name).path
+    data = path.read_bytes()
+    if path.suffix in (".mp4", ".mov") and data.find(b"mdat") < data.find(b"moov"):
+        with pytest.raises(mediaio.NotSeekableError, match="faststart"):
+            mediaio.VideoReader(Pipe(data), device=device)
+        return
+    with open_case(name, device=device) as video:
+        expected = video.frames(slice(None))
+    with warnings.catch_warnings():
+        if name.startswith("truncated"):
+            warnings.simplefilter("ignore", mediaio.MediaWarning)
+        frames = mediaio.read_video(Pipe(data), device=device)
+    whole = whole_frames(name, frames)
+    assert barcodes(frames)[whole] == barcodes(expected)[whole]
+    if device == "cpu":
+        np.testing.assert_array_equal(frames.data[whole], expected.data[whole])
+    np.testing.assert_allclose(frames.pts, expected.pts, atol=1e-6)
+    assert frames.indices.tolist() == expected.indices.tolist()
+
+
+FRAME = st.integers(0, 999)
+READS = st.one_of(
+    st.tuples(st.just("one"), FRAME),
+    st.tuples(st.just("list"), st.lists(FRAME, max_size=6)),
+    st.tuples(st.just("slice"), st.slices(80)),
+    st.tuples(st.just("time"), FRAME),
+    st.tuples(st.just("rising"), st.tuples(FRAME, st.lists(st.integers(1, 9), max_size=8))),
+    st.tuples(st.just("loop"), st.tuples(FRAME, st.integers(1, 3), st.integers(1, 12))),
+    st.tuples(st.just("chunk"), st.integers(1, 3)),
+)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "plain", "h264_open_gop", "hevc_open_gop_ts", "deep_pyramid", "edit_two_spans", "vp8_altref", "dvd_ps",
+        "flags_all_key", "size_change", "field_pairs_ts", "raw_h264", "hevc_temporal_layers", "av1",
+    ],
+)  # fmt: skip
+def test_any_sequence_of_reads_equals_the_sequential_decode(name, device, many_cores):
+    with open_case(name, device=device, threads=1) as video:
+        expected = in_order(video)
+    assert barcodes(expected) == media.get(name).barcodes
+    count = len(expected)
+
+    @settings(max_examples=15, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
+    @given(st.lists(READS, max_size=10))
+    def check(reads):
+        with open_case(name, device=device) as video:
+            chunks = video.chunks(5)
+            for kind, what in reads:
+                if kind in ("list", "slice"):
+                    which = what if kind == "slice" else [i % count for i in what]
+                    np.testing.assert_array_equal(host(video[which]), expected[which])
+                elif kind == "time":
+                    frame = video.frames_at([video.timestamps[what % count]]).data[0]
+                    np.testing.assert_array_equal(host(frame), expected[what % count])
+                elif kind == "chunk":
+                    for _, chunk in zip(range(what), chunks, strict=False):
+                        np.testing.assert_array_equal(host(chunk.data), expected[chunk.indices])
+                else:
+                    steps = [] if kind == "one" else what[1] if kind == "rising" else [what[1]] * what[2]
+                    for i in np.cumsum([what if kind == "one" else what[0], *steps]) % count:
+                        np.testing.assert_array_equal(host(video[i]), expected[i])
+
+    check()
