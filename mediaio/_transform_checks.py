@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 from typing import Any
 
 from mediaio._errors import ArgumentError, ArgumentTypeError
@@ -19,9 +18,9 @@ def _items(value: Any) -> list[Any]:
 
 
 def integer(what: str, value: Any, least: int) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
+    number = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(number, bool) or not isinstance(number, int):
         raise ArgumentTypeError(f"{what} must be an integer, not {value!r}")
-    number = operator.index(value)
     if number < least:
         raise ArgumentError(f"{what} must be at least {least}, not {number}")
     return number

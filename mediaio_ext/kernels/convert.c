@@ -13,10 +13,12 @@ enum { STRIP = 64 };
 struct mio_converter {
     mio_plan plan;
     const mio_rows *run;
+    const mio_arithmetic *arithmetic;
     const void *tables;
     mio_filter filter;
     int size;      /* bytes in a value of the destination */
     int bytes;     /* uint8 without resampling, which needs no rows of floats */
+    int value;     /* bytes in a value of a scratch row: a word or a float */
     int lead;      /* 1 where loading starts a pixel early, as it must start on a chroma sample */
     int loaded;    /* pixels loaded from each row */
     int slots;     /* rows in the ring */
@@ -26,7 +28,7 @@ struct mio_converter {
     uint8_t *gathered; /* samples of packed formats, one component after another */
     uint8_t *ring;     /* the rows that the next output rows are blended from */
     int *held;         /* which row each slot of the ring holds */
-    const float **blend_rows;
+    const uint8_t **blend_rows;
     float *blend_weights;
     uint8_t *source, *resampled, *narrowed, *reversed, *strip;
     float *filled;
@@ -63,7 +65,7 @@ static uintptr_t lay_out(mio_converter *self, uintptr_t next)
     const mio_plan *plan = &self->plan;
     size_t outputs = round_up(self->filter.count, 8);
     self->filter.starts = carve(&next, outputs * sizeof(int));
-    self->filter.weights = carve(&next, outputs * self->filter.taps * sizeof(float));
+    self->filter.weights = carve(&next, outputs * self->filter.taps * self->value);
     self->gathered = carve(&next, 3 * self->source_pitch);
     self->ring = carve(&next, self->slots * plan->channels * self->ring_pitch);
     self->held = carve(&next, self->slots * sizeof(int));
@@ -73,7 +75,7 @@ static uintptr_t lay_out(mio_converter *self, uintptr_t next)
     self->resampled = carve(&next, plan->channels * self->output_pitch);
     self->narrowed = carve(&next, plan->channels * self->output_pitch);
     self->reversed = carve(&next, plan->channels * self->output_pitch);
-    self->filled = carve(&next, self->output_pitch);
+    self->filled = carve(&next, round_up(plan->columns.count, MIO_BLOCK) * sizeof(float));
     self->strip = carve(&next, plan->transposed ? STRIP * self->strip_pitch : 0);
     return next;
 }
@@ -84,9 +86,25 @@ static void arrange_filter(mio_converter *self)
     const float *weights = table(self, columns->weights);
     for (int x = 0; x < self->filter.count; x++) {
         self->filter.starts[x] = starts(self, columns)[x] + self->lead;
-        for (int t = 0; t < columns->taps; t++)
-            self->filter.weights[mio_weight_index(self->filter.taps, x, t)] = *weights++;
+        /* Words round the running sum, so that the weights still add up to one. */
+        float sum = 0;
+        for (int t = 0, rounded = 0; t < columns->taps; t++, weights++) {
+            if (self->value == sizeof(float)) {
+                ((float *)self->filter.weights)[mio_weight_index(4, self->filter.taps, x, t)] = *weights;
+            } else {
+                sum += *weights * MIO_WORD_WEIGHT;
+                int word = (int)(sum + (sum < 0 ? -0.5f : 0.5f)) - rounded;
+                ((int16_t *)self->filter.weights)[mio_weight_index(8, self->filter.taps, x, t)] = (int16_t)word;
+                rounded += word;
+            }
+        }
     }
+}
+
+/* With a single tap a pixel is only moved, and must keep the value that floats give it. */
+static int suits_words(const mio_axis *axis)
+{
+    return axis->taps > 1 && axis->taps <= MIO_WORD_TAPS;
 }
 
 mio_converter *mio_converter_new(const mio_plan *plan, const void *tables, int portable)
@@ -98,17 +116,25 @@ mio_converter *mio_converter_new(const mio_plan *plan, const void *tables, int p
     self->plan = *plan;
     self->tables = tables;
     self->run = portable || !mio_rows_avx2() ? &mio_rows_portable : mio_rows_avx2();
+    int words = self->run->words && plan->dtype == MIO_UINT8 && suits_words(&plan->rows) && suits_words(columns);
+    self->arithmetic = words ? self->run->words : &self->run->floats;
+    self->value = words ? sizeof(int16_t) : sizeof(float);
     self->size = plan->dtype == MIO_UINT8 ? 1 : plan->dtype == MIO_FLOAT32 ? 4 : 2;
     self->bytes = plan->dtype == MIO_UINT8 && !plan->rows.taps && !columns->taps && !plan->layers;
     self->lead = columns->first & 1;
     self->loaded = columns->span + self->lead;
     self->slots = plan->rows.taps;
-    self->filter.count = columns->taps ? columns->count : 0;
-    self->filter.taps = (int)round_up(columns->taps, 4);
-    self->filter.peak = plan->peak;
     /* The spare block is for reads that start late, after the lead, or end late, with the padded taps. */
-    self->source_pitch = (round_up(self->loaded, MIO_BLOCK) + MIO_BLOCK) * sizeof(float);
-    self->output_pitch = (round_up(columns->count, MIO_BLOCK) + MIO_BLOCK) * sizeof(float);
+    self->source_pitch = round_up((round_up(self->loaded, MIO_BLOCK) + MIO_BLOCK) * self->value, 128);
+    self->output_pitch = round_up(round_up(columns->count, MIO_BLOCK) * self->value, 128);
+    self->filter = (mio_filter){
+        .count = columns->taps ? columns->count : 0,
+        .taps = (int)round_up(columns->taps, 16 / self->value),
+        .channels = plan->channels,
+        .in_pitch = self->source_pitch,
+        .out_pitch = self->output_pitch,
+        .peak = plan->peak,
+    };
     self->ring_pitch = plan->columns_first && columns->taps ? self->output_pitch : self->source_pitch;
     /* An odd number of cache lines spreads a column of the strip over all the cache's sets. */
     self->strip_pitch = round_up((size_t)columns->count * plan->channels * self->size + 64, 128) + 64;
@@ -131,22 +157,6 @@ void mio_converter_free(mio_converter *self)
     free(self);
 }
 
-MIO_INLINE void gather_stepped(
-    const uint8_t *restrict row, int wide, int step, int low_bits, int first, int count, int shift, uint8_t *restrict out)
-{
-    if (!shift) {
-        row += (ptrdiff_t)first * step;
-        first = 0;
-    }
-    for (ptrdiff_t x = 0; x < count; x++) {
-        const uint8_t *at = row + ((first + x) >> shift) * step;
-        if (wide)
-            ((uint16_t *)out)[x] = *(const uint16_t *)at >> low_bits;
-        else
-            out[x] = *at;
-    }
-}
-
 /* A component's samples in row y as a plain array, with one for every 1 << subsampled pixels. */
 static const uint8_t *samples(const mio_converter *self, int index, int y, int subsampled, uint8_t *spare)
 {
@@ -156,18 +166,16 @@ static const uint8_t *samples(const mio_converter *self, int index, int y, int s
     int wide = picture->depth > 8, step = component->step, low_bits = picture->low_bits;
     int shift = component->shift_x - subsampled;
     int first = (self->plan.columns.first - self->lead) >> subsampled, count = (self->loaded + subsampled) >> subsampled;
-    if (step == 1 << wide && !shift && !low_bits)
-        return row + (ptrdiff_t)first * step;
-
-    /* The steps of NV12, P010, YUYV and packed RGB are spelled out so that the compiler can vectorise them. */
-    switch (shift ? 0 : wide ? -step : step) {
-    case 2: gather_stepped(row, 0, 2, 0, first, count, 0, spare); break;
-    case 3: gather_stepped(row, 0, 3, 0, first, count, 0, spare); break;
-    case 4: gather_stepped(row, 0, 4, 0, first, count, 0, spare); break;
-    case -2: gather_stepped(row, 1, 2, low_bits, first, count, 0, spare); break;
-    case -4: gather_stepped(row, 1, 4, low_bits, first, count, 0, spare); break;
-    default: gather_stepped(row, wide, step, low_bits, first, count, shift, spare);
+    if (shift) {
+        /* 4:1:1 and 4:1:0, which only 8-bit formats have. */
+        for (int x = 0; x < count; x++)
+            spare[x] = row[(ptrdiff_t)((first + x) >> shift) * step];
+        return spare;
     }
+    row += (ptrdiff_t)first * step;
+    if (step == 1 << wide && !low_bits)
+        return row;
+    self->run->gather(row, wide, step, low_bits, count, spare);
     return spare;
 }
 
@@ -176,10 +184,11 @@ static void load_row(const mio_converter *self, int y, uint8_t *out)
 {
     const mio_picture *picture = self->picture;
     const mio_plan *plan = &self->plan;
-    void (*load)(const mio_line *, int, uint8_t *, ptrdiff_t) = self->bytes ? self->run->load_bytes : self->run->load;
+    void (*load)(const mio_line *, int, uint8_t *, ptrdiff_t) =
+        self->bytes ? self->run->load_bytes : self->arithmetic->load;
     int gray = picture->family == MIO_GRAY;
     mio_line line = {
-        .wide = picture->depth > 8,
+        .depth = picture->depth,
         .subsampled = gray || picture->components[1].shift_x > 0,
         .channels = plan->channels == 1 ? 1 : 3,
         .matrix = self->colour.m,
@@ -202,13 +211,6 @@ static void load_row(const mio_converter *self, int y, uint8_t *out)
     }
 }
 
-static void resample_row(const mio_converter *self, uint8_t *out)
-{
-    for (int c = 0; c < self->plan.channels; c++)
-        self->run->resample(
-            &self->filter, (const float *)(self->source + c * self->source_pitch), (float *)(out + c * self->output_pitch));
-}
-
 /* Output row y along the vertical axis. `resample` applies the horizontal filter to each row before that. */
 static void blend_row(const mio_converter *self, int y, int resample, uint8_t *out)
 {
@@ -225,34 +227,31 @@ static void blend_row(const mio_converter *self, int y, int resample, uint8_t *o
             self->held[slot] = row;
             load_row(self, row, resample ? self->source : values);
             if (resample)
-                resample_row(self, values);
+                self->arithmetic->resample(&self->filter, self->source, values);
         }
-        self->blend_rows[taps] = (const float *)values;
+        self->blend_rows[taps] = values;
         self->blend_weights[taps++] = weights[t];
     }
-    self->run->blend(
-        self->blend_rows, self->blend_weights, taps, (int)(slot_bytes / sizeof(float)), plan->peak, (float *)out);
+    self->arithmetic->blend(self->blend_rows, self->blend_weights, taps, slot_bytes, plan->peak, out);
 }
 
-/* One channel of output row y, scaled and laid over the letterboxes' fill. */
-static const float *fill_row(const mio_converter *self, int y, int c, const float *restrict values)
+/* Narrow one channel of output row y, laid over the letterboxes' fill. */
+static void narrow_filled(const mio_converter *self, int y, int c, const uint8_t *values, uint8_t *out)
 {
     const mio_plan *plan = &self->plan;
     const int count = plan->columns.count;
-    const float scale = plan->scale[c], bias = plan->bias[c];
-    float *restrict out = self->filled;
-    for (int x = 0; x < count; x++)
-        out[x] = bias;
-    for (size_t layer = 0; layer < (size_t)plan->layers; layer++) {
+    float *restrict filled = self->filled;
+    self->arithmetic->narrow(values, count, plan->scale[c], 0, MIO_FLOAT32, (uint8_t *)filled);
+    /* The bias joins the first layer, which cancels it inside the picture and so leaves values there exact. */
+    float bias = plan->bias[c];
+    for (size_t layer = 0; layer < (size_t)plan->layers; layer++, bias = 0) {
         const float *restrict covers = table(self, plan->columns.covers) + layer * count;
         float tint = table(self, plan->tints)[4 * layer + c];
         tint *= table(self, plan->rows.covers)[layer * plan->rows.count + y];
         for (int x = 0; x < count; x++)
-            out[x] += tint * covers[x];
+            filled[x] += tint * covers[x] + bias;
     }
-    for (int x = 0; x < count; x++)
-        out[x] += values[x] * scale;
-    return out;
+    self->run->floats.narrow((const uint8_t *)filled, count, 1, 0, plan->dtype, out);
 }
 
 /* Output row y in the destination's dtype, with its channels `*pitch` bytes apart. */
@@ -269,17 +268,17 @@ static const uint8_t *make_row(const mio_converter *self, int y, ptrdiff_t *pitc
         return self->source + self->lead;
     }
     if (resample && !early)
-        resample_row(self, self->resampled);
+        self->arithmetic->resample(&self->filter, self->source, self->resampled);
 
     *pitch = self->output_pitch;
     for (int c = 0; c < plan->channels; c++) {
-        const float *values = resample ? (const float *)(self->resampled + c * self->output_pitch)
-                                       : (const float *)(self->source + c * self->source_pitch) + self->lead;
+        const uint8_t *values = resample ? self->resampled + c * self->output_pitch
+                                         : self->source + c * self->source_pitch + self->lead * self->value;
         uint8_t *out = self->narrowed + c * self->output_pitch;
         if (plan->layers)
-            self->run->narrow(fill_row(self, y, c, values), plan->columns.count, 1, 0, plan->dtype, out);
+            narrow_filled(self, y, c, values, out);
         else
-            self->run->narrow(values, plan->columns.count, plan->scale[c], plan->bias[c], plan->dtype, out);
+            self->arithmetic->narrow(values, plan->columns.count, plan->scale[c], plan->bias[c], plan->dtype, out);
     }
     return self->narrowed;
 }

@@ -16,37 +16,52 @@ enum { MIO_BLOCK = 32 };
 /* A row of a picture, as three arrays of samples. */
 typedef struct {
     const uint8_t *samples[3];
-    int wide;       /* a sample takes two bytes */
+    int depth;      /* above 8 a sample takes two bytes */
     int subsampled; /* the second and third arrays hold one sample for every two pixels */
     int channels;   /* 1 or 3 rows of the matrix */
     const float (*matrix)[4];
     float peak;
 } mio_line;
 
-/* Weights along a row. Outputs are padded to a multiple of 8 and taps to a multiple of 4. */
+/* Weights along a row. Outputs are padded to a multiple of 8, and the taps of each to a multiple of 16 bytes. */
 typedef struct {
     int *starts;
-    float *weights; /* indexed by mio_weight_index */
-    int count, taps;
+    void *weights; /* indexed by mio_weight_index */
+    int count, taps, channels;
+    ptrdiff_t in_pitch, out_pitch;
     float peak;
 } mio_filter;
 
-/* Eight consecutive weights are four taps of output i and the same taps of output i + 4: one AVX2 register. */
-MIO_INLINE size_t mio_weight_index(int taps, size_t output, size_t tap)
+/* `lane` taps of output i, then the same taps of output i + 4, make one AVX2 register. */
+MIO_INLINE size_t mio_weight_index(int lane, int taps, size_t output, size_t tap)
 {
-    return output / 8 * 8 * taps + tap / 4 * 32 + output % 4 * 8 + (output & 4) + tap % 4;
+    return output / 8 * 8 * taps + (tap / lane * 8 + output % 4 * 2 + output / 4 % 2) * lane + tap % lane;
 }
 
+/* The operations on scratch rows of one type: floats from 0 to the peak, or words. Each clamps its result. */
 typedef struct {
-    /* Apply the colour matrix. load_bytes equals load followed by narrow to uint8. */
+    /* Apply the colour matrix. */
     void (*load)(const mio_line *line, int count, uint8_t *out, ptrdiff_t pitch);
-    void (*load_bytes)(const mio_line *line, int count, uint8_t *out, ptrdiff_t pitch);
-    /* The clamped, weighted sum of whole rows. */
-    void (*blend)(const float *const *rows, const float *weights, int taps, int count, float peak, float *out);
-    /* The clamped, weighted sums along one channel. */
-    void (*resample)(const mio_filter *filter, const float *in, float *out);
+    /* The weighted sum of whole rows, whose length in bytes is a multiple of 128. */
+    void (*blend)(const uint8_t *const *rows, const float *weights, int taps, ptrdiff_t bytes, float peak, uint8_t *out);
+    /* Weighted sums along each channel. */
+    void (*resample)(const mio_filter *filter, const uint8_t *in, uint8_t *out);
     /* in * scale + bias, as the dtype. */
-    void (*narrow)(const float *in, int count, float scale, float bias, int dtype, uint8_t *out);
+    void (*narrow)(const uint8_t *in, int count, float scale, float bias, int dtype, uint8_t *out);
+} mio_arithmetic;
+
+/* Words are int16 fractions of white, and their weights have one bit less so that bicubic's can exceed 1. They are
+ * twice as fast as floats, and precise to a tenth of a level of uint8 up to MIO_WORD_TAPS taps. They narrow to uint8,
+ * with a scale of 1 and no bias, or to float32 from 0 to 255. */
+enum { MIO_WORD_WHITE = 1 << 15, MIO_WORD_WEIGHT = 1 << 14, MIO_WORD_TAPS = 48 };
+
+typedef struct {
+    mio_arithmetic floats;
+    const mio_arithmetic *words; /* may be NULL */
+    /* Equals loading floats and narrowing them to uint8. */
+    void (*load_bytes)(const mio_line *line, int count, uint8_t *out, ptrdiff_t pitch);
+    /* Samples that are `step` bytes apart, as a plain array without their low bits. */
+    void (*gather)(const uint8_t *in, int wide, int step, int low_bits, int count, uint8_t *out);
     /* In these three, `size` is the number of bytes in a value or pixel. */
     void (*reverse)(const uint8_t *in, int size, int count, uint8_t *out);
     void (*interleave)(const uint8_t *in, ptrdiff_t pitch, int channels, int size, int count, uint8_t *out);

@@ -10,32 +10,8 @@ const mio_rows *mio_rows_avx2(void)
 
 #else
 
-#include <immintrin.h>
-
-#include "shuffle.h"
-
-#define AVX2 __attribute__((target("avx2,fma,f16c")))
-#define AVX2_INLINE AVX2 MIO_INLINE
-
-AVX2_INLINE __m256i read32(const void *from)
-{
-    return _mm256_loadu_si256((const __m256i *)from);
-}
-
-AVX2_INLINE __m128i read16(const void *from)
-{
-    return _mm_loadu_si128((const __m128i *)from);
-}
-
-AVX2_INLINE __m256i read_halves(const void *low, const void *high)
-{
-    return _mm256_inserti128_si256(_mm256_castsi128_si256(read16(low)), read16(high), 1);
-}
-
-AVX2_INLINE void write32(void *to, __m256i value)
-{
-    _mm256_storeu_si256((__m256i *)to, value);
-}
+#include "avx2.h"
+#include "shuffle_avx2.h"
 
 AVX2_INLINE __m256 clamp(__m256 value, __m256 peak)
 {
@@ -130,7 +106,7 @@ AVX2_INLINE void load_blocks(
 
 AVX2_INLINE void load_shaped(const mio_line *line, int channels, int bytes, int blocks, uint8_t *out, ptrdiff_t pitch)
 {
-    switch (line->wide * 2 + line->subsampled) {
+    switch ((line->depth > 8) * 2 + line->subsampled) {
     case 0: load_blocks(line, 0, 0, channels, bytes, blocks, out, pitch); break;
     case 1: load_blocks(line, 0, 1, channels, bytes, blocks, out, pitch); break;
     case 2: load_blocks(line, 1, 0, channels, bytes, blocks, out, pitch); break;
@@ -150,19 +126,11 @@ AVX2 static void load_whole_blocks(const mio_line *line, int bytes, int blocks, 
 
 AVX2 static void load_any(const mio_line *line, int bytes, int count, uint8_t *out, ptrdiff_t pitch)
 {
-    int left = count % MIO_BLOCK, done = count - left;
-    load_whole_blocks(line, bytes, done / MIO_BLOCK, out, pitch);
-    if (!left)
-        return;
-    /* The plane may end with this row, so its last samples are read from a copy. */
-    uint8_t copies[3][2 * MIO_BLOCK] = {{0}};
-    mio_line tail = *line;
-    for (int i = 0; i < 3; i++) {
-        int shift = i > 0 && line->subsampled;
-        memcpy(copies[i], line->samples[i] + (done >> shift << line->wide), (left + shift) >> shift << line->wide);
-        tail.samples[i] = copies[i];
-    }
-    load_whole_blocks(&tail, bytes, 1, out + done * (bytes ? 1 : sizeof(float)), pitch);
+    int blocks = count / MIO_BLOCK;
+    line_end end;
+    load_whole_blocks(line, bytes, blocks, out, pitch);
+    if (copy_end(line, count, &end))
+        load_whole_blocks(&end.line, bytes, 1, out + blocks * MIO_BLOCK * (bytes ? 1 : sizeof(float)), pitch);
 }
 
 static void load(const mio_line *line, int count, uint8_t *out, ptrdiff_t pitch)
@@ -175,48 +143,52 @@ static void load_bytes(const mio_line *line, int count, uint8_t *out, ptrdiff_t 
     load_any(line, 1, count, out, pitch);
 }
 
-AVX2 static void blend(const float *const *rows, const float *weights, int taps, int count, float peak, float *out)
+AVX2 static void blend(
+    const uint8_t *const *rows, const float *weights, int taps, ptrdiff_t bytes, float peak, uint8_t *out)
 {
     const __m256 top = _mm256_set1_ps(peak);
-    for (ptrdiff_t x = 0; x < count; x += MIO_BLOCK) {
+    for (ptrdiff_t x = 0; x < bytes; x += 128) {
         __m256 sums[4] = {{0}};
         for (int t = 0; t < taps; t++) {
-            __m256 weight = _mm256_broadcast_ss(weights + t);
+            __m256 weight = _mm256_set1_ps(weights[t]);
             for (int i = 0; i < 4; i++)
-                sums[i] = _mm256_fmadd_ps(weight, _mm256_loadu_ps(rows[t] + x + 8 * i), sums[i]);
+                sums[i] = _mm256_fmadd_ps(weight, _mm256_loadu_ps((const float *)(rows[t] + x) + 8 * i), sums[i]);
         }
         for (int i = 0; i < 4; i++)
-            _mm256_storeu_ps(out + x + 8 * i, clamp(sums[i], top));
+            _mm256_storeu_ps((float *)(out + x) + 8 * i, clamp(sums[i], top));
     }
 }
 
-AVX2_INLINE void resample_taps(const mio_filter *filter, int taps, const float *in, float *out)
+AVX2_INLINE void resample_taps(const mio_filter filter, int taps, const uint8_t *in, uint8_t *restrict out)
 {
-    const __m256 peak = _mm256_set1_ps(filter->peak);
-    const float *weights = filter->weights;
-    const int *starts = filter->starts, *end = starts + filter->count;
-    for (; starts < end; starts += 8, out += 8) {
-        __m256 sums[4] = {{0}};
-        for (int t = 0; t < taps; t += 4, weights += 32) {
-            for (int i = 0; i < 4; i++) {
-                __m256 values = _mm256_castsi256_ps(read_halves(in + starts[i] + t, in + starts[i + 4] + t));
-                sums[i] = _mm256_fmadd_ps(values, _mm256_loadu_ps(weights + 8 * i), sums[i]);
+    const __m256 peak = _mm256_set1_ps(filter.peak);
+    for (ptrdiff_t x = 0; x < filter.count; x += 8) {
+        const float *weights = (const float *)filter.weights + x * taps;
+        const int *starts = filter.starts + x;
+        for (int c = 0; c < filter.channels; c++) {
+            const float *row = (const float *)(in + c * filter.in_pitch);
+            __m256 sums[4] = {{0}};
+            for (int t = 0; t < taps; t += 4) {
+                for (int i = 0; i < 4; i++) {
+                    __m256 values = _mm256_castsi256_ps(read_halves(row + starts[i] + t, row + starts[i + 4] + t));
+                    sums[i] = _mm256_fmadd_ps(values, _mm256_loadu_ps(weights + 8 * (t + i)), sums[i]);
+                }
             }
+            __m256 ab = _mm256_add_ps(_mm256_unpacklo_ps(sums[0], sums[1]), _mm256_unpackhi_ps(sums[0], sums[1]));
+            __m256 cd = _mm256_add_ps(_mm256_unpacklo_ps(sums[2], sums[3]), _mm256_unpackhi_ps(sums[2], sums[3]));
+            __m256 totals = _mm256_add_ps(_mm256_shuffle_ps(ab, cd, 0x44), _mm256_shuffle_ps(ab, cd, 0xee));
+            _mm256_storeu_ps((float *)(out + c * filter.out_pitch) + x, clamp(totals, peak));
         }
-        __m256 ab = _mm256_add_ps(_mm256_unpacklo_ps(sums[0], sums[1]), _mm256_unpackhi_ps(sums[0], sums[1]));
-        __m256 cd = _mm256_add_ps(_mm256_unpacklo_ps(sums[2], sums[3]), _mm256_unpackhi_ps(sums[2], sums[3]));
-        __m256 totals = _mm256_add_ps(_mm256_shuffle_ps(ab, cd, 0x44), _mm256_shuffle_ps(ab, cd, 0xee));
-        _mm256_storeu_ps(out, clamp(totals, peak));
     }
 }
 
-AVX2 static void resample(const mio_filter *filter, const float *in, float *out)
+AVX2 static void resample(const mio_filter *filter, const uint8_t *in, uint8_t *out)
 {
     switch (filter->taps) {
-    case 4: resample_taps(filter, 4, in, out); break;
-    case 8: resample_taps(filter, 8, in, out); break;
-    case 12: resample_taps(filter, 12, in, out); break;
-    default: resample_taps(filter, filter->taps, in, out);
+    case 4: resample_taps(*filter, 4, in, out); break;
+    case 8: resample_taps(*filter, 8, in, out); break;
+    case 12: resample_taps(*filter, 12, in, out); break;
+    default: resample_taps(*filter, filter->taps, in, out);
     }
 }
 
@@ -232,8 +204,9 @@ AVX2_INLINE __m256i to_bfloat16(__m256 value)
     return _mm256_srli_epi32(_mm256_add_epi32(_mm256_add_epi32(bits, odd), _mm256_set1_epi32(0x7fff)), 16);
 }
 
-AVX2 static void narrow(const float *in, int count, float scale, float bias, int dtype, uint8_t *out)
+AVX2 static void narrow(const uint8_t *row, int count, float scale, float bias, int dtype, uint8_t *out)
 {
+    const float *in = (const float *)row;
     for (ptrdiff_t x = 0; x < count; x += MIO_BLOCK) {
         __m256 v[4];
         for (int i = 0; i < 4; i++)
@@ -265,57 +238,11 @@ AVX2 static void narrow(const float *in, int count, float scale, float bias, int
     }
 }
 
-AVX2 static void reverse(const uint8_t *in, int size, int count, uint8_t *out)
-{
-    reverse_any(in, size, count, out);
-}
-
-AVX2_INLINE __m256i both_halves(__m128i half)
-{
-    return _mm256_broadcastsi128_si256(half);
-}
-
-/* 32 pixels of three bytes. As 16 and 3 are coprime, each channel needs every position of a half exactly once over
- * the three 16-byte outputs, so one shuffle per channel serves them all. */
-AVX2_INLINE void interleave_block(const uint8_t *in, ptrdiff_t pitch, uint8_t *out)
-{
-    const __m256i red = both_halves(_mm_setr_epi8(0, 11, 6, 1, 12, 7, 2, 13, 8, 3, 14, 9, 4, 15, 10, 5));
-    const __m256i green = both_halves(_mm_setr_epi8(5, 0, 11, 6, 1, 12, 7, 2, 13, 8, 3, 14, 9, 4, 15, 10));
-    const __m256i blue = both_halves(_mm_setr_epi8(10, 5, 0, 11, 6, 1, 12, 7, 2, 13, 8, 3, 14, 9, 4, 15));
-    const __m256i second = both_halves(_mm_setr_epi8(0, -1, 0, 0, -1, 0, 0, -1, 0, 0, -1, 0, 0, -1, 0, 0));
-    const __m256i third = both_halves(_mm_setr_epi8(0, 0, -1, 0, 0, -1, 0, 0, -1, 0, 0, -1, 0, 0, -1, 0));
-    __m256i r = _mm256_shuffle_epi8(read32(in), red);
-    __m256i g = _mm256_shuffle_epi8(read32(in + pitch), green);
-    __m256i b = _mm256_shuffle_epi8(read32(in + 2 * pitch), blue);
-    __m256i start = _mm256_blendv_epi8(_mm256_blendv_epi8(r, g, second), b, third);
-    __m256i middle = _mm256_blendv_epi8(_mm256_blendv_epi8(g, b, second), r, third);
-    __m256i end = _mm256_blendv_epi8(_mm256_blendv_epi8(b, r, second), g, third);
-    write32(out, _mm256_permute2x128_si256(start, middle, 0x20));
-    write32(out + 32, _mm256_blend_epi32(end, start, 0xf0));
-    write32(out + 64, _mm256_permute2x128_si256(middle, end, 0x31));
-}
-
-AVX2 static void interleave(const uint8_t *in, ptrdiff_t pitch, int channels, int size, int count, uint8_t *out)
-{
-    if (channels != 3 || size != 1 || count < MIO_BLOCK) {
-        interleave_any(in, pitch, channels, size, count, out);
-        return;
-    }
-    ptrdiff_t last = count - MIO_BLOCK;
-    for (ptrdiff_t x = 0; x < last; x += MIO_BLOCK)
-        interleave_block(in + x, pitch, out + 3 * x);
-    interleave_block(in + last, pitch, out + 3 * last);
-}
-
-AVX2 static void transpose(
-    const uint8_t *in, ptrdiff_t pitch, int rows, int size, int count, uint8_t *out, ptrdiff_t stride)
-{
-    transpose_any(in, pitch, rows, size, count, out, stride);
-}
-
 const mio_rows *mio_rows_avx2(void)
 {
-    static const mio_rows rows = {load, load_bytes, blend, resample, narrow, reverse, interleave, transpose};
+    static const mio_rows rows = {
+        {load, blend, resample, narrow}, &mio_words_avx2, load_bytes, gather, reverse, interleave, transpose,
+    };
     /* F16C is older than AVX2 on every processor, and not every compiler can ask for it. */
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") ? &rows : NULL;
 }

@@ -35,7 +35,7 @@ MIO_INLINE void load_channel(
 MIO_INLINE void load_any(const mio_line *line, int bytes, int count, uint8_t *out, ptrdiff_t pitch)
 {
     for (int c = 0; c < line->channels; c++, out += pitch) {
-        switch (line->wide * 2 + line->subsampled) {
+        switch ((line->depth > 8) * 2 + line->subsampled) {
         case 0: load_channel(line, line->matrix[c], 0, 0, bytes, count, out); break;
         case 1: load_channel(line, line->matrix[c], 0, 1, bytes, count, out); break;
         case 2: load_channel(line, line->matrix[c], 1, 0, bytes, count, out); break;
@@ -54,38 +54,49 @@ static void load_bytes(const mio_line *line, int count, uint8_t *out, ptrdiff_t 
     load_any(line, 1, count, out, pitch);
 }
 
-static void blend(const float *const *rows, const float *weights, int taps, int count, float peak, float *restrict out)
+/* Compilers vectorise loops over taps badly, so there the lanes are spelled out. */
+typedef float lanes __attribute__((vector_size(16), aligned(4), may_alias));
+
+static void clamp_row(float *row, ptrdiff_t count, float peak)
 {
-    for (ptrdiff_t x = 0; x < count; x += MIO_BLOCK) {
-        float sums[MIO_BLOCK] = {0};
+    for (ptrdiff_t x = 0; x < count; x++)
+        row[x] = mio_clamp(row[x], peak);
+}
+
+static void blend(
+    const uint8_t *const *rows, const float *weights, int taps, ptrdiff_t bytes, float peak, uint8_t *restrict out)
+{
+    for (ptrdiff_t x = 0; x < bytes; x += 4 * sizeof(lanes)) {
+        lanes sums[4] = {{0}};
         for (int t = 0; t < taps; t++)
-            for (int i = 0; i < MIO_BLOCK; i++)
-                sums[i] += weights[t] * rows[t][x + i];
-        for (int i = 0; i < MIO_BLOCK; i++)
-            out[x + i] = mio_clamp(sums[i], peak);
+            for (int i = 0; i < 4; i++)
+                sums[i] += weights[t] * ((const lanes *)(rows[t] + x))[i];
+        memcpy(out + x, sums, sizeof sums);
     }
+    clamp_row((float *)out, bytes / sizeof(float), peak);
 }
 
-static void resample(const mio_filter *filter, const float *restrict in, float *restrict out)
+static void resample(const mio_filter *filter, const uint8_t *in, uint8_t *out)
 {
-    /* Compilers vectorise the loop over taps badly, so the four lanes are spelled out. */
-    typedef float lanes __attribute__((vector_size(16), aligned(4), may_alias));
-    const float peak = filter->peak;
-    for (int x = 0; x < filter->count; x++) {
-        const float *values = in + filter->starts[x], *weights = filter->weights + mio_weight_index(filter->taps, x, 0);
-        lanes sums = {0};
-        for (int t = 0; t < filter->taps; t += 4)
-            sums += *(const lanes *)(weights + 8 * t) * *(const lanes *)(values + t);
-        out[x] = (sums[0] + sums[2]) + (sums[1] + sums[3]);
+    const int count = filter->count, taps = filter->taps;
+    for (int c = 0; c < filter->channels; c++, in += filter->in_pitch, out += filter->out_pitch) {
+        for (int x = 0; x < count; x++) {
+            const float *values = (const float *)in + filter->starts[x];
+            const float *weights = (const float *)filter->weights + mio_weight_index(4, taps, x, 0);
+            lanes sums = {0};
+            for (int t = 0; t < taps; t += 4)
+                sums += *(const lanes *)(weights + 8 * t) * *(const lanes *)(values + t);
+            ((float *)out)[x] = (sums[0] + sums[2]) + (sums[1] + sums[3]);
+        }
+        clamp_row((float *)out, count, filter->peak);
     }
-    for (int x = 0; x < filter->count; x++)
-        out[x] = mio_clamp(out[x], peak);
 }
 
-MIO_INLINE void narrow_as(const float *restrict in, int count, float scale, float bias, int dtype, uint8_t *restrict out)
+MIO_INLINE void narrow_as(
+    const uint8_t *restrict in, int count, float scale, float bias, int dtype, uint8_t *restrict out)
 {
     for (int x = 0; x < count; x++) {
-        float value = in[x] * scale + bias;
+        float value = ((const float *)in)[x] * scale + bias;
         switch (dtype) {
         case MIO_UINT8: out[x] = (uint8_t)mio_round(value, 255); break;
         case MIO_UINT16: ((uint16_t *)out)[x] = (uint16_t)mio_round(value, 65535); break;
@@ -96,7 +107,7 @@ MIO_INLINE void narrow_as(const float *restrict in, int count, float scale, floa
     }
 }
 
-static void narrow(const float *in, int count, float scale, float bias, int dtype, uint8_t *out)
+static void narrow(const uint8_t *in, int count, float scale, float bias, int dtype, uint8_t *out)
 {
     switch (dtype) {
     case MIO_UINT8: narrow_as(in, count, scale, bias, MIO_UINT8, out); break;
@@ -105,6 +116,11 @@ static void narrow(const float *in, int count, float scale, float bias, int dtyp
     case MIO_BFLOAT16: narrow_as(in, count, scale, bias, MIO_BFLOAT16, out); break;
     default: narrow_as(in, count, scale, bias, MIO_FLOAT32, out);
     }
+}
+
+static void gather(const uint8_t *in, int wide, int step, int low_bits, int count, uint8_t *out)
+{
+    gather_any(in, wide, step, low_bits, count, out);
 }
 
 static void reverse(const uint8_t *in, int size, int count, uint8_t *out)
@@ -122,4 +138,6 @@ static void transpose(const uint8_t *in, ptrdiff_t pitch, int rows, int size, in
     transpose_any(in, pitch, rows, size, count, out, stride);
 }
 
-const mio_rows mio_rows_portable = {load, load_bytes, blend, resample, narrow, reverse, interleave, transpose};
+const mio_rows mio_rows_portable = {
+    {load, blend, resample, narrow}, NULL, load_bytes, gather, reverse, interleave, transpose,
+};

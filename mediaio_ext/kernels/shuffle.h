@@ -7,6 +7,29 @@
 
 #include "rows.h"
 
+MIO_INLINE void gather_stepped(
+    const uint8_t *restrict in, int wide, int step, int low_bits, ptrdiff_t count, uint8_t *restrict out)
+{
+    for (ptrdiff_t x = 0; x < count; x++) {
+        if (wide)
+            ((uint16_t *)out)[x] = ((const uint16_t *)in)[x * (step / 2)] >> (low_bits & 15);
+        else
+            out[x] = in[x * step];
+    }
+}
+
+MIO_INLINE void gather_any(const uint8_t *in, int wide, int step, int low_bits, int count, uint8_t *out)
+{
+    switch (wide ? -step : step) {
+    case 2: gather_stepped(in, 0, 2, 0, count, out); break;
+    case 3: gather_stepped(in, 0, 3, 0, count, out); break;
+    case 4: gather_stepped(in, 0, 4, 0, count, out); break;
+    case -2: gather_stepped(in, 1, 2, low_bits, count, out); break;
+    case -4: gather_stepped(in, 1, 4, low_bits, count, out); break;
+    default: gather_stepped(in, wide, step, low_bits, count, out);
+    }
+}
+
 MIO_INLINE void reverse_sized(const uint8_t *restrict in, int size, ptrdiff_t count, uint8_t *restrict out)
 {
     for (ptrdiff_t x = 0; x < count; x++)
@@ -43,6 +66,17 @@ MIO_INLINE void interleave_any(const uint8_t *in, ptrdiff_t pitch, int channels,
     }
 }
 
+/* A transposition writes a short piece of each row, which the processor does not see coming. */
+MIO_INLINE void prefetch_later_row(const uint8_t *out, ptrdiff_t stride, ptrdiff_t x, int count, int bytes)
+{
+    enum { AHEAD = 16 };
+    if (x + AHEAD >= count)
+        return;
+    for (int i = 0; i < bytes; i += 64)
+        __builtin_prefetch(out + (x + AHEAD) * stride + i, 1);
+    __builtin_prefetch(out + (x + AHEAD) * stride + bytes - 1, 1);
+}
+
 MIO_INLINE void transpose_sized(
     const uint8_t *restrict in, ptrdiff_t pitch, int rows, int size, int count, uint8_t *restrict out, ptrdiff_t stride)
 {
@@ -51,6 +85,7 @@ MIO_INLINE void transpose_sized(
     for (ptrdiff_t x = 0; x < count; x++) {
         const uint8_t *from = in + x * size;
         uint8_t *to = out + x * stride;
+        prefetch_later_row(out, stride, x, count, rows * size);
 #pragma GCC unroll 4
         for (int y = 1; y < rows; y++, from += pitch, to += size)
             memcpy(to, from, word);
