@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
+import ctypes
 import re
 import threading
 from importlib.resources import files
 from typing import Any
-
-import numpy as np
 
 from mediaio._errors import HardwareError, LimitError
 
@@ -61,6 +60,6 @@ class Gpu:
         """Device memory that holds `data` by the time that this returns."""
         memory = self.allocate(len(data))
         with self._cupy.cuda.Device(self._device):
-            memory.copy_from_host_async(np.frombuffer(data, np.uint8).ctypes.data, len(data), self._stream)
+            memory.copy_from_host_async(ctypes.cast(ctypes.c_char_p(data), ctypes.c_void_p), len(data), self._stream)
             self._stream.synchronize()
         return memory

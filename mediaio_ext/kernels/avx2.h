@@ -42,7 +42,7 @@ typedef struct {
     uint8_t samples[3][2 * MIO_BLOCK];
 } line_end;
 
-/* A plane may end with this row, so the samples after its last whole block are read from a copy. 0 if there are none. */
+/* A plane may end with this row, so samples after its last whole block are read from a copy. 0 if there are none. */
 MIO_INLINE int copy_end(const mio_line *line, int count, line_end *end)
 {
     int left = count % MIO_BLOCK, wide = line->depth > 8;

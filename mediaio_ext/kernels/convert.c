@@ -17,7 +17,7 @@ struct mio_converter {
     const void *tables;
     mio_filter filter;
     int size;      /* bytes in a value of the destination */
-    int bytes;     /* uint8 without resampling, which needs no rows of floats */
+    int bytes;     /* uint8 without resampling, which is loaded straight to bytes */
     int value;     /* bytes in a value of a scratch row: a word or a float */
     int lead;      /* 1 where loading starts a pixel early, as it must start on a chroma sample */
     int loaded;    /* pixels loaded from each row */
@@ -165,7 +165,8 @@ static const uint8_t *samples(const mio_converter *self, int index, int y, int s
     const uint8_t *row = component->data + (ptrdiff_t)(y >> component->shift_y) * component->stride;
     int wide = picture->depth > 8, step = component->step, low_bits = picture->low_bits;
     int shift = component->shift_x - subsampled;
-    int first = (self->plan.columns.first - self->lead) >> subsampled, count = (self->loaded + subsampled) >> subsampled;
+    int first = (self->plan.columns.first - self->lead) >> subsampled;
+    int count = (self->loaded + subsampled) >> subsampled;
     if (shift) {
         /* 4:1:1 and 4:1:0, which only 8-bit formats have. */
         for (int x = 0; x < count; x++)

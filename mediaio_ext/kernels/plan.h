@@ -16,7 +16,8 @@ typedef struct {
 } mio_axis;
 
 /* Channel c of output (y, x) is resampled * scale[c] + background, where the background is bias[c] plus the sum
- * over the layers of tints[layer][c] * rows.covers[layer][y] * columns.covers[layer][x]. Each letterbox adds a layer. */
+ * over the layers of tints[layer][c] * rows.covers[layer][y] * columns.covers[layer][x].
+ * Each letterbox adds a layer. */
 typedef struct {
     mio_axis rows, columns;
     long long origin, channel_step; /* in elements */

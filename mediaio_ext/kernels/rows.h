@@ -43,7 +43,8 @@ typedef struct {
     /* Apply the colour matrix. */
     void (*load)(const mio_line *line, int count, uint8_t *out, ptrdiff_t pitch);
     /* The weighted sum of whole rows, whose length in bytes is a multiple of 128. */
-    void (*blend)(const uint8_t *const *rows, const float *weights, int taps, ptrdiff_t bytes, float peak, uint8_t *out);
+    void (*blend)(
+        const uint8_t *const *rows, const float *weights, int taps, ptrdiff_t bytes, float peak, uint8_t *out);
     /* Weighted sums along each channel. */
     void (*resample)(const mio_filter *filter, const uint8_t *in, uint8_t *out);
     /* in * scale + bias, as the dtype. */
@@ -66,7 +67,8 @@ typedef struct {
     void (*reverse)(const uint8_t *in, int size, int count, uint8_t *out);
     void (*interleave)(const uint8_t *in, ptrdiff_t pitch, int channels, int size, int count, uint8_t *out);
     /* Pixel x of row y of `in` becomes pixel y of row x of `out`. */
-    void (*transpose)(const uint8_t *in, ptrdiff_t pitch, int rows, int size, int count, uint8_t *out, ptrdiff_t stride);
+    void (*transpose)(
+        const uint8_t *in, ptrdiff_t pitch, int rows, int size, int count, uint8_t *out, ptrdiff_t stride);
 } mio_rows;
 
 extern const mio_rows mio_rows_portable;

@@ -95,7 +95,7 @@ static void resample(const mio_filter *filter, const uint8_t *in, uint8_t *out)
 MIO_INLINE void narrow_as(
     const uint8_t *restrict in, int count, float scale, float bias, int dtype, uint8_t *restrict out)
 {
-    for (int x = 0; x < count; x++) {
+    for (ptrdiff_t x = 0; x < count; x++) {
         float value = ((const float *)in)[x] * scale + bias;
         switch (dtype) {
         case MIO_UINT8: out[x] = (uint8_t)mio_round(value, 255); break;

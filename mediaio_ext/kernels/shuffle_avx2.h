@@ -58,7 +58,8 @@ AVX2_INLINE void transpose_triples(const uint8_t *in, ptrdiff_t pitch, uint8_t *
     for (int x = 0; x < 4; x++) {
         __m256i ab = x < 2 ? _mm256_unpacklo_epi32(rows[0], rows[1]) : _mm256_unpackhi_epi32(rows[0], rows[1]);
         __m256i cd = x < 2 ? _mm256_unpacklo_epi32(rows[2], rows[3]) : _mm256_unpackhi_epi32(rows[2], rows[3]);
-        __m256i column = _mm256_shuffle_epi8(x % 2 ? _mm256_unpackhi_epi64(ab, cd) : _mm256_unpacklo_epi64(ab, cd), shrink);
+        __m256i column = x % 2 ? _mm256_unpackhi_epi64(ab, cd) : _mm256_unpacklo_epi64(ab, cd);
+        column = _mm256_shuffle_epi8(column, shrink);
         __m128i second = _mm256_extracti128_si256(column, 1);
         _mm_storeu_si128((__m128i *)(out + x * stride), _mm256_castsi256_si128(column) | _mm_slli_si128(second, 12));
         _mm_storel_epi64((__m128i *)(out + x * stride + 16), _mm_srli_si128(second, 4));

@@ -1,6 +1,6 @@
 /* Resizing to uint8 in 16-bit fixed point, with AVX2.
  *
- * Sums are formed at half scale, where there is room for overshoot. Doubling them with saturation then clamps to white. */
+ * Sums are formed at half scale, which leaves room for overshoot. Doubling with saturation then clamps to white. */
 #include "rows.h"
 
 #ifdef __x86_64__
@@ -112,6 +112,12 @@ AVX2 static void blend(
     }
 }
 
+/* In each half: a0 + a2, b0 + b2, a1 + a3, b1 + b3. */
+AVX2_INLINE __m256i fold(__m256i a, __m256i b)
+{
+    return _mm256_add_epi32(_mm256_unpacklo_epi32(a, b), _mm256_unpackhi_epi32(a, b));
+}
+
 AVX2_INLINE void resample_taps(const mio_filter filter, int taps, const uint8_t *in, uint8_t *restrict out)
 {
     for (ptrdiff_t x = 0; x < filter.count; x += 8) {
@@ -126,12 +132,12 @@ AVX2_INLINE void resample_taps(const mio_filter filter, int taps, const uint8_t 
                     sums[i] = _mm256_add_epi32(sums[i], _mm256_madd_epi16(values, read32(weights + 8 * t + 16 * i)));
                 }
             }
-            __m256i ab = _mm256_add_epi32(_mm256_unpacklo_epi32(sums[0], sums[1]), _mm256_unpackhi_epi32(sums[0], sums[1]));
-            __m256i cd = _mm256_add_epi32(_mm256_unpacklo_epi32(sums[2], sums[3]), _mm256_unpackhi_epi32(sums[2], sums[3]));
+            __m256i ab = fold(sums[0], sums[1]), cd = fold(sums[2], sums[3]);
             __m256i totals = _mm256_add_epi32(_mm256_unpacklo_epi64(ab, cd), _mm256_unpackhi_epi64(ab, cd));
             totals = _mm256_srai_epi32(totals, __builtin_ctz(MIO_WORD_WEIGHT));
             __m128i words = _mm_packs_epi32(_mm256_castsi256_si128(totals), _mm256_extracti128_si256(totals, 1));
-            _mm_storeu_si128((__m128i *)(out + c * filter.out_pitch + 2 * x), _mm_max_epi16(words, _mm_setzero_si128()));
+            words = _mm_max_epi16(words, _mm_setzero_si128());
+            _mm_storeu_si128((__m128i *)(out + c * filter.out_pitch + 2 * x), words);
         }
     }
 }

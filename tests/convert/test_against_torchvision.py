@@ -113,7 +113,12 @@ def test_random_crops_are_distributed_alike(crop, size):
 
 def test_twins_have_the_same_defaults():
     for name, arguments in dict(
-        Resize=[8], CenterCrop=[8], RandomCrop=[8], RandomResizedCrop=[8], RandomHorizontalFlip=[], Normalize=[MEAN, STD]
+        Resize=[8],
+        CenterCrop=[8],
+        RandomCrop=[8],
+        RandomResizedCrop=[8],
+        RandomHorizontalFlip=[],
+        Normalize=[MEAN, STD],
     ).items():
         for module in (v1, v2):
             assert normalise(getattr(module, name)(*arguments)) == (getattr(T, name)(*arguments),)

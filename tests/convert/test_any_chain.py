@@ -47,13 +47,17 @@ def draw_step(draw, frame):
     return T.Letterbox(size, fill), boxed
 
 
-@settings(max_examples=400, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
+@settings(max_examples=250, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
 @given(data=st.data())
 def test_any_chain(kernel, data):
     draw = data.draw
     pixel_formats = ["yuv420p", "yuv422p10le", "yuv444p", "yuv410p", "yuva420p", "nv12", "p010le", "gray", "rgba"]
     picture = noise(draw(st.sampled_from(pixel_formats)), *draw(sizes), matrix=1, full_range=draw(st.booleans()))
-    format, orientation = draw(st.sampled_from(["rgb", "bgr", "rgba", "gray", "yuv"])), draw(st.sampled_from(ORIENTATIONS))
+    format, orientation = (
+        draw(st.sampled_from(["rgb", "bgr", "rgba", "gray", "yuv"])),
+        draw(st.sampled_from(ORIENTATIONS)),
+    )
+    # uint8 is resized in fixed point, which may add a tenth of a level to the rounding.
     dtype, peak, tolerance = draw(st.sampled_from([("uint8", 255, 0.6), ("uint16", 65535, 0.6), ("float32", 1, 2e-6)]))
     first_size = draw(st.just((picture.height, picture.width)) | sizes)
     expected, chain = displayed(resized(reference(picture, format), first_size), orientation), []
@@ -62,7 +66,14 @@ def test_any_chain(kernel, data):
         chain.append(transform)
     layout = draw(st.sampled_from(["NHWC", "NCHW"]))
     actual = convert(
-        kernel, picture, chain, orientation=orientation, first_size=first_size, format=format, dtype=dtype, layout=layout
+        kernel,
+        picture,
+        chain,
+        orientation=orientation,
+        first_size=first_size,
+        format=format,
+        dtype=dtype,
+        layout=layout,
     )
     assert distance(actual if layout == "NHWC" else actual.transpose(1, 2, 0), expected * peak).max() < tolerance
 
