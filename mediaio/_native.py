@@ -16,12 +16,15 @@ _logger.addHandler(logging.NullHandler())
 
 # The second form is a password with an unescaped "/", "?" or "#", which ends what a parser takes for the host.
 _CREDENTIALS = re.compile(r"(?<=://)(?:[^\s/:@\[]*:(?!\d+[/?#])[^\s@]*[/?#][^\s@]*|[^\s/?#]*)@")
+_CHAIN = re.compile(r"::(?=\w+://)")  # fsspec's way to name a file inside another
 _QUERY = re.compile(r"""(://[^\s?#]*)[?#][^\s'"]*""")
 
 
 def redact(text: str) -> str:
     """`text` without the user names, passwords and query strings (which hold signatures) of the URLs in it."""
-    return _QUERY.sub(r"\1", _CREDENTIALS.sub("", text)) if "://" in text else text
+    if "://" not in text:
+        return text
+    return "::".join(_QUERY.sub(r"\1", _CREDENTIALS.sub("", part)) for part in _CHAIN.split(text))
 
 
 def name_of(url: str) -> str:

@@ -36,6 +36,7 @@ _EXTENSION_SCORE = 50  # AVPROBE_SCORE_EXTENSION
 _EXTENSION = re.compile(r"\.[A-Za-z0-9]{1,8}$")
 _NOT_TEXT = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f\xf8-\xff]")
 _NOT_ALLOWED = re.compile(r"Protocol '(\w+)' not on whitelist")
+_NOT_OPENED = re.compile(r"Impossible to open '(.*)'")
 _BAD_OPTION = re.compile(r"Error setting option|Unable to parse|out of range")
 # Meant for some kinds of source, and accepted with all, so that one set of options can serve a mixed list.
 _SOURCE_OPTIONS = frozenset({"headers", "ca_file", "storage_options"})
@@ -125,7 +126,7 @@ def _open_bytes(
     except FFmpegError as error:
         if error.code == -errno.ENOMEM:
             raise
-        problem = _explain(source, demuxer, redact(error.message))
+        problem = _explain(source, demuxer, error.code, redact(error.message))
     raise problem
 
 
@@ -157,9 +158,14 @@ def _require_index_first(source: Source) -> None:
         offset += size
 
 
-def _explain(source: Source, demuxer: str, detail: str) -> MediaError:
+def _explain(source: Source, demuxer: str, code: int, detail: str) -> MediaError:
     if blocked := _NOT_ALLOWED.search(detail):
-        return playlists.refusal(source.name, f"a {blocked[1]}: address", f"file,{blocked[1]},...")
+        return playlists.refusal(source.name, f"an address for {blocked[1]}", f"file,{blocked[1]},...")
+    # The concat demuxer's own message replaces the one about the whitelist, and leaves only the code to go by.
+    if code == -errno.EINVAL and (blocked := _NOT_OPENED.search(detail)):
+        return playlists.refusal(source.name, blocked[1], "file,http,https,tcp,tls" if "://" in blocked[1] else "file")
+    if code == -errno.ENOENT:
+        return SourceNotFoundError(f"{source.name} refers to a file that is missing: {detail}.")
     if _BAD_OPTION.search(detail):
         return ArgumentError(f"{source.name}: an option has a value that FFmpeg refuses: {detail}.")
     if "moov atom not found" in detail:

@@ -100,8 +100,13 @@ class Hls:
         scheme = scheme_of(address)
         if scheme is None:
             raise FormatError(f"{self._source.name} refers to {name_of(address)}, which is not a file or a URL.")
-        if scheme not in self._allowed:
-            raise refusal(self._source.name, name_of(address), ",".join([*self._allowed, scheme]))
+        needed = {scheme}
+        # In fsspec's URLs, what follows "::" is opened too, and may be of any kind.
+        chain = address.partition("::")[2]
+        if scheme not in ("file", "http", "https") and chain not in ("", self._address.partition("::")[2]):
+            needed |= {scheme_of(link) or "file" for link in chain.split("::")}
+        if missing := sorted(needed.difference(self._allowed)):
+            raise refusal(self._source.name, name_of(address), ",".join([*self._allowed, *missing]))
         if scheme in ("http", "https"):
             from mediaio._demux.sources.http_client import HttpClient
             from mediaio._demux.sources.http_source import open_http

@@ -49,7 +49,7 @@ class Source:
         self.remote = remote
         """Whether a read may block for long."""
         self.path = path
-        """The absolute path of a file on disk, beside which a playlist's files are looked for."""
+        """The absolute path of a file that was given by name, beside which a playlist's files are looked for."""
         self.url = url
         """The URL after redirects, credentials included, or the name that `demuxer` opens."""
         self.demuxer = demuxer

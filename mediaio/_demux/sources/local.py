@@ -41,11 +41,13 @@ def open_path(path: str, timeout: float | None) -> Source:
         raise failure(name, errno.ENOENT if error.errno == errno.EBADF else error.errno or errno.EIO) from None
     except ValueError as error:
         raise ArgumentError(f"{path[:80]!r} can't be a file name ({error}). Pass a file's content as bytes.") from None
-    return open_descriptor(descriptor, name, full, timeout)
+    source = open_descriptor(descriptor, name, full, timeout)
+    source.path = full if source.seekable else None
+    return source
 
 
 def open_descriptor(descriptor: int, name: str, path: str | None, timeout: float | None, head: bytes = b"") -> Source:
-    """Takes over `descriptor`. `head` is what has already been read from it, if it is a pipe."""
+    """Takes over `descriptor`. `path` opens it again; `head` is what was already read from it, if it is a pipe."""
     status = os.fstat(descriptor)
     if stat.S_ISDIR(status.st_mode):
         os.close(descriptor)
@@ -54,7 +56,6 @@ def open_descriptor(descriptor: int, name: str, path: str | None, timeout: float
         return Source(
             name,
             FileBytes(failures(name, timeout), descriptor, status.st_size),
-            path=path,
             portable=None if path is None else lambda: path,
             stamp=(status.st_size, status.st_mtime_ns),
         )
