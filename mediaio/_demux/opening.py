@@ -105,10 +105,10 @@ def _open_bytes(
         _require_index_first(source)
 
     allowed = playlists.allowed_schemes(source, settings)
-    opener = None
+    hls = None
     if demuxer == "hls":
         hls = playlists.Hls(source, allowed, timeout, options)
-        stream, url, opener = ByteStream(hls.playlist(), watch), hls.url, hls.open
+        stream, url = ByteStream(hls.playlist(), watch), hls.url
         # Reusing and overlapping connections reaches into FFmpeg's own HTTP client, which is not the one in use.
         settings = {**settings, "http_persistent": "0", "http_multiple": "0", "protocol_whitelist": "data"}
     elif "protocol_whitelist" in settings:
@@ -122,11 +122,12 @@ def _open_bytes(
         settings = {"pattern_type": "none", **settings}
 
     try:
-        return Container(watch, stream, os.fsencode(url), demuxer, settings, opener)
+        return Container(watch, stream, os.fsencode(url), demuxer, settings, None if hls is None else hls.open)
     except FFmpegError as error:
         if error.code == -errno.ENOMEM:
             raise
-        problem = _explain(source, demuxer, error.code, redact(error.message))
+        detail = redact(error.message if hls is None else hls.without_aliases(error.message))
+        problem = _explain(source, demuxer, error.code, detail)
     raise problem
 
 

@@ -28,6 +28,8 @@ SIGNATURE = b"#EXTM3U"
 _LARGEST_PLAYLIST = 64 << 20
 _LARGEST_ENCRYPTED_SEGMENT = 512 << 20
 _URI_ATTRIBUTE = re.compile(r'(?<=[:,])URI="([^"]*)"')
+_AFTER_PATH = re.compile(r"(?:[?#]|::(?![0-9a-fA-F:.]*\])).*")  # A query, a fragment or an fsspec chain, but not IPv6.
+_ALIAS = re.compile(r"(?:file:|http://playlist\.invalid)/\d+(?:\.\w+)?")
 _EXTENSION = re.compile(r"\.[A-Za-z0-9]{1,8}$")
 
 
@@ -89,6 +91,10 @@ class Hls:
         # The callback keeps the source alive, and within reach of close(), while the demuxer has it open.
         return CallbackBytes(failures(source.name), lambda at, size: source.content.read(at, size), end, True)
 
+    def without_aliases(self, message: str) -> str:
+        """One of FFmpeg's messages, with the real names."""
+        return _ALIAS.sub(lambda match: name_of(self._addresses.get(match[0], match[0])), message)
+
     def close(self) -> None:
         """End the reads in progress."""
         for source in list(self._opened):
@@ -136,7 +142,7 @@ class Hls:
     def _alias(self, address: str) -> str:
         if address not in self._aliases:
             # The demuxer checks extensions, and more strictly for files, so an alias keeps both of these.
-            extension = _EXTENSION.search(address.partition("?")[0])
+            extension = _EXTENSION.search(_AFTER_PATH.sub("", address))
             root = "file:/" if scheme_of(address) == "file" else "http://playlist.invalid/"
             self._aliases[address] = f"{root}{len(self._aliases)}{extension[0] if extension else ''}"
             self._addresses[self._aliases[address]] = address

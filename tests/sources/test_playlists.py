@@ -69,10 +69,10 @@ def test_hls_in_a_folder_of_any_name_and_on_s3(folder, site, tmp_path, s3):
 
 def test_a_live_playlist_is_reloaded(site):
     whole = site["hls/plain.m3u8"].replace(b"DURATION:2", b"DURATION:1").replace(b"2.000000", b"0.1")
-    with WebServer({**site, "hls/plain.m3u8": whole[: whole.index(b"plain0.ts") + 10]}) as server:
-        with opened(server.url("hls/plain.m3u8")) as container:
-            server.files["hls/plain.m3u8"] = whole
-            assert len(drain(container)) == 200
+    site["hls/plain.m3u8"] = whole[: whole.index(b"plain0.ts") + 10]
+    with WebServer(site) as server, opened(server.url("hls/plain.m3u8")) as container:
+        site["hls/plain.m3u8"] = whole
+        assert len(drain(container)) == 200
 
 
 def test_a_lost_segment_is_an_error_not_a_gap(site, caplog):
@@ -84,6 +84,13 @@ def test_a_lost_segment_is_an_error_not_a_gap(site, caplog):
         server.files["hls/key.ts"] = bytes(16)
         with pytest.raises(mediaio.FormatError, match="decrypted"):
             packets(server.url("hls/encrypted.m3u8"))
+
+
+def test_errors_name_segments_as_the_playlist_does(site):
+    site.update({"a.m3u8": playlist("part.ts?token=secret"), "part.ts": b"Please log in"})
+    with WebServer(site) as server, pytest.raises(mediaio.FormatError) as caught:
+        mediaio.probe(server.url("a.m3u8"))
+    assert "playlist.invalid" not in str(caught.value) and "secret" not in str(caught.value)
 
 
 def test_a_stalled_segment(site):

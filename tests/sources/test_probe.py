@@ -46,7 +46,9 @@ def test_is_frozen_plain_data(clips):
 
 def test_colour_depth_and_aspect(tmp_path):
     tags = "setparams=colorspace=bt2020nc:range=pc:color_primaries=bt2020:color_trc=smpte2084"
-    video = mediaio.probe(ffmpeg(f"{PICTURE} -vf setsar=2,format=yuv422p10le,{tags} -c:v ffv1", tmp_path / "a.mkv")).video
+    video = mediaio.probe(
+        ffmpeg(f"{PICTURE} -vf setsar=2,format=yuv422p10le,{tags} -color_range pc -c:v ffv1", tmp_path / "a.mkv")
+    ).video
     assert (video.pixel_format, video.bit_depth, video.pixel_aspect_ratio) == ("yuv422p10le", 10, 2)
     assert (video.color_space, video.color_range) == ("bt2020nc", "pc")
     assert (video.color_primaries, video.color_transfer) == ("bt2020", "smpte2084")
