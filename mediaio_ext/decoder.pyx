@@ -4,7 +4,6 @@ Each packet comes with a tag, which its picture carries out of the decoder: fram
 """
 
 cimport cython
-from libavcodec cimport AV_PKT_FLAG_CORRUPT
 from libc.stdint cimport INT64_MIN, uint64_t
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
@@ -133,8 +132,6 @@ cdef class Decoder:
                 packet, tag = self.batch.items[self.position], self.tags[self.position]
                 self.position += 1
                 if tag != TAG_SKIP and packet.size:
-                    if packet.flags & AV_PKT_FLAG_CORRUPT:
-                        self.fault(tag)
                     self.fed += 1
                     self.send(packet, tag)
             elif self.ended:

@@ -1,6 +1,7 @@
 """Decoding with libavcodec."""
 
 from libavcodec cimport (
+    AV_CODEC_FLAG2_SHOW_ALL,
     AV_CODEC_FLAG_UNALIGNED,
     AV_PKT_FLAG_DISCARD,
     AVDISCARD_ALL,
@@ -143,6 +144,10 @@ cdef class SoftwareDecoder(Decoder):
     def is_key(self):
         """Whether the decoder calls the current picture a keyframe."""
         return mio_frame_is_key(self.frame) != 0
+
+    def trust_entry_points(self):
+        """Drained just after an open GOP's keyframe, H.264 would drop the pictures not yet marked as recovered."""
+        self.context.flags2 |= AV_CODEC_FLAG2_SHOW_ALL
 
     def describe(self):
         """The format of the current picture, or None."""

@@ -113,7 +113,7 @@ class Cursor:
         threads = 1 if hardware or self._careful else self._threads
         if engine is None or (self._section, engine.hardware, engine.threads) != (self._run.section, hardware, threads):
             self.close()
-            engine = self._backend.open(section, hardware=hardware, threads=threads, reorder=self.index.reorder)
+            engine = self._backend.open(section, hardware=hardware, threads=threads, index=self.index)
             self._engine, self._section = engine, self._run.section
         engine.decoder.start(*self._backend.colour(section, hardware))
         self._placed = True
@@ -131,11 +131,13 @@ class Cursor:
             return
         with reading():
             batch, rows = self._track.fetch(index, first, stop, entering=first == run.first)
-        disposable = index.sections[run.section].disposable(rows)
+        # Where the headers could not tell which packets are frames, they can't tell which are needless.
+        disposable = index.sections[run.section].disposable(rows) & (index.method != "decode")
         self._disposable = {packet for packet in self._disposable if packet > first - 64 or packet in self._faults}
         self._disposable.update((np.flatnonzero(disposable) + first).tolist())
         engine.decoder.push(batch, tag_packets(index, run, first, disposable, keep_later=self._open_ended))
         self._next += len(batch)
+        self._faults.update(index.corrupt[slice(*np.searchsorted(index.corrupt, [first, self._next]))].tolist())
 
     def _is_expected(self, packet: int) -> bool:
         """The pictures that lead the entry point lack their references, and nothing wanted needs them."""

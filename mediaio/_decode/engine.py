@@ -12,7 +12,7 @@ from mediaio._decode.gpu import Gpu
 from mediaio._decode.pool import Lease, Pool, surface_bytes
 from mediaio._decode.selection import DecoderInfo, Selector, kind_of
 from mediaio._demux.framing import read_framing
-from mediaio._demux.index import Ints
+from mediaio._demux.index import Index, Ints
 from mediaio._demux.inspector import Section
 from mediaio._demux.picture_format import check_size
 from mediaio._filters import Conversion
@@ -91,11 +91,15 @@ class Backend:
             return surface_bytes(kind_of(self._codec.name, picture), picture.height, picture.width, _USUAL_SURFACES)
         return picture.height * picture.width * (6 if self.device.context else 16)
 
-    def open(self, section: Section, *, hardware: bool, threads: int, reorder: int) -> Engine:
+    def open(self, section: Section, *, hardware: bool, threads: int, index: Index | None) -> Engine:
+        """Without an index, the decoder behaves as in a plain decode."""
         if not hardware:
             codec = self._codec.with_extradata(section.extradata)
-            reorder = max(reorder, section.format.reorder) if codec.name == "h264" else 0
-            return Engine(self, SoftwareDecoder(codec, self.selector.software_name(), threads, reorder), threads, None)
+            reorder = max(index.reorder if index else 0, section.format.reorder) if codec.name == "h264" else 0
+            software = SoftwareDecoder(codec, self.selector.software_name(), threads, reorder)
+            if index and section.enterable and codec.name == "h264":
+                software.trust_entry_points()
+            return Engine(self, software, threads, None)
         # A build without NVIDIA's headers lacks this module.
         from mediaio_ext.nvdec import NvdecDecoder
 

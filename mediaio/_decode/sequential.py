@@ -12,7 +12,7 @@ import numpy as np
 from mediaio._decode import machine, scheduler
 from mediaio._decode.engine import Backend, Engine
 from mediaio._demux.demuxer import Demuxer
-from mediaio._demux.inspector import Inspector, Rows, Section, has
+from mediaio._demux.inspector import JOIN_DISTANCE, Inspector, Rows, Section, has, lost_bytes
 from mediaio._demux.order import MOST_REORDER
 from mediaio._demux.picture_format import PictureFormat, check_refusal
 from mediaio._demux.track import clock_of
@@ -40,7 +40,7 @@ class _Fed:
     disposable: bool
     section: Section
     awaited: bool  # its frame has yet to come out
-    faulty: bool = False
+    faulty: bool
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,10 @@ class SequentialFrames:
         self._count = self._entry = self._taint = 0
         self._last_ticks = -math.inf
         self._engine: Engine | None = None
-        known = self._inspector.sections
+        self._open_field = False
+        if self._waiting is not None:
+            self.clock = self.clock.for_packets(self._waiting[1])
+        known = self._inspector.sections[:1]
         self.section = known[0] if known else Section(0, _UNKNOWN, demuxer.codec.extradata, enterable=False)
         self._section = self.section
         self._open()
@@ -83,27 +86,30 @@ class SequentialFrames:
         """The decoder is given back when its last user lets go, which may be another thread in mid-call."""
         self._engine = None
 
-    def _read(self) -> Iterator[tuple[Packets, Rows]]:
-        """One packet at a time, as a live source has no more. A partial one at the very end is left out."""
-        suspect, more = None, True
+    def _read(self) -> Iterator[tuple[Packets, Rows, bool]]:
+        """Each packet, and whether it lost bytes. A partial one at the very end is left out."""
+        held: list[tuple[Packets, Rows]] = []  # from one flagged as corrupt on, until it is clear what that meant
+        more = True
         while more:
             batch = Packets(1)
             more = self._demuxer.read_on(batch, 1)
-            if not batch:
+            if batch:
+                held.append((batch, self._inspector.inspect(batch)))
+                del self._inspector.sections[: -JOIN_DISTANCE - 2]
+            if not more:
+                partial = bool(held) and has(held[-1][1], bits.CORRUPT)[0]
+                self.truncated = partial or self._demuxer.gave_up
+                del held[len(held) - int(partial) :]
+            elif has(held[0][1], bits.CORRUPT)[0] and len(held) <= JOIN_DISTANCE:
                 continue
-            if suspect is not None:
-                yield suspect
-            rows = self._inspector.inspect(batch)
-            del self._inspector.sections[:-2]
-            suspect = (batch, rows) if has(rows, bits.CORRUPT)[0] else None
-            if suspect is None:
-                yield batch, rows
-        self.truncated = suspect is not None or self._demuxer.gave_up
+            lost = lost_bytes(np.concatenate([rows for _, rows in held])) if len(held) > 1 else [False] * len(held)
+            yield from ((batch, rows, bool(flag)) for (batch, rows), flag in zip(held, lost, strict=True))
+            held = []
 
     def _open(self) -> None:
         hardware = self._backend.choose(self._section).hardware
         self._engine = None
-        self._engine = self._backend.open(self._section, hardware=hardware, threads=self._threads, reorder=0)
+        self._engine = self._backend.open(self._section, hardware=hardware, threads=self._threads, index=None)
         self._engine.decoder.start()
         self._entering = True
 
@@ -144,7 +150,7 @@ class SequentialFrames:
         if self._waiting is None:
             engine.decoder.end()
             return
-        batch, rows = self._waiting
+        batch, rows, corrupt = self._waiting
         section = next((s for s in self._inspector.sections if s.first_packet == self._count), self._section)
         previous, self._section = self._section, section
         # FFmpeg follows a change of format by itself. NVDEC is drained, and chosen afresh.
@@ -158,7 +164,11 @@ class SequentialFrames:
         packet, shown = self._count, not has(rows, bits.HIDDEN | bits.DISCARD)[0]
         self._entry = packet if has(rows, bits.ENTRY)[0] else self._entry
         ticks, length = float(self.clock.stamps(rows)[0]), float(rows["duration"][0])
-        self._fed[packet] = _Fed(ticks, length, self._entry, bool(section.disposable(rows)[0]), section, shown)
+        half = has(rows, bits.TOP_FIELD | bits.BOTTOM_FIELD)[0] and not has(rows, bits.TWO_PICTURES)[0]
+        second_field, self._open_field = half and self._open_field, half and not self._open_field
+        awaited = shown and not second_field and not has(rows, bits.IRREGULAR)[0]
+        disposable = bool(section.disposable(rows)[0])
+        self._fed[packet] = _Fed(ticks, length * (1 + half), self._entry, disposable, section, awaited, corrupt)
         old = self._fed.pop(packet - _MEMORY, None)
         if old is not None and old.faulty and not old.disposable:
             self._taint = packet - _MEMORY + 1

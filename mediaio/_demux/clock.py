@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 import numpy as np
@@ -49,11 +49,15 @@ class Clock:
         step = float(1 / ((header.frame_rate or _USUAL_RATE) * header.time_base))
         return cls(header.time_base, origin, step, untimed, container.format_name == "avi")
 
+    def for_packets(self, rows: Rows) -> Clock:
+        """Fall back to decode times if none of these packets has a display time."""
+        return replace(self, decode_times=True) if (rows["pts"] == bits.NO_TIME).all() else self
+
     def stamps(self, rows: Rows) -> Floats:
         """Each packet's time in ticks, NaN where it has none."""
         if self.untimed:
             return np.full(len(rows), np.nan)
-        ticks = rows["dts"] if self.decode_times or (rows["pts"] == bits.NO_TIME).all() else rows["pts"]
+        ticks = rows["dts" if self.decode_times else "pts"]
         return np.where(ticks == bits.NO_TIME, np.nan, ticks)
 
     def seconds(self, ticks: Floats, first: float) -> Floats:

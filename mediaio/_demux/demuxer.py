@@ -129,9 +129,9 @@ class Demuxer:
     def _seek(self, packets: PacketMap, packet: int) -> bool:
         container, flags = self.container, self.container.format_flags
         self._fresh, self._next = False, None
-        if flags & (TS_DISCONT | NO_TIMESTAMPS) and not flags & NO_BYTE_SEEK:
-            return container.seek_byte(int(packets.positions[: packet + 1].max(initial=0)))
         time = int(packets.times[packet])
+        if (flags & (TS_DISCONT | NO_TIMESTAMPS) or time == bits.NO_TIME) and not flags & NO_BYTE_SEEK:
+            return container.seek_byte(int(packets.positions[: packet + 1].max(initial=0)))
         return time != bits.NO_TIME and container.seek_time(self.header.index, time)
 
     def _read_up_to(self, packets: PacketMap, at: int | None, first: int, count: int) -> Packets | None:

@@ -96,6 +96,7 @@ class Index:
     end: float
     reorder: int
     truncated: bool
+    corrupt: Ints = dataclasses.field(default_factory=lambda: np.empty(0, np.int64))  # packets that lost bytes
 
     def __len__(self) -> int:
         return len(self.timestamps)

@@ -15,6 +15,7 @@ from mediaio_ext.codec import Codec
 from mediaio_ext.packets import Packets
 
 Rows = NDArray[np.void]  # of bits.ROW, one for each packet
+JOIN_DISTANCE = 2
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,18 @@ class Section:
 
 def has(rows: Rows, traits: int) -> NDArray[np.bool_]:
     return np.asarray(rows["traits"] & traits != 0)
+
+
+def lost_bytes(rows: Rows) -> NDArray[np.bool_]:
+    """The packets that the container's report of missing bytes is about: the flagged one, or the next.
+
+    Joining two recordings gives the same report, so it is not believed just before an entry point.
+    """
+    flagged, entry = has(rows, bits.CORRUPT), has(rows, bits.ENTRY)
+    for distance in range(1, JOIN_DISTANCE + 1):
+        flagged[:-distance] &= ~entry[distance:]
+    flagged[1:] |= flagged[:-1].copy()
+    return flagged
 
 
 class Inspector:

@@ -9,7 +9,7 @@ from mediaio._demux.clock import Clock
 from mediaio._demux.counting import Count, count_pictures
 from mediaio._demux.demuxer import BATCH_BYTES, BATCH_PACKETS, Demuxer
 from mediaio._demux.index import Index, Ints, Layout, Method, PacketMap, reorder_depth
-from mediaio._demux.inspector import Inspector, Rows, Section, has
+from mediaio._demux.inspector import Inspector, Rows, Section, has, lost_bytes
 from mediaio._demux.picture_format import PictureFormat, check_refusal, check_size
 from mediaio._errors import FormatError
 from mediaio_ext import bitstream as bits
@@ -32,11 +32,13 @@ class _Scan:
         inspector = Inspector(demuxer.codec, demuxer.source.name)
         parts: list[Rows] = []
         contiguous, more = False, True
+        # Other decoders may go by the flags that come with a packet.
+        self_contained = self.codec in bits.SYNTAXES or demuxer.codec.intra_only
         while more:
             batch = Packets(BATCH_PACKETS)
             more = demuxer.read_on(batch, BATCH_BYTES)
             parts.append(inspector.inspect(batch))
-            if len(parts) == 1 and len(batch) and demuxer.is_mp4:
+            if len(parts) == 1 and len(batch) and demuxer.is_mp4 and self_contained:
                 first = parts[0][0]  # it differs from the file's bytes if it was decrypted, or lies in another file
                 contiguous = demuxer.container.read_bytes(int(first["position"]), int(first["size"])) == batch.data(0)
         self.rows = rows = np.concatenate(parts)
@@ -90,11 +92,12 @@ class _Scan:
 
         layout = Layout.arrange(pictures, shown, is_entry, second_fields)
         lengths = rows["duration"].copy()
-        if clock.untimed:
-            lengths[second_fields - 1] += lengths[second_fields]
+        lengths[second_fields - 1] += lengths[second_fields]
+        clock = clock.for_packets(rows)
         timestamps, end = clock.frame_times(clock.stamps(rows), lengths, layout.packet_of, layout.restarts())
         reorder = min(reorder_depth(pictures), order.MOST_REORDER)
-        return Index(method, self.packets, layout, tuple(self.sections), timestamps, end, reorder, self.truncated)
+        corrupt, sections = np.flatnonzero(lost_bytes(rows)), tuple(self.sections)
+        return Index(method, self.packets, layout, sections, timestamps, end, reorder, self.truncated, corrupt)
 
     def _from_headers(self, start: int, second_fields: Ints) -> Ints | None:
         rows, codec = self.rows, self.codec

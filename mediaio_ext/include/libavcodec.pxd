@@ -22,6 +22,7 @@ cdef extern from "libavcodec/avcodec.h" nogil:
         AV_CODEC_PROP_INTRA_ONLY
         AV_CODEC_CAP_HARDWARE
         AV_CODEC_FLAG_UNALIGNED
+        AV_CODEC_FLAG2_SHOW_ALL
         FF_THREAD_FRAME
         FF_THREAD_SLICE
         PARSER_FLAG_COMPLETE_FRAMES
@@ -100,6 +101,7 @@ cdef extern from "libavcodec/avcodec.h" nogil:
         AVCodecID codec_id
         void *opaque
         int flags
+        int flags2
         int width
         int height
         int has_b_frames

@@ -40,7 +40,9 @@ def test_frames_and_times_match_a_plain_decode(name, device):
         assert times[0] >= 0
         assert (np.diff(times) > 0).all()
         if truth.times is None:
-            np.testing.assert_allclose(np.diff(times), 1 / 25, atol=1e-6)
+            # Xvid leaves two of its AVI file's slots empty.
+            slots = [1] * (len(times) - 3) + [2, 2] if name.startswith("xvid") else 1
+            np.testing.assert_allclose(np.sort(np.diff(times)) * 25, slots, atol=1e-5)
         elif (np.diff(truth.times) > 0).all():
             np.testing.assert_allclose(times - times[0], np.subtract(truth.times, truth.times[0]), atol=2e-6)
 
