@@ -25,9 +25,10 @@ test: lint $(VENV)/.frameworks
 test-all: lint $(VENV)/.frameworks
 	$(BIN)/python -m pytest -n auto $(ARGS)
 
+# cython-lint looks for pycodestyle on the PATH.
 lint: build
 	$(BIN)/ruff check .
-	$(BIN)/cython-lint mediaio_ext/*.pyx mediaio_ext/*.pxd mediaio_ext/include/*.pxd
+	PATH="$(abspath $(BIN)):$$PATH" cython-lint mediaio_ext/*.pyx mediaio_ext/*.pxd mediaio_ext/include/*.pxd
 	$(BIN)/mypy
 	$(BIN)/mypy examples
 

@@ -76,6 +76,8 @@ class Race(ExitStack):
 def costs(table: Table, jobs: Sequence[Job], timeout: float) -> Iterator[Cost]:
     """mediaio's start-up and memory. Each job gets a new process, with no warm decoders and no pooled memory."""
     for job in jobs:
+        if job.workload.callers == 1:  # its further files are there to steady a rate, and would blur a cold start
+            job = replace(job, clips=job.clips[:1])
         cost = Cost(job.workload.name, job.workload.description, job.workload.unit)
         with closing(Worker(MEDIAIO, table, timeout)) as worker:
             try:

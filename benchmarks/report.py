@@ -67,7 +67,9 @@ def _costs(section: Section) -> list[str]:
 
 def markdown(results: Results) -> str:
     """Every table, with what a reader needs to judge it."""
-    parts = [f"{results.machine}. Footage: {results.footage}. Rates are medians of {results.repeats} after a warm-up."]
+    parts = [f"{results.machine}. Footage: {results.footage}."]
+    if any(section.rows for section in results.sections):
+        parts[0] += f" Rates beside the peers are medians of {results.repeats} after a warm-up."
     for section in results.sections:
         parts.append(f"## {section.title}")
         parts += _speed(section) if section.rows else []
