@@ -1,12 +1,14 @@
 from __future__ import annotations
 
+import contextlib
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 
-from tests.servers import S3, Certificate, WebServer, s3_server
-from tests.sources.support import ffmpeg
+from tests.servers import S3, Certificate, WebServer, s3_server, tcp_server
+from tests.sources.support import Stalling, ffmpeg
 
 
 @pytest.fixture(scope="session")
@@ -45,3 +47,23 @@ def certificate(tmp_path_factory: pytest.TempPathFactory) -> Certificate:
 def s3() -> Iterator[S3]:
     with s3_server() as running:
         yield running
+
+
+@pytest.fixture(params=["fifo", "pipe object", "object", "tcp", "http", "http without ranges"])
+def stalled(request, files, tmp_path, server):
+    """A source that gives the start of a file and then nothing."""
+    start = files["a.mkv"][:50_000]
+    with contextlib.ExitStack() as stack:
+        if request.param == "object":
+            source = Stalling(start)
+            stack.callback(source.resume.set)
+        elif request.param == "tcp":
+            source = stack.enter_context(tcp_server(start, stall=True))
+        elif request.param.startswith("http"):
+            server.ranges, server.stall_at, source = request.param == "http", 200_000, server.url("a.mkv")
+        else:
+            os.mkfifo(source := tmp_path / "fifo")
+            stack.enter_context(open(source, "r+b", buffering=0)).write(start)
+            if request.param == "pipe object":
+                source = stack.enter_context(open(source, "rb"))
+        yield source

@@ -1,4 +1,3 @@
-import contextlib
 import gzip
 import io
 import mmap
@@ -142,26 +141,6 @@ def test_tcp(files):
         assert packets(url) == packets(files["a.ts"])
     with tcp_server(files["a.ts"]) as url, pytest.raises(mediaio.ArgumentError, match="'nonsense'"):
         mediaio.probe(url, options={"tcp_nodelay": True, "nonsense": 1})
-
-
-@pytest.fixture(params=["fifo", "pipe object", "object", "tcp", "http", "http without ranges"])
-def stalled(request, files, tmp_path, server):
-    """A source that gives the start of a file and then nothing."""
-    start = files["a.mkv"][:50_000]
-    with contextlib.ExitStack() as stack:
-        if request.param == "object":
-            source = Stalling(start)
-            stack.callback(source.resume.set)
-        elif request.param == "tcp":
-            source = stack.enter_context(tcp_server(start, stall=True))
-        elif request.param.startswith("http"):
-            server.ranges, server.stall_at, source = request.param == "http", 200_000, server.url("a.mkv")
-        else:
-            os.mkfifo(source := tmp_path / "fifo")
-            stack.enter_context(open(source, "r+b", buffering=0)).write(start)
-            if request.param == "pipe object":
-                source = stack.enter_context(open(source, "rb"))
-        yield source
 
 
 def test_a_stall_times_out(stalled):
