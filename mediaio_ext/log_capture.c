@@ -55,7 +55,8 @@ static void capture(void *object, int level, const char *format, va_list argumen
         return;
     int start = kind && kind->item_name ? snprintf(line, sizeof line, "%.60s: ", kind->item_name(object)) : 0;
     vsnprintf(line + start, sizeof line - start, format, arguments);
-    if (level <= AV_LOG_ERROR)
+    /* A refused size is followed by vaguer errors, and is the one worth reporting. */
+    if (level <= AV_LOG_ERROR && strncmp(last_error, "Picture size", 12))
         strcpy(last_error, line + start);
 
     pthread_mutex_lock(&mutex);

@@ -10,11 +10,12 @@ from tests import media
 
 
 def host(array):
-    return array if isinstance(array, np.ndarray) else array.get()
+    return array.get() if hasattr(array, "get") else array
 
 
 def barcodes(frames):
-    return [media.read_barcode(frame) for frame in host(frames.data if isinstance(frames, mediaio.Frames) else frames)]
+    frames = frames.data if isinstance(frames, mediaio.Frames) else frames
+    return [media.read_barcode(frame) for frame in host(frames)]
 
 
 def open_case(name, **options):

@@ -38,6 +38,7 @@ class Cursor:
         """Go to a run's entry point. An open-ended run never drains the decoder, so that it can be continued."""
         self._run, self._threads, self._open_ended, self._careful = run, threads, open_ended, careful
         self._next = run.first
+        self._alone: int | None = None
         self._ended = self._placed = self._cancelled = False
         self._disposable: set[int] = set()
         self._faults: set[int] = set()
@@ -47,6 +48,7 @@ class Cursor:
         return (
             self._placed
             and self._open_ended
+            and self._alone is None
             and run.section == self._section
             and run.frames[0] > self._run.frames[-1]
             and run.first <= self._next
@@ -80,9 +82,12 @@ class Cursor:
         reading: Callable[[], AbstractContextManager[object]],
     ) -> int:
         """Work for a moment on the run's next frames, and return how many are settled. I/O goes in `reading()`."""
+        if self._alone is not None and frames[0] != self._alone:
+            self._start_again(frames, careful=self._careful)
         try:
             engine = self._place()
-            done, status = engine.fill(conversion, frames, addresses)
+            count = len(frames) if self._alone is None else 1
+            done, status = engine.fill(conversion, frames[:count], addresses[:count])
         except DriverError as error:
             if not self.on_hardware:
                 raise
@@ -97,6 +102,8 @@ class Cursor:
         self._faults |= faults
         if self._faults and done:
             self._mark(frames[:done], states[:done])
+        if status == native.MISSING and self._may_come_alone(frames[done : done + 1]):
+            return done + self._start_again(frames[done:], careful=self._careful, alone=True)
         if status == native.MISSING:
             states[done] = LOST
             return done + 1
@@ -122,7 +129,9 @@ class Cursor:
     def _feed(self, engine: Engine, reading: Callable[[], AbstractContextManager[object]]) -> None:
         run, index, first = self._run, self.index, self._next
         stop = run.stop
-        if self._open_ended:
+        if self._alone is not None:
+            stop = plan(index, run.frames[:1])[0].stop
+        elif self._open_ended:
             later = index.sections[run.section + 1 : run.section + 2]
             stop = max(stop, min(first + _READ_ON, later[0].first_packet if later else len(index.layout.leading)))
         if first >= stop:
@@ -152,13 +161,19 @@ class Cursor:
         """Only software on one thread says which packet is damaged, and conceals it the same way every time."""
         return not self._backend.selector.demands_hardware if engine.hardware else engine.threads > 1
 
-    def _start_again(self, frames: Ints, *, careful: bool) -> int:
+    def _may_come_alone(self, frame: Ints) -> bool:
+        """Damage further on can make a decoder drop a sound frame that it was holding back."""
+        explained = any(tainted(self.index, frame, packet, packet in self._disposable)[0] for packet in self._faults)
+        return self._alone is None and not explained and self._next > plan(self.index, frame)[0].stop
+
+    def _start_again(self, frames: Ints, *, careful: bool, alone: bool = False) -> int:
+        """From the entry point of the first of `frames`. With `alone`, only as far as that one needs."""
         remaining = self._run.frames[self._run.frames >= frames[0]]
         head = plan(self.index, remaining[:1])[0]
         run = dataclasses.replace(head, stop=self._run.stop, frames=remaining)
         cancelled = self._cancelled
         self.begin(run, self._threads, open_ended=self._open_ended, careful=careful)
-        self._cancelled = cancelled
+        self._cancelled, self._alone = cancelled, int(frames[0]) if alone else None
         return 0
 
     def _mark(self, frames: Ints, states: States) -> None:

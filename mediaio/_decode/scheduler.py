@@ -11,7 +11,7 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Protocol
+from typing import Any, Protocol
 
 # A waiting thread wakes this often, so that signals reach it on every platform.
 _PATIENCE = 0.2
@@ -34,7 +34,7 @@ class Job(Protocol):
     def claim(self, slots: int, until: int | None) -> Task | None:
         """A task that can make progress now, with at most this many slots, on frames before `until`."""
 
-    def release(self, task: Task) -> None: ...
+    def release(self, task: Any) -> None: ...
 
     def claimable(self) -> bool: ...
 

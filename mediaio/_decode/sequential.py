@@ -25,6 +25,7 @@ from mediaio_ext.software import SoftwareDecoder
 
 _ANY = np.array([native.ANY])
 _MOST_THREADS = 8
+_LARGEST_PLACEHOLDER = 16
 # Packets are remembered for this long after they are fed: more than any decoder holds one back.
 _MEMORY = 4 * (MOST_REORDER + _MOST_THREADS)
 _UNKNOWN = PictureFormat(0, 0, "yuv420p", 2, None, None, None, None, (0, 1), None, 0)
@@ -166,7 +167,8 @@ class SequentialFrames:
         ticks, length = float(self.clock.stamps(rows)[0]), float(rows["duration"][0])
         half = has(rows, bits.TOP_FIELD | bits.BOTTOM_FIELD)[0] and not has(rows, bits.TWO_PICTURES)[0]
         second_field, self._open_field = half and self._open_field, half and not self._open_field
-        awaited = shown and not second_field and not has(rows, bits.IRREGULAR)[0]
+        placeholder = has(rows, bits.IRREGULAR)[0] and rows["size"][0] <= _LARGEST_PLACEHOLDER
+        awaited = shown and not second_field and not placeholder
         disposable = bool(section.disposable(rows)[0])
         self._fed[packet] = _Fed(ticks, length * (1 + half), self._entry, disposable, section, awaited, corrupt)
         old = self._fed.pop(packet - _MEMORY, None)

@@ -51,7 +51,8 @@ class Clock:
 
     def for_packets(self, rows: Rows) -> Clock:
         """Fall back to decode times if none of these packets has a display time."""
-        return replace(self, decode_times=True) if (rows["pts"] == bits.NO_TIME).all() else self
+        only = (rows["pts"] == bits.NO_TIME).all() and (rows["dts"] != bits.NO_TIME).any()
+        return replace(self, decode_times=True) if only else self
 
     def stamps(self, rows: Rows) -> Floats:
         """Each packet's time in ticks, NaN where it has none."""

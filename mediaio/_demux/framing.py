@@ -35,7 +35,7 @@ def _number(data: bytes, at: int, size: int) -> int:
 
 
 def _units(data: bytes, at: int, count: int) -> tuple[bytes, int]:
-    units = []
+    units: list[bytes] = []
     while len(units) < count and at + 2 < len(data):
         end = at + 2 + _number(data, at, 2)
         units.append(START_CODE + data[at + 2 : end])

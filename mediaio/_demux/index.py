@@ -115,7 +115,7 @@ class Index:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Index:
-        parts = {
+        parts: dict[str, Any] = {
             "packets": PacketMap(**state["packets"]),
             "layout": Layout(**state["layout"]),
             "sections": tuple(Section(**s | {"format": PictureFormat(**s["format"])}) for s in state["sections"]),

@@ -11,6 +11,7 @@ from typing import Any
 from mediaio._demux import playlists
 from mediaio._demux.sources import Source
 from mediaio._demux.sources.base import SEEK_REMEDY
+from mediaio._demux.sources.local import open_buffer
 from mediaio._demux.sources.named import find_demuxer
 from mediaio._demux.sources.options import ffmpeg_options
 from mediaio._demux.sources.sequential import HEAD_SIZE
@@ -23,7 +24,7 @@ from mediaio._errors import (
     SourceNotFoundError,
 )
 from mediaio._native import redact, translated
-from mediaio_ext.bytestream import ByteStream, Watch
+from mediaio_ext.bytestream import ByteSource, ByteStream, Watch
 from mediaio_ext.container import Container
 from mediaio_ext.errors import FFmpegError
 
@@ -104,6 +105,9 @@ def _open_bytes(
     if demuxer == _MP4 and not source.seekable:
         _require_index_first(source)
 
+    if demuxer == "gif" and not source.seekable:
+        stream = ByteStream(_spooled(source), watch)
+
     allowed = playlists.allowed_schemes(source, settings)
     hls = None
     if demuxer == "hls":
@@ -129,6 +133,14 @@ def _open_bytes(
         detail = redact(error.message if hls is None else hls.without_aliases(error.message))
         problem = _explain(source, demuxer, error.code, detail)
     raise problem
+
+
+def _spooled(source: Source) -> ByteSource:
+    """The GIF demuxer of FFmpeg 5.1 reads to the end to count frames, and then goes back."""
+    data = bytearray()
+    while piece := source.content.read(len(data), HEAD_SIZE):
+        data += piece
+    return open_buffer(memoryview(data), "GIF", lambda: data).content
 
 
 def _detect(source: Source, stream: ByteStream, url: str, settings: Mapping[str, str]) -> str:

@@ -17,6 +17,8 @@ from mediaio_ext.packets import Packets, sample_table
 
 # In these, a sample is one frame unless its headers say otherwise.
 _CODECS = {"h264", "hevc", "av1", "vp9", "mpeg4", "mpeg2video"}
+# With more frames than this and one keyframe, the flags are probably missing, and a scan soon pays for itself.
+_LONGEST_LIKELY_GOP = 1000
 _CHECKED_PACKETS = 8
 _CHECKED_BYTES = 1 << 20
 # Samples that hold no picture are small. None of up to the first size holds one; up to the second they are looked at.
@@ -49,6 +51,7 @@ def index_from_tables(demuxer: Demuxer, clock: Clock) -> Index | None:
     pictures = np.argsort(times, kind="stable")
     reorder = reorder_depth(pictures)
     shown = is_discarded[pictures] == 0
+    head_order = display_order(codec.name, rows, np.ones(len(rows), bool))
     trusted = (
         shown.any()
         and np.array_equal(rows["pts"], times[: len(rows)])
@@ -60,7 +63,9 @@ def index_from_tables(demuxer: Demuxer, clock: Clock) -> Index | None:
         and (reorder > 0 or section.format.reorder == 0 or offsets is not None)
         and (reorder == 0 or (np.diff(times[pictures]) > 0).all())
         and not contradict(rows, section, reorder)
-        and np.array_equal(display_order(codec.name, rows, np.ones(len(rows), bool)), pictures[pictures < len(rows)])
+        and head_order is not None
+        and np.array_equal(head_order, pictures[pictures < len(rows)])
+        and (count <= _LONGEST_LIKELY_GOP or is_key[1:].any() or codec.intra_only)
         and not _has_placeholders(demuxer, positions, sizes)
     )
     if not trusted or shown[: int(np.argmax(pictures == 0))].any():

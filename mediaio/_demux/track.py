@@ -68,6 +68,8 @@ class Track:
         index = self.index
         if index.method == "tables" and not self._entries_checked and self.demuxer.codec.name in bits.SYNTAXES:
             try:
+                if len(index.layout.entry_packets) == 1:
+                    raise StaleIndex  # or so it may be: some muxers flag nothing but the first
                 with translated(self.name):
                     for packet in index.layout.entry_packets.tolist():
                         self.fetch(index, packet, packet + 1, entering=True)

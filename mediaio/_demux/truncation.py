@@ -21,6 +21,9 @@ def ends_early(demuxer: Demuxer) -> bool:
             return size < 8 + int.from_bytes(read(4, 4), "little") < 0xFFFFFFFF
         case "matroska":
             return size < _matroska_end(read(0, 1024))
+        case "flv":  # each tag is followed by its length
+            length = int.from_bytes(read(max(size - 4, 0), 4), "big")
+            return not 11 <= length < size - 4 or int.from_bytes(read(size - 3 - length, 3), "big") != length - 11
         case "mpegts":
             packets = _last_ts_packets(demuxer)
             return bool(packets) and len(packets[-1]) < _TS_PACKET

@@ -106,7 +106,7 @@ class VideoReader:
         try:
             with translated(self._name):
                 self._demuxer = Demuxer(self._source, settings.stream, partial(open_container, self._source, **how))
-                self._prepare(self._demuxer, stored and stored.index_for(self._source))
+                self._prepare(self._demuxer, stored.index_for(self._source) if stored else None)
         except BaseException:
             self.close()
             raise
