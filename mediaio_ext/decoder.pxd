@@ -24,6 +24,8 @@ cdef class Decoder:
     cdef int matrix, full_range
     cdef list fault_tags
     cdef public bint cancelled
+    # Set where some packet is known to hold several frames. Elsewhere, a tag that comes twice is not a new frame.
+    cdef public bint shared_packets
     cdef readonly int64_t fed
     cdef readonly int height, width
 

@@ -15,6 +15,7 @@ ANY: int
 
 class Decoder:
     cancelled: bool
+    shared_packets: bool
     fed: int
     height: int
     width: int

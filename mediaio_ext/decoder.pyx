@@ -121,7 +121,7 @@ cdef class Decoder:
             state = self.receive(&tag)
             if state == HAS_PICTURE:
                 # The pictures of one packet are shown in a row, so they are numbered on from its tag.
-                self.repeats = self.repeats + 1 if tag == self.previous and tag >= 0 else 0
+                self.repeats = self.repeats + 1 if self.shared_packets and tag == self.previous >= 0 else 0
                 self.previous, self.held, self.holding = tag, tag + self.repeats, True
                 return STATUS_FILLED
             if state == DRAINED or self.flushed:

@@ -59,6 +59,8 @@ cdef enum:
     MAX_SIDE = 16384
     # A decoder that keeps failing without taking input would otherwise spin.
     MOST_ERRORS_IN_A_ROW = 64
+    # A flush leaves pictures queued in FFmpeg 7.1's HEVC decoder, so tags also say which start they belong to.
+    GENERATIONS = 256
 
 LARGEST_SIDE = MAX_SIDE
 LIBRARY_VERSION = avcodec_version() >> 8
@@ -91,7 +93,7 @@ cdef class SoftwareDecoder(Decoder):
     cdef AVFrame *frame
     cdef AVFrame *described
     cdef FrameView frame_view
-    cdef int pid, damage, damage_seen
+    cdef int pid, damage, damage_seen, generation
     cdef int64_t last_sent
     cdef bint used
     cdef readonly int threads
@@ -177,6 +179,7 @@ cdef class SoftwareDecoder(Decoder):
         if self.used:
             avcodec_flush_buffers(self.context)
         self.used, self.damage_seen = False, self.damage
+        self.generation = (self.generation + 1) % GENERATIONS
         return 0
 
     cdef int note(self, int code) except -1 nogil:
@@ -194,7 +197,7 @@ cdef class SoftwareDecoder(Decoder):
     cdef int send(self, AVPacket *packet, int64_t tag) except -1 nogil:
         cdef int code
         if packet != NULL:
-            packet.pts, packet.dts, self.last_sent = tag, AV_NOPTS_VALUE, tag
+            packet.pts, packet.dts, self.last_sent = tag * GENERATIONS + self.generation, AV_NOPTS_VALUE, tag
             # Left flagged, such a picture would vanish before we could see whether it is damaged.
             packet.flags &= ~AV_PKT_FLAG_DISCARD
         self.used = True
@@ -211,10 +214,11 @@ cdef class SoftwareDecoder(Decoder):
                 return NEEDS_INPUT
             if code == AVERROR_EOF:
                 break
-            if code >= 0:
-                tag[0], self.height, self.width = self.frame.pts, self.frame.height, self.frame.width
+            if code >= 0 and self.frame.pts != AV_NOPTS_VALUE and self.frame.pts & (GENERATIONS - 1) == self.generation:
+                tag[0] = (self.frame.pts - self.generation) // GENERATIONS
+                self.height, self.width = self.frame.height, self.frame.width
                 if self.frame.decode_error_flags or self.frame.flags & AV_FRAME_FLAG_CORRUPT:
-                    self.fault(self.frame.pts)
+                    self.fault(tag[0])
                 return HAS_PICTURE
         return DRAINED
 

@@ -123,6 +123,7 @@ class Cursor:
             engine = self._backend.open(section, hardware=hardware, threads=threads, index=self.index)
             self._engine, self._section = engine, self._run.section
         engine.decoder.start(*self._backend.colour(section, hardware))
+        engine.decoder.shared_packets = self.index.layout.shared_packets
         self._placed = True
         return engine
 

@@ -69,6 +69,11 @@ class Layout:
         frames[self.packet_of[::-1]] = np.arange(len(self.packet_of))[::-1]
         return frames
 
+    @cached_property
+    def shared_packets(self) -> bool:
+        """Whether some packet holds more than one frame."""
+        return bool((self.packet_of[1:] == self.packet_of[:-1]).any())
+
     def entry_of(self, frames: Ints) -> Ints:
         return np.searchsorted(self.entry_frames, frames, "right") - 1
 
