@@ -45,6 +45,7 @@ cdef extern from "headers/headers.h" nogil:
     mio_headers mio_read_headers(int, int, const uint8_t *, size_t)
     size_t mio_copy_preamble(int, int, const uint8_t *, size_t, uint8_t *)
     size_t mio_to_start_codes(int, const uint8_t *, size_t, uint8_t *)
+    size_t mio_h264_second_picture(const uint8_t *, size_t)
     uint32_t mio_hash(uint32_t, const uint8_t *, size_t)
 
 # What the container says, beside what the headers say (see headers.h).
@@ -86,6 +87,10 @@ ROW = np.dtype([
 
 cdef size_t to_start_codes(int length_size, const uint8_t *data, size_t size, uint8_t *out) noexcept nogil:
     return mio_to_start_codes(length_size, data, size, out)
+
+
+cdef size_t second_field(const uint8_t *data, size_t size) noexcept nogil:
+    return mio_h264_second_picture(data, size)
 
 
 cdef uint32_t container_traits(const AVPacket *packet) noexcept nogil:

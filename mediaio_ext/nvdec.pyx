@@ -17,6 +17,7 @@ from cuvid cimport (
     CUVIDSOURCEDATAPACKET,
     CUvideoparser,
     cudaVideoCodec_AV1,
+    cudaVideoCodec_H264,
     cudaVideoCodec_VP8,
     cudaVideoCodec_VP9,
     cuvidDecodeStatus_Error,
@@ -28,7 +29,7 @@ from libc.stdint cimport int64_t, uint8_t, uint32_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 
-from mediaio_ext.bitstream cimport to_start_codes
+from mediaio_ext.bitstream cimport second_field, to_start_codes
 from mediaio_ext.decoder cimport DRAINED, HAS_PICTURE, NEEDS_INPUT, Decoder
 from mediaio_ext.picture cimport mio_picture
 from mediaio_ext.session cimport Session
@@ -117,13 +118,25 @@ cdef class NvdecDecoder(Decoder):
             source.flags = CUVID_PKT_ENDOFPICTURE
             self.set_payload(packet, &source)
         self.parsing, self.pictured = tag, False
-        cdef CUresult result = self.session.api.cuvidParseVideoData(self.parser, &source)
+        cdef size_t size = source.payload_size
+        if packet != NULL and self.session.codec == cudaVideoCodec_H264:
+            # The parser is told that it has exactly one picture, and a field is one.
+            source.payload_size = second_field(source.payload, size)
+            if source.payload_size < size:
+                self.parse(&source)
+                source.payload, size = source.payload + source.payload_size, size - source.payload_size
+        source.payload_size = size
+        self.parse(&source)
+        if tag >= 0 and not self.pictured:
+            self.fault(tag)
+        return 0
+
+    cdef int parse(self, CUVIDSOURCEDATAPACKET *source) except -1 nogil:
+        cdef CUresult result = self.session.api.cuvidParseVideoData(self.parser, source)
         if self.callback_failed:
             self.callback_failed = False
             return -1
-        if result != CUDA_SUCCESS or (tag >= 0 and not self.pictured):
-            self.fault(tag)
-        return 0
+        return 0 if result == CUDA_SUCCESS else self.fault(self.parsing)
 
     cdef int set_payload(self, const AVPacket *packet, CUVIDSOURCEDATAPACKET *source) except -1 nogil:
         """The parser wants start codes, and long parameter sets only fit in the stream itself."""

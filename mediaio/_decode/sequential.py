@@ -59,6 +59,8 @@ class SequentialFrames:
         self.truncated = False
         self._demuxer, self._backend, self._name = demuxer, backend, demuxer.source.name
         self._threads = min(threads or _MOST_THREADS, scheduler.lane("cpu", machine.cores()).fair_share())
+        if demuxer.codec.name == "mpeg4":
+            self._threads = 1  # with more, a placeholder at the very end becomes a frame
         self._process = os.getpid()
         self._inspector = Inspector(demuxer.codec, self._name)
         self._packets = self._read()
@@ -68,6 +70,7 @@ class SequentialFrames:
         self._last_ticks = -math.inf
         self._engine: Engine | None = None
         self._open_field = False
+        self._open_start: int | None = None
         if self._waiting is not None:
             self.clock = self.clock.for_packets(self._waiting[1])
         known = self._inspector.sections[:1]
@@ -160,9 +163,10 @@ class SequentialFrames:
             return
         if self._entering and section.enterable:
             section.prime(self._demuxer.codec.name, batch, rows)
+        undecodable = engine.hardware and self._leads_the_start(rows)
         self._waiting, self._entering = None, False
 
-        packet, shown = self._count, not has(rows, bits.HIDDEN | bits.DISCARD)[0]
+        packet, shown = self._count, not (has(rows, bits.HIDDEN | bits.DISCARD)[0] or undecodable)
         self._entry = packet if has(rows, bits.ENTRY)[0] else self._entry
         ticks, length = float(self.clock.stamps(rows)[0]), float(rows["duration"][0])
         half = has(rows, bits.TOP_FIELD | bits.BOTTOM_FIELD)[0] and not has(rows, bits.TWO_PICTURES)[0]
@@ -176,6 +180,19 @@ class SequentialFrames:
             self._taint = packet - _MEMORY + 1
         self._count += 1
         engine.decoder.push(batch, np.array([packet if shown else native.UNSHOWN - packet]))
+
+    def _leads_the_start(self, rows: Rows) -> bool:
+        """On entering an open GOP, FFmpeg drops the pictures shown before its keyframe. NVDEC shows them garbled."""
+        codec, order = self._demuxer.codec.name, int(rows["order"][0])
+        if self._entering:
+            self._open_start = None if codec == "hevc" or has(rows, bits.RESTART)[0] else order
+            return False
+        if self._open_start is not None and not has(rows, bits.HIDDEN)[0]:
+            if order < self._open_start if codec == "h264" else has(rows, bits.BIDIRECTIONAL)[0]:
+                return True
+            if not self._open_field:
+                self._open_start = None
+        return False
 
     def arrivals(self) -> Iterator[Arrival]:
         """Each frame in turn. One that is not `lost` must be given to `write` before the next is asked for."""

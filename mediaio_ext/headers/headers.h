@@ -9,7 +9,7 @@ enum { MIO_OTHER, MIO_H264, MIO_HEVC, MIO_MPEG2, MIO_MPEG4, MIO_VP8, MIO_VP9, MI
 
 enum {
     MIO_ENTRY = 1 << 0,         /* decoding from here gives this picture, and all shown after it, exactly */
-    MIO_RESTART = 1 << 1,       /* picture order counts start again */
+    MIO_RESTART = 1 << 1,       /* no later packet refers to an earlier one, and order counts start again */
     MIO_DISPOSABLE = 1 << 2,    /* no picture (in HEVC: of its temporal layer) is predicted from it */
     MIO_BIDIRECTIONAL = 1 << 3, /* a B picture */
     MIO_HIDDEN = 1 << 4,        /* shows no picture */
@@ -37,6 +37,9 @@ mio_headers mio_read_headers(int syntax, int length_size, const uint8_t *data, s
 size_t mio_copy_preamble(int syntax, int length_size, const uint8_t *data, size_t size, uint8_t *out);
 /* Replaces length prefixes with start codes. `out` holds 2 * size bytes. */
 size_t mio_to_start_codes(int length_size, const uint8_t *data, size_t size, uint8_t *out);
+
+/* Where the second picture begins in H.264 with start codes, or `size`. */
+size_t mio_h264_second_picture(const uint8_t *data, size_t size);
 
 /* FNV-1a, never 0. */
 static inline uint32_t mio_hash(uint32_t hash, const uint8_t *data, size_t size)

@@ -4,7 +4,7 @@
 mio_headers mio_mpeg2_headers(units u)
 {
     mio_headers h = {0};
-    int pictures = 0, fields = 0, others = 0;
+    int pictures = 0, fields = 0, others = 0, closed = 0;
     while (next_unit(&u)) {
         int code = u.unit[0], extension = code == 0xb5 && u.size > 3 ? u.unit[1] >> 4 : 0;
         others += code >= 0xb0;
@@ -13,11 +13,16 @@ mio_headers mio_mpeg2_headers(units u)
             h.parameters = hash_unit(h.parameters, &u);
         } else if (extension == 1 || extension == 2) {
             h.signature = extension == 1 ? mio_hash(h.signature, u.unit, 3) : hash_unit(h.signature, &u);
+        } else if (code == 0xb8 && u.size > 4) {
+            closed = u.unit[4] & 0x40 ? MIO_RESTART : 0;
         } else if (extension == 8) {
             fields += (u.unit[3] & 3) != 3;
         } else if (code == 0 && u.size > 2 && !pictures++) {
             int type = u.unit[2] >> 3 & 7;
-            h.traits = type == 1 ? MIO_ENTRY : type == 2 ? 0 : type == 3 ? MIO_BIDIRECTIONAL | MIO_DISPOSABLE : MIO_BROKEN;
+            h.traits = type == 1   ? MIO_ENTRY | closed
+                       : type == 2 ? 0
+                       : type == 3 ? MIO_BIDIRECTIONAL | MIO_DISPOSABLE
+                                   : MIO_BROKEN;
         }
     }
     if (!pictures)

@@ -111,6 +111,19 @@ mio_headers mio_h264_headers(units u)
     return conclude(h, &u, pictures, others, unknown);
 }
 
+size_t mio_h264_second_picture(const uint8_t *data, size_t size)
+{
+    const uint8_t *first_ends = NULL;
+    for (units u = units_of(0, data, size); next_unit(&u);) {
+        if (((u.unit[0] & 31) != 1 && (u.unit[0] & 31) != 5) || u.size < 2)
+            continue;
+        if (first_ends && u.unit[1] & 128) /* a slice that starts at macroblock 0 */
+            return first_ends - data;
+        first_ends = u.at;
+    }
+    return size;
+}
+
 mio_headers mio_hevc_headers(units u)
 {
     mio_headers h = {0};

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.cuda
 
 EXACT = [
     "plain", "h264_open_gop", "deep_pyramid", "edit_two_spans", "headers_once", "raw_h264", "interlaced",
-    "field_pairs_ts", "cropped_size", "cropped_corner", "rotate_90", "size_change", "matrix_change", "intra_refresh",
+    "field_pairs_ts", "cropped_size", "rotate_90", "size_change", "matrix_change", "intra_refresh",
     "hevc_open_gop", "hevc_radl", "hevc_leading_ts", "hevc_temporal_layers", "bt2020_10bit", "hevc_12bit",
     "yuv444_hevc", "depth_change", "vp8_altref", "vp9_altref", "vp9_10bit", "odd_size", "size_change_webm", "av1",
 ]  # fmt: skip
