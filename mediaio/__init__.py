@@ -1,6 +1,6 @@
 """Video to NumPy and CuPy arrays."""
 
-from mediaio import cuda, samplers, transforms
+from mediaio import cuda, ffmpeg_utils, samplers, transforms
 from mediaio._decode.selection import DecoderInfo
 from mediaio._demux.info import AudioInfo, MediaInfo, StreamInfo, VideoInfo, probe
 from mediaio._errors import (
@@ -9,6 +9,7 @@ from mediaio._errors import (
     ClosedError,
     DecodeError,
     EncodeError,
+    FilterError,
     FormatError,
     HardwareError,
     LimitError,
@@ -23,6 +24,8 @@ from mediaio._errors import (
     SourcePermissionError,
     SourceTimeoutError,
 )
+from mediaio._filters.arrays import FilterGraph, FilterOutput
+from mediaio._filters.description import Filter
 from mediaio._read.frames import Frames
 from mediaio._read.functions import read_video
 from mediaio._read.video import VideoReader
@@ -35,6 +38,10 @@ __all__ = [
     "DecodeError",
     "DecoderInfo",
     "EncodeError",
+    "Filter",
+    "FilterError",
+    "FilterGraph",
+    "FilterOutput",
     "FormatError",
     "Frames",
     "HardwareError",
@@ -54,6 +61,7 @@ __all__ = [
     "VideoInfo",
     "VideoReader",
     "cuda",
+    "ffmpeg_utils",
     "probe",
     "read_video",
     "samplers",
@@ -61,5 +69,5 @@ __all__ = [
 ]
 
 # Pickles name the class where users import it from, so that the private modules are free to move.
-for _public in (DecoderInfo, Frames, VideoReader):
+for _public in (DecoderInfo, Filter, FilterGraph, Frames, VideoReader):
     _public.__module__ = __name__

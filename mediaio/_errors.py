@@ -67,6 +67,10 @@ class EncodeError(MediaError):
     """Frames or samples could not be encoded."""
 
 
+class FilterError(ArgumentError):
+    """A filter graph can't be built, or failed on what it was given."""
+
+
 class HardwareError(MediaError, RuntimeError):
     """The GPU, its driver or CuPy is missing, failed, or can't do what was asked."""
 

@@ -41,6 +41,14 @@ def _python_level(level: int) -> int:
     return logging.INFO if level <= 32 else logging.DEBUG
 
 
+def forward_log() -> list[str]:
+    """Hand FFmpeg's queued messages to `logging`, and return those that are errors."""
+    messages = [(_python_level(level), redact(line)) for level, line in log.drain()]
+    for level, line in messages:
+        _logger.log(level, "%s", line)
+    return [line for level, line in messages if level == logging.ERROR]
+
+
 class translated:
     """Around native calls: raises FFmpeg's errors as `kind` and the driver's as HardwareError, naming the source."""
 
@@ -56,8 +64,7 @@ class translated:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        for level, line in log.drain():
-            _logger.log(_python_level(level), "%s", redact(line))
+        forward_log()
         if isinstance(error, FFmpegError):
             # It stays in the chain of causes, where a traceback shows it.
             error.message = redact(error.message)

@@ -1,8 +1,8 @@
 """The FFmpeg libraries that are slow to load. Import this only when it is needed."""
 
-from libavcodec cimport avcodec_version
+from libavcodec cimport AVCodec, av_codec_is_decoder, av_codec_iterate, avcodec_version
 from libavformat cimport avformat_version
-from libavutil cimport av_version_info, avutil_version
+from libavutil cimport av_get_media_type_string, av_version_info, avutil_version
 
 from mediaio_ext.log cimport text
 
@@ -10,6 +10,26 @@ from mediaio_ext.log cimport text
 cdef extern from "libavdevice/avdevice.h" nogil:
     unsigned avdevice_version()
     void avdevice_register_all()
+
+cdef extern from "libavformat/avformat.h" nogil:
+    ctypedef struct AVClass:
+        int category
+    ctypedef struct AVInputFormat:
+        const char *name
+        const char *long_name
+        const AVClass *priv_class
+    ctypedef struct AVOutputFormat:
+        const char *name
+        const char *long_name
+        const AVClass *priv_class
+    bint AV_IS_INPUT_DEVICE(int)
+    bint AV_IS_OUTPUT_DEVICE(int)
+    const AVInputFormat *av_demuxer_iterate(void **)
+    const AVOutputFormat *av_muxer_iterate(void **)
+    const char *avio_enum_protocols(void **, int)
+    const char *avformat_configuration()
+    int av_log_get_level()
+    void av_log_set_level(int)
 
 cdef extern from "libavfilter/avfilter.h" nogil:
     unsigned avfilter_version()
@@ -43,3 +63,60 @@ def versions():
         "libswresample": swresample_version(),
     }
     return {name: (version >> 16, version >> 8 & 0xFF, version & 0xFF) for name, version in packed.items()}
+
+
+def configuration():
+    """The arguments that FFmpeg was configured with."""
+    return text(avformat_configuration())
+
+
+def log_level():
+    return av_log_get_level()
+
+
+def set_log_level(int level):
+    av_log_set_level(level)
+
+
+def demuxers():
+    """(name, description, whether it is a device) of each."""
+    cdef void *state = NULL
+    cdef const AVInputFormat *kind = av_demuxer_iterate(&state)
+    found = []
+    while kind != NULL:
+        device = kind.priv_class != NULL and AV_IS_INPUT_DEVICE(kind.priv_class.category)
+        found.append((text(kind.name), text(kind.long_name) or "", device))
+        kind = av_demuxer_iterate(&state)
+    return found
+
+
+def muxers():
+    """(name, description, whether it is a device) of each."""
+    cdef void *state = NULL
+    cdef const AVOutputFormat *kind = av_muxer_iterate(&state)
+    found = []
+    while kind != NULL:
+        device = kind.priv_class != NULL and AV_IS_OUTPUT_DEVICE(kind.priv_class.category)
+        found.append((text(kind.name), text(kind.long_name) or "", device))
+        kind = av_muxer_iterate(&state)
+    return found
+
+
+def codecs(str media_type, bint decoders):
+    """The description of each decoder or encoder of a type, by name."""
+    cdef void *state = NULL
+    cdef const AVCodec *codec = av_codec_iterate(&state)
+    found = {}
+    while codec != NULL:
+        if text(av_get_media_type_string(codec.type)) == media_type and (av_codec_is_decoder(codec) != 0) == decoders:
+            found[text(codec.name)] = text(codec.long_name) or ""
+        codec = av_codec_iterate(&state)
+    return found
+
+
+def protocols(bint output):
+    cdef void *state = NULL
+    found = []
+    while (name := text(avio_enum_protocols(&state, output))) is not None:
+        found.append(name)
+    return found

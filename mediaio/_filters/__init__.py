@@ -1,4 +1,4 @@
-"""Transforms, folded into one conversion."""
+"""Transforms, folded into one conversion; and FFmpeg's filter graphs."""
 
 from mediaio._filters.chain import Chain, implied_dtype, is_random, normalise
 from mediaio._filters.conversion import Conversion

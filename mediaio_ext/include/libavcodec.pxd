@@ -90,6 +90,8 @@ cdef extern from "libavcodec/avcodec.h" nogil:
 
     ctypedef struct AVCodec:
         const char *name
+        const char *long_name
+        AVMediaType type
         AVCodecID id
         int capabilities
     const AVCodec *avcodec_find_decoder(AVCodecID)

@@ -41,12 +41,19 @@ cdef extern from "libavutil/dict.h" nogil:
 cdef extern from "libavutil/channel_layout.h" nogil:
     ctypedef struct AVChannelLayout:
         int nb_channels
+    void av_channel_layout_default(AVChannelLayout *, int)
+    int av_channel_layout_describe(const AVChannelLayout *, char *, size_t)
+    int av_channel_layout_from_string(AVChannelLayout *, const char *)
+    void av_channel_layout_uninit(AVChannelLayout *)
 
 
 cdef extern from "libavutil/samplefmt.h" nogil:
     enum AVSampleFormat:
         AV_SAMPLE_FMT_NONE
     const char *av_get_sample_fmt_name(AVSampleFormat)
+    AVSampleFormat av_get_sample_fmt(const char *)
+    int av_get_bytes_per_sample(AVSampleFormat)
+    int av_sample_fmt_is_planar(AVSampleFormat)
 
 
 cdef extern from "libavutil/pixdesc.h" nogil:
@@ -95,6 +102,8 @@ cdef extern from "libavutil/pixdesc.h" nogil:
 
 cdef extern from "libavutil/imgutils.h" nogil:
     int av_image_fill_arrays(uint8_t **, int *, const uint8_t *, AVPixelFormat, int, int, int)
+    void av_image_copy(uint8_t **, int *, const uint8_t **, const int *, AVPixelFormat, int, int)
+    int av_image_copy_to_buffer(uint8_t *, int, const uint8_t *const *, const int *, AVPixelFormat, int, int, int)
 
 
 cdef extern from "libavutil/frame.h" nogil:
@@ -109,6 +118,10 @@ cdef extern from "libavutil/frame.h" nogil:
     ctypedef struct AVFrame:
         uint8_t *data[8]
         int linesize[8]
+        uint8_t **extended_data
+        int nb_samples
+        int sample_rate
+        AVChannelLayout ch_layout
         int width
         int height
         int format
@@ -122,6 +135,7 @@ cdef extern from "libavutil/frame.h" nogil:
         AVColorTransferCharacteristic color_trc
     AVFrame *av_frame_alloc()
     void av_frame_free(AVFrame **)
+    int av_frame_ref(AVFrame *, const AVFrame *)
     void av_frame_unref(AVFrame *)
     int av_frame_get_buffer(AVFrame *, int)
     AVFrameSideData *av_frame_get_side_data(const AVFrame *, AVFrameSideDataType)
