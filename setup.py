@@ -24,6 +24,7 @@ ROOT = Path("mediaio_ext")
 NEED_NVIDIA = {"driver", "cuda_sink", "session", "nvdec"}
 C_SOURCES = {
     "log": ["log_capture.c"],
+    "software": ["frame_memory.c"],
     "bitstream": ["headers/*.c"],
     "sink": ["kernels/*.c"],
 }

@@ -55,6 +55,12 @@ from mediaio_ext.sink cimport Sink
 cdef extern from "include/compat.h" nogil:
     int mio_frame_is_key(const AVFrame *)
 
+cdef extern from "frame_memory.h" nogil:
+    ctypedef struct mio_decoder_state:
+        int damage
+    void mio_use_huge_pages(AVCodecContext *, mio_decoder_state *)
+    void mio_free_huge_pages(mio_decoder_state *)
+
 cdef enum:
     MAX_SIDE = 16384
     # A decoder that keeps failing without taking input would otherwise spin.
@@ -93,7 +99,8 @@ cdef class SoftwareDecoder(Decoder):
     cdef AVFrame *frame
     cdef AVFrame *described
     cdef FrameView frame_view
-    cdef int pid, damage, damage_seen, generation
+    cdef mio_decoder_state state
+    cdef int pid, damage_seen, generation
     cdef int64_t last_sent
     cdef bint used
     cdef readonly int threads
@@ -125,7 +132,8 @@ cdef class SoftwareDecoder(Decoder):
             # The refused buffer is not worth a message.
             self.context.log_level_offset = 64
         else:
-            count_damage(self.context, &self.damage)
+            count_damage(self.context, &self.state.damage)
+            mio_use_huge_pages(self.context, &self.state)
         take_last_error()
         with nogil:
             check(avcodec_open2(self.context, implementation, NULL))
@@ -137,6 +145,7 @@ cdef class SoftwareDecoder(Decoder):
                 av_frame_free(&self.frame)
                 av_frame_free(&self.described)
                 avcodec_free_context(&self.context)
+                mio_free_huge_pages(&self.state)
 
     @property
     def reorder(self):
@@ -178,7 +187,7 @@ cdef class SoftwareDecoder(Decoder):
         av_frame_unref(self.frame)
         if self.used:
             avcodec_flush_buffers(self.context)
-        self.used, self.damage_seen = False, self.damage
+        self.used, self.damage_seen = False, self.state.damage
         self.generation = (self.generation + 1) % GENERATIONS
         return 0
 
@@ -187,8 +196,8 @@ cdef class SoftwareDecoder(Decoder):
         # Decoders also give this code for a refused buffer, and for a damaged stream that fills their picture buffer.
         if code == -ENOMEM and not can_allocate(8 * <size_t>self.context.width * self.context.height):
             check(code)
-        if code < 0 or self.damage != self.damage_seen:
-            self.damage_seen = self.damage
+        if code < 0 or self.state.damage != self.damage_seen:
+            self.damage_seen = self.state.damage
             self.fault(self.last_sent)
             with gil:
                 self.last_error = take_last_error() or self.last_error

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from mediaio._decode import machine
+from mediaio._decode import host_memory, machine
 from mediaio._decode.budget import Budget
 from mediaio._errors import ArgumentError, ArgumentTypeError, LimitError
 
@@ -20,7 +20,6 @@ Array: TypeAlias = Any  # numpy.ndarray or cupy.ndarray
 Shape: TypeAlias = tuple[int, ...]
 Fence: TypeAlias = Callable[[], None]
 
-_ALIGNMENT = 64
 # Asking the system what is free takes longer than a small allocation.
 _WORTH_CHECKING = 128 << 20
 
@@ -48,10 +47,9 @@ class Device:
         if size > _WORTH_CHECKING and size > (available := machine.available_memory()):
             raise too_large(name, size, available, "memory")
         try:
-            memory = np.empty(size + _ALIGNMENT, np.uint8)
+            return host_memory.empty(shape, dtype)
         except MemoryError:
             raise too_large(name, size, machine.available_memory(), "memory") from None
-        return np.ndarray(shape, dtype, memory, -self.address(memory) % _ALIGNMENT)
 
     def address(self, array: Array) -> int:
         return int(array.__array_interface__["data"][0])

@@ -19,6 +19,18 @@ static inline const int32_t *mio_stream_display_matrix(const AVStream *stream)
 #endif
 }
 
+static inline void mio_allow_callbacks_on_any_thread(AVCodecContext *decoder)
+{
+#if LIBAVCODEC_VERSION_MAJOR < 60
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+    decoder->thread_safe_callbacks = 1;
+#pragma GCC diagnostic pop
+#else
+    (void)decoder;
+#endif
+}
+
 static inline int mio_frame_is_key(const AVFrame *frame)
 {
 #ifdef AV_FRAME_FLAG_KEY

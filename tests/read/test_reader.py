@@ -218,3 +218,21 @@ def test_the_cpu_needs_no_gpu_library_and_nothing_is_printed():
     )
     done = subprocess.run([sys.executable, "-c", program, media.get("ts_mid_gop").path], capture_output=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
+
+
+@pytest.mark.parametrize("codec", [makers.x264(), makers.x265(pix="yuv420p10le"), "-c:v vp9 -deadline realtime"])
+def test_large_frames_and_reused_memory(codec, tmp_path, many_cores):
+    """Pictures and arrays of this size have allocators of their own."""
+    torch = pytest.importorskip("torch")
+    makers.video(codec, count=14, size=(1922, 1082))(tmp_path / "large.mkv")
+    with mediaio.VideoReader(tmp_path / "large.mkv") as video:
+        view, tensor = video[0:2][1], torch.from_dlpack(video[2:4])
+        addresses = set()
+        for _ in range(3):
+            frames = video[12:14]
+            addresses.add(frames.ctypes.data)
+            assert frames.ctypes.data % 64 == 0 and frames.flags.writeable
+            assert barcodes(frames) == [12, 13]
+            del frames
+    assert len(addresses) == 1
+    assert barcodes([view, *tensor.numpy()]) == [1, 2, 3]

@@ -1,0 +1,68 @@
+"""Aligned host arrays. Large ones reuse the memory of those that were just dropped.
+
+The kernel zeroes every fresh page, which takes nearly as long as converting the frames that go there.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import mmap
+from collections import deque
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_ALIGNMENT = 64
+# malloc reuses smaller blocks by itself.
+_SMALLEST = 8 << 20
+MOST_KEPT = 128 << 20
+
+_kept: deque[mmap.mmap] = deque()
+
+
+def _advise(memory: mmap.mmap, advice: str) -> None:
+    with contextlib.suppress(AttributeError, OSError):
+        memory.madvise(getattr(mmap, advice))
+
+
+class _Loan:
+    """The base of an array and of all its views and exports, so it dies only when nothing can reach the memory."""
+
+    def __init__(self, memory: mmap.mmap, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+        self._memory = memory
+        address = np.frombuffer(memory, np.uint8).ctypes.data
+        self.__array_interface__ = {"version": 3, "shape": shape, "typestr": dtype.str, "data": (address, False)}
+
+    def __del__(self) -> None:
+        # This runs on any thread, at any moment, even as the interpreter is torn down; a deque needs no lock.
+        with contextlib.suppress(Exception):
+            _advise(self._memory, "MADV_FREE")  # the system may take the pages back if it runs short
+            _kept.append(self._memory)
+            while sum(map(len, tuple(_kept))) > MOST_KEPT:
+                _kept.popleft()
+
+
+def _reuse(size: int) -> mmap.mmap | None:
+    for memory in tuple(_kept):
+        if size <= len(memory) < 2 * size:
+            with contextlib.suppress(ValueError, IndexError):
+                _kept.remove(memory)
+                return memory
+    return None
+
+
+def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+    size = math.prod(shape) * dtype.itemsize
+    if not _SMALLEST <= size <= MOST_KEPT:
+        block = np.empty(size + _ALIGNMENT, np.uint8)
+        return np.ndarray(shape, dtype, block, -block.__array_interface__["data"][0] % _ALIGNMENT)
+    memory = _reuse(size)
+    if memory is None:
+        try:
+            memory = mmap.mmap(-1, size + -size % (2 << 20), mmap.MAP_PRIVATE)
+        except OSError:
+            raise MemoryError from None
+        _advise(memory, "MADV_HUGEPAGE")
+    return np.asarray(_Loan(memory, shape, dtype))
