@@ -14,7 +14,7 @@ from mediaio._decode.cursor import States
 from mediaio._decode.device import Array
 from mediaio._decode.engine import Addresses, Backend
 from mediaio._decode.job import Job
-from mediaio._decode.plan import Run, plan
+from mediaio._decode.plan import Run, divide, plan
 from mediaio._decode.sharing import Allowance, Spread, spread
 from mediaio._demux.index import Index, Ints
 from mediaio._demux.track import StaleIndex, Track
@@ -25,6 +25,8 @@ from mediaio._filters import Conversion
 _RAMP = 16
 # While one decoder is being set up, or its thread waits for the GIL, another keeps the engine busy.
 _DECODERS_PER_ENGINE = 2
+# A GOP is shared among idle engines if so many of its pixels are wanted: about 10 ms of work.
+_WORTH_DIVIDING, _MOST_PARTS = 16_000_000, 3
 
 
 class IndexedFrames:
@@ -60,9 +62,16 @@ class IndexedFrames:
             lane = scheduler.lane("cpu", most)
         most = min(most, self._threads or most)
         runs = plan(index, frames, most)
+        pixels = section.format.height * section.format.width
+        if hardware and not block and lane.idle and (parts := min(most // len(runs), _MOST_PARTS)) > 1:
+            runs = [
+                part
+                for run in runs
+                for part in (divide(index, run, parts) if len(run.frames) * pixels >= _WORTH_DIVIDING else [run])
+            ]
         decoder_bytes = self._backend.decoder_bytes(section, hardware)
         allowance = Allowance(memory, conversion.frame_bytes, decoder_bytes, block) if block else None
-        shared = spread(runs, section.format.height * section.format.width, most, hardware, allowance)
+        shared = spread(runs, pixels, most, hardware, allowance)
         if self._threads is not None:
             shared = Spread(shared.width, max(min(shared.threads, most // shared.width), 1), shared.ahead)
         job = Job(self.track, index, self._backend, conversion, frames, runs, lane, shared.width, shared.threads)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from mediaio_ext import decoder as native
 # Starting a decoder costs about as much as a few frames, so neighbouring short GOPs share a run.
 _LONGEST_JOINED = 64
 _SHORTEST_SHARED = 8
+# The fractions of a GOP's work that each of its decoders might be left with. Any less of a gain is not worth it.
+_SHARES = (0.5, 0.6, 0.7, 0.8)
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,34 @@ def plan(index: Index, frames: Ints, decoders: int = 1, offset: int = 0) -> list
         Run(first, stop, first_frame, frames[start:end], offset + start, section)
         for (first, stop, first_frame, start, section), end in zip(spans, ends, strict=True)
     ]
+
+
+def divide(index: Index, run: Run, parts: int) -> list[Run]:
+    """Share one GOP among decoders. Each later part decodes the references before it again, but skips the rest.
+
+    That is more work in all and less for each, so it is only for engines that would otherwise idle.
+    """
+    layout = index.layout
+    shown = layout.frame_of[run.first : run.stop]
+    # Judged before any packet is read: a picture that overtakes earlier packets, and that no later one overtakes.
+    leaf = (shown < np.maximum.accumulate(shown)) & (shown == np.minimum.accumulate(shown[::-1])[::-1])
+    needed = np.maximum.accumulate(layout.packet_of[run.frames]) - run.first
+    references = np.cumsum(~leaf)[needed]
+    own = np.cumsum(leaf[layout.packet_of[run.frames] - run.first])
+    whole = references[-1] + own[-1]
+    if len(layout.second_fields) or layout.shared_packets or np.ptp(layout.entry_of(run.frames[[0, -1]])):
+        return [run]
+    for share in (share for share in _SHARES if share * whole >= references[-1]):
+        cuts = [0]
+        while cuts[-1] < len(own) and len(cuts) <= parts:
+            before = own[cuts[-1] - 1] if cuts[-1] else 0
+            cuts.append(max(int(np.searchsorted(references + own, share * whole + before, "right")), cuts[-1] + 1))
+        if cuts[-1] == len(own):
+            return [
+                replace(run, stop=run.first + int(needed[b - 1]) + 1, frames=run.frames[a:b], offset=run.offset + a)
+                for a, b in pairwise(cuts)
+            ]
+    return [run]
 
 
 def tag_packets(index: Index, run: Run, first: int, disposable: Bools, *, keep_later: bool = False) -> Ints:

@@ -63,6 +63,10 @@ class Lane:
             if job in self._jobs:
                 self._jobs.remove(job)
 
+    @property
+    def idle(self) -> bool:
+        return not self._jobs
+
     def fair_share(self) -> int:
         """The slots that one more task may take."""
         with self.lock:

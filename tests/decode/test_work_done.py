@@ -13,7 +13,7 @@ import pytest
 import mediaio
 from mediaio._decode import engine, scheduler
 from mediaio._decode.device import HOST
-from mediaio._decode.plan import plan
+from mediaio._decode.plan import divide, plan
 from mediaio._decode.sharing import Allowance, spread
 from tests import media
 from tests.helpers import Pipe, barcodes, host
@@ -105,6 +105,27 @@ def test_a_single_gop_gets_frame_threads(decoders, many_cores):
     for threads, expected in ((None, 4), (2, 2), (1, 1)):
         assert barcodes(mediaio.read_video(media.get("one_gop").path, threads=threads)) == list(range(75))
         assert decoders.pop().threads == expected
+
+
+def test_idle_engines_share_a_gop(device, decoders, monkeypatch, many_cores):
+    path = media.get("one_gop").path
+    with mediaio.VideoReader(path, device=device) as video:
+        index = video._access.track.index
+        (whole,) = plan(index, np.arange(75))
+        parts = divide(index, whole, 3)
+        assert len(parts) > 1
+        assert np.concatenate([part.frames for part in parts]).tolist() == list(range(75))
+        assert len(divide(index, plan(index, np.array([3, 70]))[0], 3)) == 1
+        monkeypatch.setattr("mediaio._decode.indexed.plan", lambda *_: parts)
+        monkeypatch.setattr("mediaio._decode.job.Job._can_start", one_decoder_each)
+        assert barcodes(video[:]) == list(range(75))
+    assert len(decoders) == len(parts)
+    assert max(decoder.fed for decoder in decoders) <= 0.8 * 75
+
+
+def one_decoder_each(job, until):
+    job._spare.clear()
+    return bool(job._runs)
 
 
 def test_breaking_out_stops_the_work_and_frees_the_budget(long_file, decoders, many_cores):
