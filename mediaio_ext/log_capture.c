@@ -17,7 +17,7 @@ static _Thread_local char last_error[MIO_LOG_LINE];
 /* A frame's error flags arrive only when it is shown, which is after the B-frames that were predicted from it, and
  * the HEVC decoder sets none. These messages come at once. Other errors are normal on entering an open GOP. */
 static const char *const DAMAGE[] = {
-    "concealing ", "error while decoding MB", "decode_slice_header error", "Invalid NAL unit size",
+    "concealing ", "error while decoding MB", "Invalid NAL unit size",
     "Error parsing NAL unit", "Skipping invalid undecodable NALU", "Could not find ref", "The cu_qp_delta",
     "CABAC_MAX_BIN", "error y=", "error count", "error dc", "overread", "EOI missing", "slice CRC mismatch",
 };

@@ -230,6 +230,8 @@ cdef class NvdecDecoder(Decoder):
                     raise DriverError("NVDEC's parser ran out of surfaces")
             self.check_surface(surface)
             self.surface_tags[surface] = self.parsing
+            if self.pictured and not self.in_order:
+                self.fault(self.parsing)  # two pictures now have one tag
         self.session.context.check(
             self.session.api.cuvidDecodePicture(self.session.handle, picture), "cuvidDecodePicture"
         )

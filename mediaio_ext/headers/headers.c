@@ -51,6 +51,7 @@ size_t mio_to_start_codes(int length_size, const uint8_t *data, size_t size, uin
 {
     uint8_t *at = out;
     for (units u = units_of(length_size, data, size); next_unit(&u);)
-        at = put_unit(at, 0, &u);
+        if (u.unit[0] != 5) /* junk in H.264 (see nal.c), and a layer that no decoder here reads in HEVC */
+            at = put_unit(at, 0, &u);
     return at - out;
 }

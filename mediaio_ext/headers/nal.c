@@ -81,7 +81,8 @@ mio_headers mio_h264_headers(units u)
     while (next_unit(&u)) {
         int type = u.unit[0] & 31;
         bits b = bits_of(u.unit + 1, u.size - 1, 1);
-        if (u.unit[0] & 128) {
+        /* An IDR slice is always a reference. Some muxers store x264's SEI under this impossible header. */
+        if (u.unit[0] & 128 || u.unit[0] == 5) {
             unknown++;
         } else if (type == 1 || type == 2 || type == 5) {
             pictures += read_code(&b) == 0;

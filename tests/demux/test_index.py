@@ -55,3 +55,15 @@ def test_a_file_that_shrinks_under_a_reader_is_noticed(tmp_path):
         os.truncate(path, 2000)
         with pytest.raises(mediaio.SourceError, match="changed"):
             video[70]
+
+
+def test_a_junk_unit_before_the_first_keyframe_is_no_damage(device):
+    data = bytearray(media.get("plain").path.read_bytes())
+    sei = data.index(b"mdat") + 8
+    assert data[sei : sei + 2] == b"\x06\x05"
+    data[sei : sei + 2] = b"\x05\xff"
+    with mediaio.VideoReader(data, device=device) as video:
+        frames = video.frames(slice(None))
+        assert video.keyframes[0] == 0
+    assert barcodes(frames) == list(range(75))
+    assert not frames.damaged.any()
