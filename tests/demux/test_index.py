@@ -8,7 +8,7 @@ import pytest
 
 import mediaio
 from tests import media
-from tests.helpers import open_case
+from tests.helpers import barcodes, open_case
 
 METHODS = {
     "tables": ["plain", "vfr", "edit_trim", "late_start", "negative_cts", "hevc_open_gop", "av1", "prores"],
