@@ -26,14 +26,17 @@ from mediaio._errors import (
 )
 from mediaio._filters.arrays import FilterGraph, FilterOutput
 from mediaio._filters.description import Filter
+from mediaio._read.audio import AudioReader, read_audio
 from mediaio._read.frames import Frames
 from mediaio._read.functions import read_video
+from mediaio._read.samples import Samples
 from mediaio._read.video import VideoReader
 
 __all__ = [
     "ArgumentError",
     "ArgumentTypeError",
     "AudioInfo",
+    "AudioReader",
     "ClosedError",
     "DecodeError",
     "DecoderInfo",
@@ -52,6 +55,7 @@ __all__ = [
     "NoSuchStreamError",
     "NotSeekableError",
     "OutOfRangeError",
+    "Samples",
     "SourceError",
     "SourceIsDirectoryError",
     "SourceNotFoundError",
@@ -63,11 +67,12 @@ __all__ = [
     "cuda",
     "ffmpeg_utils",
     "probe",
+    "read_audio",
     "read_video",
     "samplers",
     "transforms",
 ]
 
 # Pickles name the class where users import it from, so that the private modules are free to move.
-for _public in (DecoderInfo, Filter, FilterGraph, Frames, VideoReader):
+for _public in (AudioReader, DecoderInfo, Filter, FilterGraph, Frames, Samples, VideoReader):
     _public.__module__ = __name__

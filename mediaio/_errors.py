@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import sys
+import warnings
+
 
 class MediaError(Exception):
     """The base of every error that mediaio raises."""
@@ -81,6 +84,14 @@ class LimitError(MediaError, MemoryError):
 
 class MediaWarning(UserWarning):
     """The source is readable, but not whole."""
+
+
+def warn(message: str) -> None:
+    """Give a MediaWarning at the caller's line."""
+    depth, frame = 1, sys._getframe()
+    while frame.f_back is not None and frame.f_globals.get("__name__", "").startswith("mediaio."):
+        depth, frame = depth + 1, frame.f_back
+    warnings.warn(message, MediaWarning, stacklevel=depth)
 
 
 # Tracebacks and pickles name these where users import them from.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import errno
 import threading
 from collections.abc import Callable
@@ -18,6 +19,7 @@ from mediaio_ext.codec import Codec
 from mediaio_ext.container import NO_BYTE_SEEK, NO_TIMESTAMPS, TS_DISCONT, Container
 from mediaio_ext.errors import FFmpegError
 from mediaio_ext.packets import Packets
+from mediaio_ext.stream_header import StreamHeader
 
 BATCH_PACKETS = 256
 BATCH_BYTES = 8 << 20
@@ -28,11 +30,20 @@ _MOST_STRANGERS = 16
 _SEEK_TRIES = (0, 1, 4, 16)
 
 
+def _started(header: StreamHeader) -> StreamHeader:
+    """An MP4's audio without an edit list starts at 0, which libavformat says only after probing."""
+    unsaid = header.media_type == "audio" and header.start_time is None and header.frame_count > 0
+    return dataclasses.replace(header, start_time=0) if unsaid else header
+
+
 class Demuxer:
     """`fetch` may be called from any thread. The other methods are for the one that is building an index."""
 
-    def __init__(self, source: Source, stream: int | None, open_container: Callable[[], Container]) -> None:
+    def __init__(
+        self, source: Source, stream: int | None, open_container: Callable[[], Container], media_type: str = "video"
+    ) -> None:
         self.source = source
+        self.media_type = media_type
         self.lock = threading.RLock()
         self.gave_up = False
         self._open_container = open_container
@@ -50,8 +61,8 @@ class Demuxer:
         self._probe |= not self.is_mp4
         if self._probe:
             container.find_stream_info()
-        self.headers = container.streams()
-        self.header = choose_stream(self.headers, "video", self._stream, self.source.name)
+        self.headers = [_started(header) if self.is_mp4 else header for header in container.streams()]
+        self.header = choose_stream(self.headers, self.media_type, self._stream, self.source.name)
         self._stream = self.header.index
         self.codec = Codec.of(container, self._stream)
         container.select([self._stream])
@@ -80,6 +91,12 @@ class Demuxer:
         if not (self._fresh and self._probe and self._container):
             self._probe, self._container = True, None
         _ = self.container
+
+    def seek(self, ticks: int) -> bool:
+        """Go to a packet at or before a time. False if the demuxer can't."""
+        container = self.container
+        self._fresh, self._next = False, None
+        return container.seek_time(self.header.index, ticks)
 
     def read_on(self, batch: Packets, most_bytes: int) -> bool:
         """Add the next packets to a batch. False at the end."""

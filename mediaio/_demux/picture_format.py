@@ -45,10 +45,12 @@ class PictureFormat:
         return family == "rgb" or self.color_range == "pc" or self.pixel_format.startswith("yuvj")
 
 
-def default_decoder(codec: Codec, name: str) -> str:
+def default_decoder(codec: Codec, name: str, media_type: str = "video") -> str:
     decoders = codec.decoders()
     if not decoders:
-        raise FormatError(f"{name}: this FFmpeg has no decoder for {codec.name!r} video; use a build that has one")
+        raise FormatError(
+            f"{name}: this FFmpeg has no decoder for {codec.name!r} {media_type}; use a build that has one"
+        )
     return decoders[0]
 
 

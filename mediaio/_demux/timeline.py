@@ -49,7 +49,7 @@ class Timeline:
 
     def between(self, start: float | None, stop: float | None) -> range:
         """The frames that appear at or after `start` and before `stop`."""
-        low, high = _bounds(start, stop)
+        low, high = bounds(start, stop)
         first, last = np.searchsorted(self.timestamps, [low - TOLERANCE, high - TOLERANCE]).tolist()
         return range(first, max(first, last))
 
@@ -82,13 +82,13 @@ class Timeline:
         return Timeline(self.timestamps[first:stop], end, keyframes)
 
     def _clamp(self, start: float | None, stop: float | None) -> tuple[float, float]:
-        low, high = _bounds(start, stop)
+        low, high = bounds(start, stop)
         # A last frame that has no duration, as in a single image, still shows for an instant.
         end = max(self.end, float(self.timestamps[-1]) + 2 * TOLERANCE)
         return max(low, float(self.timestamps[0])), min(high, end)
 
 
-def _bounds(start: float | None, stop: float | None) -> tuple[float, float]:
+def bounds(start: float | None, stop: float | None) -> tuple[float, float]:
     low = -math.inf if start is None else float(start)
     high = math.inf if stop is None else float(stop)
     if math.isnan(low) or math.isnan(high):

@@ -17,7 +17,7 @@ def ends_early(demuxer: Demuxer) -> bool:
     match demuxer.container.format_name.split(",")[0]:
         case "mov":
             return any(end > size for kind, (_, end) in mp4.boxes(read, (0, size)) if kind in (b"mdat", b"moof"))
-        case "avi":
+        case "avi" | "wav":
             return size < 8 + int.from_bytes(read(4, 4), "little") < 0xFFFFFFFF
         case "matroska":
             return size < _matroska_end(read(0, 1024))

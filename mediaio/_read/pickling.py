@@ -50,12 +50,16 @@ def to_state(source: Source, settings: Settings, index: Index, rng: np.random.Ge
     }
 
 
-def from_state(state: dict[str, Any]) -> Stored:
-    if state.get("version") != VERSION:
+def check_version(state: dict[str, Any], version: int) -> None:
+    if state.get("version") != version:
         raise FormatError(
-            f"this reader was pickled in format {state.get('version')!r}, and this mediaio reads format {VERSION}; "
+            f"this reader was pickled in format {state.get('version')!r}, and this mediaio reads format {version}; "
             "upgrade mediaio"
         )
+
+
+def from_state(state: dict[str, Any]) -> Stored:
+    check_version(state, VERSION)
     rng = None
     if state["rng"] is not None:
         rng = np.random.default_rng()

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import os
-import sys
-import warnings
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from functools import partial
@@ -30,7 +28,7 @@ from mediaio._demux.sources import SourceLike, open_source
 from mediaio._demux.sources.base import SEEK_REMEDY
 from mediaio._demux.timeline import Timeline
 from mediaio._demux.track import Track
-from mediaio._errors import ArgumentError, ArgumentTypeError, ClosedError, MediaWarning, NotSeekableError
+from mediaio._errors import ArgumentError, ArgumentTypeError, ClosedError, NotSeekableError, warn
 from mediaio._filters import Conversion, Orientation, Output, implied_dtype, is_random, normalise
 from mediaio._native import translated
 from mediaio._read import pickling
@@ -333,8 +331,4 @@ def _only_frame(frames: Frames) -> Array:
 
 
 def _warn_truncated(name: str, frames: int) -> None:
-    depth, frame = 1, sys._getframe()
-    while frame.f_back is not None and frame.f_globals.get("__name__", "").startswith("mediaio."):
-        depth, frame = depth + 1, frame.f_back
-    message = f"{name} is truncated; the {frames} whole frames before the cut can be read"
-    warnings.warn(message, MediaWarning, stacklevel=depth)
+    warn(f"{name} is truncated; the {frames} whole frames before the cut can be read")

@@ -35,6 +35,7 @@ cdef extern from "libavcodec/avcodec.h" nogil:
     enum AVPacketSideDataType:
         AV_PKT_DATA_PALETTE
         AV_PKT_DATA_NEW_EXTRADATA
+        AV_PKT_DATA_SKIP_SAMPLES
     enum AVPictureStructure:
         AV_PICTURE_STRUCTURE_TOP_FIELD
         AV_PICTURE_STRUCTURE_BOTTOM_FIELD
@@ -57,6 +58,7 @@ cdef extern from "libavcodec/avcodec.h" nogil:
     int av_new_packet(AVPacket *, int)
     void av_shrink_packet(AVPacket *, int)
     uint8_t *av_packet_get_side_data(const AVPacket *, AVPacketSideDataType, size_t *)
+    uint8_t *av_packet_new_side_data(AVPacket *, AVPacketSideDataType, size_t)
 
     ctypedef struct AVCodecParameters:
         AVMediaType codec_type
@@ -80,6 +82,7 @@ cdef extern from "libavcodec/avcodec.h" nogil:
     AVCodecParameters *avcodec_parameters_alloc()
     void avcodec_parameters_free(AVCodecParameters **)
     int avcodec_parameters_copy(AVCodecParameters *, const AVCodecParameters *)
+    int av_get_audio_frame_duration2(AVCodecParameters *, int)
 
     ctypedef struct AVCodecDescriptor:
         const char *name
@@ -107,6 +110,10 @@ cdef extern from "libavcodec/avcodec.h" nogil:
         int width
         int height
         int has_b_frames
+        int delay
+        int sample_rate
+        AVRational pkt_timebase
+        AVChannelLayout ch_layout
         int log_level_offset
         int thread_count
         int thread_type
@@ -138,3 +145,10 @@ cdef extern from "libavcodec/avcodec.h" nogil:
         AVCodecParserContext *, AVCodecContext *, uint8_t **, int *, const uint8_t *, int, int64_t, int64_t, int64_t
     )
     void av_parser_close(AVCodecParserContext *)
+
+
+cdef extern from "libavcodec/vorbis_parser.h" nogil:
+    ctypedef struct AVVorbisParseContext
+    AVVorbisParseContext *av_vorbis_parse_init(const uint8_t *, int)
+    int av_vorbis_parse_frame_flags(AVVorbisParseContext *, const uint8_t *, int, int *)
+    void av_vorbis_parse_free(AVVorbisParseContext **)

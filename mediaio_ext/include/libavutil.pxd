@@ -39,17 +39,26 @@ cdef extern from "libavutil/dict.h" nogil:
 
 
 cdef extern from "libavutil/channel_layout.h" nogil:
+    enum AVChannelOrder:
+        AV_CHANNEL_ORDER_NATIVE
+    ctypedef union AVChannelLayoutDetails:
+        uint64_t mask
     ctypedef struct AVChannelLayout:
+        AVChannelOrder order
         int nb_channels
+        AVChannelLayoutDetails u
     void av_channel_layout_default(AVChannelLayout *, int)
     int av_channel_layout_describe(const AVChannelLayout *, char *, size_t)
     int av_channel_layout_from_string(AVChannelLayout *, const char *)
     void av_channel_layout_uninit(AVChannelLayout *)
+    int av_channel_layout_from_mask(AVChannelLayout *, uint64_t)
 
 
 cdef extern from "libavutil/samplefmt.h" nogil:
     enum AVSampleFormat:
         AV_SAMPLE_FMT_NONE
+        AV_SAMPLE_FMT_FLTP
+        AV_SAMPLE_FMT_DBLP
     const char *av_get_sample_fmt_name(AVSampleFormat)
     AVSampleFormat av_get_sample_fmt(const char *)
     int av_get_bytes_per_sample(AVSampleFormat)

@@ -1,0 +1,108 @@
+"""Packets of the formats whose times are sample numbers. A seek finds any sample, so nothing has to be scanned."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from fractions import Fraction
+
+import numpy as np
+
+from mediaio._demux.audio_packets import Batch, Head
+from mediaio._demux.demuxer import BATCH_BYTES, BATCH_PACKETS, Demuxer
+from mediaio._errors import SourceError
+from mediaio._fork import renew_in_child
+from mediaio_ext import bitstream as bits
+from mediaio_ext.audio_headers import SampleCounter
+from mediaio_ext.packets import Packets
+
+_PCM_FORMATS = {"wav", "w64", "aiff", "au", "caf"}
+# Beyond the end of any file. A seek to it in a FLAC of unknown length gives the last frame.
+_FAR = 1 << 36
+# A frame number that is further ahead than so many seconds is itself damaged.
+_LONGEST_LOSS = 60
+
+
+def is_timed(demuxer: Demuxer, head: Head) -> bool:
+    container, codec, header = demuxer.container.format_name, demuxer.codec.name, demuxer.header
+    is_pcm = codec.startswith("pcm_") and (container in _PCM_FORMATS or codec == f"pcm_{container}")
+    return (
+        (is_pcm or container == codec == "flac")
+        and header.time_base == Fraction(1, head.sample_rate)
+        and bool(head.packets)
+        and bits.describe(head.packets[0], "", 0)["pts"][0] != bits.NO_TIME
+    )
+
+
+class TimedPackets:
+    """Packets are asked for by the number of their first sample."""
+
+    def __init__(self, demuxer: Demuxer, head: Head) -> None:
+        self._demuxer, self._rate = demuxer, head.sample_rate
+        self._counter = SampleCounter(demuxer.codec)
+        self._origin = int(bits.describe(head.packets[0], "", 0)["pts"][0])
+        self._held = list(head.packets)  # read from the demuxer, and not yet handed out
+        self._at: int | None = 0
+        self.reached = 0
+        """The stream has at least so many samples."""
+        self._slip = 0  # by how much the file's numbers have jumped to values that were not believed
+        renew_in_child(self)
+
+    def after_fork(self) -> None:
+        if self._demuxer.source.seekable:
+            self._at = None
+
+    @property
+    def truncated(self) -> bool:
+        return self._demuxer.gave_up
+
+    def _starts(self, packets: Packets) -> np.ndarray:
+        return np.asarray(bits.describe(packets, "", 0)["pts"] - self._origin - self._slip)
+
+    def _targets(self, sample: int) -> Iterator[int]:
+        """Earlier and earlier, because a header may overstate the length."""
+        target, step = min(sample, (self._demuxer.header.duration or _FAR) - 1), self._rate
+        while target > 0:
+            yield target
+            target, step = max(target - step, target // 2), step * 16
+
+    def seek(self, sample: int) -> int:
+        """Go to a packet that starts at or before a sample, and say where."""
+        demuxer, self._at, self._slip = self._demuxer, None, 0
+        for target in self._targets(sample):
+            packet = Packets(1)
+            if demuxer.seek(target + self._origin):
+                demuxer.read_on(packet, 1)
+            if packet and 0 <= (start := int(self._starts(packet)[0])) <= sample:
+                self._held, self._at = [packet], start
+                self.reached = max(self.reached, start + int(self._counter.count(packet)["samples"][0]))
+                return start
+        demuxer.rewind()
+        self._held, self._at = [], 0
+        return 0
+
+    def read(self, first: int, count: int) -> Batch:
+        if self._at != first:
+            at = self.seek(first)
+            while at < first and (passed := self._next(at, 1)).packets:
+                at = passed.following
+            if at > first:
+                raise SourceError(f"{self._demuxer.source.name} has changed since it was opened; open it again")
+        return self._next(first, count)
+
+    def _next(self, first: int, count: int) -> Batch:
+        self._at = None
+        if self._held:
+            packets = self._held.pop(0)
+        else:
+            self._demuxer.read_on(packets := Packets(min(count, BATCH_PACKETS)), BATCH_BYTES)
+        starts, samples = self._starts(packets), self._counter.count(packets)["samples"]
+        ends = starts + np.maximum(samples, 0)
+        if len(jumps := np.flatnonzero(starts[1:] != ends[:-1]) + 1):
+            cut = int(jumps[0])
+            self._held.insert(0, packets.slice(cut, len(packets)))
+            packets, samples = packets.slice(0, cut), samples[:cut]
+        missing = int(starts[0]) - first if packets else 0
+        if not 0 <= missing <= _LONGEST_LOSS * self._rate:
+            self._slip, missing = self._slip + missing, 0
+        self._at = first + missing + int(np.maximum(samples, 0).sum())
+        return Batch(packets, np.full(len(packets), bits.NO_TIME), samples, self._at, missing)

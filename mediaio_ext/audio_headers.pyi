@@ -1,0 +1,13 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from mediaio_ext.codec import Codec
+from mediaio_ext.packets import Packets
+
+ROW: np.dtype[np.void]
+
+class SampleCounter:
+    def __init__(self, codec: Codec) -> None: ...
+    def count(self, packets: Packets) -> NDArray[np.void]: ...
+
+def declare_trims(packets: Packets, priming: NDArray[np.int64], padding: NDArray[np.int64]) -> None: ...

@@ -1,0 +1,13 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+MOST_CHANNELS: int
+
+def speaker_matrix(layout: int, inputs: int, outputs: int) -> NDArray[np.float64] | None: ...
+def mix(data: NDArray[Any], matrix: NDArray[np.float64], rows: NDArray[Any]) -> None: ...
+
+class RateChanger:
+    def __init__(self, source_rate: int, target_rate: int, channels: int, dtype: np.dtype[Any]) -> None: ...
+    def convert(self, rows: NDArray[Any] | None) -> NDArray[Any]: ...
