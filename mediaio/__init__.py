@@ -27,6 +27,7 @@ from mediaio._errors import (
 from mediaio._filters.arrays import FilterGraph, FilterOutput
 from mediaio._filters.description import Filter
 from mediaio._read.audio import AudioReader, read_audio
+from mediaio._read.clip import Clip, read_clip
 from mediaio._read.frames import Frames
 from mediaio._read.functions import read_video
 from mediaio._read.samples import Samples
@@ -37,6 +38,7 @@ __all__ = [
     "ArgumentTypeError",
     "AudioInfo",
     "AudioReader",
+    "Clip",
     "ClosedError",
     "DecodeError",
     "DecoderInfo",
@@ -68,11 +70,12 @@ __all__ = [
     "ffmpeg_utils",
     "probe",
     "read_audio",
+    "read_clip",
     "read_video",
     "samplers",
     "transforms",
 ]
 
 # Pickles name the class where users import it from, so that the private modules are free to move.
-for _public in (AudioReader, DecoderInfo, Filter, FilterGraph, Frames, Samples, VideoReader):
+for _public in (AudioReader, Clip, DecoderInfo, Filter, FilterGraph, Frames, Samples, VideoReader):
     _public.__module__ = __name__

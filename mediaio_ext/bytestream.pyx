@@ -324,7 +324,10 @@ cdef int64_t on_seek(void *stream, int64_t offset, int whence) noexcept nogil:
 
 cdef int64_t seek_stream(ByteStream stream, int64_t offset, int whence) noexcept nogil:
     if whence == AVSEEK_SIZE:
-        return stream.source.size if stream.source.size >= 0 else -ENOSYS
+        if stream.source.size >= 0:
+            return stream.source.size
+        # 0 is what FFmpeg's own files say of a FIFO. After an error, 5.1 disbelieves an MP3's declared padding.
+        return -ENOSYS if stream.source.seekable else 0
     # avio makes every offset absolute, except when it seeks to the end to learn a size that was not given.
     if whence != SEEK_SET or offset < 0:
         return -EINVAL

@@ -48,6 +48,9 @@ class Entry(NamedTuple):
     sample: int
 
 
+START = Entry(0, 0, 0)
+
+
 @dataclass(frozen=True)
 class Restarts:
     """In packets."""
@@ -166,7 +169,7 @@ class AudioTrack:
             start = self.packets.seek(sample) if sample else 0
             return Entry(start, start, start)
         if self.codec in _RESTARTS and self.restarts is None:
-            return Entry(0, 0, 0)
+            return START
         self.packets.survey(sample=sample)
         starts = self.packets.starts
         # The last packet may yet turn out to be cut short, or to be all padding.
@@ -180,7 +183,7 @@ class AudioTrack:
             first -= int(np.searchsorted(np.cumsum(np.maximum(earlier - _MP3_OVERHEAD, 1)), _RESERVOIR)) + 1
         else:
             first = packet - (self.codec == "vorbis")
-        return Entry(0, 0, 0) if first < self.head_packets or packet <= 0 else Entry(first, packet, int(starts[packet]))
+        return START if first < self.head_packets or packet <= 0 else Entry(first, packet, int(starts[packet]))
 
     def reaches(self, sample: int) -> bool:
         """Whether the last `entry` showed that the stream gets as far as a sample at its first rate."""

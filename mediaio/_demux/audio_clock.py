@@ -44,7 +44,7 @@ class AudioClock:
         timed = ~np.isnan(stamps)
         self._undecided = np.concatenate([self._undecided, [stamps[timed], elapsed[timed]]], axis=1)
         self._decide(_WITNESSES)
-        if self._undecided.size or len(elapsed):
+        if self.horizon < math.inf and (self._undecided.size or len(elapsed)):
             self.horizon = self.time((self._undecided[1] if self._undecided.size else elapsed[-1:])[0])
 
     def finish(self) -> None:

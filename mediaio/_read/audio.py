@@ -31,6 +31,7 @@ from mediaio._errors import (
     OutOfRangeError,
     warn,
 )
+from mediaio._filters.description import Filter
 from mediaio._fork import renew_in_child
 from mediaio._native import translated
 from mediaio._read.audio_ranges import END, Ranges
@@ -56,6 +57,8 @@ class AudioReader:
         sample_rate: The rate to resample to. By default, the one that the stream starts with.
         channels: The number of channels to mix to. By default, the one that the stream starts with.
         dtype: "float32" or "float64" (-1 to 1), or "int16" or "int32" (their whole range).
+        filter: An FFmpeg graph with one input and one output, applied before resampling and mixing. It runs from
+            the start of the stream, so a range costs as much as all that comes before it.
         on_error: "raise", or "silence": a packet that can't be decoded becomes silence of its length.
         continuous: Never restart the decoder. AAC, AC-3, MP2 and Opus then have the very noise that the ffmpeg
             command gives them beyond their first minute too, but a range is decoded from the start of the stream.
@@ -72,6 +75,7 @@ class AudioReader:
         sample_rate: int | None = None,
         channels: int | None = None,
         dtype: Any = "float32",
+        filter: str | Filter | None = None,
         on_error: str = "raise",
         continuous: bool = False,
         container: str | None = None,
@@ -79,7 +83,7 @@ class AudioReader:
         timeout: float | None = 30.0,
     ) -> None:
         settings = AudioSettings(
-            stream, sample_rate, channels, dtype, None, on_error, continuous, container, options, timeout
+            stream, sample_rate, channels, dtype, filter, on_error, continuous, container, options, timeout
         )
         self._open(open_source(source, **settings.opening), settings, owner=True)
 
@@ -95,6 +99,8 @@ class AudioReader:
         self._lock, self._unread = threading.RLock(), threading.Lock()
         self._closed = False
         self._problems = _Problems(source.name)
+        if not owner:
+            self._problems.mute(TRUNCATED)  # the source's owner warns of that
         self._ranges: Ranges | None = None
         try:
             self._ranges = ranges = self._new_ranges()
@@ -292,6 +298,9 @@ class _Problems:
 
     def add(self, problem: str) -> None:
         self._reported.setdefault(problem, False)
+
+    def mute(self, problem: str) -> None:
+        self._reported[problem] = True
 
     def report(self) -> None:
         for problem in [problem for problem, reported in self._reported.items() if not reported]:

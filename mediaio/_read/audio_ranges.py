@@ -9,10 +9,11 @@ from collections.abc import Callable
 import numpy as np
 
 from mediaio._decode.audio_run import AudioRun
-from mediaio._decode.audio_track import AudioTrack, Entry
+from mediaio._decode.audio_track import START, AudioTrack, Entry
 from mediaio._decode.device import HOST
 from mediaio._errors import DecodeError, LimitError
 from mediaio._filters.resampling import Audio, Resampler
+from mediaio._read.audio_filter import FilteredRun
 from mediaio._read.audio_settings import AudioSettings
 
 END = 1 << 56
@@ -29,7 +30,7 @@ _SLACK = 1e-4
 class Cursor:
     """A decode in progress. It has given or dropped every sample before `position`."""
 
-    def __init__(self, run: AudioRun, resampler: Resampler, surplus: int, position: int) -> None:
+    def __init__(self, run: AudioRun | FilteredRun, resampler: Resampler, surplus: int, position: int) -> None:
         self._run, self._resampler, self._surplus = run, resampler, surplus
         self._ready: deque[Audio] = deque()
         self.position = position
@@ -72,22 +73,29 @@ class Ranges:
         self.track, self._settings, self._warn = track, settings, warn
         self._cursors: list[Cursor] = []
         self._length: int | None = None
-        self.sample_rate = settings.sample_rate or track.format.sample_rate
-        self.channels = settings.channels or int(track.format.data.shape[1])
         self.dtype = np.dtype(settings.dtype)
+        self._may_enter = track.demuxer.source.seekable and settings.filter is None
+        filtered = None if settings.filter is None else self._filtered()
+        given = track.format if filtered is None else filtered.format
+        self.sample_rate = settings.sample_rate or given.sample_rate
+        self.channels = settings.channels or int(given.data.shape[1])
+        if filtered is not None:
+            self._cursors.append(Cursor(filtered, Resampler(self.sample_rate, self.channels, self.dtype), 0, 0))
+
+    def _filtered(self) -> FilteredRun:
+        run, double = AudioRun(self.track, START, self._warn), self.dtype.name in ("float64", "int32")
+        return FilteredRun(run, self.track, self._settings.filter, double=double)
 
     def _cursor(self, sample: int) -> Cursor:
         """One that stands at a sample, or at the end if that comes first."""
         track, rate = self.track, self.track.format.sample_rate
         behind = (cursor for cursor in self._cursors if cursor.position <= sample)
         cursor = max(behind, key=lambda cursor: cursor.position, default=None)
-        seekable = track.demuxer.source.seekable
-        if cursor is None or (seekable and sample - cursor.position > _NEAR * self.sample_rate):
+        if cursor is None or (self._may_enter and sample - cursor.position > _NEAR * self.sample_rate):
             resampler = Resampler(self.sample_rate, self.channels, self.dtype)
-            entry = self._entry(resampler, sample) if seekable else Entry(0, 0, 0)
+            entry = self._entry(resampler, sample) if self._may_enter else START
             if cursor is None or cursor.position * rate < entry.sample * self.sample_rate:
-                run = AudioRun(track, entry, self._warn)
-                # Beyond the entry the rate may change, or the stream end, so samples are counted after resampling.
+                run = AudioRun(track, entry, self._warn) if self._settings.filter is None else self._filtered()
                 source, target = resampler.start_from(run.sample, rate)
                 cursor = Cursor(run, resampler, source - run.sample, target)
         self._cursors = [cursor, *(other for other in self._cursors if other is not cursor)][:_MOST_CURSORS]
@@ -176,7 +184,8 @@ class Ranges:
         """Raise if silence stands in for any of these samples, and the caller has not asked for that."""
         rate = self.sample_rate
         for since, until in self.track.lost.items() if self._settings.on_error == "raise" and count else ():
-            if since * rate < start + count - _SLACK and until * rate > start + _SLACK:
+            # A filter may move sound to any time.
+            if self._settings.filter or (since * rate < start + count - _SLACK and until * rate > start + _SLACK):
                 raise DecodeError(
                     f"{self.track.name}: the audio at {self.track.clock.time(since):.3f} s can't be decoded, because "
                     "the file is damaged there; on_error='silence' fills such places with silence"

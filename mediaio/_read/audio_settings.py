@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from mediaio._errors import ArgumentError, ArgumentTypeError
+from mediaio._filters.description import describe
 from mediaio._read.settings import positive
 
 _DTYPES = ("float32", "float64", "int16", "int32")
@@ -22,7 +23,7 @@ class AudioSettings:
     sample_rate: int | None = None
     channels: int | None = None
     dtype: Any = "float32"
-    filter: str | None = None
+    filter: Any = None
     on_error: str = "raise"
     continuous: bool = False
     container: str | None = None
@@ -36,6 +37,8 @@ class AudioSettings:
                     raise ArgumentError(f"{name} must be at most {most:,}, not {value}")
                 object.__setattr__(self, name, int(value))
         object.__setattr__(self, "dtype", _dtype_name(self.dtype))
+        if self.filter is not None:
+            object.__setattr__(self, "filter", describe(self.filter))
         if self.on_error not in ("raise", "silence"):
             raise ArgumentError(f"on_error must be 'raise' or 'silence', not {self.on_error!r}")
         if not isinstance(self.continuous, bool | np.bool_):

@@ -43,6 +43,8 @@ def open_source(
     source: object, *, timeout: float | None, container: str | None = None, options: Mapping[str, Any] | None = None
 ) -> Source:
     """Open a path, a URL, a buffer or a file object. Give `open_container` the same `container` and `options`."""
+    if isinstance(source, Source):
+        return source
     timeout = _checked_timeout(timeout)
     if options is not None and not isinstance(options, Mapping):
         raise ArgumentTypeError(f"options must be a dict, not {type(options).__name__}.")
