@@ -21,12 +21,13 @@ FFMPEG = {
 }
 INSTALL = "sudo apt-get install pkg-config " + " ".join(f"{name}-dev" for name in FFMPEG)
 ROOT = Path("mediaio_ext")
-NEED_NVIDIA = {"driver", "cuda_sink", "session", "nvdec"}
+NEED_NVIDIA = {"driver", "cuda_sink", "session", "nvdec", "cuda_packer", "nvenc_probe"}
 C_SOURCES = {
     "log": ["log_capture.c"],
     "software": ["frame_memory.c"],
     "bitstream": ["headers/*.c"],
-    "sink": ["kernels/*.c"],
+    "sink": ["kernels/convert.c", "kernels/rows_*.c", "kernels/words_*.c"],
+    "packer": ["kernels/pack.c"],
 }
 
 

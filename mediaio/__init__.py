@@ -8,6 +8,11 @@ from mediaio._errors import (
     ArgumentTypeError,
     ClosedError,
     DecodeError,
+    DestinationError,
+    DestinationExistsError,
+    DestinationNotFoundError,
+    DestinationPermissionError,
+    DestinationTimeoutError,
     EncodeError,
     FilterError,
     FormatError,
@@ -15,6 +20,7 @@ from mediaio._errors import (
     LimitError,
     MediaError,
     MediaWarning,
+    NoSuchEncoderError,
     NoSuchStreamError,
     NotSeekableError,
     OutOfRangeError,
@@ -32,17 +38,29 @@ from mediaio._read.frames import Frames
 from mediaio._read.functions import read_video
 from mediaio._read.samples import Samples
 from mediaio._read.video import VideoReader
+from mediaio._write.audio_stream import AudioStream
+from mediaio._write.encoders import EncoderInfo
+from mediaio._write.functions import write_audio, write_video
+from mediaio._write.video_stream import VideoStream
+from mediaio._write.writer import Writer
 
 __all__ = [
     "ArgumentError",
     "ArgumentTypeError",
     "AudioInfo",
     "AudioReader",
+    "AudioStream",
     "Clip",
     "ClosedError",
     "DecodeError",
     "DecoderInfo",
+    "DestinationError",
+    "DestinationExistsError",
+    "DestinationNotFoundError",
+    "DestinationPermissionError",
+    "DestinationTimeoutError",
     "EncodeError",
+    "EncoderInfo",
     "Filter",
     "FilterError",
     "FilterGraph",
@@ -54,6 +72,7 @@ __all__ = [
     "MediaError",
     "MediaInfo",
     "MediaWarning",
+    "NoSuchEncoderError",
     "NoSuchStreamError",
     "NotSeekableError",
     "OutOfRangeError",
@@ -66,6 +85,8 @@ __all__ = [
     "StreamInfo",
     "VideoInfo",
     "VideoReader",
+    "VideoStream",
+    "Writer",
     "cuda",
     "ffmpeg_utils",
     "probe",
@@ -74,8 +95,10 @@ __all__ = [
     "read_video",
     "samplers",
     "transforms",
+    "write_audio",
+    "write_video",
 ]
 
 # Pickles name the class where users import it from, so that the private modules are free to move.
-for _public in (AudioReader, Clip, DecoderInfo, Filter, FilterGraph, Frames, Samples, VideoReader):
+for _public in (AudioReader, Clip, DecoderInfo, EncoderInfo, Filter, FilterGraph, Frames, Samples, VideoReader):
     _public.__module__ = __name__

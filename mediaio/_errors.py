@@ -23,7 +23,7 @@ class OutOfRangeError(MediaError, IndexError, ValueError):
 
 
 class ClosedError(MediaError, ValueError):
-    """The reader was used after `close()`."""
+    """The reader or writer was used after `close()`."""
 
 
 class SourceError(MediaError, OSError):
@@ -44,6 +44,26 @@ class SourcePermissionError(SourceError, PermissionError):
 
 class SourceTimeoutError(SourceError, TimeoutError):
     """The source sent nothing for `timeout` seconds."""
+
+
+class DestinationError(MediaError, OSError):
+    """The destination could not be written."""
+
+
+class DestinationExistsError(DestinationError, FileExistsError):
+    """The destination exists, and `overwrite` is False."""
+
+
+class DestinationNotFoundError(DestinationError, FileNotFoundError):
+    """The destination's directory does not exist."""
+
+
+class DestinationPermissionError(DestinationError, PermissionError):
+    """The file system or the server refused the write."""
+
+
+class DestinationTimeoutError(DestinationError, TimeoutError):
+    """The destination took nothing for `timeout` seconds."""
 
 
 class NotSeekableError(MediaError, TypeError):
@@ -70,6 +90,10 @@ class EncodeError(MediaError):
     """Frames or samples could not be encoded."""
 
 
+class NoSuchEncoderError(EncodeError, ArgumentError):
+    """This FFmpeg has no such encoder, or the container can't hold what it makes."""
+
+
 class FilterError(ArgumentError):
     """A filter graph can't be built, or failed on what it was given."""
 
@@ -83,7 +107,7 @@ class LimitError(MediaError, MemoryError):
 
 
 class MediaWarning(UserWarning):
-    """The source is readable, but not whole."""
+    """The source is readable, but not whole; or something was left out of what was written."""
 
 
 def warn(message: str) -> None:

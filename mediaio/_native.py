@@ -41,12 +41,12 @@ def _python_level(level: int) -> int:
     return logging.INFO if level <= 32 else logging.DEBUG
 
 
-def forward_log() -> list[str]:
-    """Hand FFmpeg's queued messages to `logging`, and return those that are errors."""
+def forward_log(least: int = logging.ERROR) -> list[str]:
+    """Hand FFmpeg's queued messages to `logging`, and return those of the level `least` and above."""
     messages = [(_python_level(level), redact(line)) for level, line in log.drain()]
     for level, line in messages:
         _logger.log(level, "%s", line)
-    return [line for level, line in messages if level == logging.ERROR]
+    return [line for level, line in messages if level >= least]
 
 
 class translated:

@@ -1,4 +1,4 @@
-"""What the GPU can decode, and the NVDEC decoders that are kept for reuse."""
+"""What the GPU can decode and encode, and the NVDEC decoders that are kept for reuse."""
 
 from __future__ import annotations
 
@@ -11,8 +11,19 @@ from mediaio._decode.gpu import get_gpu, gpus_in_use
 from mediaio._decode.pool import CacheInfo
 from mediaio._decode.selection import DecodeLimits
 from mediaio._errors import ArgumentError, HardwareError
+from mediaio._write import nvenc
+from mediaio._write.nvenc import EncodeLimits
 
-__all__ = ["CacheInfo", "Capabilities", "DecodeLimits", "cache_info", "capabilities", "clear_cache", "is_available"]
+__all__ = [
+    "CacheInfo",
+    "Capabilities",
+    "DecodeLimits",
+    "EncodeLimits",
+    "cache_info",
+    "capabilities",
+    "clear_cache",
+    "is_available",
+]
 
 
 @dataclass(frozen=True)
@@ -24,6 +35,10 @@ class Capabilities:
     """How many NVDEC engines it has."""
     decoders: tuple[DecodeLimits, ...]
     """Each codec, chroma format and depth that it can decode."""
+    encoders: tuple[EncodeLimits, ...]
+    """Each codec that its NVENC can encode."""
+    no_encoders_reason: str
+    """Why `encoders` is empty, if it is."""
 
 
 def _number(device: str | int) -> int | None:
@@ -43,13 +58,13 @@ def is_available() -> bool:
 
 
 def capabilities(device: str | int = "cuda") -> Capabilities:
-    """What a GPU says that it can decode. Raises HardwareError if there is none."""
+    """What a GPU says that it can decode and encode. Raises HardwareError if there is none."""
     gpu = get_gpu(_number(device))
     from mediaio_ext.session import CHROMAS, CODECS
 
     decoders = tuple(filter(None, map(gpu.limits, itertools.product(CODECS, CHROMAS, (8, 10, 12)))))
     engines = max((limits.engines for limits in decoders), default=0)
-    return Capabilities(gpu.properties()["name"].decode(), engines, decoders)
+    return Capabilities(gpu.properties()["name"].decode(), engines, decoders, *nvenc.probe(gpu.context.device))
 
 
 def cache_info(device: str | int = "cuda") -> CacheInfo:
@@ -61,7 +76,7 @@ def cache_info(device: str | int = "cuda") -> CacheInfo:
 
 
 def clear_cache(device: str | int | None = None) -> None:
-    """Give back the memory of the decoders that are not at work, and CuPy's unused blocks. By default, on all GPUs."""
+    """Give back the memory of idle decoders and closed encoders, and CuPy's unused blocks. By default on all GPUs."""
     used = gpus_in_use()
     if used and device is not None:
         chosen = get_gpu(_number(device))

@@ -2,13 +2,10 @@
 
 from libavfilter cimport (
     AV_BUFFERSRC_FLAG_KEEP_REF,
-    AV_OPT_TYPE_CONST,
-    AVClass,
     AVFilter,
     AVFilterContext,
     AVFilterGraph,
     AVFilterInOut,
-    AVOption,
     av_buffersink_get_ch_layout,
     av_buffersink_get_format,
     av_buffersink_get_frame,
@@ -22,8 +19,6 @@ from libavfilter cimport (
     av_buffersrc_add_frame_flags,
     av_buffersrc_close,
     av_filter_iterate,
-    av_opt_child_class_iterate,
-    av_opt_next,
     avfilter_get_by_name,
     avfilter_get_class,
     avfilter_graph_alloc,
@@ -36,9 +31,12 @@ from libavfilter cimport (
     avfilter_pad_get_type,
 )
 from libavutil cimport (
+    AV_OPT_TYPE_CONST,
     AVERROR_EOF,
     AVMEDIA_TYPE_VIDEO,
     AVChannelLayout,
+    AVClass,
+    AVOption,
     AVPixelFormat,
     AVRational,
     AVSampleFormat,
@@ -46,6 +44,8 @@ from libavutil cimport (
     av_frame_unref,
     av_get_media_type_string,
     av_get_sample_fmt_name,
+    av_opt_child_class_iterate,
+    av_opt_next,
     av_pix_fmt_desc_get,
 )
 from libc.errno cimport EAGAIN

@@ -63,7 +63,7 @@ class Device:
         for destination, source in pairs:
             destination[...] = source
 
-    def _view(self, out: object) -> Array:
+    def view(self, out: object) -> Array:
         if isinstance(out, np.ndarray):
             return out
         # Older NumPy can only make read-only views through DLPack; torch's own view is writable.
@@ -82,7 +82,7 @@ class Device:
         if ((1, 0) if kind == 3 else (kind, number)) != self._dlpack_device():
             raise ArgumentError(f"out= must be {wanted}, but it is on another device")
         try:
-            view = self._view(out)
+            view = self.view(out)
         except (BufferError, RuntimeError, TypeError) as error:
             raise ArgumentError(f"out= must be {wanted}, but it can't be written to: {error}") from error
         for fault, problem in (

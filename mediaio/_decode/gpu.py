@@ -173,7 +173,7 @@ class Gpu(Device):
                 destination.data.copy_from_device_async(source.data, source.nbytes, stream)
             stream.synchronize()
 
-    def _view(self, out: object) -> Array:
+    def view(self, out: object) -> Array:
         with self._current():
             return out if isinstance(out, self._cupy.ndarray) else self._cupy.from_dlpack(out)
 

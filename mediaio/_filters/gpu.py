@@ -1,4 +1,4 @@
-"""What the CUDA sinks of one device share: the compiled kernel, and memory from CuPy."""
+"""What the CUDA conversions on one device share: the compiled kernels, and memory from CuPy."""
 
 from __future__ import annotations
 
@@ -10,14 +10,17 @@ from typing import Any
 
 from mediaio._errors import HardwareError, LimitError
 
-_SOURCES = ("numbers.h", "picture.h", "plan.h", "convert.cu")
+_SOURCES = {
+    "mio_convert": ("numbers.h", "picture.h", "plan.h", "convert.cu"),
+    "mio_pack": ("numbers.h", "pack.h", "pack.cu"),
+}
 _lock = threading.Lock()
 _devices: dict[int, Gpu] = {}
 
 
-def kernel_source() -> str:
+def kernel_source(kernel: str = "mio_convert") -> str:
     """The kernel as one text. CuPy's cache of compiled code would not notice a change in an included file."""
-    text = "".join((files("mediaio_ext") / "kernels" / name).read_text("ascii") for name in _SOURCES)
+    text = "".join((files("mediaio_ext") / "kernels" / name).read_text("ascii") for name in _SOURCES[kernel])
     return re.sub(r"^#include .*$", "", text, flags=re.MULTILINE)
 
 
@@ -33,14 +36,24 @@ class Gpu:
             # CuPy's pool hands a freed block straight back to the stream that it was taken on, even while that stream
             # still uses it. Blocks taken on this one are freed only when idle, so any stream may use them at once.
             self._stream = cupy.cuda.Stream(non_blocking=True)
-            try:
-                self._kernel = cupy.RawKernel(kernel_source(), "mio_convert").kernel
-            except Exception as error:
-                raise HardwareError(
-                    f"CuPy could not compile mediaio's CUDA kernel ({error}); "
-                    "check that CuPy and NVRTC are installed for the driver's version of CUDA"
-                ) from error
-        self.kernel = int(self._kernel.ptr)
+        self._kernels: dict[str, Any] = {}
+
+    @property
+    def kernel(self) -> int:
+        return self.function("mio_convert")
+
+    def function(self, name: str) -> int:
+        """A kernel's CUfunction, compiled on first use."""
+        with _lock, self._cupy.cuda.Device(self._device):
+            if name not in self._kernels:
+                try:
+                    self._kernels[name] = self._cupy.RawKernel(kernel_source(name), name).kernel
+                except Exception as error:
+                    raise HardwareError(
+                        f"CuPy could not compile mediaio's CUDA kernel ({error}); "
+                        "check that CuPy and NVRTC are installed for the driver's version of CUDA"
+                    ) from error
+            return int(self._kernels[name].ptr)
 
     @classmethod
     def of(cls, device: int) -> Gpu:

@@ -40,4 +40,77 @@ static inline int mio_frame_is_key(const AVFrame *frame)
 #endif
 }
 
+/* Adds the side data of `from` that is of types that `to` lacks. */
+static inline int mio_stream_copy_side_data(AVStream *to, const AVStream *from)
+{
+#if LIBAVCODEC_VERSION_INT >= AV_VERSION_INT(60, 31, 100)
+    AVCodecParameters *target = to->codecpar;
+    for (int i = 0; i < from->codecpar->nb_coded_side_data; i++) {
+        const AVPacketSideData *side = &from->codecpar->coded_side_data[i];
+        if (av_packet_side_data_get(target->coded_side_data, target->nb_coded_side_data, side->type))
+            continue;
+        AVPacketSideData *copy =
+            av_packet_side_data_new(&target->coded_side_data, &target->nb_coded_side_data, side->type, side->size, 0);
+        if (!copy)
+            return AVERROR(ENOMEM);
+        memcpy(copy->data, side->data, side->size);
+    }
+#else
+    for (int i = 0; i < from->nb_side_data; i++) {
+        const AVPacketSideData *side = &from->side_data[i];
+        if (av_stream_get_side_data(to, side->type, NULL))
+            continue;
+        uint8_t *copy = av_stream_new_side_data(to, side->type, side->size);
+        if (!copy)
+            return AVERROR(ENOMEM);
+        memcpy(copy, side->data, side->size);
+    }
+#endif
+    return 0;
+}
+
+static inline int mio_stream_set_display_matrix(AVStream *stream, const int32_t matrix[9])
+{
+#if LIBAVCODEC_VERSION_INT >= AV_VERSION_INT(60, 31, 100)
+    AVPacketSideData *side = av_packet_side_data_new(
+        &stream->codecpar->coded_side_data, &stream->codecpar->nb_coded_side_data, AV_PKT_DATA_DISPLAYMATRIX, 36, 0);
+    uint8_t *data = side ? side->data : NULL;
+#else
+    uint8_t *data = av_stream_new_side_data(stream, AV_PKT_DATA_DISPLAYMATRIX, 36);
+#endif
+    if (!data)
+        return AVERROR(ENOMEM);
+    memcpy(data, matrix, 36);
+    return 0;
+}
+
+static inline AVIOContext *mio_avio_alloc_writer(unsigned char *buffer, int size, void *opaque,
+                                                 int (*write)(void *, const uint8_t *, int),
+                                                 int64_t (*seek)(void *, int64_t, int))
+{
+#if LIBAVFORMAT_VERSION_MAJOR >= 61
+    return avio_alloc_context(buffer, size, 1, opaque, NULL, write, seek);
+#else
+    return avio_alloc_context(buffer, size, 1, opaque, NULL, (int (*)(void *, uint8_t *, int))write, seek);
+#endif
+}
+
+/* What an encoder takes: a terminated list, or NULL for anything. */
+#if LIBAVCODEC_VERSION_INT >= AV_VERSION_INT(61, 13, 100)
+static inline const void *mio_codec_config(const AVCodec *codec, enum AVCodecConfig config)
+{
+    const void *values = NULL;
+    return avcodec_get_supported_config(NULL, codec, config, 0, &values, NULL) < 0 ? NULL : values;
+}
+#define mio_codec_pixel_formats(codec) mio_codec_config(codec, AV_CODEC_CONFIG_PIX_FORMAT)
+#define mio_codec_sample_formats(codec) mio_codec_config(codec, AV_CODEC_CONFIG_SAMPLE_FORMAT)
+#define mio_codec_sample_rates(codec) mio_codec_config(codec, AV_CODEC_CONFIG_SAMPLE_RATE)
+#define mio_codec_layouts(codec) mio_codec_config(codec, AV_CODEC_CONFIG_CHANNEL_LAYOUT)
+#else
+#define mio_codec_pixel_formats(codec) ((codec)->pix_fmts)
+#define mio_codec_sample_formats(codec) ((codec)->sample_fmts)
+#define mio_codec_sample_rates(codec) ((codec)->supported_samplerates)
+#define mio_codec_layouts(codec) ((codec)->ch_layouts)
+#endif
+
 #endif

@@ -20,8 +20,14 @@ cdef extern from "ffnvcodec/dynlink_loader.h" nogil:
         CUresult (*cuStreamSynchronize)(CUstream) noexcept nogil
         CUresult (*cuStreamDestroy)(CUstream) noexcept nogil
         CUresult (*cuMemcpyHtoDAsync)(CUdeviceptr, const void *, size_t, CUstream) noexcept nogil
+        CUresult (*cuMemcpyDtoHAsync)(void *, CUdeviceptr, size_t, CUstream) noexcept nogil
         CUresult (*cuLaunchKernel)(
             CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, CUstream, void **, void **
         ) noexcept nogil
 
     int cuda_load_functions(CudaFunctions **, void *)
+
+
+cdef extern from "include/cuda_hwcontext.h" nogil:
+    ctypedef struct AVCUDADeviceContext:
+        CUcontext cuda_ctx

@@ -1,5 +1,8 @@
 from libavutil cimport (
+    AVBufferRef,
     AVChannelLayout,
+    AVChromaLocation,
+    AVClass,
     AVColorPrimaries,
     AVColorRange,
     AVColorSpace,
@@ -9,6 +12,7 @@ from libavutil cimport (
     AVMediaType,
     AVPixelFormat,
     AVRational,
+    AVSampleFormat,
 )
 from libc.stdint cimport int64_t, uint8_t
 
@@ -21,6 +25,11 @@ cdef extern from "libavcodec/avcodec.h" nogil:
         AV_PKT_FLAG_DISCARD
         AV_CODEC_PROP_INTRA_ONLY
         AV_CODEC_CAP_HARDWARE
+        AV_CODEC_CAP_HYBRID
+        AV_CODEC_CAP_EXPERIMENTAL
+        AV_CODEC_CAP_VARIABLE_FRAME_SIZE
+        AV_CODEC_PROP_LOSSY
+        AV_CODEC_FLAG_GLOBAL_HEADER
         AV_CODEC_FLAG_UNALIGNED
         AV_CODEC_FLAG2_SHOW_ALL
         FF_THREAD_FRAME
@@ -57,11 +66,13 @@ cdef extern from "libavcodec/avcodec.h" nogil:
     int av_packet_copy_props(AVPacket *, const AVPacket *)
     int av_new_packet(AVPacket *, int)
     void av_shrink_packet(AVPacket *, int)
+    void av_packet_rescale_ts(AVPacket *, AVRational, AVRational)
     uint8_t *av_packet_get_side_data(const AVPacket *, AVPacketSideDataType, size_t *)
     uint8_t *av_packet_new_side_data(AVPacket *, AVPacketSideDataType, size_t)
 
     ctypedef struct AVCodecParameters:
         AVMediaType codec_type
+        unsigned codec_tag
         AVCodecID codec_id
         uint8_t *extradata
         int extradata_size
@@ -85,10 +96,12 @@ cdef extern from "libavcodec/avcodec.h" nogil:
     int av_get_audio_frame_duration2(AVCodecParameters *, int)
 
     ctypedef struct AVCodecDescriptor:
+        AVCodecID id
         const char *name
         const char *long_name
         int props
     const AVCodecDescriptor *avcodec_descriptor_get(AVCodecID)
+    const AVCodecDescriptor *avcodec_descriptor_get_by_name(const char *)
     const char *avcodec_get_name(AVCodecID)
 
     ctypedef struct AVCodec:
@@ -97,10 +110,13 @@ cdef extern from "libavcodec/avcodec.h" nogil:
         AVMediaType type
         AVCodecID id
         int capabilities
+        const AVClass *priv_class
     const AVCodec *avcodec_find_decoder(AVCodecID)
     const AVCodec *avcodec_find_decoder_by_name(const char *)
+    const AVCodec *avcodec_find_encoder_by_name(const char *)
     const AVCodec *av_codec_iterate(void **)
     int av_codec_is_decoder(const AVCodec *)
+    int av_codec_is_encoder(const AVCodec *)
 
     ctypedef struct AVCodecContext:
         AVCodecID codec_id
@@ -126,6 +142,17 @@ cdef extern from "libavcodec/avcodec.h" nogil:
         AVColorSpace colorspace
         AVDiscard skip_loop_filter
         AVDiscard skip_idct
+        const AVCodec *codec
+        AVMediaType codec_type
+        AVRational time_base
+        AVRational framerate
+        AVChromaLocation chroma_sample_location
+        AVPixelFormat sw_pix_fmt
+        AVBufferRef *hw_device_ctx
+        AVBufferRef *hw_frames_ctx
+        AVSampleFormat sample_fmt
+        int frame_size
+        int global_quality
         int (*get_buffer2)(AVCodecContext *, AVFrame *, int) noexcept nogil
     AVCodecContext *avcodec_alloc_context3(const AVCodec *)
     void avcodec_free_context(AVCodecContext **)
@@ -133,6 +160,10 @@ cdef extern from "libavcodec/avcodec.h" nogil:
     int avcodec_open2(AVCodecContext *, const AVCodec *, AVDictionary **)
     int avcodec_send_packet(AVCodecContext *, const AVPacket *)
     int avcodec_receive_frame(AVCodecContext *, AVFrame *)
+    int avcodec_send_frame(AVCodecContext *, const AVFrame *)
+    int avcodec_receive_packet(AVCodecContext *, AVPacket *)
+    int avcodec_parameters_from_context(AVCodecParameters *, const AVCodecContext *)
+    const AVClass *avcodec_get_class()
     void avcodec_flush_buffers(AVCodecContext *)
     unsigned avcodec_version()
 
@@ -152,3 +183,10 @@ cdef extern from "libavcodec/vorbis_parser.h" nogil:
     AVVorbisParseContext *av_vorbis_parse_init(const uint8_t *, int)
     int av_vorbis_parse_frame_flags(AVVorbisParseContext *, const uint8_t *, int, int *)
     void av_vorbis_parse_free(AVVorbisParseContext **)
+
+
+cdef extern from "include/compat.h" nogil:
+    const AVPixelFormat *mio_codec_pixel_formats(const AVCodec *)
+    const AVSampleFormat *mio_codec_sample_formats(const AVCodec *)
+    const int *mio_codec_sample_rates(const AVCodec *)
+    const AVChannelLayout *mio_codec_layouts(const AVCodec *)

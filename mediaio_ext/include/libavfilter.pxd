@@ -1,16 +1,5 @@
-from libavutil cimport AVChannelLayout, AVFrame, AVMediaType, AVRational
+from libavutil cimport AVChannelLayout, AVClass, AVFrame, AVMediaType, AVRational
 from libc.stdint cimport int64_t
-
-
-cdef extern from "libavutil/opt.h" nogil:
-    enum:
-        AV_OPT_TYPE_CONST
-    ctypedef struct AVClass
-    ctypedef struct AVOption:
-        const char *name
-        int type
-    const AVOption *av_opt_next(const void *, const AVOption *)
-    const AVClass *av_opt_child_class_iterate(const AVClass *, void **)
 
 
 cdef extern from "libavfilter/avfilter.h" nogil:

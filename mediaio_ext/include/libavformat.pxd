@@ -1,11 +1,12 @@
-from libavcodec cimport AVCodecParameters, AVDiscard, AVPacket
-from libavutil cimport AVDictionary, AVFrame, AVRational
+from libavcodec cimport AVCodecID, AVCodecParameters, AVDiscard, AVPacket
+from libavutil cimport AVDictionary, AVFrame, AVMediaType, AVRational
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
 
 cdef extern from "libavformat/avio.h" nogil:
     enum:
         AVIO_FLAG_READ
+        AVIO_FLAG_WRITE
         AVIO_SEEKABLE_NORMAL
         AVSEEK_SIZE
         AVSEEK_FORCE
@@ -14,6 +15,7 @@ cdef extern from "libavformat/avio.h" nogil:
         int eof_reached
         int error
         int seekable
+        int min_packet_size
     ctypedef struct AVIOInterruptCB:
         int (*callback)(void *) noexcept nogil
         void *opaque
@@ -29,6 +31,7 @@ cdef extern from "libavformat/avio.h" nogil:
     void avio_context_free(AVIOContext **)
     int avio_open2(AVIOContext **, const char *, int, const AVIOInterruptCB *, AVDictionary **)
     int avio_closep(AVIOContext **)
+    void avio_flush(AVIOContext *)
     int avio_read_partial(AVIOContext *, unsigned char *, int)
     int64_t avio_seek(AVIOContext *, int64_t, int)
     int64_t avio_size(AVIOContext *)
@@ -38,6 +41,7 @@ cdef extern from "libavformat/avio.h" nogil:
 cdef extern from "libavformat/avformat.h" nogil:
     enum:
         AVFMT_NOFILE
+        AVFMT_GLOBALHEADER
         AVFMT_NOTIMESTAMPS
         AVFMT_GENERIC_INDEX
         AVFMT_TS_DISCONT
@@ -51,6 +55,14 @@ cdef extern from "libavformat/avformat.h" nogil:
         const char *name
         const char *long_name
         int flags
+    struct AVCodecTag
+    ctypedef struct AVOutputFormat:
+        const char *name
+        const char *long_name
+        int flags
+        AVCodecID audio_codec
+        AVCodecID subtitle_codec
+        const AVCodecTag *const *codec_tag
     ctypedef struct AVStream:
         int index
         int id
@@ -58,6 +70,7 @@ cdef extern from "libavformat/avformat.h" nogil:
         AVCodecParameters *codecpar
         AVRational time_base
         AVRational avg_frame_rate
+        AVRational sample_aspect_ratio
         int64_t start_time
         int64_t duration
         int64_t nb_frames
@@ -65,6 +78,8 @@ cdef extern from "libavformat/avformat.h" nogil:
         AVDictionary *metadata
     ctypedef struct AVFormatContext:
         const AVInputFormat *iformat
+        const AVOutputFormat *oformat
+        char *url
         AVIOContext *pb
         int ctx_flags
         int flags
@@ -90,6 +105,17 @@ cdef extern from "libavformat/avformat.h" nogil:
     AVRational av_guess_frame_rate(AVFormatContext *, AVStream *, AVFrame *)
     AVRational av_guess_sample_aspect_ratio(AVFormatContext *, AVStream *, AVFrame *)
 
+    const AVOutputFormat *av_guess_format(const char *, const char *, const char *)
+    AVCodecID av_guess_codec(const AVOutputFormat *, const char *, const char *, const char *, AVMediaType)
+    AVCodecID av_codec_get_id(const AVCodecTag *const *, unsigned)
+    int avformat_query_codec(const AVOutputFormat *, AVCodecID, int)
+    int avformat_alloc_output_context2(AVFormatContext **, const AVOutputFormat *, const char *, const char *)
+    void avformat_free_context(AVFormatContext *)
+    AVStream *avformat_new_stream(AVFormatContext *, const void *)
+    int avformat_write_header(AVFormatContext *, AVDictionary **)
+    int av_interleaved_write_frame(AVFormatContext *, AVPacket *)
+    int av_write_trailer(AVFormatContext *)
+
     enum:
         AVINDEX_KEYFRAME
         AVINDEX_DISCARD_FRAME
@@ -104,3 +130,12 @@ cdef extern from "libavformat/avformat.h" nogil:
 
 cdef extern from "include/compat.h" nogil:
     const int32_t *mio_stream_display_matrix(const AVStream *)
+    int mio_stream_set_display_matrix(AVStream *, const int32_t *)
+    int mio_stream_copy_side_data(AVStream *, const AVStream *)
+    AVIOContext *mio_avio_alloc_writer(
+        unsigned char *,
+        int,
+        void *,
+        int (*)(void *, const uint8_t *, int) noexcept nogil,
+        int64_t (*)(void *, int64_t, int) noexcept nogil,
+    )

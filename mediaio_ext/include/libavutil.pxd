@@ -23,6 +23,20 @@ cdef extern from "libavutil/avutil.h" nogil:
     void *av_malloc(size_t)
     void *av_mallocz(size_t)
     void av_freep(void *)
+    enum AVPictureType:
+        AV_PICTURE_TYPE_NONE
+
+
+cdef extern from "libavutil/buffer.h" nogil:
+    ctypedef struct AVBufferRef:
+        uint8_t *data
+    ctypedef struct AVBufferPool
+    AVBufferRef *av_buffer_allocz(size_t)
+    AVBufferRef *av_buffer_ref(const AVBufferRef *)
+    void av_buffer_unref(AVBufferRef **)
+    AVBufferPool *av_buffer_pool_init(size_t, AVBufferRef *(*)(size_t) noexcept nogil)
+    AVBufferRef *av_buffer_pool_get(AVBufferPool *)
+    void av_buffer_pool_uninit(AVBufferPool **)
 
 
 cdef extern from "libavutil/dict.h" nogil:
@@ -52,6 +66,7 @@ cdef extern from "libavutil/channel_layout.h" nogil:
     int av_channel_layout_from_string(AVChannelLayout *, const char *)
     void av_channel_layout_uninit(AVChannelLayout *)
     int av_channel_layout_from_mask(AVChannelLayout *, uint64_t)
+    int av_channel_layout_copy(AVChannelLayout *, const AVChannelLayout *)
 
 
 cdef extern from "libavutil/samplefmt.h" nogil:
@@ -68,6 +83,9 @@ cdef extern from "libavutil/samplefmt.h" nogil:
 cdef extern from "libavutil/pixdesc.h" nogil:
     enum AVPixelFormat:
         AV_PIX_FMT_NONE
+        AV_PIX_FMT_CUDA
+    enum AVChromaLocation:
+        AVCHROMA_LOC_UNSPECIFIED
     enum AVColorSpace:
         AVCOL_SPC_UNSPECIFIED
     enum AVColorRange:
@@ -110,6 +128,7 @@ cdef extern from "libavutil/pixdesc.h" nogil:
 
 
 cdef extern from "libavutil/imgutils.h" nogil:
+    int av_image_get_buffer_size(AVPixelFormat, int, int, int)
     int av_image_fill_arrays(uint8_t **, int *, const uint8_t *, AVPixelFormat, int, int, int)
     void av_image_copy(uint8_t **, int *, const uint8_t **, const int *, AVPixelFormat, int, int)
     int av_image_copy_to_buffer(uint8_t *, int, const uint8_t *const *, const int *, AVPixelFormat, int, int, int)
@@ -142,6 +161,10 @@ cdef extern from "libavutil/frame.h" nogil:
         AVColorRange color_range
         AVColorPrimaries color_primaries
         AVColorTransferCharacteristic color_trc
+        AVChromaLocation chroma_location
+        AVPictureType pict_type
+        int quality
+        AVBufferRef *buf[8]
     AVFrame *av_frame_alloc()
     void av_frame_free(AVFrame **)
     int av_frame_ref(AVFrame *, const AVFrame *)
@@ -160,3 +183,45 @@ cdef extern from "libavutil/aes.h" nogil:
     AVAES *av_aes_alloc()
     int av_aes_init(AVAES *, const uint8_t *, int, int)
     void av_aes_crypt(AVAES *, uint8_t *, const uint8_t *, int, uint8_t *, int)
+
+
+cdef extern from "libavutil/audio_fifo.h" nogil:
+    ctypedef struct AVAudioFifo
+    AVAudioFifo *av_audio_fifo_alloc(AVSampleFormat, int, int)
+    void av_audio_fifo_free(AVAudioFifo *)
+    int av_audio_fifo_write(AVAudioFifo *, void **, int)
+    int av_audio_fifo_read(AVAudioFifo *, void **, int)
+    int av_audio_fifo_size(AVAudioFifo *)
+
+
+cdef extern from "libavutil/hwcontext.h" nogil:
+    enum AVHWDeviceType:
+        AV_HWDEVICE_TYPE_CUDA
+    ctypedef struct AVHWDeviceContext:
+        void *hwctx
+    ctypedef struct AVHWFramesContext:
+        AVPixelFormat format
+        AVPixelFormat sw_format
+        int width
+        int height
+    AVBufferRef *av_hwdevice_ctx_alloc(AVHWDeviceType)
+    int av_hwdevice_ctx_init(AVBufferRef *)
+    AVBufferRef *av_hwframe_ctx_alloc(AVBufferRef *)
+    int av_hwframe_ctx_init(AVBufferRef *)
+    int av_hwframe_get_buffer(AVBufferRef *, AVFrame *, int)
+    int av_hwframe_transfer_data(AVFrame *, const AVFrame *, int)
+
+
+cdef extern from "libavutil/opt.h" nogil:
+    enum:
+        AV_OPT_TYPE_CONST
+        AV_OPT_FLAG_ENCODING_PARAM
+        AV_OPT_SEARCH_CHILDREN
+    ctypedef struct AVClass
+    ctypedef struct AVOption:
+        const char *name
+        int type
+        int flags
+    const AVOption *av_opt_next(const void *, const AVOption *)
+    const AVClass *av_opt_child_class_iterate(const AVClass *, void **)
+    int av_opt_set_dict2(void *, AVDictionary **, int)

@@ -19,7 +19,7 @@ from mediaio_ext.container import NO_FILE
 if TYPE_CHECKING:
     from typing_extensions import Buffer
 
-__all__ = ["Source", "SourceLike", "open_source", "scheme_of"]
+__all__ = ["Source", "SourceLike", "checked_timeout", "open_source", "scheme_of"]
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
 
@@ -45,7 +45,7 @@ def open_source(
     """Open a path, a URL, a buffer or a file object. Give `open_container` the same `container` and `options`."""
     if isinstance(source, Source):
         return source
-    timeout = _checked_timeout(timeout)
+    timeout = checked_timeout(timeout)
     if options is not None and not isinstance(options, Mapping):
         raise ArgumentTypeError(f"options must be a dict, not {type(options).__name__}.")
     demuxer, flags = (None, 0) if container is None else find_demuxer(container)
@@ -83,7 +83,7 @@ def _open_content(source: Any, timeout: float | None) -> Source:
     )
 
 
-def _checked_timeout(timeout: object) -> float | None:
+def checked_timeout(timeout: object) -> float | None:
     if timeout is None:
         return None
     if not isinstance(timeout, numbers.Real) or isinstance(timeout, bool):

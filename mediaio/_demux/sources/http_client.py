@@ -1,4 +1,4 @@
-"""GET requests over kept-alive connections, with redirects, credentials, proxies and verified certificates."""
+"""Requests over kept-alive connections, with redirects, credentials, proxies and verified certificates."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import os
 import socket
 import ssl
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 from urllib.parse import SplitResult, quote, unquote_to_bytes, urljoin, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
@@ -174,12 +174,24 @@ class HttpClient:
         """Close the connections, which ends the requests in progress."""
         self._pools.get().close()
 
-    def _request(self, url: str, extra: Mapping[str, str]) -> Reply:
+    def upload(self, url: str, method: str, file: BinaryIO, size: int) -> int:
+        """Send a whole file and return the status. A redirect is not followed."""
+        origin, target, headers = self._address(url, {"content-length": str(size)})
+        connection = _Connection(origin, self.timeout, self._ca_file)
+        with contextlib.closing(connection.http):
+            connection.http.blocksize = 1 << 18
+            connection.http.request(method, connection.prefix + target, file, {**headers, **connection.headers})
+            return connection.http.getresponse().status
+
+    def _address(self, url: str, extra: Mapping[str, str]) -> tuple[Origin, str, dict[str, str]]:
         parts, origin = _split(url, SourceError)
         own = {key: value for key, value in self._headers.items() if origin == self._home or key in _HARMLESS_HEADERS}
         headers = {"user-agent": "mediaio", **_basic_login(parts, "authorization"), **own, **extra}
         target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
-        target = quote(target, _URL_CHARACTERS, errors="surrogateescape")
+        return origin, quote(target, _URL_CHARACTERS, errors="surrogateescape"), headers
+
+    def _request(self, url: str, extra: Mapping[str, str]) -> Reply:
+        origin, target, headers = self._address(url, extra)
         pool = self._pools.get()
         while not pool.closed:
             connection = pool.take_idle(origin) or _Connection(origin, self.timeout, self._ca_file)

@@ -19,7 +19,7 @@ from mediaio_ext.bytestream import ByteSource, CallbackBytes, Watch
 from mediaio_ext.protocol import Connection, input_protocols
 
 # These are not places but ways to open something else, which would get round the checks made on it.
-_WRAPPERS = {
+WRAPPERS = {
     "android_content", "async", "cache", "concat", "concatf", "crypto", "data", "fd", "ffrtmpcrypt", "ffrtmphttp",
     "hls", "httpproxy", "pipe", "subfile",
 }  # fmt: skip
@@ -27,7 +27,7 @@ _WRAPPERS = {
 
 def speaks(scheme: str) -> bool:
     """Whether URLs of this scheme are left to FFmpeg."""
-    return scheme not in _WRAPPERS and scheme in input_protocols()
+    return scheme not in WRAPPERS and scheme in input_protocols()
 
 
 def open_protocol(url: str, timeout: float | None, options: Mapping[str, Any]) -> Source:

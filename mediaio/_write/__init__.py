@@ -1,0 +1,1 @@
+"""Arrays, frames and packets to files: encoder choice, encoding, muxing and destinations."""

@@ -1,0 +1,84 @@
+"""Which colour tags a stream gets, and the matrix that takes an array's values to its samples."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mediaio._errors import ArgumentError
+from mediaio_ext.descriptions import Colour, PixelLayout
+
+_RGB, _BT709, _BT470BG, _BT601, _BT2020 = 0, 1, 5, 6, 9
+LIMITED, FULL = 1, 2
+_CENTRE = 2
+MATRICES = {"bt601": _BT601, "bt709": _BT709, "bt2020": _BT2020}
+SCALER_NAMES = {_BT709: "bt709", _BT470BG: "bt470", _BT601: "smpte170m", _BT2020: "bt2020"}
+_WEIGHTS = {_BT709: (0.2126, 0.0722), _BT2020: (0.2627, 0.0593)}
+_BT601_WEIGHTS = (0.299, 0.114)
+# Other codecs leave the tags to the container, which may drop them; and what has no tags is read as BT.601.
+_SELF_DESCRIBING = {"h264", "hevc", "av1", "vp9", "prores", "mpeg2video"}
+_ONLY_BT601 = {"mjpeg", "vp8", "webp", "theora"}
+
+
+def check_matrix(color_matrix: object) -> None:
+    if color_matrix not in (None, *MATRICES):
+        raise ArgumentError(f"color_matrix={color_matrix!r} is not one of {', '.join(map(repr, MATRICES))}")
+
+
+def target_colour(
+    codec: str, source: PixelLayout, tags: Colour, target: PixelLayout, color_matrix: str | None, name: str
+) -> Colour:
+    """The tags of a stream in `target`, made from pictures in `source` that are tagged `tags`.
+
+    YUV keeps its own matrix and range wherever the codec allows, so that its samples need not change.
+    """
+    if color_matrix is not None and target.family != "yuv":
+        raise ArgumentError(f"{name}: {target.name} is not YUV, so it has no matrix; leave color_matrix out")
+    if color_matrix not in (None, "bt601") and codec in _ONLY_BT601:
+        raise ArgumentError(f"{name}: {codec} is always BT.601; leave color_matrix out")
+    if target.family != "yuv":
+        same = source.family == target.family == "gray" and tags.range
+        return Colour(_RGB if target.family == "rgb" else Colour().matrix, same or FULL, tags.primaries, tags.transfer)
+    full = target.name.startswith("yuvj") or codec == "mjpeg"
+    if source.family == "yuv":
+        matrix = _BT470BG if codec in _ONLY_BT601 else MATRICES.get(color_matrix or "", tags.matrix)
+        full = full or ((tags.range == FULL or source.name.startswith("yuvj")) and codec in _SELF_DESCRIBING | {"ffv1"})
+        return tags._replace(matrix=matrix, range=FULL if full else tags.range and LIMITED)
+    matrix = MATRICES.get(color_matrix or "", _BT709 if codec in _SELF_DESCRIBING else _BT470BG)
+    # Arrays are taken to be sRGB, whose primaries are BT.709's, and which players show unchanged under its curve.
+    primaries = tags.primaries if tags.primaries != Colour().primaries else _BT2020 if matrix == _BT2020 else _BT709
+    transfer = tags.transfer if tags.transfer != Colour().transfer else _BT709
+    # Chroma is the mean of the pixels that share it. AV1 has no way to say so.
+    location = _CENTRE if codec in ("h264", "hevc") and target.chroma_shift == (1, 1) else 0
+    return Colour(matrix, FULL if full else LIMITED, primaries, transfer, location)
+
+
+def _to_samples(family: str, colour: Colour, depth: int) -> NDArray[np.float64]:
+    """From (R, G, B, 1), each from 0 to 1, to (the three samples, 1)."""
+    peak, unit = 2**depth - 1, 2 ** (depth - 8)
+    if family == "rgb":
+        return np.diag([peak, peak, peak, 1.0])
+    red, blue = _WEIGHTS.get(colour.matrix, _BT601_WEIGHTS)
+    luma = np.array([red, 1 - red - blue, blue])
+    chroma = (np.eye(3)[[2, 0]] - luma) / (2 - 2 * np.array([[blue], [red]]))
+    full = colour.range == FULL
+    matrix = np.eye(4)
+    matrix[0] = [*luma * (peak if full else 219 * unit), 0 if full else 16 * unit]
+    matrix[1:3, :3], matrix[1:3, 3] = chroma * (peak if full else 224 * unit), 128 * unit
+    return matrix
+
+
+def packing_matrix(
+    source: PixelLayout, tags: Colour, peak: float, target: PixelLayout, colour: Colour
+) -> list[list[float]]:
+    """What a Packer takes, for an array whose values go up to `peak`. A grey pixel is read as three equal values."""
+    to_rgb = np.diag([1 / peak, 1 / peak, 1 / peak, 1])
+    if source.family == "yuv":
+        # Bytes are shifted to a greater depth. The readers stretch samples over a wider type, which this undoes.
+        depth = 8 if peak == 255 else target.depth if target.family == "yuv" else 16
+        stretch = (2**depth - 1) / peak
+        to_rgb = np.linalg.inv(_to_samples("yuv", tags, depth)) @ np.diag([stretch, stretch, stretch, 1])
+    matrix = _to_samples(target.family, colour, target.depth) @ to_rgb
+    opaque = 2**target.depth - 1
+    matrix[3] = [opaque / peak, 0, 0, 0] if source.alpha else [0, 0, 0, opaque]
+    return [[float(value) for value in row] for row in matrix.round(12)]

@@ -1,0 +1,110 @@
+"""Which muxer a destination gets, what it can hold, and the options that it has unless the caller says otherwise."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import os
+from collections.abc import Collection, Sequence
+from fractions import Fraction
+
+from mediaio._errors import ArgumentError, ArgumentTypeError
+from mediaio_ext import muxer
+from mediaio_ext.descriptions import MuxerInfo
+
+MP4_FAMILY = frozenset({"mp4", "mov", "ipod", "3gp", "3g2", "f4v", "psp"})
+PICTURES = frozenset({"image2", "image2pipe"})
+_EVEN_RATE = PICTURES | {"avi", "yuv4mpegpipe", "mxf", "dv"}
+_BY_SCHEME = {"rtmp": "flv", "rtmps": "flv", "rtsp": "rtsp", "rtp": "rtp_mpegts", "udp": "mpegts", "srt": "mpegts"}
+# FFmpeg's own defaults for these are codecs that browsers don't play.
+_H264_AND_AAC = {"mpegts", "flv", "rtsp", "rtp_mpegts"}
+# Muxers that don't say what they hold, or that say no to what they do.
+_HOLDS = {
+    "ogg": {"theora", "vp8", "vorbis", "opus", "flac", "speex"},
+    "mpegts": {
+        "h264", "hevc", "vvc", "mpeg1video", "mpeg2video", "mpeg4", "vc1", "dirac",
+        "aac", "aac_latm", "ac3", "eac3", "mp2", "mp3", "opus", "dts", "truehd", "s302m",
+        "dvb_subtitle", "dvb_teletext",
+    },
+    **{name: {name} for name in ("gif", "apng", "flac", "opus", "h264", "hevc")},
+    "adts": {"aac"},
+}  # fmt: skip
+# MP4 drops any other tag, unless it stores all of them in QuickTime's way, which fewer players read.
+_MP4_TAGS = {
+    "title", "artist", "album_artist", "composer", "album", "date", "comment", "genre", "copyright", "grouping",
+    "lyrics", "description", "synopsis", "show", "episode_id", "network", "keywords", "track", "disc", "location",
+    "creation_time", "encoder", "major_brand", "minor_version", "compatible_brands",
+}  # fmt: skip
+
+
+def choose_container(container: object, file_name: str, name: str, scheme: str = "") -> MuxerInfo:
+    """The muxer that `container` names, by its name or its extension, or else the one for the destination."""
+    if container is None:
+        found = muxer.find_muxer(_BY_SCHEME.get(scheme, "").encode(), _by_extension(os.path.splitext(file_name)[1]))
+        if found is None:
+            raise ArgumentError(
+                f"{name}: its name does not say what kind of file to write. "
+                "Use an extension such as .mp4, .mkv, .webm or .wav, or pass container='mp4'."
+            )
+    elif isinstance(container, str):
+        word = container.lower().lstrip(".").replace("\0", " ")
+        # The extension tells image2 which codec to use.
+        by_name = word and muxer.find_muxer(os.fsencode(word), _by_extension(os.path.splitext(file_name)[1]))
+        found = by_name or muxer.find_muxer(b"", _by_extension(f".{word}"))
+        if found is None:
+            raise ArgumentError(
+                f"{name}: FFmpeg has no container {container!r}. Common ones are 'mp4', 'matroska', 'webm' and 'wav'; "
+                "mediaio.ffmpeg_utils.get_muxers() lists them all."
+            )
+    else:
+        raise ArgumentTypeError(f"container must be a name such as 'mp4', not {container!r}")
+    return dataclasses.replace(found, video_codec="h264", audio_codec="aac") if found.name in _H264_AND_AAC else found
+
+
+def _by_extension(extension: str) -> bytes:
+    return os.fsencode(f"name{extension}")
+
+
+def single_picture(info: MuxerInfo) -> MuxerInfo:
+    """The muxer that writes image2's pictures to one destination."""
+    return dataclasses.replace(info, name="image2pipe", opens_files=False)
+
+
+def can_hold(info: MuxerInfo, codec: str) -> bool:
+    """False only where the muxer is known to refuse the codec, or to write what can't be read."""
+    if info.name in _HOLDS:
+        return codec in _HOLDS[info.name]
+    # WAV shares its table with AVI, and Matroska's says nothing of the codecs that it stores as AVI does.
+    answer = muxer.can_hold(info.name, codec)
+    return answer is not False or (info.name == "matroska" and codec not in ("mov_text", "bin_data", "none"))
+
+
+def has_even_rate(info: MuxerInfo) -> bool:
+    """Whether frames can only be at multiples of one duration."""
+    return info.name in _EVEN_RATE or not info.timestamps
+
+
+def default_options(
+    info: MuxerInfo, *, seekable: bool, rereadable: bool, video: bool, clocks: Sequence[Fraction], tags: Collection[str]
+) -> dict[str, str]:
+    """`clocks` are the streams' time bases."""
+    if info.name in ("matroska", "webm") and seekable and rereadable:
+        return {"cues_to_front": "1"}
+    if info.name == "yuv4mpegpipe":
+        return {"strict": "unofficial"}  # for more than 8 bits
+    if info.name == "wav" and seekable:
+        return {"rf64": "auto"}  # A plain WAV file ends at 4 GiB.
+    if info.name not in MP4_FAMILY:
+        return {}
+    options = {"movflags": "+faststart" if rereadable else "+0"}
+    if not seekable:
+        # Held back until the first fragment, the header can have the edit list that hides the encoders' delay.
+        options["movflags"] = "+frag_keyframe+delay_moov+default_base_moof"
+        if not video:
+            options["frag_duration"] = "1000000"
+    if any(tag.lower() not in _MP4_TAGS for tag in tags):
+        options["movflags"] += "+use_metadata_tags"
+    # Edit lists count in these ticks, so the usual milliseconds would round the length of each stream.
+    ticks = math.lcm(1000, *(clock.denominator for clock in clocks))
+    options["movie_timescale"] = str(ticks if ticks <= 10_000_000 else max(clock.denominator for clock in clocks))
+    return options

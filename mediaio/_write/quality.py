@@ -1,0 +1,112 @@
+"""Each video encoder's own options for `crf`, and those that it has unless the caller says otherwise."""
+
+from __future__ import annotations
+
+import numbers
+import os
+from collections.abc import Mapping
+
+from mediaio._decode import machine
+from mediaio._errors import ArgumentError, ArgumentTypeError
+from mediaio_ext.descriptions import EncoderTraits
+
+LAMBDA = 118  # FF_QP2LAMBDA: one step of a quantiser in `global_quality`
+_QUANTISED = {"mpeg4", "libxvid", "mpeg1video", "mpeg2video", "mjpeg", "flv", "h263", "h263p", "msmpeg4", "wmv2"}
+_WORST = {"libvpx": 63, "libvpx-vp9": 63, "libaom-av1": 63, "libsvtav1": 63, "librav1e": 63, "av1_nvenc": 63}
+_LOSSLESS = {
+    "libx264": {"qp": "0"},  # Its crf 0 is lossless only at 8 bits.
+    "libx264rgb": {"qp": "0"},
+    "libx265": {"x265-params": "lossless=1"},
+    "libvpx-vp9": {"lossless": "1"},
+    "libaom-av1": {"crf": "0", "b": "0", "aom-params": "lossless=1"},
+    "h264_nvenc": {"tune": "lossless"},
+    "hevc_nvenc": {"tune": "lossless"},
+    "libwebp": {"lossless": "1"},
+    "libwebp_anim": {"lossless": "1"},
+}
+_SPEED = {"libvpx-vp9": {"row-mt": "1"}, "libaom-av1": {"row-mt": "1", "cpu-used": "6"}}
+_RATE_CONTROL = {"b", "crf", "cq", "qp", "rc", "global_quality", "lossless", "qmin", "qmax", "maxrate"}
+
+
+def check_crf(crf: object) -> None:
+    if crf is not None and (isinstance(crf, bool) or not isinstance(crf, numbers.Real)):
+        raise ArgumentTypeError(f"crf must be a number, not {crf!r}")
+
+
+def is_lossless(traits: EncoderTraits, crf: float | None, options: Mapping[str, str]) -> bool:
+    return (
+        (not traits.lossy and traits.codec != "wrapped_avframe")  # Y4M is for tools that expect yuv420p.
+        or (crf == 0 and traits.name in _LOSSLESS)
+        or options.get("lossless") == "1"
+        or "lossless=1" in options.get("x265-params", "")
+        or (traits.name.startswith("libx264") and "0" in (options.get("qp"), options.get("crf")))
+    )
+
+
+def crf_options(traits: EncoderTraits, crf: float, name: str) -> dict[str, str]:
+    encoder, worst = traits.name, _WORST.get(traits.name, 51)
+    if not 0 <= crf <= worst:
+        raise ArgumentError(f"{name}: for {encoder}, crf goes from 0 (best) to {worst} (smallest), not {crf!r}")
+    if crf == 0 and encoder in _LOSSLESS:
+        return _LOSSLESS[encoder]
+    if crf == 0 and traits.lossy:
+        raise ArgumentError(f"{name}: crf=0 means lossless, which {encoder} can't be; use crf=1, or codec='ffv1'")
+    whole = max(1, round(crf))
+    if encoder in ("libx264", "libx264rgb", "libx265"):
+        return {"crf": str(float(crf))}
+    if encoder in ("libvpx-vp9", "libaom-av1", "libsvtav1"):
+        return {"crf": str(whole), "b": "0"}
+    if encoder == "libvpx":  # VP8 has only constrained quality, so the bit rate is a ceiling.
+        return {"crf": str(whole), "qmin": "0", "b": "100M"}
+    if encoder == "librav1e":
+        return {"qp": str(4 * whole)}
+    if encoder.endswith("_nvenc"):
+        return {"rc": "vbr", "cq": str(float(crf)), "b": "0"}
+    if encoder in _QUANTISED:  # As in H.264, six steps double the quantiser.
+        quantiser = min(31.0, max(1.0, 2 ** ((crf - 12) / 6)))
+        return {"flags": "+qscale", "global_quality": str(round(quantiser * LAMBDA)), "qmin": "1"}
+    if encoder.startswith("libwebp"):
+        return {"quality": str(100 * (1 - crf / worst))}
+    if encoder == "libtheora":
+        return {"flags": "+qscale", "global_quality": str(round(10 * (1 - crf / worst) * LAMBDA))}
+    if crf == 0:
+        return {}
+    why = "is lossless" if not traits.lossy else "has no setting that crf can stand for"
+    raise ArgumentError(f"{name}: {encoder} {why}; leave crf out")
+
+
+def default_options(traits: EncoderTraits, chosen: Mapping[str, str]) -> dict[str, str]:
+    cores = machine.cores()
+    # Encoders count the cores themselves, but know nothing of a container's quota.
+    options = {"threads": "auto" if cores == os.cpu_count() else str(cores), **_SPEED.get(traits.name, {})}
+    if traits.name == "libx265":
+        options["x265-params"] = "log-level=none"  # It prints by itself, as SVT-AV1 does.
+    if traits.name == "libsvtav1":
+        os.environ.setdefault("SVT_LOG", "0")
+    # These default to a fixed bit rate, which ruins all but the smallest pictures.
+    if not _RATE_CONTROL & chosen.keys() and "lossless" not in chosen.get("tune", "") + chosen.get("preset", ""):
+        if traits.name in _QUANTISED or traits.name in ("libvpx", "libtheora"):
+            options |= crf_options(traits, 18, "")
+        elif traits.name.endswith("_nvenc"):
+            options |= crf_options(traits, 32 if traits.codec == "av1" else 23, "")
+    return options
+
+
+def timing_options(traits: EncoderTraits, ticks_per_frame: int, steady: bool) -> dict[str, str]:
+    """For the encoders that would take a fine time base for the frame rate."""
+    if steady and traits.name.startswith("libx264"):
+        return {"x264-params": "force-cfr=1"}
+    if traits.name.startswith(("libvpx", "libaom")) and "ticks_per_frame" in traits.options:
+        return {"ticks_per_frame": str(ticks_per_frame)}
+    return {}
+
+
+def merge(*layers: Mapping[str, str]) -> dict[str, str]:
+    """Later layers win. Lists of flags and of a library's own parameters are joined."""
+    merged: dict[str, str] = {}
+    for layer in layers:
+        for key, value in layer.items():
+            joint = ":" if key.endswith("-params") else "" if value.startswith(("+", "-")) else "+"
+            joined = key in merged and (key == "flags" or key.endswith("-params"))
+            merged[key] = f"{merged[key]}{joint}{value}" if joined else value
+    return merged

@@ -1,0 +1,177 @@
+"""From what the caller asked for and what the frames are, to an encoder, its pixel format and its options."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from fractions import Fraction
+
+from mediaio._errors import ArgumentError, HardwareError
+from mediaio._write import colour, encoders, nvenc, pixel_formats, quality
+from mediaio._write.containers import has_even_rate
+from mediaio._write.encoders import EncoderInfo
+from mediaio._write.output import Output
+from mediaio._write.pixel_formats import is_nvenc
+from mediaio_ext.descriptions import Colour, EncoderTraits, MuxerInfo, PixelLayout
+
+_EVEN_RATE_CODECS = {"mpeg1video", "mpeg2video", "theora", "h261", "h263", "dvvideo"}
+_FINE_CLOCK = 90000
+_FINEST_CLOCK = 1_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class VideoSettings:
+    """As `Writer.add_video` takes them."""
+
+    codec: str | None = None
+    crf: float | None = None
+    bit_rate: int | str | None = None
+    pixel_format: str | None = None
+    color_matrix: str | None = None
+    options: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class VideoPlan:
+    traits: EncoderTraits
+    info: EncoderInfo
+    layout: PixelLayout
+    """Of the frames that the encoder takes."""
+    colour: Colour
+    options: Mapping[str, str]
+    gpu: int | None
+    """For NVENC."""
+
+    def needs_even_rate(self, container: MuxerInfo) -> bool:
+        return has_even_rate(container) or self.traits.codec in _EVEN_RATE_CODECS
+
+    def time_base(self, container: MuxerInfo, fps: Fraction, wanted: Fraction | None = None) -> Fraction:
+        """For frames at any times: `wanted` if the codec and the container allow it, and by default a fine one."""
+        if self.needs_even_rate(container):
+            return 1 / fps
+        finest = 65535 if self.traits.codec == "mpeg4" else _FINEST_CLOCK
+        if wanted is not None and wanted.denominator <= finest:
+            return wanted
+        return fine_time_base(fps, finest)
+
+
+def fine_time_base(fps: Fraction, finest: int = _FINEST_CLOCK) -> Fraction:
+    """One in which a frame lasts a whole number of ticks, and if possible a millisecond does too."""
+    ticks = math.lcm(_FINE_CLOCK, fps.numerator)
+    return Fraction(1, ticks if ticks <= finest else max(1, 60000 // fps.numerator) * fps.numerator)
+
+
+def check_video(settings: VideoSettings, output: Output) -> list[EncoderTraits]:
+    """Raise what can be known without a frame, and return the encoders that might do."""
+    name, codec = output.name, settings.codec
+    quality.check_crf(settings.crf)
+    colour.check_matrix(settings.color_matrix)
+    if settings.crf is not None and settings.bit_rate is not None:
+        raise ArgumentError(f"{name}: crf sets the quality and bit_rate the size; give only one of them")
+    if codec in ("h264_nvenc", "hevc_nvenc", "av1_nvenc") and codec not in encoders.all_encoders():
+        raise _unavailable(codec, "this FFmpeg was built without it", name)
+    usable, errors = [], []
+    for traits in encoders.find_encoders(codec, "video", output.container, name):
+        try:
+            _options(settings, traits, name)
+            if settings.pixel_format is not None:
+                pixel_formats.named_layout(traits, settings.pixel_format, name)
+            usable.append(traits)
+        except ArgumentError as error:
+            errors.append(error)
+    if not usable:
+        raise errors[0]
+    return usable
+
+
+def plan_video(
+    settings: VideoSettings, output: Output, source: PixelLayout, tags: Colour, size: tuple[int, int], gpu: int | None
+) -> VideoPlan:
+    """`source` and `tags` describe the frames. `gpu` is where they are, which may then encode them."""
+    candidates, name = check_video(settings, output), output.name
+    reason = "it was asked for" if settings.codec else f"it is the default for {output.container.name}"
+    if is_nvenc(candidates[0]):
+        try:
+            return _plan(settings, candidates[0], source, tags, size, _chosen_gpu(settings, gpu, name), reason, name)
+        except HardwareError as error:
+            raise _unavailable(candidates[0].name, str(error), name) from None
+    if gpu is not None and settings.codec is None:
+        hardware = encoders.all_encoders().get(f"{candidates[0].codec}_nvenc")
+        try:
+            nvenc.require(gpu, candidates[0].codec, None, None, False)
+            if hardware is None:
+                raise HardwareError(f"this FFmpeg has no NVENC encoder for {candidates[0].codec}")
+            if settings.options or settings.crf == 0:
+                raise HardwareError(f"the settings are taken to be {candidates[0].name}'s, as no codec is named")
+            return _plan(settings, hardware, source, tags, size, gpu, f"the frames are on cuda:{gpu}", name)
+        except (ArgumentError, HardwareError) as error:
+            reason = str(error).removeprefix(f"{name}: ")
+    errors = []
+    for traits in candidates:
+        try:
+            return _plan(settings, traits, source, tags, size, None, reason, name)
+        except ArgumentError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def _unavailable(encoder: str, reason: str, name: str) -> HardwareError:
+    return HardwareError(
+        f"{name}: {encoder} is not available: {reason}. Pass codec={encoder.removesuffix('_nvenc')!r} to encode in "
+        "software, or no codec to use NVENC only where it exists"
+    )
+
+
+def _chosen_gpu(settings: VideoSettings, gpu: int | None, name: str) -> int:
+    option = settings.options.get("gpu", "any")
+    if option in ("any", "-1"):
+        return gpu or 0
+    if not option.isdecimal():
+        raise ArgumentError(f"{name}: the option 'gpu' must be a GPU's number, not {option!r}")
+    if gpu not in (None, int(option)):
+        raise ArgumentError(f"{name}: the frames are on cuda:{gpu}, but the option 'gpu' says {option}; leave it out")
+    return int(option)
+
+
+def _options(settings: VideoSettings, traits: EncoderTraits, name: str) -> dict[str, str]:
+    encoders.check_options(traits, settings.options, name)
+    for key, argument in (("colorspace", "color_matrix"), ("color_range", "pixel_format")):
+        if key in settings.options:
+            raise ArgumentError(
+                f"{name}: the option {key!r} would retag the samples without converting; use {argument}"
+            )
+    rate = encoders.bit_rate_option(settings.bit_rate, traits, name)
+    chosen = quality.merge(rate if settings.crf is None else quality.crf_options(traits, settings.crf, name))
+    chosen = quality.merge(chosen, settings.options)
+    return quality.merge(quality.default_options(traits, chosen), chosen)
+
+
+def _plan(
+    settings: VideoSettings,
+    traits: EncoderTraits,
+    source: PixelLayout,
+    tags: Colour,
+    size: tuple[int, int],
+    gpu: int | None,
+    reason: str,
+    name: str,
+) -> VideoPlan:
+    lossless = quality.is_lossless(traits, settings.crf, settings.options)
+    if gpu is not None:
+        nvenc.require(gpu, traits.codec, None, size, lossless)
+    if settings.pixel_format is None:
+        layout = pixel_formats.default_layout(traits, source, lossless, name)
+    else:
+        layout = pixel_formats.named_layout(traits, settings.pixel_format, name)
+    pixel_formats.check_size(traits, layout, size, name)
+    if gpu is not None:
+        nvenc.require(gpu, traits.codec, layout, size, lossless)
+    return VideoPlan(
+        traits,
+        EncoderInfo(traits.name, traits.hardware, reason),
+        pixel_formats.stored_as(traits, layout),
+        colour.target_colour(traits.codec, source, tags, layout, settings.color_matrix, name),
+        _options(settings, traits, name),
+        gpu,
+    )

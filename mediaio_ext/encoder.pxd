@@ -1,0 +1,6 @@
+from libavutil cimport AVBufferRef
+
+
+cdef class Hardware:
+    cdef AVBufferRef *device
+    cdef AVBufferRef *frames

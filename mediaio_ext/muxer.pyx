@@ -1,0 +1,298 @@
+"""An opened muxer, and what FFmpeg's muxers can hold."""
+
+cimport cython
+
+from posix.unistd cimport getpid
+
+from libavcodec cimport (
+    AV_CODEC_ID_NONE,
+    AVCodecDescriptor,
+    AVCodecID,
+    av_packet_rescale_ts,
+    avcodec_descriptor_get_by_name,
+    avcodec_get_name,
+    avcodec_parameters_copy,
+)
+from libavformat cimport (
+    AVFMT_GLOBALHEADER,
+    AVFMT_NOFILE,
+    AVFMT_NOTIMESTAMPS,
+    AVIO_FLAG_WRITE,
+    AVIO_SEEKABLE_NORMAL,
+    AVFormatContext,
+    AVIOContext,
+    AVOutputFormat,
+    AVStream,
+    av_codec_get_id,
+    av_guess_codec,
+    av_guess_format,
+    av_interleaved_write_frame,
+    av_write_trailer,
+    avformat_alloc_output_context2,
+    avformat_free_context,
+    avformat_new_stream,
+    avformat_query_codec,
+    avformat_write_header,
+    avio_closep,
+    avio_enum_protocols,
+    avio_flush,
+    avio_open2,
+    avio_seek,
+    mio_stream_copy_side_data,
+)
+from libavutil cimport (
+    AV_OPT_SEARCH_CHILDREN,
+    AVERROR_EXIT,
+    AVMEDIA_TYPE_VIDEO,
+    AVDictionary,
+    AVRational,
+    av_dict_copy,
+    av_dict_free,
+    av_opt_set_dict2,
+)
+from libc.errno cimport EBADF, ENOSYS
+from libc.stdio cimport SEEK_CUR
+
+from mediaio_ext.bytestream cimport ByteStream, Watch, fill_dictionary, interrupted, read_dictionary
+from mediaio_ext.log cimport check, take_last_error, text
+from mediaio_ext.outlet cimport Outlet
+from mediaio_ext.outstream cimport OutStream
+from mediaio_ext.packet cimport Packet
+
+from mediaio_ext.descriptions import MuxerInfo
+
+
+@cython.no_gc_clear
+cdef class Muxer:
+    """Writes to `outlet`, or to `url` if that is None. One call at a time, from any thread."""
+
+    cdef AVFormatContext *context
+    cdef Watch watch
+    cdef Outlet outlet
+    cdef ByteStream written
+    cdef list time_bases
+    cdef int process
+    cdef bint started
+
+    def __cinit__(self, Watch watch not None, Outlet outlet, const char *url, str name):
+        self.watch = watch
+        self.outlet = outlet
+        self.time_bases = []
+        self.process = getpid()
+        check(avformat_alloc_output_context2(&self.context, NULL, name.encode(), url))
+        self.context.interrupt_callback.callback = interrupted
+        self.context.interrupt_callback.opaque = <void *>watch
+        if outlet is not None:
+            self.context.pb = outlet.context
+            self.context.opaque = <void *>self
+            self.context.io_open = on_reopen
+            self.context.io_close2 = on_close
+
+    def __dealloc__(self):
+        self.free()
+
+    def close(self):
+        """Free the muxer without finishing the file."""
+        self.free()
+
+    cdef void free(self) noexcept:
+        cdef AVFormatContext *context = self.context
+        self.context = NULL
+        # A forked child must not write its parent's buffers.
+        if context != NULL and self.process == getpid():
+            if self.outlet is None:
+                with nogil:
+                    self.watch.begin()
+                    avio_closep(&context.pb)
+            avformat_free_context(context)
+            self.watch.failed = False
+            self.watch.error = None
+
+    cdef int begin(self) except -1:
+        if self.context == NULL:
+            self.watch.fail(EBADF)
+            self.watch.throw()
+        take_last_error()
+        self.watch.begin()
+        return 0
+
+    cdef int finish(self, int code) except -1:
+        if self.watch.failed:
+            self.watch.throw()
+        check(code)
+        return check(self.context.pb.error if self.context.pb != NULL else 0)
+
+    def configure(self, options):
+        """Set the muxer's options, and return those that it does not know."""
+        cdef AVDictionary *settings = NULL
+        self.begin()
+        try:
+            fill_dictionary(&settings, options)
+            check(av_opt_set_dict2(self.context, &settings, AV_OPT_SEARCH_CHILDREN))
+            return read_dictionary(settings)
+        finally:
+            av_dict_free(&settings)
+
+    def connect(self, options):
+        """Open the URL, unless the muxer does that itself. Returns the options that the protocol does not know."""
+        cdef AVDictionary *settings = NULL
+        cdef AVFormatContext *context = self.context
+        cdef int code = 0
+        self.begin()
+        try:
+            fill_dictionary(&settings, options)
+            if context.pb == NULL and not context.oformat.flags & AVFMT_NOFILE:
+                with nogil:
+                    code = avio_open2(&context.pb, context.url, AVIO_FLAG_WRITE, &context.interrupt_callback, &settings)
+            self.finish(code)
+            return read_dictionary(settings)
+        finally:
+            av_dict_free(&settings)
+
+    @property
+    def seekable(self):
+        self.begin()
+        return self.context.pb != NULL and self.context.pb.seekable & AVIO_SEEKABLE_NORMAL != 0
+
+    @property
+    def position(self):
+        """How many bytes have left the queue in which packets wait for those of other streams."""
+        self.begin()
+        return avio_seek(self.context.pb, 0, SEEK_CUR) if self.context.pb != NULL else 0
+
+    def start(self, streams, metadata):
+        """Write the header."""
+        cdef int code
+        self.begin()
+        if self.context.nb_streams or not (self.context.pb != NULL or self.context.oformat.flags & AVFMT_NOFILE):
+            raise ValueError("a muxer starts once, after it has connected")
+        for stream in streams:
+            self.add(stream)
+        fill_dictionary(&self.context.metadata, metadata)
+        with nogil:
+            code = avformat_write_header(self.context, NULL)
+        self.finish(code)
+        self.started = True
+
+    cdef int add(self, OutStream description) except -1:
+        cdef const AVStream *source = description.stream
+        cdef AVStream *stream = avformat_new_stream(self.context, NULL)
+        if stream == NULL:
+            raise MemoryError
+        check(avcodec_parameters_copy(stream.codecpar, source.codecpar))
+        check(mio_stream_copy_side_data(stream, source))
+        check(av_dict_copy(&stream.metadata, source.metadata, 0))
+        stream.time_base = source.time_base
+        stream.avg_frame_rate = source.avg_frame_rate
+        stream.disposition = source.disposition
+        # Muxers refuse a stream whose two ratios differ.
+        stream.sample_aspect_ratio = stream.codecpar.sample_aspect_ratio = source.sample_aspect_ratio
+        # Another container's tag for the codec may mean something else in this one, or nothing.
+        if av_codec_get_id(self.context.oformat.codec_tag, stream.codecpar.codec_tag) != stream.codecpar.codec_id:
+            stream.codecpar.codec_tag = 0
+        self.time_bases.append(source.time_base)
+        return 0
+
+    def write(self, int stream, Packet packet not None):
+        """Take a packet whose times are in the time base that its stream was described with. It is left empty."""
+        cdef int code
+        self.begin()
+        if not self.started or stream < 0:
+            raise ValueError("the muxer has not started")
+        cdef AVRational time_base = self.time_bases[stream]
+        av_packet_rescale_ts(packet.packet, time_base, self.context.streams[stream].time_base)
+        packet.packet.stream_index = stream
+        packet.packet.pos = -1
+        with nogil:
+            code = av_interleaved_write_frame(self.context, packet.packet)
+        self.finish(code)
+
+    def flush(self):
+        """Write out the packets that wait for other streams, and the buffer."""
+        cdef int code = 0
+        self.begin()
+        with nogil:
+            if self.started:
+                code = av_interleaved_write_frame(self.context, NULL)
+                if self.context.pb != NULL:
+                    avio_flush(self.context.pb)
+        self.finish(code)
+
+    def end(self):
+        """Write the trailer, and close the URL."""
+        cdef int code
+        self.begin()
+        if not self.started:
+            raise ValueError("the muxer has not started")
+        self.started = False
+        with nogil:
+            code = av_write_trailer(self.context)
+        self.finish(code)
+        if self.outlet is None:
+            with nogil:
+                self.watch.begin()
+                code = avio_closep(&self.context.pb)
+            self.finish(code)
+
+
+cdef int on_reopen(
+    AVFormatContext *context, AVIOContext **opened, const char *url, int flags, AVDictionary **options
+) noexcept with gil:
+    """A muxer opens its own output again to move the index. One with an outlet may open nothing else."""
+    cdef Muxer muxer = <Muxer>context.opaque
+    if flags & AVIO_FLAG_WRITE:
+        return -ENOSYS
+    try:
+        muxer.written = muxer.outlet.read_back()
+    except BaseException as error:
+        muxer.watch.keep(error)
+        return AVERROR_EXIT
+    if muxer.written is None:
+        return -ENOSYS
+    opened[0] = muxer.written.context
+    return 0
+
+
+cdef int on_close(AVFormatContext *context, AVIOContext *opened) noexcept nogil:
+    return 0
+
+
+cdef str codec_name(AVCodecID codec):
+    return None if codec == AV_CODEC_ID_NONE else text(avcodec_get_name(codec))
+
+
+def find_muxer(bytes name, bytes file_name):
+    """The muxer of this name, or else the one for the file name's extension, or None."""
+    cdef const AVOutputFormat *muxer = av_guess_format(name, NULL, NULL) if name else NULL
+    if not name:
+        muxer = av_guess_format(NULL, file_name, NULL)
+    if muxer == NULL:
+        return None
+    return MuxerInfo(
+        name=text(muxer.name),
+        video_codec=codec_name(av_guess_codec(muxer, NULL, file_name, NULL, AVMEDIA_TYPE_VIDEO)),
+        audio_codec=codec_name(muxer.audio_codec),
+        subtitle_codec=codec_name(muxer.subtitle_codec),
+        global_header=muxer.flags & AVFMT_GLOBALHEADER != 0,
+        opens_files=muxer.flags & AVFMT_NOFILE != 0,
+        timestamps=muxer.flags & AVFMT_NOTIMESTAMPS == 0,
+    )
+
+
+def can_hold(str muxer_name, str codec):
+    """Whether the muxer takes the codec; None if it does not say."""
+    cdef const AVOutputFormat *muxer = av_guess_format(muxer_name.encode(), NULL, NULL)
+    cdef const AVCodecDescriptor *descriptor = avcodec_descriptor_get_by_name(codec.encode())
+    if muxer == NULL or descriptor == NULL:
+        return False
+    cdef int answer = avformat_query_codec(muxer, descriptor.id, 0)
+    return None if answer < 0 else answer > 0
+
+
+def output_protocols():
+    """The URL schemes that this FFmpeg can write."""
+    cdef void *cursor = NULL
+    names = []
+    while (name := text(avio_enum_protocols(&cursor, 1))) is not None:
+        names.append(name)
+    return names

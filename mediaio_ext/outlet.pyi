@@ -1,0 +1,8 @@
+from collections.abc import Callable
+
+from mediaio_ext.bytestream import ByteSource, Watch
+
+class Outlet:
+    def __init__(
+        self, watch: Watch, target: int | Callable[[int, bytes], None], seekable: bool, written: ByteSource | None
+    ) -> None: ...

@@ -1,0 +1,5 @@
+from libavcodec cimport AVPacket
+
+
+cdef class Packet:
+    cdef AVPacket *packet

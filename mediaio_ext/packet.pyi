@@ -1,0 +1,16 @@
+from mediaio_ext.container import Container
+
+class Packet:
+    pts: int | None
+    dts: int | None
+    duration: int
+    @staticmethod
+    def read(container: Container) -> Packet | None: ...
+    @property
+    def stream(self) -> int: ...
+    @property
+    def size(self) -> int: ...
+    @property
+    def key(self) -> bool: ...
+    @property
+    def discard(self) -> bool: ...

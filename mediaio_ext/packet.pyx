@@ -1,0 +1,68 @@
+"""One packet on its way to a muxer."""
+
+from libavcodec cimport AV_PKT_FLAG_DISCARD, AV_PKT_FLAG_KEY, av_packet_alloc, av_packet_free
+from libavutil cimport AV_NOPTS_VALUE
+
+from mediaio_ext.container cimport Container
+
+
+cdef class Packet:
+    """Its times are in ticks of the time base of the stream or encoder that it came from."""
+
+    def __cinit__(self):
+        self.packet = av_packet_alloc()
+        if self.packet == NULL:
+            raise MemoryError
+
+    def __dealloc__(self):
+        av_packet_free(&self.packet)
+
+    @staticmethod
+    def read(Container container not None):
+        """The next packet of any selected stream, or None at the end."""
+        cdef Packet packet = Packet()
+        cdef int found
+        with nogil:
+            found = container.read(packet.packet)
+        return packet if found else None
+
+    @property
+    def stream(self):
+        return self.packet.stream_index
+
+    @property
+    def size(self):
+        return self.packet.size
+
+    @property
+    def key(self):
+        return self.packet.flags & AV_PKT_FLAG_KEY != 0
+
+    @property
+    def discard(self):
+        """Whether an edit list hides it."""
+        return self.packet.flags & AV_PKT_FLAG_DISCARD != 0
+
+    @property
+    def pts(self):
+        return None if self.packet.pts == AV_NOPTS_VALUE else self.packet.pts
+
+    @pts.setter
+    def pts(self, value):
+        self.packet.pts = AV_NOPTS_VALUE if value is None else value
+
+    @property
+    def dts(self):
+        return None if self.packet.dts == AV_NOPTS_VALUE else self.packet.dts
+
+    @dts.setter
+    def dts(self, value):
+        self.packet.dts = AV_NOPTS_VALUE if value is None else value
+
+    @property
+    def duration(self):
+        return self.packet.duration
+
+    @duration.setter
+    def duration(self, value):
+        self.packet.duration = value

@@ -1,0 +1,274 @@
+import subprocess
+import sys
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+import mediaio
+from tests.write.support import (
+    boxes,
+    decoded,
+    error,
+    ffprobe,
+    flat_colours,
+    frame_times,
+    need,
+    noise,
+    on,
+    reference_planes,
+    stream_of,
+)
+
+FRAMES = flat_colours(7)
+SHAPE = FRAMES.shape[1:]
+
+
+def test_defaults_are_for_browsers(tmp_path, device):
+    path = tmp_path / "a.mp4"
+    mediaio.write_video(path, on(device, FRAMES), 30000 / 1001, metadata={"title": "Tête", "take": 3})
+    stream = stream_of(path)
+    tags = [stream[key] for key in ("color_space", "color_primaries", "color_transfer", "color_range")]
+    assert (stream["codec_name"], stream["pix_fmt"], tags) == ("h264", "yuv420p", ["bt709", "bt709", "bt709", "tv"])
+    assert stream["r_frame_rate"] == stream["avg_frame_rate"] == "30000/1001"
+    assert stream["duration_ts"] * Fraction(stream["time_base"]) == Fraction(7 * 1001, 30000)
+    assert boxes(path.read_bytes()).index("moov") < boxes(path.read_bytes()).index("mdat")
+    assert ffprobe(path)["format"]["tags"].items() >= {"title": "Tête", "take": "3"}.items()
+    assert error(decoded(path, SHAPE), FRAMES) <= 4
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "encoder", "stored"),
+    [
+        ("a.mp4", "hevc", "libx265", "hevc"),
+        ("a.mkv", None, "libx264", "h264"),
+        ("a.ts", None, "libx264", "h264"),
+        ("a.webm", None, "libvpx-vp9", "vp9"),
+        ("a.webm", "vp8", "libvpx", "vp8"),
+        ("a.mp4", "av1", "libsvtav1", "av1"),
+        ("a.mkv", "libaom-av1", "libaom-av1", "av1"),
+        ("a.mov", "prores", "prores_ks", "prores"),
+        ("a.avi", None, "mpeg4", "mpeg4"),
+        ("a.mp4", "mpeg4", "mpeg4", "mpeg4"),
+        ("a.avi", "mjpeg", "mjpeg", "mjpeg"),
+        ("a.y4m", None, "wrapped_avframe", "rawvideo"),
+        ("a.gif", None, "gif", "gif"),
+    ],
+)
+def test_codecs_keep_count_time_and_colour(tmp_path, capfd, name, codec, encoder, stored):
+    need(encoder)
+    path = tmp_path / name
+    mediaio.write_video(path, FRAMES, 25, codec=codec)
+    assert capfd.readouterr() == ("", "")
+    assert stream_of(path)["codec_name"] == stored
+    assert stream_of(path)["r_frame_rate"] == "25/1"
+    assert error(decoded(path, SHAPE), FRAMES) <= 8
+    with mediaio.VideoReader(path) as video:
+        frames = video.frames(range(len(video)))
+    assert error(frames.data, FRAMES) <= 8
+    assert frames.pts == pytest.approx(np.arange(7) / 25)
+    assert frames.duration == pytest.approx([1 / 25] * 7)
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "channels", "dtype"),
+    [
+        ("a.mkv", {"codec": "ffv1"}, 3, np.uint8),
+        ("a.mkv", {"codec": "ffv1"}, 3, np.uint16),
+        ("a.mkv", {"codec": "ffv1", "format": "rgba"}, 4, np.uint8),
+        ("a.mkv", {"codec": "ffv1", "format": "gray"}, 1, np.uint16),
+        ("a.mkv", {"codec": "ffv1", "format": "yuv"}, 3, np.uint8),
+        ("a.mov", {"codec": "png", "format": "bgr"}, 3, np.uint16),
+        ("a.mp4", {"crf": 0}, 3, np.uint8),
+        ("a.mp4", {"crf": 0, "format": "yuv"}, 3, np.uint8),
+        ("a.mp4", {"crf": 0, "format": "gray"}, 1, np.uint8),
+        ("a.mp4", {"crf": 0, "codec": "libx264rgb"}, 3, np.uint8),
+        ("a.mp4", {"crf": 0, "codec": "hevc"}, 3, np.uint8),
+        ("a.webm", {"crf": 0}, 3, np.uint8),
+    ],
+)
+def test_lossless_settings_round_trip(tmp_path, device, name, arguments, channels, dtype):
+    frames = noise((3, 33, 47, channels), dtype)
+    mediaio.write_video(tmp_path / name, on(device, frames), 10, **arguments)
+    back = mediaio.read_video(tmp_path / name, format=arguments.get("format", "rgb"), dtype=frames.dtype.name)
+    np.testing.assert_array_equal(back.data, frames)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint16", "float16", "float32", "float64"])
+@pytest.mark.parametrize(
+    ("pixel_format", "matrix", "weights"),
+    [
+        ("yuv420p", "bt709", (0.2126, 0.0722)),
+        ("yuv444p", "bt601", (0.299, 0.114)),
+        ("yuv420p10le", "bt2020", (0.2627, 0.0593)),
+    ],
+)
+def test_conversion_matches_the_formula(tmp_path, device, dtype, pixel_format, matrix, weights):
+    peak = {"uint8": 255, "uint16": 65535}.get(dtype, 1)
+    frame = (noise((37, 71, 3), np.uint16) / 65535 * peak).astype(dtype)
+    path, depth = tmp_path / "a.mkv", 10 if "10" in pixel_format else 8
+    mediaio.write_video(path, on(device, frame), 1, codec="ffv1", pixel_format=pixel_format, color_matrix=matrix)
+    planes = reference_planes(frame.astype(float) / peak, *weights, depth, "420" in pixel_format)
+    expected = np.concatenate([plane.ravel() for plane in planes])
+    assert error(decoded(path, expected.shape, pixel_format, "u2" if depth > 8 else "u1")[0], expected) <= 0.501
+
+
+@pytest.mark.parametrize(("codec", "pixel_format"), [("ffv1", "yuv411p"), ("rawvideo", "yuyv422"), ("png", "pal8")])
+def test_formats_that_the_kernel_lacks(tmp_path, codec, pixel_format):
+    mediaio.write_video(tmp_path / "a.avi", FRAMES, 5, codec=codec, pixel_format=pixel_format)
+    assert stream_of(tmp_path / "a.avi")["pix_fmt"] == pixel_format
+    assert error(decoded(tmp_path / "a.avi", SHAPE), FRAMES) <= 3
+
+
+def test_any_strides_and_layout(tmp_path, device):
+    whole = on(device, noise((6, 20, 40, 4)))
+    views = [whole[..., :3], whole[::-2, ::-1, 1::3, 3:0:-1], whole.transpose(0, 2, 1, 3)[..., 1:]]
+    for view in views:
+        expected = view if device == "cpu" else view.get()
+        for layout, given in (("NHWC", view), ("NCHW", view.transpose(0, 3, 1, 2).copy())):
+            mediaio.write_video(tmp_path / "a.mkv", given, 2, codec="ffv1", layout=layout)
+            np.testing.assert_array_equal(decoded(tmp_path / "a.mkv", view.shape[1:]), expected)
+
+
+def test_arrays_of_torch_and_jax(tmp_path):
+    program = """
+import sys, jax.numpy as jnp, numpy as np, torch, mediaio
+frames = np.random.default_rng(0).integers(0, 2, (2, 8, 12, 3), np.uint8) * 255
+tensor = torch.from_numpy(frames)
+for given in (
+    tensor, tensor.permute(0, 3, 1, 2).contiguous().permute(0, 2, 3, 1), (tensor / 255).requires_grad_(),
+    (tensor / 255).bfloat16(), jnp.asarray(frames), jnp.asarray(frames / 255, jnp.bfloat16), list(tensor),
+):
+    mediaio.write_video(sys.argv[1], given, 2, codec="ffv1")
+    assert (mediaio.read_video(sys.argv[1]).data == frames).all()
+"""
+    done = subprocess.run([sys.executable, "-c", program, tmp_path / "a.mkv"], capture_output=True, text=True)
+    if "ModuleNotFoundError" in done.stderr:
+        pytest.skip("needs torch and JAX")
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.webm"])
+def test_variable_rate(tmp_path, name):
+    times = [0, 0.04, 0.05, 0.31, 0.333, 1.5, 1.6]
+    with mediaio.Writer(tmp_path / name) as out:
+        video = out.add_video(10)
+        video.write(FRAMES[0])
+        video.write(FRAMES[1:5], times[1:5])
+        video.write(FRAMES[5:], 1.5)
+    assert frame_times(tmp_path / name) == pytest.approx(times)
+    assert float(ffprobe(tmp_path / name)["format"]["duration"]) == pytest.approx(1.7)
+    assert error(mediaio.read_video(tmp_path / name).data, FRAMES) <= 8
+
+
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_the_shortest_videos_have_their_length(tmp_path, count):
+    mediaio.write_video(tmp_path / "a.mp4", FRAMES[:count], 24)
+    assert float(stream_of(tmp_path / "a.mp4")["duration"]) == pytest.approx(count / 24, abs=1e-6)
+    assert len(decoded(tmp_path / "a.mp4", SHAPE)) == count
+
+
+@pytest.mark.parametrize("codec", ["libx264", "libx265", "libvpx-vp9", "libvpx", "libsvtav1", "mpeg4", "mjpeg"])
+def test_a_lower_crf_is_a_larger_file(tmp_path, codec):
+    need(codec)
+    sizes = []
+    for crf in (10, 45):
+        mediaio.write_video(tmp_path / "a.mkv", noise((2, 64, 64, 3)), 10, codec=codec, crf=crf)
+        sizes.append((tmp_path / "a.mkv").stat().st_size)
+    assert sizes[0] > 1.3 * sizes[1]
+
+
+def test_uint16_keeps_ten_bits(tmp_path):
+    mediaio.write_video(tmp_path / "a.mp4", FRAMES.astype(np.uint16) * 257, 10, codec="hevc")
+    stream = stream_of(tmp_path / "a.mp4")
+    assert (stream["pix_fmt"], stream["codec_tag_string"]) == ("yuv420p10le", "hvc1")
+
+
+def test_filters_may_change_size_and_rate(tmp_path, device):
+    mediaio.write_video(tmp_path / "a.mp4", on(device, FRAMES[:6, :33, :47]), 10, filter="pad=48:34,fps=5")
+    assert frame_times(tmp_path / "a.mp4") == pytest.approx([0, 0.2, 0.4])
+    assert error(decoded(tmp_path / "a.mp4", (34, 48, 3))[:, :16, :16], FRAMES[:6:2, :16, :16]) <= 8
+    frames = noise((3, 8, 8, 3))
+    mediaio.write_video(tmp_path / "a.mkv", frames, 10, codec="ffv1", format="bgr", filter="reverse,setpts=PTS/2")
+    np.testing.assert_array_equal(decoded(tmp_path / "a.mkv", (8, 8, 3), "bgr24"), frames[::-1])
+    assert frame_times(tmp_path / "a.mkv") == pytest.approx([0, 0.05, 0.1])
+
+
+@pytest.mark.parametrize(("extension", "tolerance"), [("png", 0), ("jpg", 3)])
+def test_numbered_pictures(tmp_path, extension, tolerance):
+    directory = tmp_path / "100%d"
+    directory.mkdir()
+    mediaio.write_video(directory / f"%%f%03d.{extension}", FRAMES[:3], 1, container="image2")
+    paths = sorted(directory.iterdir())
+    assert [path.name for path in paths] == [f"%f00{number}.{extension}" for number in (1, 2, 3)]
+    assert error(np.stack([mediaio.read_video(path).data[0] for path in paths]), FRAMES[:3]) <= tolerance
+    mediaio.write_video(tmp_path / f"%d.{extension}", FRAMES[0], 1)
+    assert error(mediaio.read_video(tmp_path / f"%d.{extension}").data, FRAMES[:1]) <= tolerance
+
+
+@pytest.mark.parametrize(
+    ("name", "frames", "arguments", "message"),
+    [
+        ("a.mp4", FRAMES[:, :33], {}, "even height and width.*32x96"),
+        ("a.mp4", FRAMES.astype(np.int32), {}, "int32.*uint8"),
+        ("a.mp4", FRAMES.astype(np.float32), {}, "from 0 to 1; scale them"),
+        ("a.mp4", FRAMES * np.nan, {}, "NaN"),
+        ("a.mp4", FRAMES.transpose(0, 3, 1, 2), {}, "layout='NCHW'"),
+        ("a.mp4", FRAMES[:0], {}, "no frames"),
+        ("a.mp4", "frames", {}, "must be an array"),
+        ("a.mp4", FRAMES, {"options": {"prest": "fast"}}, "no option 'prest'.*'preset'"),
+        ("a.mp4", FRAMES, {"options": {"g": "often"}}, "bad value"),
+        ("a.mp4", FRAMES, {"options": {"preset": "soon"}}, "preset"),
+        ("a.mp4", FRAMES, {"options": {"x264-params": "nonsense=1"}}, "nonsense"),
+        ("a.mp4", FRAMES, {"preset": "fast"}, "options={'preset'"),
+        ("a.mp4", FRAMES, {"container_options": {"nonsense": 1}}, "no option 'nonsense'"),
+        ("a.mp4", FRAMES, {"codec": "h267"}, "no video encoder for 'h267'.*'libx264'"),
+        ("a.webm", FRAMES, {"codec": "h264"}, "can't hold h264.*'libvpx-vp9'"),
+        ("a.wav", FRAMES, {}, "holds no video"),
+        ("a.what", FRAMES, {}, "container='mp4'"),
+        ("a.png", FRAMES, {}, "image2"),
+        ("a.mp4", FRAMES, {"crf": 52}, "0 .best. to 51"),
+        ("a.mp4", FRAMES, {"crf": 20, "bit_rate": 10**6}, "only one"),
+        ("a.mkv", FRAMES, {"codec": "ffv1", "crf": 20}, "lossless"),
+        ("a.mp4", FRAMES, {"codec": "mpeg4", "pixel_format": "yuv420p10le"}, "can't keep 10 bits.*'libx265'"),
+        ("a.mp4", FRAMES.astype(np.uint16), {"codec": "mpeg4"}, "can't keep 10 bits.*'libx265'"),
+        ("a.mp4", FRAMES.astype(np.uint16), {"crf": 0}, "can't keep 16 bits.*'ffv1'"),
+        ("a.mp4", FRAMES, {"pixel_format": "rgb24"}, "takes yuv420p"),
+        ("a.mp4", FRAMES, {"pts": [0, 1, 2, 2, 3, 4, 5]}, "must increase"),
+        ("a.mp4", FRAMES, {"pts": [0, 1]}, "one time each"),
+        ("a.avi", FRAMES, {"pts": np.arange(7) * 0.15}, "constant rate"),
+        ("a.mp4", FRAMES, {"filter": "volume=2"}, "one video input"),
+        ("a.mp4", FRAMES, {"audio": np.zeros(5)}, "sample_rate="),
+    ],
+)
+def test_mistakes_are_explained_and_leave_nothing(tmp_path, name, frames, arguments, message):
+    with pytest.raises(mediaio.MediaError, match=message):
+        mediaio.write_video(tmp_path / name, frames, 10, **arguments)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_refused_array_leaves_the_stream_usable(tmp_path):
+    with mediaio.Writer(tmp_path / "a.mp4") as out:
+        video = out.add_video(10)
+        video.write(FRAMES[:3])
+        with pytest.raises(mediaio.ArgumentError, match="were 64x96 and are now 32x96"):
+            video.write(FRAMES[:, :32])
+        with pytest.raises(mediaio.ArgumentError, match="before writing"):
+            out.add_audio(8000)
+        video.write(FRAMES[3:])
+    assert error(decoded(tmp_path / "a.mp4", SHAPE), FRAMES) <= 4
+    assert video.encoder == mediaio.EncoderInfo("libx264", False, "it is the default for mp4")
+    with pytest.raises(mediaio.ClosedError):
+        video.write(FRAMES)
+
+
+def test_what_is_lost_is_announced(tmp_path):
+    with pytest.warns(mediaio.MediaWarning, match="transparency"):
+        mediaio.write_video(tmp_path / "a.mp4", noise((1, 16, 16, 4)), 1, format="rgba")
+    with pytest.warns(mediaio.MediaWarning, match="clipped"):
+        mediaio.write_video(tmp_path / "a.png", np.array([[[-1, 0.2, 2]]]), 1)
+    assert decoded(tmp_path / "a.png", (3,)).tolist() == [[0, 51, 255]]
+    with pytest.warns(mediaio.MediaWarning, match="lacks its audio"), mediaio.Writer(tmp_path / "b.mp4") as out:
+        out.add_audio(8000)
+        out.add_video(10).write(FRAMES)
+    assert len(ffprobe(tmp_path / "b.mp4")["streams"]) == 1
