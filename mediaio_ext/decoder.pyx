@@ -78,6 +78,23 @@ cdef class Decoder:
         """Pass over the frame that `peek` found."""
         self.holding = False
 
+    def show(self, Sink sink not None, uintptr_t destination):
+        """Convert the frame that `peek` found, and keep it for further sinks."""
+        cdef bint fits
+        if not self.holding:
+            raise ValueError("the decoder holds no frame")
+        with nogil:
+            self.enter()
+            try:
+                fits = self.deliver(sink, destination)
+            finally:
+                try:
+                    self.settle(sink)
+                finally:
+                    self.leave()
+        if not fits:
+            raise ValueError("the sink was made for pictures of another size")
+
     @cython.boundscheck(False)
     def fill(self, Sink sink, const int64_t[::1] wanted, const uint64_t[::1] destinations):
         """Convert the frames with these rising tags to these addresses, and return (how many, why not more).
@@ -145,6 +162,7 @@ cdef class Decoder:
         picture.height, picture.width = self.height, self.width
         if sink is None or not sink.accepts(&picture):
             return False
+        sink.tag, sink.frame = self.held, NULL
         self.view(sink, &picture)
         if self.matrix >= 0:
             picture.matrix = self.matrix

@@ -1,3 +1,5 @@
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -27,3 +29,6 @@ class Frame:
     def sample_rate(self) -> int: ...
     @property
     def layout(self) -> str: ...
+
+class FrameSink(Sink):
+    def __init__(self, *, take: Callable[[Frame, int, int], None]) -> None: ...

@@ -3,6 +3,8 @@
 cimport cython
 from libavutil cimport (
     AV_NOPTS_VALUE,
+    AVCOL_RANGE_JPEG,
+    AVCOL_RANGE_MPEG,
     AVColorRange,
     AVColorSpace,
     AVPixelFormat,
@@ -15,6 +17,7 @@ from libavutil cimport (
     av_frame_alloc,
     av_frame_free,
     av_frame_get_buffer,
+    av_frame_ref,
     av_frame_unref,
     av_get_bytes_per_sample,
     av_get_pix_fmt,
@@ -31,7 +34,7 @@ from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
 from libc.string cimport memcpy
 
 from mediaio_ext.log cimport check, text
-from mediaio_ext.picture cimport mio_picture
+from mediaio_ext.picture cimport MIO_YUV, mio_picture
 from mediaio_ext.sink cimport Sink
 
 ctypedef fused sample:
@@ -210,3 +213,32 @@ cdef class Frame:
     @property
     def layout(self):
         return layout_name(&self.frame.ch_layout)
+
+
+cdef class FrameSink(Sink):
+    """Converts nothing, but calls `take(frame, tag, destination)`. Only libavcodec's pictures have frames to give."""
+
+    cdef object take
+
+    def __init__(self, *, take):
+        self.take = take
+
+    cdef bint accepts(self, const mio_picture *picture) noexcept nogil:
+        return True
+
+    cdef int write(self, const mio_picture *picture, uintptr_t destination) except -1 nogil:
+        with gil:
+            self.hand_over(picture, destination)
+        return 0
+
+    cdef int hand_over(self, const mio_picture *picture, uintptr_t destination) except -1:
+        cdef Frame made = Frame()
+        if self.frame == NULL:
+            raise ValueError("the picture was not decoded by libavcodec")
+        check(av_frame_ref(made.frame, self.frame))
+        self.frame = NULL
+        if picture.family == MIO_YUV:
+            made.frame.colorspace = <AVColorSpace>picture.matrix
+            made.frame.color_range = AVCOL_RANGE_JPEG if picture.full_range else AVCOL_RANGE_MPEG
+        self.take(made, self.tag, destination)
+        return 0

@@ -64,14 +64,17 @@ cdef class Packets:
         return self.items[position]
 
     def demux(self, Container container not None, int stream, int64_t most_bytes):
-        """Fill the batch with the stream's next packets. False at the end. What was read before an error stays."""
+        """Fill the batch with the stream's next packets, or with any stream's for -1. False at the end.
+
+        What was read before an error stays.
+        """
         cdef AVPacket *packet
         cdef int more = 1
         with nogil:
             while more and self.count < self.capacity and most_bytes > 0:
                 packet = self.append()
                 more = container.read(packet)
-                if more and packet.stream_index == stream:
+                if more and stream in (-1, packet.stream_index):
                     most_bytes -= packet.size
                     self.count += 1
                 else:
@@ -90,6 +93,9 @@ cdef class Packets:
                 av_shrink_packet(packet, <int>container.read_at(positions[i], packet.data, packet.size))
                 packet.pos = positions[i]
                 self.count += 1
+
+    def stream(self, int position):
+        return self.at(position).stream_index
 
     def data(self, int position):
         cdef AVPacket *packet = self.at(position)

@@ -1,4 +1,5 @@
-from libc.stdint cimport uintptr_t
+from libavutil cimport AVFrame
+from libc.stdint cimport int64_t, uintptr_t
 
 from mediaio_ext.picture cimport mio_picture
 
@@ -49,6 +50,9 @@ cdef class Sink:
     # The CUstream that `write` queues its work on; NULL on the CPU.
     cdef void *stream
     cdef Plan plan
+    # During a decoder's `write`: the picture's tag and, if libavcodec decoded it, its frame.
+    cdef int64_t tag
+    cdef const AVFrame *frame
 
     cdef bint accepts(self, const mio_picture *picture) noexcept nogil
     cdef int write(self, const mio_picture *picture, uintptr_t destination) except -1 nogil

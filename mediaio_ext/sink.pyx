@@ -97,7 +97,7 @@ cdef class Plan:
 cdef class Sink:
     """Converts pictures of one size. A sink belongs to one thread at a time."""
 
-    def __cinit__(self, Plan plan not None, *arguments, **options):
+    def __cinit__(self, Plan plan=None, *arguments, **options):
         self.plan = plan
 
     cdef bint accepts(self, const mio_picture *picture) noexcept nogil:

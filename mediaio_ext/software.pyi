@@ -9,6 +9,7 @@ LIBRARY_VERSION: int
 class SoftwareDecoder(Decoder):
     threads: int
     last_error: str
+    unused_options: list[str]
     def __init__(
         self,
         codec: Codec,
@@ -18,6 +19,7 @@ class SoftwareDecoder(Decoder):
         *,
         rough: bool = False,
         headers_only: bool = False,
+        options: dict[str, str] | None = None,
     ) -> None: ...
     @property
     def reorder(self) -> int: ...

@@ -25,6 +25,7 @@ from libavutil cimport (
     AV_NOPTS_VALUE,
     AVERROR_EOF,
     AVERROR_EXIT,
+    AVDictionary,
     AVFrame,
     AVFrameSideData,
     AVPixelFormat,
@@ -33,6 +34,7 @@ from libavutil cimport (
     av_color_range_name,
     av_color_space_name,
     av_color_transfer_name,
+    av_dict_free,
     av_frame_alloc,
     av_frame_free,
     av_frame_get_side_data,
@@ -45,6 +47,7 @@ from libc.errno cimport EAGAIN, ENOMEM
 from libc.stdint cimport int32_t, int64_t
 from posix.unistd cimport getpid
 
+from mediaio_ext.bytestream cimport fill_dictionary, read_dictionary
 from mediaio_ext.codec cimport Codec
 from mediaio_ext.decoder cimport DRAINED, HAS_PICTURE, NEEDS_INPUT, Decoder
 from mediaio_ext.log cimport check, count_damage, take_last_error, text
@@ -105,9 +108,11 @@ cdef class SoftwareDecoder(Decoder):
     cdef bint used
     cdef readonly int threads
     cdef readonly str last_error
+    cdef readonly list unused_options
 
     def __cinit__(self, Codec codec not None, str name, int threads=1, int reorder=0, *, rough=False,
-                  headers_only=False):
+                  headers_only=False, options=None):
+        cdef AVDictionary *settings = NULL
         cdef const AVCodec *implementation = avcodec_find_decoder_by_name(name.encode())
         if implementation == NULL:
             raise ValueError(name)
@@ -134,9 +139,14 @@ cdef class SoftwareDecoder(Decoder):
         else:
             count_damage(self.context, &self.state.damage)
             mio_use_huge_pages(self.context, &self.state)
-        take_last_error()
-        with nogil:
-            check(avcodec_open2(self.context, implementation, NULL))
+        try:
+            fill_dictionary(&settings, options or {})
+            take_last_error()
+            with nogil:
+                check(avcodec_open2(self.context, implementation, &settings))
+            self.unused_options = list(read_dictionary(settings))
+        finally:
+            av_dict_free(&settings)
 
     def __dealloc__(self):
         # In a forked child the decoder's threads don't exist, and freeing it would wait for them for ever.
@@ -232,4 +242,5 @@ cdef class SoftwareDecoder(Decoder):
         return DRAINED
 
     cdef int view(self, Sink sink, mio_picture *picture) except -1 nogil:
+        sink.frame = self.frame
         return self.frame_view.describe(self.frame, picture)

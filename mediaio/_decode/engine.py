@@ -71,6 +71,8 @@ class Backend:
         self.device = device
         self.obstacle: str | None = None
         """Why NVDEC can't take any of this stream. Set beforehand, or when it fails."""
+        self.options: dict[str, str] = {}
+        """For FFmpeg's decoder."""
         self._codec = codec
         self._matrix = matrix
 
@@ -96,7 +98,7 @@ class Backend:
         if not hardware:
             codec = self._codec.with_extradata(section.extradata)
             reorder = max(index.reorder if index else 0, section.format.reorder) if codec.name == "h264" else 0
-            software = SoftwareDecoder(codec, self.selector.software_name(), threads, reorder)
+            software = SoftwareDecoder(codec, self.selector.software_name(), threads, reorder, options=self.options)
             if index and section.enterable and codec.name == "h264":
                 software.trust_entry_points()
             return Engine(self, software, threads, None)

@@ -61,6 +61,11 @@ class Clock:
         ticks = rows["dts" if self.decode_times else "pts"]
         return np.where(ticks == bits.NO_TIME, np.nan, ticks)
 
+    def stamp(self, row: np.void) -> float:
+        """`stamps` for one packet."""
+        ticks = int(row["dts" if self.decode_times else "pts"])
+        return math.nan if self.untimed or ticks == bits.NO_TIME else float(ticks)
+
     def seconds(self, ticks: Floats, first: float) -> Floats:
         """From the start of the file, given the time of the first frame."""
         origin = first if self.origin is None else min(self.origin, first)
@@ -141,6 +146,19 @@ class RunningClock:
             self._ends += edges[1:]
             self._tied = 0
         self._tied, self._latest, self._step = self._tied + 1, ticks, length if length > 0 else self._clock.step
+
+    @property
+    def now(self) -> float:
+        """The latest frame's time in seconds. That of a tied frame is a guess, because it depends on the next."""
+        clock, first = self._clock, self._first or 0
+        ticks = self._latest + self._step * (1 - 0.5 ** (self._tied - 1))
+        origin = first if clock.origin is None else min(clock.origin, first)
+        return (ticks - origin) * clock.time_base.numerator / clock.time_base.denominator
+
+    def forget(self) -> None:
+        """In place of `take`, for a caller that goes by `now`."""
+        self._starts.clear()
+        self._ends.clear()
 
     def take(self, count: int) -> tuple[Floats, Floats]:
         """The times and lengths of the next frames, in seconds."""

@@ -2,31 +2,61 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+import os
 import threading
 from collections import deque
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 
 import numpy as np
 
-from mediaio._decode.device import Array, Device
-from mediaio._decode.sequential import SequentialFrames
+from mediaio._decode.device import Array
+from mediaio._decode.engine import Backend
+from mediaio._decode.sequential import Arrival, SequentialFrames
 from mediaio._demux.clock import RunningClock
+from mediaio._demux.demuxer import Demuxer
 from mediaio._demux.sources.base import SEEK_REMEDY
+from mediaio._demux.track import clock_of
 from mediaio._errors import DecodeError, NotSeekableError
 from mediaio._filters import Conversion
 from mediaio._native import translated
 from mediaio._read.frames import Frames
 from mediaio._read.random_access import lost_frame
+from mediaio_ext.packets import Packets
+
+
+def _arrivals(demuxer: Demuxer, frames: SequentialFrames) -> Iterator[Arrival]:
+    more = True
+    while more:
+        batch = Packets(1)
+        more = demuxer.read_on(batch, 1)
+        if batch:
+            frames.push(batch)
+        if not more:
+            frames.end()
+        yield from frames.arrivals()
+    frames.check_not_empty()
 
 
 class OnePass:
     def __init__(
-        self, source: SequentialFrames, device: Device, name: str, repeat: bool, on_truncation: Callable[[int], None]
+        self,
+        demuxer: Demuxer,
+        backend: Backend,
+        threads: int | None,
+        repeat: bool,
+        on_truncation: Callable[[int], None],
     ) -> None:
-        self._source, self._device, self._name, self._repeat = source, device, name, repeat
+        self._demuxer, self._device, self._name, self._repeat = demuxer, backend.device, demuxer.source.name, repeat
         self._on_truncation = on_truncation
         self._unread = threading.Lock()
+        self._process = os.getpid()
+        self._source = SequentialFrames(demuxer.codec, clock_of(demuxer), backend, threads)
+        arrivals = _arrivals(demuxer, self._source)
+        self._arrivals = itertools.chain([next(arrivals)], arrivals)
+        self.section = self._source.section
+        self.clock = RunningClock(self._source.clock)
 
     def close(self) -> None:
         self._source.close()
@@ -34,16 +64,17 @@ class OnePass:
     def chunks(self, size: int, conversion: Conversion) -> Generator[Frames, None, None]:
         if not self._unread.acquire(blocking=False):
             raise NotSeekableError(f"{self._name} can't seek, so it can be read only once. {SEEK_REMEDY}")
-        clock = RunningClock(self._source.clock)
-        arrivals = self._source.arrivals()
+        clock = self.clock
         # A frame's length, and a tied frame's time, are known only when a later frame has arrived.
         waiting: deque[tuple[Array, list[bool]]] = deque()
         count = delivered = 0
         previous = None
         try:
             while True:
+                if self._process != os.getpid():
+                    raise NotSeekableError(f"{self._name} can't seek, so a forked process can't read on; open it there")
                 with translated(self._name, DecodeError):
-                    arrival = next(arrivals, None)
+                    arrival = next(self._arrivals, None)
                 clock.add(*((math.inf, 0) if arrival is None else (arrival.ticks, arrival.length)))
                 while waiting and (len(waiting[0][1]) == size or arrival is None) and clock.known >= len(waiting[0][1]):
                     data, damaged = waiting.popleft()
@@ -61,12 +92,14 @@ class OnePass:
                 slot = waiting[-1][0][count % size]
                 if arrival.lost:
                     self._device.copy([(slot, previous)])
-                with translated(self._name, DecodeError):
-                    waiting[-1][1].append(arrival.lost or self._source.write(conversion, self._device.address(slot)))
+                else:
+                    with translated(self._name, DecodeError):
+                        self._source.write(conversion, self._device.address(slot), self._device.context)
+                waiting[-1][1].append(arrival.lost or self._source.is_damaged())
                 previous, count = slot, count + 1
         finally:
             self._source.close()
-        if self._source.truncated:
+        if self._source.truncated or self._demuxer.gave_up:
             self._on_truncation(count)
 
     def _new_block(self, size: int, conversion: Conversion) -> Array:

@@ -38,10 +38,13 @@ def _stamp(source: Source) -> tuple[object, ...]:
 
 
 def to_state(source: Source, settings: Settings, index: Index, rng: np.random.Generator | None) -> dict[str, Any]:
+    fields = {field.name: getattr(settings, field.name) for field in dataclasses.fields(settings)}
+    if settings.filter is None:
+        del fields["filter"]  # so that releases without filters can open it
     return {
         "version": VERSION,
         "source": source.portable(),
-        "settings": {field.name: getattr(settings, field.name) for field in dataclasses.fields(settings)},
+        "settings": fields,
         # Without a seed, copies must not all draw the same crops.
         "rng": None if rng is None or settings.seed is None else rng.bit_generator.state,
         "stamp": _stamp(source),

@@ -53,6 +53,7 @@ class Settings:
     options: Mapping[str, Any] | None
     timeout: float | None
     seed: int | None
+    filter: str | None = None
 
     def __post_init__(self) -> None:
         on_gpu, _ = parse_device(self.device)

@@ -18,7 +18,7 @@ from mediaio._decode.engine import Backend
 from mediaio._decode.gpu import Gpu, check_process, get_device
 from mediaio._decode.indexed import IndexedFrames
 from mediaio._decode.selection import DecoderInfo, Selector, has_side_alpha
-from mediaio._decode.sequential import SequentialFrames
+from mediaio._demux.clock import RunningClock
 from mediaio._demux.demuxer import Demuxer
 from mediaio._demux.index import Index
 from mediaio._demux.info import VideoInfo, video_info
@@ -30,6 +30,9 @@ from mediaio._demux.timeline import Timeline
 from mediaio._demux.track import Track
 from mediaio._errors import ArgumentError, ArgumentTypeError, ClosedError, NotSeekableError, warn
 from mediaio._filters import Conversion, Orientation, Output, implied_dtype, is_random, normalise
+from mediaio._filters.description import Description, describe
+from mediaio._filters.per_frame import FilteredConversion, FrameFilter
+from mediaio._filters.pictures import stored_format
 from mediaio._native import translated
 from mediaio._read import pickling
 from mediaio._read.frames import Frames
@@ -38,6 +41,11 @@ from mediaio._read.random_access import LoopDetector, RandomAccess
 from mediaio._read.requests import frame_numbers, frames_on_screen, optional_seconds
 from mediaio._read.settings import Settings, generator, positive
 from mediaio.samplers import Sampler
+
+_FILTER_COST = (
+    "filter= runs on the CPU, so frames are decoded and filtered there and then copied to the GPU, "
+    "which is several times slower than NVDEC with transforms="
+)
 
 
 class VideoReader:
@@ -51,6 +59,8 @@ class VideoReader:
         device: "cpu" for NumPy arrays; "cuda" or "cuda:N" for CuPy arrays.
         decoder: "auto", "nvdec", "software", or the name of an FFmpeg decoder.
         transforms: Steps from `mediaio.transforms`, or torchvision's twins, applied while converting.
+        filter: An FFmpeg filter graph, as text or `mediaio.Filter`, that makes each frame from that frame and its time
+            alone. It sees the frame as displayed, and comes before `transforms`.
         format: "rgb", "bgr", "rgba", "gray", or "yuv" (4:4:4, not converted).
         dtype: "uint8", "uint16" (0 to 65535), or "float32", "float16" and on CUDA "bfloat16" (0 to 1).
         layout: "NHWC" or "NCHW".
@@ -71,6 +81,7 @@ class VideoReader:
         device: str = "cpu",
         decoder: str = "auto",
         transforms: Any = (),
+        filter: Description | None = None,
         format: str = "rgb",
         dtype: Any = "uint8",
         layout: str = "NHWC",
@@ -86,6 +97,7 @@ class VideoReader:
         settings = Settings(
             stream, str(device), decoder, chain, format, (dtype == "uint8" and implied_dtype(chain)) or dtype, layout,
             threads, on_error, color_matrix, container, options, timeout, seed,
+            None if filter is None else describe(filter),
         )  # fmt: skip
         self._open(source, settings)
 
@@ -126,14 +138,17 @@ class VideoReader:
         self._backend = Backend(selector, codec, device, settings.matrix)
         if codec.name == "mpeg4" and (track is None or track.index.method == "decode"):
             self._backend.obstacle = "NVDEC numbers MPEG-4's packed B-frames and placeholders differently"
+        if settings.filter is not None:
+            self._backend.obstacle = _FILTER_COST
         repeat = settings.on_error == "repeat"
         if track is None:
-            frames = SequentialFrames(demuxer, self._backend, settings.threads)
-            self._access = OnePass(frames, device, name, repeat, partial(_warn_truncated, name))
-            self._first = self._main = frames.section
+            self._access = OnePass(demuxer, self._backend, settings.threads, repeat, partial(_warn_truncated, name))
+            self._first = self._main = self._access.section
+            time_of = partial(_time_now, self._access.clock)
         else:
             self._access = RandomAccess(IndexedFrames(track, self._backend, settings.threads), device, repeat)
             self._loop = LoopDetector(self._access)
+            time_of = partial(_time_in_index, track)
             sections, layout = track.index.sections, track.index.layout
             self._first = sections[track.index.section_of(layout.entry_packets[0])]
             self._main = self._first if self._first.enterable else sections[min(1, len(sections) - 1)]
@@ -142,6 +157,11 @@ class VideoReader:
         self._backend.choose(self._main)
         self._header = demuxer.header
         self._display_matrix = self._first.format.display_matrix or demuxer.header.display_matrix
+        self._filter: FrameFilter | None = None
+        if settings.filter is not None:
+            stored = stored_format(self._header, self._first.format)
+            stored = dataclasses.replace(stored, format="yuva420p") if selector.side_alpha else stored
+            self._filter = FrameFilter(settings.filter, stored, time_of, name)
         # Made now even if it is random, so that a transform that can't fit is refused now.
         self._fixed = self._new_conversion(generator(0) if is_random(settings.transforms) else None)
 
@@ -149,6 +169,8 @@ class VideoReader:
         size = self._first.format.height, self._first.format.width
         orientation = Orientation.from_matrix(self._display_matrix)
         try:
+            if self._filter is not None:
+                return FilteredConversion(self._filter, self._settings.transforms, self._settings.output, rng)
             return Conversion(size, orientation, self._settings.transforms, self._settings.output, rng)
         except ArgumentError as error:
             raise type(error)(f"{self._name}: {error}") from None
@@ -324,6 +346,14 @@ class VideoReader:
 
     def __iter__(self) -> Iterator[Array]:
         return map(_only_frame, self.chunks(1))
+
+
+def _time_in_index(track: Track, frame: int) -> float:
+    return float(track.index.timestamps[frame])
+
+
+def _time_now(clock: RunningClock, frame: int) -> float:
+    return clock.now
 
 
 def _only_frame(frames: Frames) -> Array:

@@ -1,0 +1,53 @@
+"""Describes a video stream's packets one by one, for a decoder that has no index."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mediaio._demux.inspector import JOIN_DISTANCE, Inspector, Rows, Section, lost_bytes
+from mediaio_ext import bitstream as bits
+from mediaio_ext.codec import Codec
+from mediaio_ext.packets import Packets
+
+
+class Packet(NamedTuple):
+    batch: Packets
+    rows: Rows
+    traits: int
+    section: Section | None  # the one that it begins
+    lost_bytes: bool
+
+
+class Intake:
+    """Packets are held from one that is flagged as corrupt on, until it is clear what that meant."""
+
+    def __init__(self, codec: Codec, name: str) -> None:
+        self._inspector = Inspector(codec, name)
+        self._held: list[Packet] = []
+
+    def add(self, batch: Packets) -> list[Packet]:
+        """Take a batch of one packet, and return those that are ready."""
+        sections = self._inspector.sections
+        known = len(sections)
+        rows = self._inspector.inspect(batch)
+        begun = sections[-1] if len(sections) > known else None
+        del sections[:-1]
+        self._held.append(Packet(batch, rows, int(rows["traits"][0]), begun, False))
+        if self._held[0].traits & bits.CORRUPT and len(self._held) <= JOIN_DISTANCE:
+            return []
+        return self._release()
+
+    def end(self) -> tuple[list[Packet], bool]:
+        """The last packets, and whether a partial one at the very end was left out."""
+        partial = bool(self._held and self._held[-1].traits & bits.CORRUPT)
+        del self._held[len(self._held) - partial :]
+        return self._release(), partial
+
+    def _release(self) -> list[Packet]:
+        held, self._held = self._held, []
+        if len(held) < 2:
+            return held
+        lost = lost_bytes(np.concatenate([packet.rows for packet in held])).tolist()
+        return [packet._replace(lost_bytes=flag) for packet, flag in zip(held, lost, strict=True)]
