@@ -29,6 +29,7 @@ from mediaio._errors import (
     SourceNotFoundError,
     SourcePermissionError,
     SourceTimeoutError,
+    StateError,
 )
 from mediaio._filters.arrays import FilterGraph, FilterOutput
 from mediaio._filters.description import Filter
@@ -38,6 +39,7 @@ from mediaio._read.frames import Frames
 from mediaio._read.functions import read_video
 from mediaio._read.samples import Samples
 from mediaio._read.video import VideoReader
+from mediaio._streaming.reader import StreamReader
 from mediaio._write.audio_stream import AudioStream
 from mediaio._write.encoders import EncoderInfo
 from mediaio._write.functions import write_audio, write_video
@@ -82,7 +84,9 @@ __all__ = [
     "SourceNotFoundError",
     "SourcePermissionError",
     "SourceTimeoutError",
+    "StateError",
     "StreamInfo",
+    "StreamReader",
     "VideoInfo",
     "VideoReader",
     "VideoStream",

@@ -26,6 +26,10 @@ class ClosedError(MediaError, ValueError):
     """The reader or writer was used after `close()`."""
 
 
+class StateError(MediaError, RuntimeError):
+    """A call came in the wrong order, or from the wrong process."""
+
+
 class SourceError(MediaError, OSError):
     """The source's bytes could not be read."""
 

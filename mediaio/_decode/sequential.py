@@ -68,7 +68,7 @@ class Target(Protocol):
 class SequentialFrames:
     """`push` a packet, take its `arrivals`, and so on; then `end`, and take the last arrivals.
 
-    With `midway`, the first packet is an entry point inside the stream, and the frames that lead it are left out.
+    With `midway`, decoding starts at the first entry point, and the frames that lead it are left out.
     """
 
     def __init__(
@@ -147,6 +147,9 @@ class SequentialFrames:
     def _advance(self) -> bool:
         """Decode up to the next frame. False if that needs more packets, or if there are no more frames."""
         if self._engine is None and not self._closed:
+            while self._midway and self._waiting and self._waiting[0].section is None:
+                self._waiting.popleft()
+                self._count += 1
             if not self._waiting:
                 self.finished = self._ended
                 return False

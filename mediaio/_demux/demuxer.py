@@ -36,6 +36,17 @@ def _started(header: StreamHeader) -> StreamHeader:
     return dataclasses.replace(header, start_time=0) if unsaid else header
 
 
+def read_on(container: Container, batch: Packets, stream: int, most_bytes: int) -> bool | None:
+    """`Packets.demux`, past any damage. None if the demuxer can't get past it."""
+    for _ in range(_MOST_ERRORS_IN_A_ROW):
+        try:
+            return batch.demux(container, stream, most_bytes)
+        except FFmpegError as error:
+            if error.code == -errno.ENOMEM:
+                raise
+    return None
+
+
 class Demuxer:
     """`fetch` may be called from any thread. The other methods are for the one that is building an index."""
 
@@ -102,14 +113,9 @@ class Demuxer:
         """Add the next packets to a batch. False at the end."""
         container = self.container
         self._fresh, self._next = False, None
-        for _ in range(_MOST_ERRORS_IN_A_ROW):
-            try:
-                return batch.demux(container, self.header.index, most_bytes)
-            except FFmpegError as error:
-                if error.code == -errno.ENOMEM:
-                    raise
-        self.gave_up = True
-        return False
+        more = read_on(container, batch, self.header.index, most_bytes)
+        self.gave_up |= more is None
+        return bool(more)
 
     def fetch(self, packets: PacketMap, anchors: Ints, first: int, stop: int) -> Packets:
         """Packet `first` and as many of those before `stop` as make a batch. `anchors` are good places to seek to."""

@@ -1,0 +1,1 @@
+"""mediaio with other libraries. Each is imported only by its own module."""
