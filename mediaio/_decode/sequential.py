@@ -260,6 +260,8 @@ class SequentialFrames:
 
     def _take_earliest_time(self, packet: int, fed: _Fed) -> None:
         """Where a container has only decode times, a frame that overtakes others takes the earliest of theirs."""
+        if packet == fed.entry or "skip_frame" in self._backend.options:
+            return  # what is still awaited has not been overtaken, but left out
         for number in range(packet - 1, packet - MOST_REORDER - 1, -1):
             other = self._fed.get(number)
             if other and other.awaited and -math.inf < self._last_ticks < other.ticks < fed.ticks:

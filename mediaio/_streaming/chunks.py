@@ -34,12 +34,14 @@ class Chunk(np.ndarray[Any, Any]):
 
 
 @functools.cache
-def _gpu_chunk(base: type) -> type:
-    return type("Chunk", (base,), {"pts": None, "__doc__": "An array with the time of its first frame, in seconds."})
+def _gpu_chunk() -> type:
+    import cupy
+
+    return type("Chunk", (cupy.ndarray,), {"pts": None, "__doc__": "An array with the time of its first frame."})
 
 
 def with_time(array: Array, pts: float | None) -> Array:
-    chunk = array.view(Chunk if isinstance(array, np.ndarray) else _gpu_chunk(type(array)))
+    chunk = array.view(Chunk if isinstance(array, np.ndarray) else _gpu_chunk())
     chunk.pts = pts
     return chunk
 

@@ -114,7 +114,8 @@ class PacketReader:
             result = self._reading.get(timeout=patience)
         except queue.Empty:
             waited = 1000 * (patience or 0)
-            raise SourceTimeoutError(f"{self.name} sent no packet within {waited:g} ms; call again to wait on") from None
+            message = f"{self.name} sent no packet within {waited:g} ms; call again to wait on"
+            raise SourceTimeoutError(message) from None
         self._reading = None
         if isinstance(result, BaseException):
             raise result

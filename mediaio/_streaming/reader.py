@@ -174,7 +174,8 @@ class StreamReader:
         """
         wanted = AudioSettings(sample_rate=_whole(sample_rate), channels=num_channels)
         buffer = Buffer(frames_per_chunk, buffer_chunk_size, self._name)
-        self._add_audio(buffer, stream_index, decoder, decoder_option, None, format, wanted.sample_rate, wanted.channels)
+        how = None, format, wanted.sample_rate, wanted.channels
+        self._add_audio(buffer, stream_index, decoder, decoder_option, *how)
 
     def add_audio_stream(
         self,
@@ -366,7 +367,7 @@ class StreamReader:
         _patience(timeout, backoff)
         with self._in_use():
             if not self._outputs:
-                raise StateError(f"{self._name}: no output stream is configured; call add_basic_video_stream or the like")
+                raise StateError(f"{self._name}: it has no output; call add_basic_video_stream or the like")
         return self._stream(timeout)
 
     def _stream(self, timeout: float | None) -> Iterator[list[Array | None]]:

@@ -41,6 +41,7 @@ class Entry:
     time: float
     index: Index | None = None
     packet: int = 0
+    hidden: bool = False  # by an edit list
 
 
 @dataclass
@@ -59,29 +60,41 @@ class Seeker:
     def __init__(self, packets: PacketReader) -> None:
         self._packets = packets
         self._indexes: dict[int, Index] = {}
+        self._timed: dict[int, bool] = {}
 
     def seek(self, time: float, streams: Collection[int], to_keyframe: bool) -> Landing:
         packets = self._packets
         video = [stream for stream in streams if packets.headers[stream].media_type == "video"]
         if time > 0 and not all(map(self._is_timed, video)):
             return self._by_index(_Search(packets, time, streams, to_keyframe), video)
-        header = packets.headers[(video or list(streams))[0]]
+        header, found = packets.headers[(video or list(streams))[0]], False
         for back in _STEPS_BACK:
             earlier = time - back - (PRE_ROLL if len(video) < len(streams) else 0)
             ticks = math.floor((min(earlier, 1e9) + (packets.start or 0)) / header.time_base)
             if earlier <= 0 or packets.start is None:
                 break
             if packets.seek(header.index, ticks) and (search := _Search(packets, time, streams, to_keyframe)).run():
-                return search.land(from_start=False)
-        packets.rewind()
-        (search := _Search(packets, time, streams, to_keyframe)).run()
-        return search.land(from_start=True)
+                found = True
+                break
+        if not found:
+            packets.rewind()
+            (search := _Search(packets, time, streams, to_keyframe)).run()
+        # A hidden keyframe's time may lie within another span of the edit list.
+        if time > 0 and search.enters_hidden:
+            return self._by_index(_Search(packets, time, streams, to_keyframe), video)
+        return search.land(from_start=not found)
 
     def _is_timed(self, stream: int) -> bool:
         packets = self._packets
         trusted = packets.container.format_name.partition(",")[0] in _TIMED_CONTAINERS and packets.start is not None
         # A palette comes once, beside the first packet.
-        return trusted and packets.headers[stream].pixel_format != "pal8"
+        if not trusted or packets.headers[stream].pixel_format == "pal8":
+            return False
+        if stream not in self._timed:
+            # Matroska gives frames before 0 no time, and all the others come that much later than it says.
+            (first := Packets(1)).demux(packets.open_container(), stream, 1)
+            self._timed[stream] = bool((bits.describe(first, "", 0)["pts"] != bits.NO_TIME).all())
+        return self._timed[stream]
 
     def _by_index(self, search: _Search, video: list[int]) -> Landing:
         packets = self._packets
@@ -118,6 +131,10 @@ class _Search:
         self._firsts: dict[int, float] = {}
         self._landing = Landing()
 
+    @property
+    def enters_hidden(self) -> bool:
+        return any(entry.hidden for entry in self._landing.entries.values())
+
     def _seconds(self, stream: int, row: np.void) -> float:
         ticks = int(row["dts"] if row["pts"] == bits.NO_TIME else row["pts"])
         if ticks == bits.NO_TIME:
@@ -153,7 +170,7 @@ class _Search:
                 waiting = waiting if traits & bits.DISCARD else (waiting & set(passed)) - {stream}
             elif stream in waiting and is_video and _is_entry(codec, traits):
                 self._kept[stream].clear()
-                self._landing.entries[stream] = Entry(codec, seconds)
+                self._landing.entries[stream] = Entry(codec, seconds, hidden=bool(traits & bits.DISCARD))
             self._kept[stream].append((serial := serial + 1, seconds, batch))
             if not is_video and not self.planned:
                 self._forget_sound(stream)

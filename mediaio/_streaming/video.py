@@ -62,7 +62,8 @@ class DecoderSettings:
             raise ArgumentError(f"decoder_option's gpu needs decoder={cuvid!r}")
         if options and decoder in (cuvid, "nvdec"):
             raise ArgumentError(f"{decoder} takes the options resize, crop and gpu, not {next(iter(options))!r}")
-        device = get_device(f"cuda:{gpu[0]}" if gpu else str(hw_accel) if on_gpu else "cuda") if hardware or on_gpu else HOST
+        which = f"cuda:{gpu[0]}" if gpu else str(hw_accel) if on_gpu else "cuda"
+        device = get_device(which) if hardware or on_gpu else HOST
         return cls(
             decoder or "auto",
             device if hardware and not options else HOST,

@@ -64,9 +64,8 @@ class VideoRequest:
 
 def _output_for(pixel_format: str) -> Output:
     family, depth, _, _, alpha = layout(pixel_format)
-    if family == "rgb":
-        family = "rgba" if alpha and pixel_format != "pal8" else "bgr" if "bgr" in pixel_format else "rgb"
-    return Output(family, "uint16" if depth > 8 else "uint8", "NCHW")
+    order = "rgba" if alpha and pixel_format != "pal8" else "bgr" if "bgr" in pixel_format else "rgb"
+    return Output(order if family == "rgb" else family, "uint16" if depth > 8 else "uint8", "NCHW")
 
 
 class _Catcher:
@@ -193,7 +192,8 @@ class VideoOutput:
             fence()
         frames.write(stage, device.address(array), device.context)
         frame, format = Frame(), self._input
-        frame.set_picture(as_bytes(array.get() if device.context else array), format.format, format.height, format.width)
+        pixels = array.get() if device.context else array
+        frame.set_picture(as_bytes(pixels), format.format, format.height, format.width)
         frame.colour = format.colour
         return frame
 

@@ -40,8 +40,8 @@ def test_the_source_is_described(movies):
     assert (video.width, video.height, video.frame_rate, video.bits_per_sample) == (160, 120, 25, 8)
     assert (audio.codec, audio.format, audio.sample_rate, audio.num_channels) == ("aac", "fltp", 16000, 2)
     reader.add_basic_video_stream(1, width=32, height=16)
-    reader.add_audio_stream(1, filter_desc="aresample=8000,aformat=s16:channel_layouts=mono")
-    reader.add_basic_audio_stream(1, sample_rate=audio.sample_rate)
+    reader.add_audio_stream(800, filter_desc="aresample=8000,aformat=s16:channel_layouts=mono")
+    reader.add_basic_audio_stream(1600, sample_rate=audio.sample_rate)
     assert reader.get_out_stream_info(0).filter_description == "scale=width=32:height=16,format=pix_fmts=rgb24"
     reader.remove_stream(0)
     info = reader.get_out_stream_info(0)
@@ -71,7 +71,9 @@ def test_audio_after_a_seek_is_the_same_slice_of_the_whole(movies, name, rate):
         np.testing.assert_allclose(data, whole.data[first:], atol=2e-3)
 
 
-@pytest.mark.parametrize(("format", "dtype"), [("u8p", "u1"), ("s16", "i2"), ("s32p", "i4"), ("dblp", "f8"), (None, "i2")])
+@pytest.mark.parametrize(
+    ("format", "dtype"), [("u8p", "u1"), ("s16", "i2"), ("s32p", "i4"), ("dblp", "f8"), (None, "i2")]
+)
 def test_sample_formats(movies, format, dtype):
     data, _ = collect(audio_of(movies / "a.wav", format=format))
     raw = {"u1": "u8", "i2": "s16le", "i4": "s32le", "f8": "f64le"}[dtype]
