@@ -23,11 +23,17 @@ from libavformat cimport (
     avformat_index_get_entry,
 )
 from libc.stdint cimport int64_t, uint8_t
-from libc.stdlib cimport calloc, free
+from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy
 
 from mediaio_ext.container cimport Container
 from mediaio_ext.log cimport check
+
+cdef enum:
+    # Below the size at which malloc maps fresh pages.
+    LONGEST_SPAN = 120 << 10
+    # Room for the audio that lies between.
+    LONGEST_GAP = 16 << 10
 
 
 cdef class Packets:
@@ -83,19 +89,39 @@ cdef class Packets:
 
     @cython.boundscheck(False)
     def read(self, Container container not None, const int64_t[::1] positions, const int64_t[::1] sizes):
-        """Fill the batch with byte ranges of the source."""
-        cdef AVPacket *packet
-        cdef Py_ssize_t i
-        with nogil:
-            for i in range(min(positions.shape[0], sizes.shape[0], self.capacity - self.count)):
-                packet = self.append()
-                check(av_new_packet(packet, <int>sizes[i]))
-                av_shrink_packet(packet, <int>container.read_at(positions[i], packet.data, packet.size))
-                packet.pos = positions[i]
-                self.count += 1
+        """Fill the batch with byte ranges of the source.
 
-    def stream(self, int position):
-        return self.at(position).stream_index
+        Neighbours are read together: in a sandbox or on a network drive, a call costs more than decoding its packet.
+        """
+        cdef Py_ssize_t count = min(positions.shape[0], sizes.shape[0], self.capacity - self.count)
+        cdef Py_ssize_t first = 0, stop, i
+        cdef int64_t end, found, offset
+        cdef AVPacket *packet
+        cdef uint8_t *span = <uint8_t *>malloc(LONGEST_SPAN)
+        if span == NULL:
+            raise MemoryError
+        try:
+            with nogil:
+                while first < count:
+                    stop, end = first + 1, positions[first] + sizes[first]
+                    while (
+                        stop < count
+                        and 0 <= positions[stop] - end <= LONGEST_GAP
+                        and positions[stop] + sizes[stop] - positions[first] <= LONGEST_SPAN
+                    ):
+                        stop, end = stop + 1, positions[stop] + sizes[stop]
+                    if stop == first + 1:
+                        packet = allocate(self, positions[first], sizes[first])
+                        av_shrink_packet(packet, <int>container.read_at(packet.pos, packet.data, packet.size))
+                    else:
+                        found = container.read_at(positions[first], span, end - positions[first])
+                        for i in range(first, stop):
+                            offset = positions[i] - positions[first]
+                            packet = allocate(self, positions[i], max(min(sizes[i], found - offset), 0))
+                            memcpy(packet.data, span + offset, packet.size)
+                    first = stop
+        finally:
+            free(span)
 
     def data(self, int position):
         cdef AVPacket *packet = self.at(position)
@@ -128,6 +154,15 @@ cdef class Packets:
             check(av_packet_ref(part.append(), self.at(i)))
             part.count += 1
         return part
+
+
+cdef AVPacket *allocate(Packets batch, int64_t position, int64_t size) except NULL nogil:
+    """A new last packet, whose bytes are yet to be filled in."""
+    cdef AVPacket *packet = batch.append()
+    check(av_new_packet(packet, <int>size))
+    packet.pos = position
+    batch.count += 1
+    return packet
 
 
 def sample_table(Container container not None, unsigned stream):

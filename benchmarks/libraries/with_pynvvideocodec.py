@@ -30,6 +30,8 @@ class Reader(Adapter):
                 batch = torch.stack([torch.from_dlpack(frame) for frame in frames])
                 # The decoder writes the next batch over these frames, so the copy has to be finished by then.
                 copied = stream.record_event()
+                if batch.dtype == torch.uint16:  # its RGB keeps a deep video's bits
+                    batch = batch.view(torch.uint8)[..., 1::2].contiguous()
                 yield torch_gpu.resized(batch, job.workload.size)
                 copied.synchronize()
 

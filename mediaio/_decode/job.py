@@ -157,6 +157,10 @@ class Job:
     def _can_start(self, until: int) -> bool:
         return bool(self._runs) and self._runs[0].offset < until and len(self._tasks) < self._width
 
+    @property
+    def working(self) -> int:
+        return sum(task.working for task in self._tasks)
+
     def claimable(self) -> bool:
         return not self.cancelled and (self._resumable(self.room) is not None or self._can_start(self.room))
 

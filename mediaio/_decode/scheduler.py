@@ -38,6 +38,10 @@ class Job(Protocol):
 
     def claimable(self) -> bool: ...
 
+    @property
+    def working(self) -> int:
+        """How many of its tasks hold slots."""
+
     def cancel(self, *, wait: bool) -> None: ...
 
 
@@ -141,9 +145,13 @@ class Lane:
                 self._work.wait()
 
     def _serve_one(self) -> bool:
-        """Frames that a thread is waiting for come before read-ahead, and jobs take turns."""
+        """Frames that a thread is waiting for come before read-ahead, and a job's first task before another's second.
+
+        Among equals, jobs take turns.
+        """
+        jobs = sorted(self._jobs, key=lambda job: job.working)
         for urgent in (True, False):
-            for job in tuple(self._jobs):
+            for job in jobs:
                 if (job.wanted or not urgent) and (
                     task := job.claim(self.fair_share(), job.wanted if urgent else None)
                 ):

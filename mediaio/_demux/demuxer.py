@@ -23,6 +23,8 @@ from mediaio_ext.stream_header import StreamHeader
 
 BATCH_PACKETS = 256
 BATCH_BYTES = 8 << 20
+# NVDEC queues only a few pictures, and idles if reading the next batch takes longer than they do.
+_LOCAL_FETCH_BYTES = 1 << 20
 # Demuxers usually find their way past damage if asked again.
 _MOST_ERRORS_IN_A_ROW = 32
 # After a seek, so many packets may be unrecognisable: a parser's first is often a fragment.
@@ -120,7 +122,8 @@ class Demuxer:
     def fetch(self, packets: PacketMap, anchors: Ints, first: int, stop: int) -> Packets:
         """Packet `first` and as many of those before `stop` as make a batch. `anchors` are good places to seek to."""
         sizes = packets.sizes[first : min(stop, first + BATCH_PACKETS)]
-        count = max(int(np.searchsorted(np.cumsum(sizes), BATCH_BYTES)), 1)
+        most_bytes = BATCH_BYTES if self.source.remote else _LOCAL_FETCH_BYTES
+        count = max(int(sizes.cumsum().searchsorted(most_bytes)), 1)
         with self.lock:
             if packets.contiguous:
                 batch = Packets(count)

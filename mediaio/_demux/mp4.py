@@ -13,6 +13,7 @@ from mediaio._demux.index import Ints
 Read = Callable[[int, int], bytes]
 Span = tuple[int, int]
 _MOST_BOXES = 4096
+_WINDOW = 16 << 10
 
 
 class UnusualLayout(Exception):
@@ -57,8 +58,22 @@ def _number(read: Read, span: Span, offset: int, size: int = 4) -> int:
     return int.from_bytes(read(span[0] + offset, size), "big")
 
 
+def _windowed(read: Read) -> Read:
+    """Walking the boxes takes dozens of reads of a few bytes, most of them close to the last."""
+    start, window = 0, b""
+
+    def read_near(at: int, size: int) -> bytes:
+        nonlocal start, window
+        if not start <= at <= start + len(window) - size:
+            start, window = at, read(at, max(size, _WINDOW))
+        return window[at - start : at - start + size]
+
+    return read_near
+
+
 def read_tables(read: Read, size: int, track_id: int, packets: int) -> TrackTables:
     """The tables of a track that plays one stretch of its samples. Offsets are given for the first `packets`."""
+    read = _windowed(read)
     try:
         movie = next(content for kind, content in boxes(read, (0, size)) if kind == b"moov")
         parts = list(boxes(read, movie))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
 from fractions import Fraction
 from functools import partial
 from types import TracebackType
@@ -40,6 +41,7 @@ from mediaio._read.one_pass import OnePass
 from mediaio._read.random_access import LoopDetector, RandomAccess
 from mediaio._read.requests import frame_numbers, frames_on_screen, optional_seconds
 from mediaio._read.settings import Settings, generator, positive
+from mediaio._read.turns import OPENING
 from mediaio.samplers import Sampler
 
 _FILTER_COST = (
@@ -113,8 +115,10 @@ class VideoReader:
         self._source = open_source(source, **how)
         self._name = self._source.name
         self._demuxer: Demuxer | None = None
+        # A CPU core is busy while its thread opens a file; a GPU's engines are not.
+        in_turn = self._device.context is not None and self._source.seekable and not self._source.remote
         try:
-            with translated(self._name):
+            with OPENING.take() if in_turn else nullcontext(), translated(self._name):
                 self._demuxer = Demuxer(self._source, settings.stream, partial(open_container, self._source, **how))
                 self._prepare(self._demuxer, stored.index_for(self._source) if stored else None)
         except BaseException:
