@@ -9,6 +9,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 NATIVE := setup.py $(shell find mediaio_ext -name '*.pyx' -o -name '*.px[di]' -o -name '*.[ch]')
+LIST_TOOLS := import tomllib; project = tomllib.load(open("pyproject.toml", "rb"))["project"]; \
+  print(*project["dependencies"], *project["optional-dependencies"]["dev"], sep="\n")
 
 # The path reaches the recipes through the environment, so that neither make nor the shell interprets it.
 override VIDEO := $(value VIDEO)
@@ -19,11 +21,16 @@ export VIDEO
 demo: build
 	@$(BIN)/python examples/demo.py $${VIDEO:+-- "$$VIDEO"}
 
-test: lint $(VENV)/.frameworks
+test: lint-and-frameworks
 	$(BIN)/python -m pytest -n auto -m 'not heavy' $(ARGS)
 
 test-all: lint $(VENV)/.frameworks
 	$(BIN)/python -m pytest -n auto $(ARGS)
+
+# Downloading torch takes as long as the build and the linters together, so they overlap.
+.PHONY: lint-and-frameworks
+lint-and-frameworks:
+	@$(MAKE) --no-print-directory -j2 lint $(VENV)/.frameworks
 
 # cython-lint looks for pycodestyle on the PATH.
 lint: build
@@ -45,9 +52,14 @@ system:
 $(BIN)/pip: | system
 	$(PYTHON) -m venv $(VENV)
 
+$(VENV)/.tools: pyproject.toml | $(BIN)/pip
+	@$(BIN)/python -c '$(LIST_TOOLS)' > $@.txt
+	$(BIN)/python -m pip install --quiet --requirement $@.txt
+	@touch $@
+
 # Installing compiles too, so it leaves nothing for the next rule to do.
-$(VENV)/.installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+$(VENV)/.installed: $(VENV)/.tools
+	$(BIN)/python -m pip install --quiet --no-deps --editable .
 	@touch $@ $(VENV)/.built
 
 $(VENV)/.built: $(NATIVE)
@@ -55,7 +67,7 @@ $(VENV)/.built: $(NATIVE)
 	@touch $@
 
 # Without the stamp, the next run tries again.
-$(VENV)/.frameworks: | build
+$(VENV)/.frameworks: | $(VENV)/.tools
 	@if scripts/frameworks $(BIN)/python; then touch $@; fi
 
 clean:

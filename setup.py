@@ -53,7 +53,7 @@ def extensions() -> list[Extension]:
             "For device='cuda', run `sudo apt-get install libffmpeg-nvenc-dev` and build again.",
             file=sys.stderr,
         )
-    compile_flags = ["-O3", "-g0", *(pkg_config("--cflags", *FFMPEG) or []), *(nvidia or [])]
+    compile_flags = ["-g0", *(pkg_config("--cflags", *FFMPEG) or []), *(nvidia or [])]
     # Each module loads only the libraries that it calls: libavdevice alone pulls in dozens more.
     link_flags = ["-Wl,--as-needed", *(pkg_config("--libs", *FFMPEG) or []), "-ldl", "-lm"]
     headers = [str(path) for path in ROOT.rglob("*.h")]
@@ -63,7 +63,8 @@ def extensions() -> list[Extension]:
             [str(module), *(str(c) for glob in C_SOURCES.get(module.stem, []) for c in sorted(ROOT.glob(glob)))],
             include_dirs=[str(ROOT)],
             depends=headers,
-            extra_compile_args=compile_flags,
+            # The other modules only call libraries, and compile much faster this way.
+            extra_compile_args=["-O3" if module.stem in C_SOURCES else "-O1", *compile_flags],
             extra_link_args=link_flags,
         )
         for module in sorted(ROOT.glob("*.pyx"))
@@ -71,12 +72,15 @@ def extensions() -> list[Extension]:
     ]
 
 
-setup(
-    ext_modules=cythonize(
-        extensions(),
-        build_dir="build/cython",
-        include_path=[str(ROOT / "include")],
-        compiler_directives={"language_level": 3, "cdivision": True, "auto_pickle": False},
-    ),
-    options={"build_ext": {"parallel": os.cpu_count()}},
-)
+# Cython's worker processes may import this file.
+if __name__ == "__main__":
+    setup(
+        ext_modules=cythonize(
+            extensions(),
+            nthreads=os.cpu_count() or 1,
+            build_dir="build/cython",
+            include_path=[str(ROOT / "include")],
+            compiler_directives={"language_level": 3, "cdivision": True, "auto_pickle": False},
+        ),
+        options={"build_ext": {"parallel": os.cpu_count()}},
+    )
