@@ -27,7 +27,7 @@ cdef class Packer:
     cdef mio_pack_job job
     cdef AVPixelFormat format
     cdef AVBufferPool *pool
-    cdef int matrix, range
+    cdef int matrix, range, unused_bits
     cdef readonly int size
 
     cdef Frame blank(self)

@@ -73,14 +73,18 @@ def pixel_layout(str name not None):
 cdef class Packer:
     """`matrix` has a row for each colour component and one for alpha, and acts on an array's values and 1.
 
+    Samples have `depth` bits. If the format has more, they go in the high ones.
     A source is (address, strides in bytes, dtype's name, channels) of an array of (height, width, channels).
     """
 
-    def __cinit__(self, str pixel_format not None, int height, int width, matrix, colour):
+    def __cinit__(self, str pixel_format not None, int depth, int height, int width, matrix, colour):
         self.format = av_get_pix_fmt(pixel_format.encode())
         cdef const AVPixFmtDescriptor *pixels = av_pix_fmt_desc_get(self.format)
         if pixels == NULL or not is_direct(pixels) or height <= 0:
             raise ValueError(f"can't pack {height} rows of {pixel_format}")
+        self.unused_bits = pixels.comp[0].depth - depth
+        if self.unused_bits < 0 or (self.unused_bits and depth <= 8):
+            raise ValueError(f"can't pack {depth} bits into {pixel_format}")
         self.size = check(av_image_get_buffer_size(self.format, width, (height + ROWS - 1) & -ROWS, ALIGNMENT))
         self.pool = av_buffer_pool_init(<size_t>self.size + 2 * ALIGNMENT, av_buffer_allocz)
         if self.pool == NULL:
@@ -88,7 +92,7 @@ cdef class Packer:
         self.matrix, self.range = colour.matrix, colour.range
         self.job.height, self.job.width = height, width
         self.job.shift_y, self.job.shift_x = pixels.log2_chroma_h, pixels.log2_chroma_w
-        self.job.peak = (1 << pixels.comp[0].depth) - 1
+        self.job.peak = (1 << depth) - 1
         self.job.big_endian = pixels.flags & AV_PIX_FMT_FLAG_BE != 0
         for row in range(3):
             for column in range(4):
@@ -125,7 +129,7 @@ cdef class Packer:
             # Grey with alpha has two components.
             job.targets[3 if i == 1 and pixels.nb_components == 2 else i] = mio_pack_target(
                 target.data[component.plane] + component.offset, target.linesize[component.plane], component.step,
-                component.shift,
+                component.shift + self.unused_bits,
             )
         target.colorspace, target.color_range = <AVColorSpace>self.matrix, <AVColorRange>self.range
         return 0

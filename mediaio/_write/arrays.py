@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any
 
 import numpy as np
 
 from mediaio._decode.device import Array
 from mediaio._decode.gpu import get_gpu
-from mediaio._errors import ArgumentError, ArgumentTypeError, MediaWarning
+from mediaio._errors import ArgumentError, ArgumentTypeError, warn
 
 _CUDA_DEVICES = (2, 13)  # DLPack's codes for device and managed memory
 # Filters and models overshoot a little, which is clipped without a word. Far beyond, the scale must be another.
@@ -64,4 +63,4 @@ def check_floats(array: Array, low: float, what: str) -> None:
     if max(-least, most) > _WRONG_SCALE:
         raise ArgumentError(f"{found}; scale them, or convert them to an integer dtype")
     if low == 0 and (least < -_OVERSHOOT or most > 1 + _OVERSHOOT):
-        warnings.warn(f"{what} go well outside 0 to 1, and are clipped", MediaWarning, stacklevel=2)
+        warn(f"{what} go well outside 0 to 1, and are clipped")

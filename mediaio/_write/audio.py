@@ -22,6 +22,8 @@ from mediaio_ext.frame import Frame, default_layout
 _PCM = {"u8": "pcm_u8", "s16": "pcm_s16le", "s32": "pcm_s32le", "flt": "pcm_f32le", "dbl": "pcm_f64le"}
 _BY_PRECISION = ("u8", "s16", "s32", "flt", "s64", "dbl")
 _SAMPLES_PER_FRAME = 16384
+# These list no rates, but their files are always played at this one.
+_ONLY_RATES = {"adpcm_g722": (16000,), "gsm": (8000,), "amr_nb": (8000,), "amr_wb": (16000,)}
 # Containers round times, so only a larger step than this is a gap.
 _JITTER = Fraction(2, 1000)
 
@@ -56,9 +58,18 @@ def _options(settings: AudioSettings, traits: EncoderTraits, name: str) -> dict[
     return encoders.bit_rate_option(settings.bit_rate, traits, name) | dict(settings.options)
 
 
+def plan_audio(settings: AudioSettings, output: Output, source: AudioFormat) -> tuple[EncoderTraits, AudioFormat]:
+    """The encoder, and what it will be given."""
+    traits, name = check_audio(settings, output, source.format), output.name
+    filtered = Graph.simple(settings.filter, source, name=name).outputs[0] if settings.filter else source
+    assert isinstance(filtered, AudioFormat)
+    return traits, _target(settings, traits, filtered, name)
+
+
 def _target(settings: AudioSettings, traits: EncoderTraits, source: AudioFormat, name: str) -> AudioFormat:
     """The nearest to `source` that the encoder takes."""
-    rate, rates = settings.sample_rate or source.sample_rate, sorted(traits.sample_rates)
+    rate = settings.sample_rate or source.sample_rate
+    rates = sorted(traits.sample_rates or _ONLY_RATES.get(traits.codec, ()))
     if rates and rate not in rates:
         if settings.sample_rate:
             raise ArgumentError(f"{name}: {traits.name} can't write {rate} Hz; it takes {', '.join(map(str, rates))}")
@@ -97,10 +108,8 @@ class AudioEncoder:
     def __init__(self, track: Track, settings: AudioSettings, source: AudioFormat) -> None:
         output = track.output
         name, self._track = output.name, track
-        traits = check_audio(settings, output, source.format)
-        filtered = Graph.simple(settings.filter, source, name=name).outputs[0] if settings.filter else source
-        assert isinstance(filtered, AudioFormat)
-        target = self.target = _target(settings, traits, filtered, name)
+        traits, target = plan_audio(settings, output, source)
+        self.target = target
         # Arrays can be laid out as planes on their way into a frame, which spares them the graph.
         planar = dataclasses.replace(source, format=target.format)
         self._array_format = planar if source.format.removesuffix("p") == target.format.removesuffix("p") else source

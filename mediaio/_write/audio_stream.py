@@ -17,6 +17,7 @@ from mediaio._write.stream import Stream
 from mediaio_ext.frame import default_layout
 
 MOST_CHANNELS = 64
+MOST_RATE = 10_000_000
 _FORMATS = {dtype: name for name, dtype in SAMPLE_TYPES.items()}
 
 
@@ -32,7 +33,7 @@ class AudioStream(Stream):
     """An audio stream of a `Writer`, as `add_audio` returns it."""
 
     def __init__(self, output: Output, sample_rate: int, settings: AudioSettings) -> None:
-        self._sample_rate = checked_count("sample_rate", sample_rate, 10_000_000)
+        self._sample_rate = checked_count("sample_rate", sample_rate, MOST_RATE)
         if settings.filter is not None:
             check_simple(settings.filter, "audio", output.name)
         check_audio(settings, output)
@@ -90,10 +91,12 @@ class AudioStream(Stream):
             raise ArgumentTypeError(f"{self._what} are {array.dtype}; convert them to floats (-1 to 1), int16 or int32")
         return array.shape[1], format
 
-    def _start(self, channels: int, format: str) -> AudioEncoder:
+    def _source(self, channels: int, format: str) -> AudioFormat:
         rate = self._sample_rate
-        source = AudioFormat(rate, channels, default_layout(channels), format, Fraction(1, rate))
-        encoder = self._encoder = AudioEncoder(self._track, self._settings, source)
+        return AudioFormat(rate, channels, default_layout(channels), format, Fraction(1, rate))
+
+    def _start(self, channels: int, format: str) -> AudioEncoder:
+        encoder = self._encoder = AudioEncoder(self._track, self._settings, self._source(channels, format))
         self._first, self.encoder = (channels, format), encoder.info
         return encoder
 

@@ -51,6 +51,7 @@ def choose_container(container: object, file_name: str, name: str, scheme: str =
         # The extension tells image2 which codec to use.
         by_name = word and muxer.find_muxer(os.fsencode(word), _by_extension(os.path.splitext(file_name)[1]))
         found = by_name or muxer.find_muxer(b"", _by_extension(f".{word}"))
+        found = found or _device(word)
         if found is None:
             raise ArgumentError(
                 f"{name}: FFmpeg has no container {container!r}. Common ones are 'mp4', 'matroska', 'webm' and 'wav'; "
@@ -59,6 +60,19 @@ def choose_container(container: object, file_name: str, name: str, scheme: str =
     else:
         raise ArgumentTypeError(f"container must be a name such as 'mp4', not {container!r}")
     return dataclasses.replace(found, video_codec="h264", audio_codec="aac") if found.name in _H264_AND_AAC else found
+
+
+def _device(name: str) -> MuxerInfo | None:
+    from mediaio_ext import libraries  # It is slow to load.
+
+    libraries.register_devices()
+    return muxer.find_muxer(os.fsencode(name), b"")
+
+
+def is_device(info: MuxerInfo) -> bool:
+    from mediaio_ext import libraries
+
+    return any(name == info.name and device for name, _, device in libraries.muxers())
 
 
 def _by_extension(extension: str) -> bytes:

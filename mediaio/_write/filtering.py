@@ -10,30 +10,34 @@ import numpy as np
 
 from mediaio._decode.device import Array
 from mediaio._errors import FilterError
-from mediaio._filters.graph import Graph, VideoFormat, as_bytes
+from mediaio._filters.graph import Graph, Steps, VideoFormat, as_bytes
 from mediaio._write.colour import FULL
 from mediaio._write.packing import CHANNELS, Packing, Pictures, whole_format
 from mediaio._write.pixel_formats import layout_of
+from mediaio._write.video_plan import fine_time_base
 from mediaio_ext.descriptions import Colour
 
 # FFmpeg's default conversion between RGB and YUV is a level or two too dark.
-_EXACT_SCALING = "sws_flags=bicubic+accurate_rnd+full_chroma_int;"
+EXACT_SCALING = "bicubic+accurate_rnd+full_chroma_int"
 
 
 class PictureFilter:
-    """Arrays in, and arrays of the same colours out, so that what is encoded is converted by the same kernel."""
+    """Arrays in, and arrays of the same colours out, so that what is encoded is converted by the same kernel.
+
+    `tail` comes after the description.
+    """
 
     def __init__(
-        self, description: str, source: Pictures, fps: Fraction, time_base: Fraction, gpu: int | None, name: str
+        self, description: str, tail: Steps, source: Pictures, fps: Fraction, gpu: int | None, name: str
     ) -> None:
         deep, layout = source.dtype != "uint8", source.layout
         whole = layout_of(whole_format(layout.family, layout.alpha, deep))
         colour = source.colour if layout.family == "yuv" else Colour(0 if layout.family == "rgb" else 2, FULL)
         self._packing = Packing(source, whole, colour, gpu, False, name)
         self._name, self._planar = name, layout.family == "yuv"
-        given = VideoFormat(*source.size, whole.name, time_base, fps, colour=(colour.matrix, colour.range))
-        text = description if description.lstrip().startswith("sws_flags=") else _EXACT_SCALING + description
-        self._graph = Graph.simple(text, given, [("format", whole.name)], name)
+        given = VideoFormat(*source.size, whole.name, fine_time_base(fps), fps, colour=colour[:2])
+        flags = "" if description.lstrip().startswith("sws_flags=") else f"sws_flags={EXACT_SCALING};"
+        self._graph = Graph.simple(flags + description, given, [*tail, ("format", whole.name)], name)
         output = self._graph.outputs[0]
         assert isinstance(output, VideoFormat)
         self.output = dataclasses.replace(output, frame_rate=output.frame_rate or fps)

@@ -11,6 +11,7 @@ from mediaio._errors import ArgumentError, ArgumentTypeError
 from mediaio._filters.description import Description
 from mediaio._write import arrays
 from mediaio._write.audio_stream import AudioStream
+from mediaio._write.encoders import EncoderInfo
 from mediaio._write.opening import DestinationLike
 from mediaio._write.writer import Writer
 
@@ -72,8 +73,10 @@ def write_video(
     audio_filter: Description | None = None,
     audio_options: Mapping[str, Any] | None = None,
     **arguments: Any,
-) -> None:
-    """Write a video, perhaps with sound. Further arguments are those of `Writer` and `Writer.add_video`.
+) -> EncoderInfo:
+    """Write a video, perhaps with sound, and return which encoder was chosen for the frames, and why.
+
+    Further arguments are those of `Writer` and `Writer.add_video`.
 
     Args:
         frames: Any DLPack array or `Frames`; or an iterable of frames or of batches, which is taken one at a time.
@@ -100,6 +103,7 @@ def write_video(
             raise ArgumentError(f"{out._output.name} was not created, because there are no frames to write")
         if soundtrack is not None:
             soundtrack.write_until(math.inf)
+        return video.encoder
 
 
 def write_audio(destination: DestinationLike, samples: Any, sample_rate: int | None = None, **arguments: Any) -> None:

@@ -7,7 +7,7 @@ from typing import Protocol, TypeAlias
 
 from mediaio._demux.sources import scheme_of
 from mediaio._errors import ArgumentError, ArgumentTypeError
-from mediaio._write.containers import choose_container, single_picture
+from mediaio._write.containers import choose_container, is_device, single_picture
 from mediaio._write.destination import Destination
 from mediaio._write.files import File, NumberedFiles, check_replaceable, is_pattern
 from mediaio._write.objects import FileObject, SpecialFile, file_name_of
@@ -64,6 +64,8 @@ def _locate_path(path: str, container: str | None, overwrite: bool) -> tuple[Des
     if container == "image2" and is_pattern(path):
         return NumberedFiles(path, overwrite), info
     if info.opens_files and info.name != "image2":
+        if container is not None and is_device(info):  # Its name, such as "default", need not be a file's.
+            return Destination(path, path), info
         check_replaceable(path, overwrite)
         return Destination(path, os.path.abspath(path)), info
     special = (os.path.exists(path) and not os.path.isfile(path)) or path == "/dev/stdout"

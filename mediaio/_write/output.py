@@ -38,6 +38,10 @@ def checked_mapping(name: str, value: object) -> dict[str, Any]:
     return dict(value or {})
 
 
+def checked_metadata(metadata: object) -> dict[str, str]:
+    return ffmpeg_options(checked_mapping("metadata", metadata))
+
+
 class Track:
     """A stream's place in the file. Fill in `stream`, with `set_codec` at least; call `ready`; then `write`."""
 
@@ -77,7 +81,7 @@ class Output:
         timeout: float | None = 30.0,
     ) -> None:
         self._timeout = checked_timeout(timeout)
-        self.metadata = ffmpeg_options(checked_mapping("metadata", metadata))
+        self.metadata = checked_metadata(metadata)
         self._destination, self.container = locate(destination, container, overwrite, self._timeout)
         self.name = self._destination.name
         self._one_picture = self.container.name == "image2pipe" and container != "image2pipe"

@@ -76,7 +76,7 @@ class Packing:
         """Where resident frames come from."""
         matrix = packing_matrix(source.layout, source.colour, _PEAKS[source.dtype], target, colour)
         with self._errors:
-            self._packer = Packer(target.name, *source.size, matrix, colour)
+            self._packer = Packer(target.name, target.depth, *source.size, matrix, colour)
             if gpu is not None:
                 self._start_on_gpu(gpu, resident)
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+
 from mediaio._errors import ArgumentError, ArgumentTypeError
 from mediaio._write.encoders import all_encoders
 from mediaio_ext.descriptions import EncoderTraits, PixelLayout
@@ -40,8 +42,11 @@ def _layouts(traits: EncoderTraits) -> list[PixelLayout]:
 
 
 def stored_as(traits: EncoderTraits, layout: PixelLayout) -> PixelLayout:
-    """The format of the frames that the encoder takes for a stream in `layout`."""
-    return layout_of(_NVENC[layout.name]) if is_nvenc(traits) else layout
+    """The format of the frames that the encoder takes for a stream in `layout`.
+
+    Its depth stays the stream's: NVENC drops any further bits without rounding.
+    """
+    return dataclasses.replace(layout_of(_NVENC[layout.name]), depth=layout.depth) if is_nvenc(traits) else layout
 
 
 def _too_deep(traits: EncoderTraits, depth: int, name: str) -> ArgumentError:
@@ -83,10 +88,13 @@ def default_layout(traits: EncoderTraits, source: PixelLayout, lossless: bool, n
         return layout_of("pal8")
     chroma = source.chroma_shift if lossless or source.name else (1, 1)
 
-    def cost(layout: PixelLayout) -> tuple[int, ...]:
-        family = source.family if lossless else "yuv"
+    family = source.family if lossless else "yuv"
+
+    def needed(layout: PixelLayout) -> int:
         # Two more bits are enough for RGB to survive the trip through YUV.
-        needed = depth + 2 if lossless and layout.family == "yuv" and family != "yuv" else depth
+        return depth + 2 if layout.family == "yuv" and family != "yuv" else depth
+
+    def cost(layout: PixelLayout) -> tuple[int, ...]:
         return (
             not layout.direct,
             layout.family == "gray" and family != "gray",
@@ -94,12 +102,18 @@ def default_layout(traits: EncoderTraits, source: PixelLayout, lossless: bool, n
             layout.family != family,
             layout.family == "yuv" and family != "yuv",
             sum(abs(have - want) for have, want in zip(layout.chroma_shift, chroma, strict=True)),
-            layout.depth < needed,
+            layout.depth < needed(layout),
             layout.depth,
             layout.alpha,
         )
 
-    return min(layouts, key=cost)
+    best = min(layouts, key=cost)
+    if traits.lossy and best.depth < needed(best):
+        raise ArgumentError(
+            f"{name}: {traits.name} can't keep {family} values exactly, as it holds only {best.depth}-bit YUV. Use "
+            f"codec='ffv1', or pass pixel_format={best.name!r} to be lossless but for that conversion"
+        )
+    return best
 
 
 def check_size(traits: EncoderTraits, layout: PixelLayout, size: tuple[int, int], name: str) -> None:

@@ -38,6 +38,7 @@ def is_lossless(traits: EncoderTraits, crf: float | None, options: Mapping[str, 
         (not traits.lossy and traits.codec != "wrapped_avframe")  # Y4M is for tools that expect yuv420p.
         or (crf == 0 and traits.name in _LOSSLESS)
         or options.get("lossless") == "1"
+        or "lossless" in options.get("tune", "") + options.get("preset", "")
         or "lossless=1" in options.get("x265-params", "")
         or (traits.name.startswith("libx264") and "0" in (options.get("qp"), options.get("crf")))
     )

@@ -6,17 +6,20 @@ import logging
 import re
 from fractions import Fraction
 
-from mediaio._errors import ArgumentError, EncodeError, HardwareError
+from mediaio._errors import ArgumentError, EncodeError, HardwareError, LimitError
 from mediaio._filters.graph import Graph, VideoFormat
 from mediaio._native import forward_log, translated
 from mediaio._write import nvenc, quality
 from mediaio._write.colour import FULL, SCALER_NAMES
 from mediaio._write.containers import MP4_FAMILY
+from mediaio._write.decode_times import DecodeTimes
 from mediaio._write.encoders import new_encoder
 from mediaio._write.output import Track
 from mediaio._write.video_plan import VideoPlan
 from mediaio_ext.encoder import Hardware
 from mediaio_ext.frame import Frame
+
+_logger = logging.getLogger("mediaio")
 
 # A palette for each frame. One for the whole video would hold every frame in memory until the end.
 _PALETTE = "split[frames][copy];[copy]palettegen=stats_mode=single[palette];[frames][palette]paletteuse=new=1"
@@ -77,6 +80,8 @@ class VideoEncoder:
         self._durations: dict[int, int] = {}
         self._last: int | None = None
         self._end = 0
+        mended = plan.traits.name in ("h264_nvenc", "hevc_nvenc")
+        self._decode_times = DecodeTimes(self._usual_duration) if mended else None
         if plan.traits.codec == "gif" and source.frame_rate > _FASTEST_GIF:
             raise ArgumentError(
                 f"{self._name}: a GIF plays at most {_FASTEST_GIF} frames a second; pass filter='fps=50'"
@@ -88,15 +93,22 @@ class VideoEncoder:
         options = quality.merge(quality.timing_options(plan.traits, self._usual_duration, steady), plan.options)
         self._encoder = new_encoder(plan.traits, options, output.container, self._name)
         size = source.height, source.width
-        with self._errors:
-            self._encoder.open_video(
-                plan.layout.name, size, source.time_base, source.frame_rate, source.aspect, plan.colour, pool
-            )
-            _check_parameters(plan, self._name)
-            track.stream.set_codec(self._encoder.codec(), source.time_base, source.frame_rate)
+        try:
+            with self._errors:
+                self._encoder.open_video(
+                    plan.layout.name, size, source.time_base, source.frame_rate, source.aspect, plan.colour, pool
+                )
+                _check_parameters(plan, self._name)
+                track.stream.set_codec(self._encoder.codec(), source.time_base, source.frame_rate)
+        except LimitError as error:
+            if plan.gpu is None:
+                raise
+            # NVENC says "out of memory" too when the driver allows no more sessions.
+            raise HardwareError(f"{error}. The GPU's memory or its sessions are all taken; close others") from error
         if plan.traits.codec == "hevc" and output.container.name in MP4_FAMILY:
             track.stream.set_codec_tag(b"hvc1")  # Apple's players refuse the other tag.
         track.ready()
+        _logger.info("%s is encoded by %s: %s", self._name, plan.info.name, plan.info.reason)
 
     @property
     def time_base(self) -> Fraction:
@@ -116,6 +128,8 @@ class VideoEncoder:
             self._durations[self._last] = pts - self._last
         self._durations[pts] = duration or self._usual_duration
         self._last, self._end = pts, pts + self._durations[pts]
+        if self._decode_times is not None:
+            self._decode_times.expect(pts)
         if self._graph is None:
             self._encode(frame)
         else:
@@ -139,4 +153,6 @@ class VideoEncoder:
         for packet in packets:
             # Few encoders pass durations on, and without one the last frame is lost from the file's length.
             packet.duration = self._durations.pop(packet.pts or 0, packet.duration)
+            if self._decode_times is not None:
+                self._decode_times.stamp(packet)
             self._track.write(packet)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import math
 import numbers
-import warnings
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from typing import Any
@@ -13,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from mediaio._decode.device import Array
-from mediaio._errors import ArgumentError, ArgumentTypeError, HardwareError, MediaWarning
-from mediaio._filters.graph import VideoFormat, check_simple
+from mediaio._errors import ArgumentError, ArgumentTypeError, HardwareError, warn
+from mediaio._filters.graph import Steps, VideoFormat, check_simple
 from mediaio._write import arrays, colour
 from mediaio._write.filtering import PictureFilter
 from mediaio._write.output import Output
@@ -27,19 +26,21 @@ from mediaio_ext.descriptions import Colour, PixelLayout
 
 # Times that were read from a file may have been rounded to milliseconds.
 _ROUNDING = 1e-3
-_LATEST = 1e9
+LATEST = 1e9
 
 
-def checked_fps(fps: object) -> Fraction:
+def checked_fps(fps: object, name: str = "fps") -> Fraction:
     if isinstance(fps, bool) or not isinstance(fps, numbers.Real):
-        raise ArgumentTypeError(f"fps must be a number, not {fps!r}")
+        raise ArgumentTypeError(f"{name} must be a number, not {fps!r}")
     if not 1e-3 <= float(fps) <= 1e5:
-        raise ArgumentError(f"fps must be between 0.001 and 100,000, not {fps!r}")
+        raise ArgumentError(f"{name} must be between 0.001 and 100,000, not {fps!r}")
     return (fps if isinstance(fps, Fraction) else Fraction(float(fps))).limit_denominator(1001)
 
 
 class VideoStream(Stream):
     """A video stream of a `Writer`, as `add_video` returns it."""
+
+    _tail: Steps = ()
 
     def __init__(
         self, output: Output, fps: Fraction, format: str, layout: str, filter: str | None, settings: VideoSettings
@@ -163,8 +164,7 @@ class VideoStream(Stream):
     def _check_alpha(self, array: Array) -> None:
         if self._drops_alpha and array[..., 3].min() < (1 if arrays.is_float(array) else np.iinfo(array.dtype).max):
             self._drops_alpha = False
-            message = f"{self._what} lose their transparency; 'png', 'ffv1', 'vp9' and 'prores' keep it"
-            warnings.warn(message, MediaWarning, stacklevel=3)
+            warn(f"{self._what} lose their transparency; 'png', 'ffv1', 'vp9' and 'prores' keep it")
 
     def _checked_times(self, pts: Any, count: int | None) -> Any:
         if pts is None:
@@ -178,7 +178,7 @@ class VideoStream(Stream):
             raise ArgumentError(
                 f"{self._what} number {count}, but pts has the shape {seconds.shape}; give one time each"
             )
-        if not ((seconds >= 0) & (seconds < _LATEST)).all():
+        if not ((seconds >= 0) & (seconds < LATEST)).all():
             raise ArgumentError(f"{self._output.name}: pts must be seconds from the start of the file, from 0 up")
         return seconds
 
@@ -204,11 +204,18 @@ class VideoStream(Stream):
             raise ArgumentError(f"{self._output.name}: pts must increase, but {late:g} s is not after the frame before")
         return [int(tick) for tick in ticks]
 
-    def _start(self, pictures: Pictures, gpu: int | None, *, steady: bool) -> None:
-        output, fps = self._output, self._fps
-        encoded, aspect, wanted, self._filter = pictures, (1, 1), None, None
+    def _plan(self, pictures: Pictures, gpu: int | None) -> VideoPlan:
+        """Raises what is wrong with the settings for such frames, and writes nothing."""
+        size, output = pictures.size, self._output
         if self._description is not None:
-            self._filter = PictureFilter(self._description, pictures, fps, fine_time_base(fps), gpu, output.name)
+            self._filter = PictureFilter(self._description, self._tail, pictures, self._fps, gpu, output.name)
+            size = self._filter.pictures.size
+        return plan_video(self._settings, output, pictures.layout, pictures.colour, size, gpu)
+
+    def _start(self, pictures: Pictures, gpu: int | None, *, steady: bool) -> None:
+        output, fps, plan = self._output, self._fps, self._plan(pictures, gpu)
+        encoded, aspect, wanted = pictures, (1, 1), None
+        if self._filter is not None:
             filtered = self._filter.output
             encoded, aspect, fps = self._filter.pictures, filtered.aspect, filtered.frame_rate or fps
             wanted = filtered.time_base
@@ -225,7 +232,6 @@ class VideoStream(Stream):
             self._drops_alpha = pictures.layout.alpha and not plan.layout.alpha and not self._settings.pixel_format
             self._pictures, self._gpu, self.encoder = pictures, gpu, plan.info
 
-        plan = plan_video(self._settings, output, pictures.layout, pictures.colour, encoded.size, gpu)
         try:
             start(plan)
         except HardwareError as error:

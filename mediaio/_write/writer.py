@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import os
-import warnings
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from types import TracebackType
 from typing import Any, Self
 
 from mediaio._demux.sources.options import ffmpeg_options
-from mediaio._errors import EncodeError, MediaError, MediaWarning
+from mediaio._errors import EncodeError, MediaError, warn
 from mediaio._filters.description import Description, describe
 from mediaio._write.audio import AudioSettings
 from mediaio._write.audio_stream import AudioStream
@@ -51,8 +50,7 @@ class Session:
         if getattr(self, "_open", False) and self._process == os.getpid():
             self._abandon(None)
             if self.partial is not None:
-                message = f"{self._output.name} was never closed; what was written of it is in {self.partial}"
-                warnings.warn(message, MediaWarning, stacklevel=1)
+                warn(f"{self._output.name} was never closed; what was written of it is in {self.partial}")
 
     @property
     def partial(self) -> str | None:
@@ -64,20 +62,23 @@ class Session:
         if not self._open or self._process != os.getpid():
             return
         streams = self._streams
-        try:
-            for stream in streams:
-                if stream._failure is not None:
-                    raise EncodeError(f"{self._output.name} is incomplete, because a write failed") from stream._failure
-                stream._close()
-        except BaseException as error:
-            self._abandon(error)
-            raise
+        self._end_streams()
         if not any(stream.encoder for stream in streams) and (self._refused or any(one._refused for one in streams)):
             self._abandon(None)  # The caller has been told why.
             return
         self._open = False
         self._output.finish()
         _warn_of_unused(streams)
+
+    def _end_streams(self) -> None:
+        try:
+            for stream in self._streams:
+                if stream._failure is not None:
+                    raise EncodeError(f"{self._output.name} is incomplete, because a write failed") from stream._failure
+                stream._close()
+        except BaseException as error:
+            self._abandon(error)
+            raise
 
     def _abandon(self, error: BaseException | None) -> None:
         if not self._open or self._process != os.getpid():
@@ -94,10 +95,7 @@ class Session:
 def _warn_of_unused(streams: Sequence[Stream]) -> None:
     for stream in streams:
         if stream.encoder is None:
-            message = (
-                f"{stream._output.name} lacks its {stream._track.media_type} stream, as nothing was written to that"
-            )
-            warnings.warn(message, MediaWarning, stacklevel=3)
+            warn(f"{stream._output.name} lacks its {stream._track.media_type} stream, as nothing was written to that")
 
 
 class Writer(Session):

@@ -1,0 +1,33 @@
+"""Decoding times for the packets of an encoder whose own can't be used."""
+
+from __future__ import annotations
+
+from collections import deque
+
+from mediaio_ext.packet import Packet
+
+# Enough for a pyramid of seven B-frames, which is the most that NVENC makes.
+_REORDER_DEPTH = 3
+
+
+class DecodeTimes:
+    """Older releases of FFmpeg's NVENC wrapper take a frame to last one tick.
+
+    In any finer time base they give B-frames a dts after their pts, which muxers refuse. `step` is a frame's duration.
+    """
+
+    def __init__(self, step: int) -> None:
+        self._step = step
+        self._times: deque[int] = deque()
+        self._started = False
+
+    def expect(self, pts: int) -> None:
+        """For each frame, before it is encoded."""
+        self._times.append(pts)
+
+    def stamp(self, packet: Packet) -> None:
+        if not self._started and packet.dts != packet.pts:
+            first = self._times[0]
+            self._times.extendleft(first - count * self._step for count in range(1, _REORDER_DEPTH + 1))
+        self._started = True
+        packet.dts = self._times.popleft()
