@@ -39,7 +39,9 @@ from mediaio._read.frames import Frames
 from mediaio._read.functions import read_video
 from mediaio._read.samples import Samples
 from mediaio._read.video import VideoReader
+from mediaio._streaming.codec_config import CodecConfig
 from mediaio._streaming.reader import StreamReader
+from mediaio._streaming.writer import StreamWriter
 from mediaio._write.audio_stream import AudioStream
 from mediaio._write.encoders import EncoderInfo
 from mediaio._write.functions import write_audio, write_video
@@ -54,6 +56,7 @@ __all__ = [
     "AudioStream",
     "Clip",
     "ClosedError",
+    "CodecConfig",
     "DecodeError",
     "DecoderInfo",
     "DestinationError",
@@ -87,6 +90,7 @@ __all__ = [
     "StateError",
     "StreamInfo",
     "StreamReader",
+    "StreamWriter",
     "VideoInfo",
     "VideoReader",
     "VideoStream",

@@ -1,5 +1,6 @@
 """mediaio's classes with torch tensors in place of arrays."""
 
+from mediaio import CodecConfig, StreamWriter  # These take tensors as they are.
 from mediaio.integrations.torch._reader import StreamReader
 
-__all__ = ["StreamReader"]
+__all__ = ["CodecConfig", "StreamReader", "StreamWriter"]
