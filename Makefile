@@ -16,7 +16,7 @@ LIST_TOOLS := import tomllib; project = tomllib.load(open("pyproject.toml", "rb"
 override VIDEO := $(value VIDEO)
 export VIDEO
 
-.PHONY: demo test test-all lint bench build system clean
+.PHONY: demo test test-all lint bench build system browser clean
 
 demo: build
 	@$(BIN)/python examples/demo.py $${VIDEO:+-- "$$VIDEO"}
@@ -24,7 +24,7 @@ demo: build
 test: lint-and-frameworks
 	$(BIN)/python -m pytest -n auto -m 'not heavy' $(ARGS)
 
-test-all: lint $(VENV)/.frameworks
+test-all: lint browser $(VENV)/.frameworks
 	$(BIN)/python -m pytest -n auto $(ARGS)
 
 # Downloading torch takes as long as the build and the linters together, so they overlap.
@@ -48,6 +48,9 @@ build: $(VENV)/.installed
 
 system:
 	@scripts/system-packages "$(PYTHON)"
+
+browser:
+	@scripts/system-packages --browser
 
 $(BIN)/pip: | system
 	$(PYTHON) -m venv $(VENV)

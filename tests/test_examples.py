@@ -89,3 +89,15 @@ def test_a_warm_cache_creates_no_decoders(run):
 def test_the_cache_example_says_what_it_needs(run, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     assert "needs an NVIDIA GPU" in run("decoder_cache.py")
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_the_encoding_table_has_a_rate_or_a_reason_in_every_row(run, monkeypatch, device):
+    if device == "cpu":
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    has_nvenc = device == "cuda" and bool(mediaio.cuda.capabilities().encoders)
+    rows = [line.split(maxsplit=3) for line in run("encode_speed.py", "--frames", "2").splitlines()[1:]]
+    assert [row[0] for row in rows] == ["360p"] * 3 + ["720p"] * 3 + ["1080p"] * 3
+    for _, encoder, _, result in rows:
+        runs = encoder == "libx264" or has_nvenc
+        assert re.match(r"[\d.]+ +\d+$" if runs else "can't run: .*(NVENC|CUDA|cuda|nvenc)", result)
