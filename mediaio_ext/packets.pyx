@@ -123,6 +123,9 @@ cdef class Packets:
         finally:
             free(span)
 
+    def stream(self, int position):
+        return self.at(position).stream_index
+
     def data(self, int position):
         cdef AVPacket *packet = self.at(position)
         return packet.data[:packet.size]
