@@ -28,6 +28,7 @@ def video_or_pattern(video: str | None, size: str = "1280x720", seconds: int = 4
         if video is None:
             video = str(Path(folder, "pattern.mp4"))
             pattern = f"-f lavfi -i testsrc2=s={size}:r=30:d={seconds} -c:v libx264 -preset veryfast -g 60"
+            pattern += " -movflags +faststart"
             try:
                 subprocess.run(["ffmpeg", "-v", "error", "-nostdin", *pattern.split(), video], check=True)
             except (OSError, subprocess.CalledProcessError):

@@ -10,6 +10,7 @@ import pytest
 
 import mediaio
 from tests import media
+from tests.servers import WebServer, s3_server
 
 ROOT = Path(__file__).resolve().parents[1]
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
@@ -101,3 +102,24 @@ def test_the_encoding_table_has_a_rate_or_a_reason_in_every_row(run, monkeypatch
     for _, encoder, _, result in rows:
         runs = encoder == "libx264" or has_nvenc
         assert re.match(r"[\d.]+ +\d+$" if runs else "can't run: .*(NVENC|CUDA|cuda|nvenc)", result)
+
+
+def test_streaming_is_timed_for_every_source_or_says_why_not(run, tmp_path, monkeypatch, device):
+    (tmp_path / "boto3.py").write_text("raise ImportError('boto3 is hidden')")
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")])))
+    if device == "cpu":
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    output = run("stream_from_anywhere.py", media.get("plain").path)
+    assert re.findall(r"^(\w+).* 75 .*frames/s$", output, re.MULTILINE) == ["Local", "HTTP", "Resized"]
+    assert output.count("frames/s") == (6 if device == "cuda" else 3)
+    assert "skipped: boto3 is hidden" in output
+
+
+@pytest.mark.heavy
+def test_streaming_serves_s3_itself_or_takes_urls(run):
+    pytest.importorskip("moto")
+    path = media.get("ts_plain").path
+    with s3_server() as s3, WebServer({"a.ts": path.read_bytes()}) as web:
+        for urls in ([], ["--http", web.url("a.ts"), "--s3", s3.put("a.ts", path.read_bytes())]):
+            output = run("stream_from_anywhere.py", path, *urls)
+            assert len(re.findall(r" 75 .*frames/s$", output, re.MULTILINE)) == 4 and bool(web.requests) == bool(urls)

@@ -141,7 +141,8 @@ class RunningClock:
             following = self._latest + self._tied * self._step
             self._shift, ticks = self._shift + following - ticks, following
         if self._tied and ticks > self._latest:
-            edges = np.linspace(self._latest, ticks, self._tied + 1).tolist()
+            share = (ticks - self._latest) / self._tied
+            edges = [*(self._latest + n * share for n in range(self._tied)), ticks]
             self._starts += edges[:-1]
             self._ends += edges[1:]
             self._tied = 0

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from mediaio._decode.device import HOST, Array, Device, Shape
+from mediaio._decode.device import HOST, Array, Device, Fence, Shape
 from mediaio._errors import ArgumentError, ArgumentTypeError, warn
 
 # A longer chunk is gathered in parts, because the stream may well end long before it is full.
@@ -76,6 +76,7 @@ class Buffer:
         self._chunks: deque[_Pending] = deque()
         self._part: Array = None
         self._used = 0
+        self._spare: tuple[Array, Fence] | None = None
 
     @property
     def ready(self) -> bool:
@@ -90,13 +91,28 @@ class Buffer:
             fence()
         return array
 
+    def _whole_chunk(self, shape: Shape, dtype: np.dtype[Any]) -> Array:
+        """On a GPU, the next is allocated a chunk early, so that decoding need not wait for the caller's kernels."""
+        spare, self._spare = self._spare, None
+        if spare is not None and (spare[0].shape, spare[0].dtype) == (shape, dtype):
+            array, wait = spare
+            wait()
+        else:
+            array = self._allocate(shape, dtype)
+        if self.device is not HOST:
+            following = self.device.empty(shape, dtype, self._name)
+            if (fence := self.device.fence()) is not None:
+                self._spare = following, fence
+        return array
+
     def reserve(self, shape: Shape, dtype: np.dtype[Any], wanted: int = 1) -> tuple[Array, int]:
         """An array, and the first of its frames that is free."""
         if self._part is None:
             filled = chunk.frames if (chunk := self._filling()) else 0
             count = max(wanted, filled) if self.size == math.inf else int(self.size) - filled
             count = min(count, max(_LARGEST_PART // (math.prod(shape) * dtype.itemsize), 1))
-            self._part, self._used = self._allocate((count, *shape), dtype), 0
+            allocate = self._whole_chunk if count == self.size else self._allocate
+            self._part, self._used = allocate((count, *shape), dtype), 0
         return self._part, self._used
 
     def commit(self, count: int, pts: float) -> bool:

@@ -24,13 +24,19 @@ from mediaio_ext import bitstream as bits
 from mediaio_ext.codec import Codec
 from mediaio_ext.container import TS_DISCONT
 from mediaio_ext.packets import Packets
+from mediaio_ext.stream_header import StreamHeader
 
 _TIMED_CONTAINERS = ("mov", "matroska", "flv", "nut")
 _STEPS_BACK = (0, 1, 4, 16, 64)
-# Seconds of sound that a decoder and a resampler need to forget that they started midway.
-PRE_ROLL = 0.5
 # Seconds by which one stream's packets may trail another's.
 _INTERLEAVE = 3.0
+
+
+def _pre_roll(header: StreamHeader) -> float:
+    """Seconds of sound that a decoder and a resampler need to forget that they started midway."""
+    if header.codec == "mp3" and header.bit_rate < 32_000:
+        return 7.0  # frames that are nearly all header take up to 255 to fill the bit reservoir
+    return 1.0 if header.codec == "opus" else 0.5
 
 
 @dataclass
@@ -68,8 +74,9 @@ class Seeker:
         if time > 0 and not all(map(self._is_timed, video)):
             return self._by_index(_Search(packets, time, streams, to_keyframe), video)
         header, found = packets.headers[(video or list(streams))[0]], False
+        pre_roll = max((_pre_roll(packets.headers[stream]) for stream in streams if stream not in video), default=0)
         for back in _STEPS_BACK:
-            earlier = time - back - (PRE_ROLL if len(video) < len(streams) else 0)
+            earlier = time - back - pre_roll
             ticks = math.floor((min(earlier, 1e9) + (packets.start or 0)) / header.time_base)
             if earlier <= 0 or packets.start is None:
                 break
@@ -192,8 +199,9 @@ class _Search:
 
     def _forget_sound(self, stream: int) -> None:
         kept, start = self._kept[stream], self._start() + self._landing.shift
+        earliest = start - _pre_roll(self._packets.headers[stream])
         # A time far ahead is one from before the clock was restarted.
-        while len(kept) > 2 and (kept[2][1] < start - PRE_ROLL or kept[0][1] > kept[-1][1]):
+        while len(kept) > 2 and (kept[2][1] < earliest or kept[0][1] > kept[-1][1]):
             kept.popleft()
             self._landing.midway.add(stream)
 
@@ -204,7 +212,7 @@ class _Search:
         beginning = float((header.start_time or 0) * header.time_base - (self._packets.start or 0))
         if stream not in self._firsts:
             return bool(self._video) or self.time < beginning
-        return self._firsts[stream] <= self._start() - PRE_ROLL / 2
+        return self._firsts[stream] <= self._start() - _pre_roll(header) / 2
 
     def land(self, *, from_start: bool) -> Landing:
         landing, sound = self._landing, self._kept.keys() - self._video

@@ -1,8 +1,10 @@
 """StreamReader's audio, buffers, sources and errors."""
 
+import ctypes
 import itertools
 import pickle
 import subprocess
+import threading
 import tracemalloc
 import warnings
 
@@ -11,9 +13,12 @@ import pytest
 
 import mediaio
 from mediaio import StreamReader
+from mediaio._decode.device import Device
+from mediaio._streaming.chunks import Buffer
+from tests.audio import cases
 from tests.helpers import Pipe
 from tests.servers import WebServer, tcp_server
-from tests.sources.support import Stalling
+from tests.sources.support import Stalling, ffmpeg
 from tests.streaming.support import collect, planes, video_of
 
 pytestmark = pytest.mark.filterwarnings("error::mediaio.MediaWarning")
@@ -81,6 +86,12 @@ def test_sample_formats(movies, format, dtype):
     np.testing.assert_allclose(data * 1.0, by_ffmpeg(movies / "a.wav", f"-f {raw}", dtype), atol=int(dtype == "u1"))
 
 
+def test_a_seek_refills_a_long_bit_reservoir():
+    path = cases.path_of("mp3_lowest_rate")
+    (reader := audio_of(path)).seek(4)
+    np.testing.assert_allclose(collect(reader)[0], cases.decode(path)[4 * 24000 :], atol=1e-5)
+
+
 def test_an_audio_filter(movies):
     graph, reader = "atempo=2,highpass=300,aformat=flt", StreamReader(movies / "a.flac")
     reader.add_audio_stream(4000, filter_desc=graph)
@@ -143,6 +154,79 @@ def test_an_endless_generated_source_is_read_in_flat_memory():
     finally:
         tracemalloc.stop()
     assert times == pytest.approx((39.8, 39.8)) and used[1] - used[0] < 200_000
+
+
+def allocated():
+    """The bytes that malloc has handed out, to FFmpeg as well as to Python."""
+
+    class Info(ctypes.Structure):
+        _fields_ = (("counts", ctypes.c_size_t * 10),)
+
+    if (ask := getattr(ctypes.CDLL(None), "mallinfo2", None)) is None:
+        pytest.skip("needs glibc 2.33")
+    ask.restype = Info
+    counts = ask().counts
+    return counts[4] + counts[7]
+
+
+@pytest.mark.parametrize("container", ["ts", pytest.param("flv", marks=pytest.mark.heavy)])
+def test_a_live_stream_is_read_in_flat_memory(movies, tmp_path, container):
+    data = ffmpeg(f"-stream_loop 11 -i {movies / 'a.mp4'} -c copy", tmp_path / f"long.{container}").read_bytes()
+    with tcp_server(data, stall=True) as address, video_of(address, 25) as reader:
+        reader.add_basic_audio_stream(8000, sample_rate=8000)
+        rows = [(video.pts, audio.pts, allocated()) for video, audio in itertools.islice(reader.stream(), 90)]
+    video, audio, used = np.transpose(rows)
+    assert video[-1] == pytest.approx(89, abs=1) and np.abs(video - audio).max() < 1
+    # To keep the packets of that minute would take two thirds of the data.
+    assert np.median(used[80:]) - np.median(used[20:30]) < len(data) / 10
+
+
+def test_a_live_stream_can_be_joined_between_keyframes(movies):
+    data, expected = (movies / "a.ts").read_bytes(), planes(movies / "a.ts").data
+    with tcp_server(data[len(data) // 188 // 5 * 188 :]) as address, warnings.catch_warnings():
+        warnings.simplefilter("ignore", mediaio.MediaWarning)
+        frames, pts = collect(video_of(address))
+    np.testing.assert_array_equal(frames, expected[50:])
+    np.testing.assert_allclose(np.diff(pts), 0.04)
+
+
+def test_closing_ends_another_threads_wait(movies):
+    data = (movies / "a.mkv").read_bytes()
+    with tcp_server(data[: len(data) // 2], stall=True) as address:
+        reader = video_of(address, -1)
+        threading.Timer(0.3, reader.close).start()
+        with pytest.raises(mediaio.ClosedError):
+            reader.process_all_packets()
+
+
+def test_outputs_come_and_go_in_mid_stream(movies):
+    expected, reader = planes(movies / "a.mp4").data, audio_of(movies / "a.mp4", 16000)
+    next(reader.stream())
+    reader.add_basic_video_stream(5)
+    reader.remove_stream(0)
+    data, pts = collect(reader)
+    assert pts[0] in (1, 2)
+    np.testing.assert_array_equal(data, expected[round(25 * pts[0]) :])
+
+
+def test_a_gpus_chunk_is_not_written_until_its_fence_has_been_waited_for():
+    class Fenced(Device):
+        def empty(self, shape, dtype, name):
+            unsafe.append(array := np.empty(shape, dtype))
+            return array
+
+        def fence(self):
+            covered = {id(array) for array in unsafe}
+            return lambda: unsafe.__setitem__(slice(None), [array for array in unsafe if id(array) not in covered])
+
+    unsafe, buffer = [], Buffer(2, -1, "test")
+    buffer.device = Fenced()
+    for number in range(7):
+        part, at = buffer.reserve((1,), np.dtype("u1"))
+        assert len(unsafe) == 1 and part is not unsafe[0]
+        part[at] = number
+        buffer.commit(1, number)
+    assert [chunk.ravel().tolist() for chunk, _ in iter(buffer.pop, None)] == [[0, 1], [2, 3], [4, 5], [6]]
 
 
 def test_a_live_source_gives_chunks_before_it_ends_and_can_be_waited_for_again(movies):

@@ -161,6 +161,23 @@ def test_outputs_of_one_stream_share_a_decoder(how, monkeypatch):
     assert found == [truth.barcodes, truth.barcodes, truth.barcodes[::5]] and len(opened) == 1
 
 
+@pytest.mark.parametrize(
+    ("how", "asked"),
+    [
+        ({"decoder": "h264_cuvid", "hw_accel": "cuda:1"}, "cuda:1"),
+        ({"decoder": "h264_cuvid", "decoder_option": {"gpu": "2"}}, "cuda:2"),
+        ({"decoder": "h264_cuvid"}, "cuda"),
+    ],
+)
+def test_a_cuvid_name_demands_a_gpu(how, asked, monkeypatch):
+    def absent(device):
+        raise mediaio.HardwareError(f"no {device}.")
+
+    monkeypatch.setattr("mediaio._streaming.video.get_device", absent)
+    with pytest.raises(mediaio.HardwareError, match=rf"no {asked}\."):
+        video_of(media.get("plain").path, **how)
+
+
 def test_options_reach_ffmpegs_decoder():
     path = media.get("plain").path
     with mediaio.VideoReader(path) as video:
