@@ -22,6 +22,7 @@ class Workload:
     crop: Size | None = None
     size: Size | None = None
     files: int = 1  # in one timing; several where one is too quick to time well
+    stream_chunk: int | None = None  # mediaio reads with StreamReader, in chunks of so many frames
     callers: int = 1  # the threads that read files side by side
     threads: int | None = None  # the decoding threads of each reader; None is the library's best
     target: float | None = None  # the goal for mediaio's ratio to the best peer
@@ -59,6 +60,15 @@ def _long(length: int) -> Workload:
 def _long_resize(length: int) -> Workload:
     return replace(
         _long(length), name="long-resize", description=f"{length:,} frames of 540p, resized to 240x360", size=(240, 360)
+    )
+
+
+def _streaming(length: int, limit: float) -> tuple[Workload, ...]:
+    """StreamReader uses one decoder. The second row is its yardstick: the native loop, on one decoder too."""
+    job, about = replace(_long_resize(length), limit=limit, optional=True), _long_resize(length).description
+    return (
+        replace(job, name="stream", description=f"{about}, by StreamReader in chunks of 5", stream_chunk=5),
+        replace(job, name="one-decoder", description=f"{about}, by VideoReader with threads=1", threads=1),
     )
 
 
@@ -100,6 +110,7 @@ TABLES = (
     Table("NVDEC", "cuda", False, "an NVIDIA H200", (
         replace(_long(6000), target=5, limit=14_900),
         replace(_long_resize(6000), target=5, limit=14_900),
+        *_streaming(2700, limit=2_208),
         replace(_SHORT, files=10, target=1.3, limit=71),
         replace(_SPARSE, files=2, target=1.6, limit=8.4),
         replace(_MANY_WHOLE, target=1, limit=33.6),
@@ -108,6 +119,7 @@ TABLES = (
     Table("One CPU core", "cpu", True, "one AMD EPYC core", (
         replace(_long(600), target=1.5, limit=666),
         replace(_long_resize(600), target=1.3, limit=666),
+        *_streaming(600, limit=666),
         replace(_SHORT, files=2, target=1.7, limit=9.8),
         replace(_SPARSE, target=1.35, limit=1.81),
         replace(_CROP, target=1.15, limit=46),

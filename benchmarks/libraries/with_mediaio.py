@@ -28,6 +28,9 @@ class Reader(Adapter):
 
     def read(self, job: Job, clip: Clip) -> Iterator[Any]:
         workload = job.workload
+        if workload.stream_chunk:
+            yield from self._stream(clip, workload.stream_chunk, workload.size or clip.size)
+            return
         transforms: list[Any] = []
         if crop := job.crop(clip):
             transforms.append(T.CenterCrop(crop))
@@ -51,3 +54,10 @@ class Reader(Adapter):
                 yield from (video[i][None] for i in range(len(video)))
             else:
                 yield video[workload.indices(len(video)) or []]
+
+    def _stream(self, clip: Clip, chunk: int, size: tuple[int, int]) -> Iterator[Any]:
+        with mediaio.StreamReader(clip.path) as reader:
+            codec = reader.get_src_stream_info(reader.default_video_stream or 0).codec
+            how: dict[str, Any] = {"decoder": f"{codec}_cuvid", "hw_accel": "cuda:0"} if self.device == "cuda" else {}
+            reader.add_basic_video_stream(chunk, decoder_option={"resize": f"{size[1]}x{size[0]}"}, **how)
+            yield from (frames.transpose(0, 2, 3, 1) for (frames,) in reader.stream() if frames is not None)

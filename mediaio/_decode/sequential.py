@@ -47,6 +47,7 @@ class _Fed:
     section: Section
     awaited: bool  # its frame has yet to come out
     faulty: bool
+    leading: bool = False  # it is shown before its entry point, and is no reference for what follows that
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,7 @@ class SequentialFrames:
         self._sinks: dict[tuple[Target, int, int], Sink] = {}
         self._count = self._entry = self._taint = 0
         self._last_fault = -math.inf
-        self._last_ticks = -math.inf
+        self._last_ticks = self._entry_ticks = -math.inf
         self._packet = -1
         self._engine: Engine | None = None
         self._section = self.section
@@ -224,8 +225,10 @@ class SequentialFrames:
         disposable = bool(traits & bits.DISPOSABLE and section.disposable(rows)[0])
         self._fed[packet] = _Fed(ticks, length * (1 + half), self._entry, disposable, section, awaited, corrupt)
         self._last_fault = packet if corrupt else self._last_fault
+        self._entry_ticks = ticks if packet == self._entry else self._entry_ticks
+        self._fed[packet].leading = ticks < self._entry_ticks
         old = self._fed.pop(packet - _MEMORY, None)
-        if old is not None and old.faulty and not old.disposable:
+        if old is not None and old.faulty and not old.disposable and not old.leading:
             self._taint = packet - _MEMORY + 1
         self._count += 1
         tag = native.SKIP if undecodable and self._midway else packet if shown else native.UNSHOWN - packet
@@ -276,11 +279,7 @@ class SequentialFrames:
         if fed.faulty or self._taint > start:
             return True
         return self._remembers_faults and any(
-            other.faulty
-            and not other.disposable
-            and start <= number < packet
-            # What leads the entry point is no reference for what follows it.
-            and (leading or entry is None or not other.ticks < entry.ticks)
+            other.faulty and not other.disposable and start <= number < packet and (leading or not other.leading)
             for number, other in self._fed.items()
         )
 
