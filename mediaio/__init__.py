@@ -33,6 +33,10 @@ from mediaio._errors import (
 )
 from mediaio._filters.arrays import FilterGraph, FilterOutput
 from mediaio._filters.description import Filter
+from mediaio._loader.batch import Batch
+from mediaio._loader.failures import Failure
+from mediaio._loader.loader import ClipLoader
+from mediaio._loader.stats import LoaderStats
 from mediaio._read.audio import AudioReader, read_audio
 from mediaio._read.clip import Clip, read_clip
 from mediaio._read.frames import Frames
@@ -42,6 +46,7 @@ from mediaio._read.video import VideoReader
 from mediaio._streaming.codec_config import CodecConfig
 from mediaio._streaming.reader import StreamReader
 from mediaio._streaming.writer import StreamWriter
+from mediaio._trace import trace
 from mediaio._write.audio_stream import AudioStream
 from mediaio._write.encoders import EncoderInfo
 from mediaio._write.functions import write_audio, write_video
@@ -54,7 +59,9 @@ __all__ = [
     "AudioInfo",
     "AudioReader",
     "AudioStream",
+    "Batch",
     "Clip",
+    "ClipLoader",
     "ClosedError",
     "CodecConfig",
     "DecodeError",
@@ -66,6 +73,7 @@ __all__ = [
     "DestinationTimeoutError",
     "EncodeError",
     "EncoderInfo",
+    "Failure",
     "Filter",
     "FilterError",
     "FilterGraph",
@@ -74,6 +82,7 @@ __all__ = [
     "Frames",
     "HardwareError",
     "LimitError",
+    "LoaderStats",
     "MediaError",
     "MediaInfo",
     "MediaWarning",
@@ -102,6 +111,7 @@ __all__ = [
     "read_clip",
     "read_video",
     "samplers",
+    "trace",
     "transforms",
     "write_audio",
     "write_video",
@@ -110,3 +120,5 @@ __all__ = [
 # Pickles name the class where users import it from, so that the private modules are free to move.
 for _public in (AudioReader, Clip, DecoderInfo, EncoderInfo, Filter, FilterGraph, Frames, Samples, VideoReader):
     _public.__module__ = __name__
+for _loading in (Batch, ClipLoader, Failure, LoaderStats):
+    _loading.__module__ = __name__

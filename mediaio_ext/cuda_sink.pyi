@@ -11,5 +11,11 @@ class _Memory(Protocol):
 
 class CudaSink(Sink):
     def __init__(
-        self, plan: Plan, context: Context, kernel: int, tables: _Memory | None, allocate: Callable[[int], _Memory]
+        self,
+        plan: Plan,
+        context: Context,
+        kernel: int,
+        tables: _Memory | None,
+        allocate: Callable[[int], _Memory],
+        allocate_pinned: Callable[[int], _Memory],
     ) -> None: ...

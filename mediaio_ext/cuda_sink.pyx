@@ -2,9 +2,18 @@
 
 cimport cython
 from libc.stddef cimport ptrdiff_t
+from libc.string cimport memcpy
 
-from cuda cimport CU_STREAM_NON_BLOCKING, CUstream
+from cuda cimport (
+    CU_EVENT_BLOCKING_SYNC,
+    CU_EVENT_DISABLE_TIMING,
+    CU_STREAM_NON_BLOCKING,
+    CUDA_ERROR_NOT_READY,
+    CUresult,
+    CUstream,
+)
 
+from mediaio_ext.decoder cimport now
 from mediaio_ext.picture cimport mio_component
 from mediaio_ext.sink cimport Plan, mio_axis, mio_plan
 
@@ -18,6 +27,9 @@ cdef extern from "kernels/colour.h" nogil:
 cdef enum:
     ALIGNMENT = 256
     BLOCK_THREADS = 256
+
+# cuStreamSynchronize spins, on a core that could be decoding. So a wait that lasts longer than this sleeps instead.
+cdef double LONGEST_SPIN = 200e-6
 
 
 cdef struct Extent:
@@ -46,23 +58,30 @@ cdef class CudaSink(Sink):
     """Queues conversions on a stream of its own.
 
     `kernel` is the CUfunction of kernels/convert.cu. `tables` holds the plan's tables on the device, or is None if it
-    has none. `allocate(size)` returns device memory that no other stream is using. Both have an address in `.ptr`.
+    has none. `allocate(size)` returns device memory that no other stream is using, and `allocate_pinned(size)`
+    page-locked host memory. All have an address in `.ptr`.
     """
 
-    def __cinit__(self, Plan plan not None, Context context not None, uintptr_t kernel, tables, allocate):
+    def __cinit__(
+        self, Plan plan not None, Context context not None, uintptr_t kernel, tables, allocate, allocate_pinned
+    ):
         cdef CUstream stream = NULL
         self.context = context
         self.kernel = <CUfunction>kernel
-        self.allocate = allocate
+        self.allocate, self.allocate_pinned = allocate, allocate_pinned
         self.tables = tables
         self.tables_address = tables.ptr if plan.tables else 0
         with nogil:
             context.push()
             try:
                 context.check(context.cu.cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), "cuStreamCreate")
+                self.stream = stream
+                context.check(
+                    context.cu.cuEventCreate(&self.event, CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING),
+                    "cuEventCreate",
+                )
             finally:
                 context.pop()
-        self.stream = stream
 
     def __dealloc__(self):
         if self.stream == NULL:
@@ -71,6 +90,8 @@ cdef class CudaSink(Sink):
             if self.context.push_for_cleanup():
                 if self.busy:
                     self.context.cu.cuStreamSynchronize(<CUstream>self.stream)
+                if self.event != NULL:
+                    self.context.cu.cuEventDestroy(self.event)
                 self.context.cu.cuStreamDestroy(<CUstream>self.stream)
                 self.context.pop()
 
@@ -86,19 +107,38 @@ cdef class CudaSink(Sink):
     cdef int finish(self) except -1 nogil:
         self.context.push()
         try:
-            self.context.check(self.context.cu.cuStreamSynchronize(<CUstream>self.stream), "cuStreamSynchronize")
+            self.drain()
         finally:
             self.context.pop()
-        self.busy = False
+        self.busy = self.copying = False
         return 0
 
+    cdef int drain(self) except -1 nogil:
+        cdef CUstream stream = <CUstream>self.stream
+        cdef double deadline = now() + LONGEST_SPIN
+        cdef CUresult state = self.context.cu.cuStreamQuery(stream)
+        while state == CUDA_ERROR_NOT_READY and now() < deadline:
+            state = self.context.cu.cuStreamQuery(stream)
+        if state != CUDA_ERROR_NOT_READY:
+            return self.context.check(state, "cuStreamQuery")
+        self.context.check(self.context.cu.cuEventRecord(self.event, stream), "cuEventRecord")
+        return self.context.check(self.context.cu.cuEventSynchronize(self.event), "cuEventSynchronize")
+
     cdef int reserve(self, size_t size) except -1 nogil:
+        """Make both staging buffers large enough, and the host's free to be written."""
+        if self.copying:
+            self.context.push()
+            try:
+                self.context.check(self.context.cu.cuEventSynchronize(self.event), "cuEventSynchronize")
+            finally:
+                self.context.pop()
+            self.copying = False
         if size > self.staging_size:
             if self.busy:
                 self.finish()
             with gil:
-                self.staging = self.allocate(size)
-                self.staging_address = self.staging.ptr
+                self.staging, self.pinned = self.allocate(size), self.allocate_pinned(size)
+                self.staging_address, self.pinned_address = self.staging.ptr, self.pinned.ptr
             self.staging_size = size
         return 0
 
@@ -129,25 +169,33 @@ cdef class CudaSink(Sink):
             offsets[j] = size
             size += (copies[j].end - copies[j].start + ALIGNMENT - 1) // ALIGNMENT * ALIGNMENT
         self.reserve(size)
-
-        # From pageable memory, the call returns once the driver has its own copy, so the frame may then be freed.
-        # The stream's order keeps it from overwriting what the previous kernel still reads.
-        self.context.push()
-        self.busy = True
-        try:
-            for j in range(count):
-                self.context.check(self.context.cu.cuMemcpyHtoDAsync(
-                    self.staging_address + offsets[j], <const void *>copies[j].start, copies[j].end - copies[j].start,
-                    <CUstream>self.stream,
-                ), "cuMemcpyHtoDAsync")
-        finally:
-            self.context.pop()
+        for j in range(count):
+            memcpy(
+                <void *>(self.pinned_address + offsets[j]), <const void *>copies[j].start,
+                copies[j].end - copies[j].start,
+            )
+        self.send(size)
         for i in range(4):
             if picture.components[i].data != NULL:
                 j = copy_of[i]
                 picture.components[i].data = <const unsigned char *>(
                     self.staging_address + offsets[j] + <uintptr_t>picture.components[i].data - copies[j].start
                 )
+        return 0
+
+    cdef int send(self, size_t size) except -1 nogil:
+        """Queue the copy to the device. The stream's order keeps it from overwriting what a kernel still reads."""
+        cdef CUstream stream = <CUstream>self.stream
+        self.context.push()
+        self.busy = True
+        try:
+            self.context.check(self.context.cu.cuMemcpyHtoDAsync(
+                self.staging_address, <const void *>self.pinned_address, size, stream
+            ), "cuMemcpyHtoDAsync")
+            self.context.check(self.context.cu.cuEventRecord(self.event, stream), "cuEventRecord")
+            self.copying = True
+        finally:
+            self.context.pop()
         return 0
 
     cdef int launch(self, mio_picture *picture, uintptr_t destination) except -1 nogil:

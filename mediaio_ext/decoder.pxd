@@ -1,5 +1,6 @@
 from libavcodec cimport AVPacket
 from libc.stdint cimport int64_t, uintptr_t
+from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 from mediaio_ext.packets cimport Packets
 from mediaio_ext.picture cimport mio_picture
@@ -15,6 +16,12 @@ cdef enum:
     DRAINED = 2
 
 
+cdef inline double now() noexcept nogil:
+    cdef timespec time
+    clock_gettime(CLOCK_MONOTONIC, &time)
+    return time.tv_sec + time.tv_nsec * 1e-9
+
+
 cdef class Decoder:
     cdef Packets batch
     cdef const int64_t[::1] tags
@@ -26,6 +33,8 @@ cdef class Decoder:
     cdef public bint cancelled
     # Set where some packet is known to hold several frames. Elsewhere, a tag that comes twice is not a new frame.
     cdef public bint shared_packets
+    # Unless it is None, each conversion adds its start and its end, on the monotonic clock.
+    cdef public list conversions
     cdef readonly int64_t fed
     cdef readonly int height, width
 

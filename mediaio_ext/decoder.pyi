@@ -16,6 +16,7 @@ ANY: int
 class Decoder:
     cancelled: bool
     shared_packets: bool
+    conversions: list[tuple[float, float]] | None
     fed: int
     height: int
     width: int

@@ -5,7 +5,6 @@ Each packet comes with a tag, which its picture carries out of the decoder: fram
 
 cimport cython
 from libc.stdint cimport INT64_MIN, uint64_t
-from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 cdef enum:
     STATUS_FILLED
@@ -22,12 +21,6 @@ SKIP, UNSHOWN, ANY = TAG_SKIP, TAG_UNSHOWN, TAG_ANY
 
 # Python handles signals only between native calls.
 cdef double LONGEST_CALL = 0.1
-
-
-cdef double now() noexcept nogil:
-    cdef timespec time
-    clock_gettime(CLOCK_MONOTONIC, &time)
-    return time.tv_sec + time.tv_nsec * 1e-9
 
 
 cdef class Decoder:
@@ -168,7 +161,12 @@ cdef class Decoder:
             picture.matrix = self.matrix
         if self.full_range >= 0:
             picture.full_range = self.full_range
+        cdef double start = now()
         sink.write(&picture, destination)
+        cdef double end = now()
+        if self.conversions is not None:
+            with gil:
+                self.conversions.append((start, end))
         return True
 
     cdef int fault(self, int64_t tag) except -1 nogil:

@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager
 import numpy as np
 from numpy.typing import NDArray
 
+from mediaio import _trace
 from mediaio._decode.engine import Addresses, Backend, Engine
 from mediaio._decode.plan import Run, packet_of_tag, plan, tag_packets, tainted
 from mediaio._demux.index import Index, Ints
@@ -139,7 +140,7 @@ class Cursor:
             self._ended = True
             engine.decoder.end()
             return
-        with reading():
+        with reading(), _trace.Span("demux", self._track.name):
             batch, rows = self._track.fetch(index, first, stop, entering=first == run.first)
         # Where the headers could not tell which packets are frames, they can't tell which are needless.
         disposable = index.sections[run.section].disposable(rows) & (index.method != "decode")

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -54,8 +55,19 @@ class Device:
     def address(self, array: Array) -> int:
         return int(array.__array_interface__["data"][0])
 
-    def fence(self) -> Fence | None:
-        """What to call before writing to arrays allocated until now, if others may still be using their memory."""
+    def current_streams(self) -> dict[int, object]:
+        """The streams that this thread's frameworks queue work on, by handle, each with what keeps it alive."""
+        return {}
+
+    def apart(self) -> AbstractContextManager[None]:
+        """Inside, this thread neither waits for the caller's streams nor uses them. Fence its arrays beforehand."""
+        return nullcontext()
+
+    def fence(self, readers: Mapping[int, object] | None = None) -> Fence | None:
+        """What to call before writing to arrays allocated until now, if others may still be using their memory.
+
+        `readers` is another thread's `current_streams`, in place of this one's.
+        """
         return None
 
     def copy(self, pairs: list[tuple[Array, Array]]) -> None:

@@ -7,6 +7,7 @@ import weakref
 import numpy as np
 from numpy.typing import NDArray
 
+from mediaio import _trace
 from mediaio._decode.device import Device
 from mediaio._decode.gpu import Gpu
 from mediaio._decode.pool import Lease, Pool, surface_bytes
@@ -45,7 +46,9 @@ class Engine:
         """One native call: how many frames it wrote, and why no more."""
         if conversion is not self._conversion:
             self._conversion, self._sink = conversion, None
-        done, status = self.decoder.fill(self._sink, frames, addresses)
+        with _trace.Span("decode", self._backend.selector.name, "nvdec" if self.hardware else "software") as span:
+            self.decoder.conversions = span.parts("convert")
+            done, status = self.decoder.fill(self._sink, frames, addresses)
         if status != native.UNFIT:
             return done, status
         check_size(self.decoder.height, self.decoder.width, self._backend.selector.name)

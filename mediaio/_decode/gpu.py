@@ -6,6 +6,8 @@ import math
 import os
 import sys
 import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -94,6 +96,8 @@ class Gpu(Device):
         self.pool = Pool(self._new_session)
         self._cupy = cupy
         self._limits: dict[Kind, DecodeLimits | None] = {}
+        with cupy.cuda.Device(context.device):
+            self._own_stream = cupy.cuda.Stream(non_blocking=True)
 
     def _current(self) -> Any:
         check_process()
@@ -146,14 +150,29 @@ class Gpu(Device):
     def address(self, array: Array) -> int:
         return int(array.data.ptr)
 
-    def fence(self) -> Fence:
+    def current_streams(self) -> dict[int, object]:
+        with self._current():
+            stream = self._cupy.cuda.get_current_stream()
+            streams = {stream.ptr: stream}
+            torch = sys.modules.get("torch")
+            if torch is not None and hasattr(torch, "cuda") and torch.cuda.is_initialized():
+                stream = torch.cuda.current_stream(self.context.device)
+                streams.setdefault(stream.cuda_stream, stream)
+        return streams
+
+    @contextmanager
+    def apart(self) -> Iterator[None]:
+        with self._current(), self._own_stream:
+            yield
+
+    def fence(self, readers: Mapping[int, object] | None = None) -> Fence | None:
         """DLPack does not order freeing: kernels queued by CuPy or torch may still read what the pool hands out."""
         cuda = self._cupy.cuda
         with self._current():
-            streams = {0, cuda.get_current_stream().ptr}
-            torch = sys.modules.get("torch")
-            if torch is not None and hasattr(torch, "cuda") and torch.cuda.is_initialized():
-                streams.add(torch.cuda.current_stream(self.context.device).cuda_stream)
+            # The pool keeps each stream's blocks apart, and those of our own never reach the caller.
+            if cuda.get_current_stream().ptr == self._own_stream.ptr:
+                return None
+            streams = {0, *(self.current_streams() if readers is None else readers)}
             events = [cuda.Event(block=True, disable_timing=True) for _ in streams]
             for event, stream in zip(events, streams, strict=True):
                 cuda.runtime.eventRecord(event.ptr, stream)

@@ -24,7 +24,7 @@ from mediaio._filters import Conversion
 # Read-ahead is earned: it reaches at most this many times as far as the loop has come.
 _RAMP = 16
 # While one decoder is being set up, or its thread waits for the GIL, another keeps the engine busy.
-_DECODERS_PER_ENGINE = 2
+DECODERS_PER_ENGINE = 2
 # A GOP is shared among idle engines if so many of its pixels are wanted: about 10 ms of work.
 _WORTH_DIVIDING, _MOST_PARTS = 16_000_000, 3
 
@@ -48,6 +48,9 @@ class IndexedFrames:
             job.cancel(wait=True)
         self._unpark()
 
+    def limit_threads(self, threads: int) -> None:
+        self._threads = min(threads, self._threads or threads)
+
     def _job(
         self, index: Index, frames: Ints, conversion: Conversion, block: int = 0, memory: int = 0
     ) -> tuple[Job, Spread, int]:
@@ -57,7 +60,7 @@ class IndexedFrames:
         hardware = self._backend.choose(section).hardware
         most = self._backend.engines(section) if hardware else machine.cores()
         if hardware:
-            lane = scheduler.lane(self._device.name, _DECODERS_PER_ENGINE * self._backend.engines())
+            lane = scheduler.lane(self._device.name, DECODERS_PER_ENGINE * self._backend.engines())
         else:
             lane = scheduler.lane("cpu", most)
         most = min(most, self._threads or most)

@@ -73,7 +73,8 @@ class Conversion:
         with self._lock:
             if prepared.plan.tables and context.device not in prepared.uploads:
                 prepared.uploads[context.device] = gpu.upload(prepared.plan.tables)
-        return CudaSink(prepared.plan, context, gpu.kernel, prepared.uploads.get(context.device), gpu.allocate)
+        tables = prepared.uploads.get(context.device)
+        return CudaSink(prepared.plan, context, gpu.kernel, tables, gpu.allocate, gpu.allocate_pinned)
 
     def _prepare(self, height: int, width: int) -> _Prepared:
         with self._lock:

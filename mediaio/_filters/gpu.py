@@ -69,6 +69,14 @@ class Gpu:
             except MemoryError as error:
                 raise LimitError(f"cuda:{self._device} has no room for {size:,} more bytes; free some") from error
 
+    def allocate_pinned(self, size: int) -> Any:
+        """From CuPy's pool, since locking pages takes longer than decoding a frame."""
+        with self._cupy.cuda.Device(self._device):
+            try:
+                return self._cupy.cuda.alloc_pinned_memory(size)
+            except self._cupy.cuda.runtime.CUDARuntimeError as error:
+                raise LimitError(f"{size:,} more bytes of host memory can't be page-locked ({error})") from error
+
     def upload(self, data: bytes) -> Any:
         """Device memory that holds `data` by the time that this returns."""
         memory = self.allocate(len(data))

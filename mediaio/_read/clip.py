@@ -63,7 +63,7 @@ def read_clip(
     settings = AudioSettings(audio_stream, sample_rate, channels, filter=audio_filter)
     with (
         contextlib.closing(open_source(source, **opening)) as opened,
-        VideoReader(_seekable(opened), **video_reader_options) as video,  # type: ignore[arg-type]
+        VideoReader(spooled(opened), **video_reader_options) as video,  # type: ignore[arg-type]
         open_soundtrack(video, settings) or contextlib.nullcontext() as audio,
     ):
         frames = video._sample(All() if sampler is None else sampler, None, start, stop)
@@ -102,7 +102,7 @@ def audio_during(
     return Samples(out, audio.sample_rate, starts if starts.ndim else float(starts))
 
 
-def _seekable(source: Source) -> Source:
+def spooled(source: Source) -> Source:
     """Video and audio are each read at their own pace, so both have to be able to go back."""
     if source.seekable:
         return source

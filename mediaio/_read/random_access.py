@@ -38,6 +38,9 @@ class RandomAccess:
     def close(self) -> None:
         self._source.close()
 
+    def limit_threads(self, threads: int) -> None:
+        self._source.limit_threads(threads)
+
     def _describe(self, data: Array, numbers: Ints, states: States) -> Frames:
         index = self.track.index
         return Frames(data, index.timestamps[numbers], index.durations(numbers), numbers, states != WHOLE)

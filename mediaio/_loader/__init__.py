@@ -1,0 +1,1 @@
+"""ClipLoader: batches of clips from many sources."""

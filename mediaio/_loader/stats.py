@@ -1,0 +1,61 @@
+"""How fast a loader has been."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class LoaderStats:
+    """What a `ClipLoader` has delivered, over all its epochs."""
+
+    clips: int
+    """One for each place in a batch."""
+    frames: int
+    seconds: float
+    """The time inside loops over the loader, the consumer's own included."""
+    waited: float
+    """The seconds of that in which the consumer waited for a batch."""
+    decoders: dict[str, float]
+    """The share of the clips that "nvdec" and "software" each decoded, from 0 to 1."""
+
+    @property
+    def clips_per_second(self) -> float:
+        """`clips` over `seconds`."""
+        return self.clips / self.seconds if self.seconds else 0.0
+
+    @property
+    def frames_per_second(self) -> float:
+        """`frames` over `seconds`."""
+        return self.frames / self.seconds if self.seconds else 0.0
+
+    def __str__(self) -> str:
+        shares = "".join(f", {name} {share:.0%}" for name, share in self.decoders.items() if share)
+        return (
+            f"{self.clips:,} clips in {self.seconds:.1f} s: {self.clips_per_second:,.1f} clips/s, "
+            f"{self.frames_per_second:,.0f} frames/s{shares}; the consumer waited {self.waited:.1f} s"
+        )
+
+
+class Meter:
+    def __init__(self) -> None:
+        self._frames = 0
+        self._seconds = self._waited = 0.0
+        self._decoders = Counter({"nvdec": 0, "software": 0})
+
+    def add(self, since: float, asked: float, frames: int = 0, decoders: Iterable[str] = ()) -> float:
+        """Count the time from `since`, of which that from `asked` was spent waiting. Returns the time now."""
+        now = time.monotonic()
+        self._seconds += now - since
+        self._waited += now - asked
+        self._frames += frames
+        self._decoders.update(decoders)
+        return now
+
+    def read(self) -> LoaderStats:
+        clips = self._decoders.total()
+        shares = {name: count / max(clips, 1) for name, count in self._decoders.items()}
+        return LoaderStats(clips, self._frames, self._seconds, self._waited, shares)
