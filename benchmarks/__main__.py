@@ -34,11 +34,16 @@ def _parse() -> argparse.Namespace:
     source("--video", type=Path, metavar="FILE", help="one video, looped or cut, in place of every clip")
     source("--load", type=Path, metavar="JSON", help="measure nothing: draw the tables and the chart of an earlier run")
     add("--repeats", type=int, default=3, help="timings after the warm-up, of which the median counts (default: 3)")
+    add("--files", type=int, metavar="N", help="how many files the loader workloads read, in place of their own number")
+    add("--peer-files", type=int, metavar="N", help="fewer of those for the peers, to save time")
+    add("--peer-workers", type=int, nargs="+", metavar="N",
+        help="the worker counts to try for the peers' loaders; 0 is plain threads")  # fmt: skip
     add("--timeout", type=float, metavar="SECONDS", help="for one timing (default: 300 on the CPU, 30 on CUDA)")
     add("--out", type=Path, default=Path("build/benchmarks"), metavar="DIR", help="default: %(default)s")
     options = parser.parse_args()
-    if options.repeats < 1:
-        parser.error("--repeats must be at least 1")
+    for name in ("repeats", "files", "peer_files"):
+        if (value := getattr(options, name)) is not None and value < 1:
+            parser.error(f"--{name.replace('_', '-')} must be at least 1")
     options.timeout = options.timeout or (30 if options.device == "cuda" else 300)
     return options
 
@@ -47,6 +52,9 @@ def _jobs(table: Table, workloads: Sequence[Workload], footage: Footage, options
     chosen = [
         each for each in workloads if (each.name in options.workloads if options.workloads else not each.optional)
     ]
+    if options.files:
+        about = f", with --files {options.files}"
+        chosen = [replace(w, files=options.files, description=w.description + about) if w.batch else w for w in chosen]
     if options.video:  # the goals are set for the reference footage
         chosen = [replace(each, target=None, limit=None) for each in chosen]
     return [Job.prepare(table, each, footage) for each in chosen]
@@ -66,7 +74,8 @@ def _measure(table: Table, footage: Footage, results: Results, options: argparse
     if speed or costs:
         results.sections.append(section)
     if speed:
-        with measure.Race(table, libraries, options.repeats, options.timeout) as race:
+        loaders = measure.PeerLoaders(options.peer_workers, options.peer_files)
+        with measure.Race(table, libraries, options.repeats, options.timeout, loaders) as race:
             section.versions = race.versions
             for job in speed:
                 section.rows.append(row := race.row(job))

@@ -23,6 +23,7 @@ class Job:
     clips: tuple[Clip, ...]  # one for each file that is read
     threads: int  # for peers, as FFmpeg takes it: 0 is one for each core
     reuse_decoders: bool = True
+    workers: int | None = None  # of a peer's own loader; None reads from the workload's threads instead
 
     @classmethod
     def prepare(cls, table: Table, workload: Workload, footage: Footage) -> "Job":
@@ -45,6 +46,16 @@ class Job:
         """The workload's centre crop, kept inside a user's video that is smaller."""
         crop = self.workload.crop
         return crop and (min(crop[0], clip.size[0]), min(crop[1], clip.size[1]))
+
+    def consume_batches(self, batches: Iterable[Any]) -> None:
+        """Take a loader's batches, whose clips may come in any order, and check each clip."""
+        count = 0
+        for batch in batches:
+            for frames in batch:
+                self.consume(self.clips[0], [frames])
+            count += len(batch)
+        if count != len(self.clips):
+            raise WrongResultError(f"got {count} clips, not {len(self.clips)}")
 
     def consume(self, clip: Clip, batches: Iterable[Any]) -> None:
         """Take a library's arrays one by one, checking their count, shape, type and device."""

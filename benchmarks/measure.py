@@ -1,9 +1,10 @@
 """Takes the measurements. Results are yielded as they come, so that an interrupted run keeps what it has."""
 
+import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from benchmarks.job import Job
 from benchmarks.libraries import MEDIAIO, Library
@@ -13,14 +14,35 @@ from benchmarks.workloads import Table
 
 # A library that hangs this often is left out of the remaining rows, rather than have each wait for it.
 _MAX_TIMEOUTS = 2
+# Loaders warm up, and try their worker counts, on this many files.
+_TRIAL_FILES = 56
+
+
+@dataclass(frozen=True)
+class PeerLoaders:
+    """How the peers run the workloads that have batches."""
+
+    workers: Sequence[int] | None = None  # the counts to try; 0 stands for the workload's own threads
+    files: int | None = None  # fewer than mediaio reads, where time is short
+
+    def counts(self, device: str) -> Sequence[int]:
+        cores = len(os.sched_getaffinity(0))
+        return self.workers or ((0, 7, 14, 28) if device == "cuda" else (0, cores, cores * 3 // 2 + 1))
 
 
 class Race(ExitStack):
     """Times libraries side by side. Each has a process for the whole table, and only one works at a time."""
 
-    def __init__(self, table: Table, libraries: Sequence[Library], repeats: int, timeout: float) -> None:
+    def __init__(
+        self,
+        table: Table,
+        libraries: Sequence[Library],
+        repeats: int,
+        timeout: float,
+        loaders: PeerLoaders | None = None,
+    ) -> None:
         super().__init__()
-        self._repeats = repeats
+        self._repeats, self._loaders = repeats, loaders or PeerLoaders()
         self._workers = {each.name: self.enter_context(closing(Worker(each, table, timeout))) for each in libraries}
         self._timeouts: Counter[str] = Counter()
         self._retired: dict[str, WorkerError] = {}
@@ -43,7 +65,7 @@ class Race(ExitStack):
                     if turn == 0:
                         jobs[name] = self._warm_up(worker, job, cells[name])
                     else:
-                        cells[name].rates.append(job.amount / worker.run(jobs[name]).seconds)
+                        cells[name].rates.append(jobs[name].amount / worker.run(jobs[name]).seconds)
                 except WorkerError as error:
                     cells[name] = self._give_up(name, error)
         workload = job.workload
@@ -53,15 +75,41 @@ class Race(ExitStack):
         """Returns the job in the form that this library can do."""
         if retired := self._retired.get(worker.library.name):
             raise retired
+        library, trial = worker.library, job
+        if job.workload.batch:
+            job = job if library == MEDIAIO else replace(job, clips=job.clips[: self._loaders.files])
+            trial = replace(job, clips=job.clips[:_TRIAL_FILES])
         try:
-            worker.run(job)
+            worker.run(trial)
         except WorkerError as error:
             if error.kind != "failed" or not (job.device == "cuda" and worker.library.optional_reuse):
                 raise
-            job = replace(job, reuse_decoders=False)
-            worker.run(job)
+            job, trial = replace(job, reuse_decoders=False), replace(trial, reuse_decoders=False)
+            worker.run(trial)
             cell.note = f"timed with a new decoder for each file, because reusing them failed ({error.detail})"
+        if job.workload.batch and library != MEDIAIO:
+            job = replace(job, workers=self._best_workers(worker, trial, cell) if library.loader else None)
+            how = f"{library.loader} with {job.workers} workers" if job.workers else f"{job.workload.callers} threads"
+            cell.note = "; ".join(filter(None, [f"{len(job.clips)} clips from {how}", cell.note]))
         return job
+
+    def _best_workers(self, worker: Worker, trial: Job, cell: Cell) -> int | None:
+        """Tries each count, and leaves the best one warm."""
+        counts, rates = self._loaders.counts(trial.device), {}
+        for count in counts if len(counts) > 1 else ():
+            job = replace(trial, workers=count or None)
+            try:
+                worker.run(replace(job, clips=job.clips[: 2 * count or 1]))
+                rates[count] = job.amount / worker.run(job).seconds
+            except WorkerError:
+                rates[count] = 0  # another count may work
+        tried = ", ".join(
+            f"{count or 'threads'}: {f'{rate:.1f}' if rate else 'failed'}" for count, rate in rates.items()
+        )
+        cell.note = "; ".join(filter(None, [cell.note, tried and f"tried {tried}"]))
+        best = max(rates, key=rates.__getitem__, default=counts[0]) or None
+        worker.run(replace(trial, workers=best, clips=trial.clips[: 2 * (best or trial.workload.callers)]))
+        return best
 
     def _give_up(self, name: str, error: WorkerError) -> Cell:
         if error.kind == "unsupported":
@@ -76,7 +124,8 @@ class Race(ExitStack):
 def costs(table: Table, jobs: Sequence[Job], timeout: float) -> Iterator[Cost]:
     """mediaio's start-up and memory. Each job gets a new process, with no warm decoders and no pooled memory."""
     for job in jobs:
-        if job.workload.callers == 1:  # its further files are there to steady a rate, and would blur a cold start
+        # Its further files are there to steady a rate, and would blur a cold start.
+        if job.workload.callers == 1 and not job.workload.batch:
             job = replace(job, clips=job.clips[:1])
         cost = Cost(job.workload.name, job.workload.description, job.workload.unit)
         with closing(Worker(MEDIAIO, table, timeout)) as worker:

@@ -5,7 +5,6 @@ import multiprocessing
 import os
 import time
 import traceback
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
@@ -107,20 +106,16 @@ def _serve(connection: Connection, library: Library, table: Table) -> None:
         # Before the import, when libraries size their thread pools. Core 0 tends to serve interrupts.
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
         os.environ["OMP_NUM_THREADS"] = "1"
-    # Threads outlive a job because peers keep their warm decoders in thread-local storage.
-    pools: dict[int, ThreadPoolExecutor] = {}
+    multiprocessing.current_process().daemon = False  # or a DataLoader could start no workers
     try:
         start = time.perf_counter()
         adapter = library.load(table.device)
         connection.send(Started(adapter.version, time.perf_counter() - start))
         while True:
             job, watch_memory = connection.recv()
-            callers = job.workload.callers
-            if callers > 1 and callers not in pools:
-                pools[callers] = ThreadPoolExecutor(callers)
             try:
                 with memory.watch(job.device) if watch_memory else nullcontext() as peak:
-                    seconds = _time(adapter, job, pools.get(callers))
+                    seconds = _time(adapter, job)
                 connection.send(Timing(seconds, peak))
             except UnsupportedError as error:
                 connection.send(WorkerError("unsupported", str(error)))
@@ -129,10 +124,14 @@ def _serve(connection: Connection, library: Library, table: Table) -> None:
         connection.send(WorkerError("failed", f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"))
 
 
-def _time(adapter: Adapter, job: Job, pool: ThreadPoolExecutor | None) -> float:
+def _time(adapter: Adapter, job: Job) -> float:
     def read(clip: Clip) -> None:
         job.consume(clip, adapter.read(job, clip))
 
+    callers = job.workload.callers
     start = time.perf_counter()
-    list(pool.map(read, job.clips) if pool else map(read, job.clips))
+    if job.workload.batch and (batches := adapter.load(job)) is not None:
+        job.consume_batches(batches)
+    else:
+        list(adapter.pool(callers).map(read, job.clips) if callers > 1 else map(read, job.clips))
     return time.perf_counter() - start

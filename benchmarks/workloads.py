@@ -25,6 +25,8 @@ class Workload:
     stream_chunk: int | None = None  # mediaio reads with StreamReader, in chunks of so many frames
     callers: int = 1  # the threads that read files side by side
     threads: int | None = None  # the decoding threads of each reader; None is the library's best
+    batch: int | None = None  # the files go through the library's loader, which gives batches of this many clips
+    hybrid: bool = False  # on a GPU, mediaio may decode on the cores too
     target: float | None = None  # the goal for mediaio's ratio to the best peer
     limit: float | None = None  # the rate of a C program that only decodes, on the table's reference hardware
     optional: bool = False  # run only when asked for by name
@@ -101,6 +103,16 @@ _MANY_WHOLE = Workload("many-whole", "28 whole 720p clips, resized to 224x224, f
 _MANY_SPARSE = Workload("many-sparse", "16 frames of each of 56 clips of 256p to 1080p, from 14 threads", "clips/s",
                         ("h264_256p", "h264_540p", "h264_720p", "h264_1080p"), 300, "spread",
                         size=(224, 224), files=56, callers=14)
+_LOADER = replace(_MANY_SPARSE, name="loader", description="many-sparse over 560 clips, in batches of 8", files=560,
+                  batch=8, hybrid=True)
+_LOADER_NVDEC = replace(_LOADER, name="loader-nvdec", description="many-sparse over 224 clips, in batches of 8, "
+                        "on NVDEC alone", files=224, hybrid=False)
+_LOADER_CPU = replace(_LOADER, description="many-sparse over 112 clips, in batches of 8", files=112)
+_LOADER_GROWTH = tuple(
+    Workload(f"loader-{files // 1000}k", f"a frame of each of {files:,} clips of 256p, in batches of 32", "clips/s",
+             ("h264_256p",), 300, "first", size=(224, 224), files=files, batch=32, hybrid=True)
+    for files in (1000, 10_000)
+)
 _FIRST = Workload("first-frame", "the first frame of 720p", "files/s", ("h264_720p",), 300, "first")
 _SEEK_TENTH = replace(_SEEK, name="seek-6min", description="one frame from six minutes of 256p", length=10_800)
 _SHRINK = Workload("shrink-1080p", "200 frames of 1080p, resized to 135x240, with threads=1", "frames/s",
@@ -115,7 +127,9 @@ TABLES = (
         replace(_SPARSE, files=2, target=1.6, limit=8.4),
         replace(_MANY_WHOLE, target=1, limit=33.6),
         replace(_MANY_SPARSE, target=1.6, limit=57),
-    ), (_FIRST, _tenfold(6000), _chunks_4k(1000), *_loops(1500))),
+        replace(_LOADER_NVDEC, target=1.6, limit=57),
+        replace(_LOADER, target=2.2, limit=82),
+    ), (_FIRST, _tenfold(6000), _chunks_4k(1000), *_loops(1500), *_LOADER_GROWTH)),
     Table("One CPU core", "cpu", True, "one AMD EPYC core", (
         replace(_long(600), target=1.5, limit=666),
         replace(_long_resize(600), target=1.3, limit=666),
@@ -129,6 +143,7 @@ TABLES = (
         replace(_long(600), name="long-all-cores", target=1),
         replace(_MANY_WHOLE, optional=True),
         replace(_MANY_SPARSE, limit=17, optional=True),
-    ), (_chunks_4k(300),)),
+        replace(_LOADER_CPU, target=1.3, limit=17, optional=True),
+    ), (_chunks_4k(300), *_LOADER_GROWTH)),
 )
 # fmt: on

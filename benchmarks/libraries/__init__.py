@@ -3,6 +3,7 @@
 import importlib.util
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +22,17 @@ class Adapter(ABC):
 
     def __init__(self, device: str) -> None:
         self.device = device
+        self._pools: dict[int, ThreadPoolExecutor] = {}
+
+    def pool(self, threads: int) -> ThreadPoolExecutor:
+        """Threads outlive a job because peers keep their warm decoders in thread-local storage."""
+        if threads not in self._pools:
+            self._pools[threads] = ThreadPoolExecutor(threads)
+        return self._pools[threads]
+
+    def load(self, job: Job) -> Iterator[Any] | None:
+        """Batches of (clips, frames, height, width, 3) from the library's own loader; None to use `read` instead."""
+        return None
 
     @abstractmethod
     def read(self, job: Job, clip: Clip) -> Iterator[Any]:
@@ -38,6 +50,7 @@ class Library:
     package: str
     devices: tuple[str, ...]
     optional_reuse: bool = False  # its adapter heeds Job.reuse_decoders
+    loader: str = ""  # what its adapter uses when it is given Job.workers
 
     def is_installed(self) -> bool:
         """Tells without importing it."""
@@ -52,8 +65,8 @@ class Library:
 MEDIAIO = Library("mediaio", "mediaio", ("cpu", "cuda"))
 LIBRARIES = (
     MEDIAIO,
-    Library("TorchCodec", "torchcodec", ("cpu", "cuda")),
-    Library("SPDL", "spdl", ("cpu", "cuda"), optional_reuse=True),
+    Library("TorchCodec", "torchcodec", ("cpu", "cuda"), loader="torch's DataLoader"),
+    Library("SPDL", "spdl", ("cpu", "cuda"), optional_reuse=True, loader="its pipeline"),
     Library("PyNvVideoCodec", "PyNvVideoCodec", ("cuda",), optional_reuse=True),
     Library("decord", "decord", ("cpu",)),
 )

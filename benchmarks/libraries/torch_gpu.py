@@ -28,6 +28,14 @@ def own_stream() -> Iterator[Any]:
     _local.stream.synchronize()
 
 
+def stacked(clips: list[Any]) -> Any:
+    """A batch, complete before the clips' memory goes back to the streams that wrote it."""
+    batch = torch.stack(clips)
+    if batch.is_cuda:
+        torch.cuda.current_stream().synchronize()
+    return batch
+
+
 def resized(frames: Any, size: Size | None) -> Any:
     """What torchvision's Resize does to channels-last uint8 frames on the GPU."""
     if size is None:

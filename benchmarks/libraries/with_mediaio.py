@@ -4,16 +4,28 @@ from collections.abc import Iterator
 from importlib import metadata
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 import mediaio
 from benchmarks.footage import Clip
 from benchmarks.job import Job
 from benchmarks.libraries import Adapter
 from benchmarks.workloads import CHUNK
+from mediaio import samplers
 from mediaio import transforms as T
 
 
+class _Wanted(samplers.Sampler):
+    def __init__(self, job: Job) -> None:
+        self._workload = job.workload
+
+    def indices(self, timeline: samplers.Timeline, rng: np.random.Generator) -> NDArray[np.int64]:
+        return np.array(self._workload.indices(len(timeline)) or range(len(timeline)), np.int64)
+
+
 class Reader(Adapter):
-    """On CUDA it insists on NVDEC, so that CPU cores play no part in that table."""
+    """On CUDA it insists on NVDEC, so that CPU cores play no part, unless the workload is a hybrid one."""
 
     def __init__(self, device: str) -> None:
         super().__init__(device)
@@ -25,6 +37,19 @@ class Reader(Adapter):
             import cupy
 
             cupy.cuda.runtime.free(0)  # creates the context
+
+    def load(self, job: Job) -> Iterator[Any]:
+        workload = job.workload
+        loader = mediaio.ClipLoader(
+            [clip.path for clip in job.clips],
+            _Wanted(job),
+            batch_size=workload.batch or 1,
+            transforms=[T.Resize(workload.size)] if workload.size else [],
+            device=self.device,
+            decoder="nvdec" if self.device == "cuda" and not workload.hybrid else "auto",
+            on_failure="raise",
+        )
+        return (batch.video.data for batch in loader)
 
     def read(self, job: Job, clip: Clip) -> Iterator[Any]:
         workload = job.workload

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from importlib import metadata
 from typing import Any
 
+import numpy as np
 import spdl.io as sio
 
 from benchmarks.footage import Clip
@@ -26,6 +27,34 @@ class Reader(Adapter):
             from benchmarks.libraries import torch_gpu
 
             torch_gpu.start()
+
+    def load(self, job: Job) -> Iterator[Any] | None:
+        return self._pipeline(job, job.workers) if job.workers else None
+
+    def _pipeline(self, job: Job, workers: int) -> Iterator[Any]:
+        from spdl.pipeline import PipelineBuilder
+
+        def decode(clip: Clip) -> Any:
+            (frames,) = self.read(job, clip)
+            return frames
+
+        pipeline = (
+            PipelineBuilder()
+            .add_source(job.clips)
+            .pipe(decode, concurrency=workers, executor=self.pool(workers))
+            .aggregate(job.workload.batch)
+            .add_sink(3)
+            .build(num_threads=2, max_failures=0)
+        )
+        with pipeline.auto_stop():
+            yield from map(self._stacked, pipeline.get_iterator())
+
+    def _stacked(self, clips: list[Any]) -> Any:
+        if self.device == "cpu":
+            return np.stack(clips)
+        from benchmarks.libraries import torch_gpu
+
+        return torch_gpu.stacked(clips)
 
     def read(self, job: Job, clip: Clip) -> Iterator[Any]:
         return self._on_gpu(job, clip) if self.device == "cuda" else self._on_cpu(job, clip)

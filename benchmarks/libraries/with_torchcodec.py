@@ -1,6 +1,8 @@
 """TorchCodec."""
 
+import itertools
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -27,6 +29,17 @@ def _resized(frame: Any, size: Size) -> Any:
     return small[0].permute(1, 2, 0)
 
 
+class _Clips:
+    """A dataset whose keys say what to read, so that one set of workers serves every repeat."""
+
+    _reader: "Reader | None" = None
+
+    def __getitem__(self, key: tuple[Job, Clip]) -> Any:
+        self._reader = self._reader or Reader(key[0].device)
+        (frames,) = self._reader.read(*key)
+        return frames
+
+
 class Reader(Adapter):
     """torch does the resizing.
 
@@ -38,8 +51,28 @@ class Reader(Adapter):
 
     def __init__(self, device: str) -> None:
         super().__init__(device)
+        self._loader: Any = None
         if device == "cuda":
             torch_gpu.start()
+
+    def load(self, job: Job) -> Iterator[Any] | None:
+        """Workers stay alive, and take a clip at a time: given whole batches, most would idle at a short list's end."""
+        if not job.workers:
+            self._loader = None
+            return None
+        if self._loader is None or self._loader.num_workers != job.workers:
+            self._loader = torch.utils.data.DataLoader(
+                _Clips(),
+                batch_size=None,
+                sampler=[],
+                num_workers=job.workers,
+                persistent_workers=True,
+                in_order=False,
+                multiprocessing_context="spawn" if self.device == "cuda" else "fork",
+            )
+        self._loader.sampler[:] = [(replace(job, clips=(clip,)), clip) for clip in job.clips]
+        clips = iter(self._loader)
+        return map(torch_gpu.stacked, iter(lambda: list(itertools.islice(clips, job.workload.batch)), []))
 
     def read(self, job: Job, clip: Clip) -> Iterator[Any]:
         return self._on_gpu(job, clip) if self.device == "cuda" else self._on_cpu(job, clip)
