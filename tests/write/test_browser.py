@@ -16,13 +16,14 @@ import numpy as np
 import pytest
 
 import mediaio
-from tests.write.support import Sink, error, flat_colours, tone
+from tests.write.support import Sink, error, flat_colours
 
 pytestmark = [pytest.mark.heavy, pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")]
 
 # Browsers guess the matrix of an untagged file from its size, so one of these sizes would show a missing tag.
 SIZES = {"small.mp4": (144, 256), "large.mp4": (720, 1280), "fragmented.mp4": (144, 256), "a.webm": (144, 256)}
-SOUND = tone(38400, 48000)
+SECONDS = np.arange(38400) / 48000
+SOUND = 0.5 * np.sin(2 * np.pi * SECONDS * (200 + 2000 * SECONDS))  # A sweep matches itself at only one place.
 ORDER = [5, 1, 7, 2]
 # Nothing but the test's own server can be reached.
 FLAGS = [
@@ -78,4 +79,6 @@ def test_chromium_plays_the_right_colours_and_sound(played, name):
     assert error(colours[:, :2], expected[:, :2]) <= 3
     # Chromium's software conversion weighs U by 2 where BT.709 has 2.112, and U goes 80 from its middle here.
     assert error(colours[:, 2], expected[:, 2]) <= 3 + 0.112 * 80
-    assert np.std(seen["samples"] - SOUND[20000:22000, 0]) < 0.01
+    # WebM rounds the encoder's delay to a millisecond.
+    lags = range(-24, 25) if name.endswith(".webm") else [0]
+    assert min(np.std(seen["samples"] - SOUND[20000 + lag : 22000 + lag]) for lag in lags) < 0.01
