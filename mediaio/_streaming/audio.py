@@ -223,7 +223,7 @@ class AudioDecoding:
             self._origin = self._origin_from(block)
         if block.pts is None:
             return self._time or 0.0, 0.0
-        stated = block.pts * float(self._header.time_base) - self._origin - self._shift
+        stated = float(block.pts * self._header.time_base) - self._origin - self._shift
         if self._time is None:
             return stated, 0.0
         gap = stated - self._time

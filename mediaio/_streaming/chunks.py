@@ -82,6 +82,11 @@ class Buffer:
     def ready(self) -> bool:
         return bool(self._chunks) and self.size in (self._chunks[0].frames, math.inf)
 
+    @property
+    def full_at(self) -> float | None:
+        """The time of the newest chunk, if another frame would make the oldest be dropped."""
+        return self._chunks[-1].pts if len(self._chunks) == self.most and not self._filling() else None
+
     def _filling(self) -> _Pending | None:
         return self._chunks[-1] if self._chunks and self._chunks[-1].frames < self.size else None
 

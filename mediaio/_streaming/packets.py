@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import queue
+import re
 import threading
 from collections import deque
 from collections.abc import Iterable, Mapping
@@ -61,6 +63,16 @@ class PacketReader:
 
     def clock(self, stream: int) -> Clock:
         return Clock.of(self.container, self.headers[stream], self.start)
+
+    def span(self, stream: int) -> tuple[float, float]:
+        """The seconds between which the container says that a stream plays, if it says."""
+        header, origin = self.headers[stream], float(self.start or 0)
+        start, end = float((header.start_time or 0) * header.time_base), math.inf
+        if header.duration:
+            end = start + float(header.duration * header.time_base)
+        elif tag := re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", header.metadata.get("DURATION", "")):  # Matroska's
+            end = 3600 * float(tag[1]) + 60 * float(tag[2]) + float(tag[3])
+        return start - origin, end - origin
 
     def select(self, streams: Iterable[int]) -> None:
         if (wanted := set(streams)) != self._selected and self._reading is None:

@@ -356,24 +356,39 @@ class StreamReader:
     def pop_chunks(self) -> list[Array | None]:
         """Each output's oldest chunk, whole or not, and None for one that has nothing."""
         with self._in_use():
-            popped = [(output, output.buffer.pop()) for output in self._outputs]
-            return [chunk and self._chunk(output.deliver(chunk[0]), chunk[1]) for output, chunk in popped]
+            return [self._pop(output) for output in self._outputs]
+
+    def _pop(self, output: AudioOutput | VideoOutput) -> Array | None:
+        chunk = output.buffer.pop()
+        return chunk and self._chunk(output.deliver(chunk[0]), chunk[1])
 
     def _chunk(self, array: Array, pts: float) -> Any:
         return with_time(array, pts)
 
     def stream(self, timeout: float | None = None, backoff: float = 10.0) -> Iterator[list[Array | None]]:
-        """Yield `pop_chunks()` whenever every output has a whole chunk, and at the end what is left."""
-        _patience(timeout, backoff)
+        """Yield `pop_chunks()` whenever every output has a whole chunk, and at the end what is left.
+
+        Rather than drop chunks, it gives None for an output whose stream has ended or has yet to begin.
+        """
+        patience = _patience(timeout, backoff)
         with self._in_use():
             if not self._outputs:
                 raise StateError(f"{self._name}: it has no output; call add_basic_video_stream or the like")
-        return self._stream(timeout)
+        return self._stream(patience)
 
-    def _stream(self, timeout: float | None) -> Iterator[list[Array | None]]:
+    def _waits_in_vain(self) -> bool:
+        """Whether a buffer is about to overflow, while only streams that do not play at its time lack a chunk."""
+        times = [time for output in self._outputs if (time := output.buffer.full_at) is not None]
+        spans = (self._packets.span(output.info.source_index) for output in self._outputs if not output.buffer.ready)
+        return bool(times) and all(max(times) >= end or min(times) < start for start, end in spans)
+
+    def _stream(self, patience: float | None) -> Iterator[list[Array | None]]:
         while True:
-            self.fill_buffer(timeout)
-            chunks = self.pop_chunks()
+            with self._in_use():
+                more = True
+                while more and not (self.is_buffer_ready() or self._waits_in_vain()):
+                    more = self._step(patience)
+                chunks = [self._pop(output) if output.buffer.ready or not more else None for output in self._outputs]
             if all(chunk is None for chunk in chunks):
                 return
             yield chunks

@@ -264,6 +264,19 @@ def test_a_full_buffer_drops_its_oldest_chunks_and_warns_once(movies):
     assert [audio.pts for _, audio in rows] == pytest.approx(range(8))
 
 
+@pytest.mark.parametrize("container", ["mp4", "mkv", "ts"])
+@pytest.mark.parametrize("short", ["a", "v"])
+def test_a_stream_that_ends_early_costs_the_other_nothing(movies, tmp_path, short, container):
+    inputs = f"-t 3 -i {movies / 'a.mp4'} -i {movies / 'a.mp4'} -map 0:{short} -map 1:{'av'.replace(short, '')}"
+    path = ffmpeg(f"{inputs} -c copy", tmp_path / f"uneven.{container}")
+    reader = video_of(path, 10)
+    reader.add_basic_audio_stream(6400)
+    video, audio = ([chunk for chunk in column if chunk is not None] for column in zip(*reader.stream(), strict=True))
+    np.testing.assert_array_equal(np.concatenate(video), planes(path).data)
+    np.testing.assert_array_equal(np.concatenate(audio), mediaio.read_audio(path).data)
+    assert {len(chunk) for chunk in video[:-1]} == {10} and {len(chunk) for chunk in audio[:-1]} == {6400}
+
+
 @pytest.mark.parametrize("size", [1, -1])
 def test_a_loop_by_hand_loses_nothing(movies, size):
     reader, chunks, ended = video_of(movies / "a.mp4", size, buffer_chunk_size=1), [], False
