@@ -139,11 +139,11 @@ def test_an_endless_graph_is_stopped(monkeypatch):
     ("attempt", "message"),
     [
         (lambda: Filter("scael"), r"No such filter.*nearest are 'scale'"),
-        (lambda: FilterGraph("hflip,scael=2:2"), r"No such filter.*nearest are 'scale'"),
+        (lambda: FilterGraph("hflip,scael=2:2"), r"(No such filter|No option name).*nearest are 'scale'"),
         (lambda: Filter("scale", widht=3), r"not found.*nearest are 'width'"),
         (lambda: FilterGraph("[a]crop=2:2:keep_aspetc=1"), r"nearest are 'keep_aspect'"),
         (lambda: Filter("scale=2:2"), "not a filter's name"),
-        (lambda: FilterGraph(Filter("drawtext", text="a\0b")), "NUL"),
+        (lambda: FilterGraph(Filter("metadata", value="a\0b")), "NUL"),
         (lambda: FilterGraph(" "), "empty"),
         (lambda: FilterGraph("nullsink"), "no output"),
         (lambda: FilterGraph(3), "a string"),
