@@ -1,4 +1,4 @@
-"""What the examples share: their arguments, and a clip to read when they are given none."""
+"""What the examples share: their arguments, and clips to read when they are given none."""
 
 import argparse
 import subprocess
@@ -7,6 +7,8 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+import numpy as np
 
 import mediaio
 
@@ -37,3 +39,22 @@ def video_or_pattern(video: str | None, size: str = "1280x720", seconds: int = 4
             yield video
         except mediaio.MediaError as error:
             sys.exit(f"{type(error).__name__}: {error}")
+
+
+DIRECTIONS = {"right": (0, 1), "left": (0, -1), "down": (1, 0), "up": (-1, 0)}
+
+
+@contextmanager
+def moving_squares(count: int = 48) -> Iterator[tuple[list[Path], list[int]]]:
+    """Temporary videos of a square that drifts over a dark picture, and the number of each one's direction."""
+    rng, steps = np.random.default_rng(0), list(DIRECTIONS.values())
+    labels = [number % len(steps) for number in range(count)]
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder, f"{number}.mp4") for number in range(count)]
+        for path, label in zip(paths, labels, strict=True):
+            picture = np.full((64, 64, 3), 20, np.uint8)
+            picture[:20, :20] = rng.integers(140, 256, 3)
+            start = rng.integers(64, size=2)
+            frames = [np.roll(picture, start + 2 * time * np.array(steps[label]), (0, 1)) for time in range(16)]
+            mediaio.write_video(path, np.stack(frames), 25)
+        yield paths, labels

@@ -64,6 +64,7 @@ class ClipLoader:
         prefetch: How many batches are loaded ahead. By default, what keeps the decoders busy and fits in memory.
         drop_last: Leave out what would not give every rank a whole batch.
         on_failure: "skip" records a source that can't be read and repeats another in its place; or "raise".
+        prefix: Put before each line of a text file: a directory, or the start of a name or a URL.
         audio_samples: The length of every clip's audio. By default, that of the batch's longest clip.
         audio_stream: As in `read_clip`.
         audio_filter: As in `read_clip`.
@@ -89,6 +90,7 @@ class ClipLoader:
         prefetch: int | None = None,
         drop_last: bool = False,
         on_failure: str = "skip",
+        prefix: str | os.PathLike[str] | None = None,
         audio_samples: int | None = None,
         audio_stream: int | None = None,
         audio_filter: str | Filter | None = None,
@@ -109,7 +111,7 @@ class ClipLoader:
         self._skip = on_failure == "skip"
         batch_size, world_size = positive("batch_size", batch_size), positive("world_size", world_size)
         seed, rank = _whole("seed", seed), _whole("rank", rank, world_size)
-        self._sources = as_sequence(sources, video.options, video.timeout)
+        self._sources = as_sequence(sources, prefix, video.options, video.timeout)
         if not len(self._sources):
             raise ArgumentError("sources is empty; check the list, or the pattern that made it")
         self._order = Order(len(self._sources), batch_size, bool(shuffle), seed, rank, world_size, bool(drop_last))
@@ -164,10 +166,13 @@ class ClipLoader:
         # "cuda" is the consumer's current GPU, which the loader's threads would not know.
         recipe = replace(self._recipe, video=replace(self._recipe.video, device=device.name))
         engines = _engines(device, recipe.video.decoder)
-        cores = min(self._workers or machine.cores(), machine.cores())
+        cores = max(min(self._workers or self._fair_cores(), machine.cores()) // order.processes, 1)
         policy = Policy(cores, engines, DECODERS_PER_ENGINE * engines, self._paces)
         tally = Tally(order.sources, self._failures) if self._skip else None
         return Pipeline(self._sources, order, recipe, device, readers, policy, tally, self._prefetch)
+
+    def _fair_cores(self) -> int:
+        return machine.cores()
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the order and the random draws of the loops that follow. It never advances by itself.

@@ -51,6 +51,7 @@ class Order:
     """One rank's share of an epoch, from position `start` on.
 
     *Positions* count through the whole epoch, and ranks take them in turn. *Places* count through this share.
+    Where a rank has several worker processes, they take its batches in turn.
     """
 
     sources: int
@@ -62,14 +63,18 @@ class Order:
     drop_last: bool
     epoch: int = 0
     start: int = 0
+    process: int = 0
+    processes: int = 1
 
     @cached_property
     def places(self) -> int:
         """The same for every rank."""
         left = self.sources - self.start
-        if self.drop_last:
-            return left // self.world_size // self.batch_size * self.batch_size
-        return -(-left // self.world_size)
+        whole, rest = divmod(
+            left // self.world_size if self.drop_last else -(-left // self.world_size), self.batch_size
+        )
+        takes_rest = not self.drop_last and whole % self.processes == self.process
+        return len(range(self.process, whole, self.processes)) * self.batch_size + rest * takes_rest
 
     @property
     def steps(self) -> int:
@@ -80,10 +85,12 @@ class Order:
 
     def position_after(self, steps: int) -> int:
         """Where the epoch stands when every rank has taken this many steps."""
-        return min(self.start + steps * self.batch_size * self.world_size, self.sources)
+        return min(self.start + steps * self.processes * self.batch_size * self.world_size, self.sources)
 
     def _position(self, place: int) -> int:
-        return self.start + place * self.world_size + self.rank
+        step, number = divmod(place, self.batch_size)
+        within_rank = (step * self.processes + self.process) * self.batch_size + number
+        return self.start + within_rank * self.world_size + self.rank
 
     @cached_property
     def _shuffled(self) -> Permutation:

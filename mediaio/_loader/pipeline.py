@@ -20,17 +20,16 @@ from typing import Any, TypeVar
 
 from mediaio._decode.device import Device
 from mediaio._demux.sources import Source
-from mediaio._demux.sources.local import printable
 from mediaio._errors import ClosedError, LimitError, SourceTimeoutError
 from mediaio._loader import failures
 from mediaio._loader.batch import Assembly, Batch, Loaded, Readers
 from mediaio._loader.clip import OpenClip, Recipe
 from mediaio._loader.failures import Failure, Tally
 from mediaio._loader.gate import Gate, Stopped
+from mediaio._loader.listing import label
 from mediaio._loader.order import Order
 from mediaio._loader.policy import Policy, Request
 from mediaio._loader.window import Window
-from mediaio._native import redact
 from mediaio._read.clip import spooled
 from mediaio._read.frames import Frames
 from mediaio._trace import Span
@@ -220,12 +219,12 @@ class Pipeline:
                     self._open.discard(held)
 
     def _load(self, place: int, index: int, seed: int, padded: bool) -> Loaded | Failure:
-        step, name, clip = place // self._order.batch_size, f"sources[{index}]", None
+        step, name, clip = place // self._order.batch_size, label(None, index), None
         opened_before = self._opened
         try:
             with ExitStack() as stack:
                 given = self._sources[index]
-                name = redact(printable(os.fsdecode(given))) if isinstance(given, str | os.PathLike) else name
+                name = label(given, index)
                 source = stack.enter_context(self._holding(self._recipe.open(given)))
                 with self._core(source, Request(place, step)), self._device.apart(), Span("open", name):
                     clip = stack.enter_context(self._holding(OpenClip(spooled(source), self._recipe)))

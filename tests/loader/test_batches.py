@@ -149,6 +149,12 @@ def test_a_list_as_people_save_it(clips, tmp_path, encoding):
     check_barcodes(batch)
 
 
+def test_a_prefix_is_a_directory_or_any_text(clips, tmp_path):
+    (tmp_path / "list.txt").write_text("0.mp4\n\n1.mp4\n")
+    assert list(ClipLoader(tmp_path / "list.txt", TWO, prefix=clips[0].parent).sources) == list(map(str, clips[:2]))
+    assert ClipLoader(tmp_path / "list.txt", TWO, prefix="s3://bucket/part-").sources[1] == "s3://bucket/part-1.mp4"
+
+
 def test_sources_of_every_kind(clips):
     streamed = media.get("ts_plain").path.read_bytes()
     with clips[2].open("rb") as file:

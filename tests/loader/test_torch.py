@@ -1,0 +1,70 @@
+import json
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import mediaio
+from mediaio import ClipLoader, samplers
+from tests.helpers import host
+from tests.loader.support import FRAMES
+
+torch = pytest.importorskip("torch")
+ClipDataset = pytest.importorskip("mediaio.integrations.torch").ClipDataset
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork", "ignore:This DataLoader will create")
+OPTIONS = {"sampler": samplers.RandomClips(2), "batch_size": 3, "shuffle": True}
+
+
+def summary(batches):
+    return [(batch.source_indices.tolist(), batch.indices.tolist()) for batch in batches]
+
+
+def test_the_tensors_are_the_loaders_arrays(clips, device):
+    options = OPTIONS | {"device": device, "sample_rate": 8000}
+    dataset = ClipDataset(clips, **options)
+    wrapped = torch.utils.data.DataLoader(dataset, batch_size=None)
+    assert len(wrapped) == 4
+    for tensors, arrays in zip(wrapped, ClipLoader(clips, **options), strict=True):
+        assert tensors.video.device.type == device
+        np.testing.assert_array_equal(tensors.video.cpu().numpy(), host(arrays.video.data))
+        assert tensors.source_indices.tolist() == arrays.source_indices.tolist()
+        assert tensors.audio.shape == (len(arrays), 640, 1)
+    assert dataset.state_dict()["position"] == 10
+
+
+def test_worker_processes_take_turns_and_follow_the_epoch(clips):
+    alone, shared = ClipDataset(clips, **OPTIONS), ClipDataset(clips, **OPTIONS)
+    how = {"num_workers": 3, "persistent_workers": True, "multiprocessing_context": "fork"}
+    wrapped = torch.utils.data.DataLoader(shared, batch_size=None, **how)
+    for epoch in (0, 1):
+        alone.set_epoch(epoch)
+        shared.set_epoch(epoch)
+        assert summary(wrapped) == summary(alone)
+    with pytest.raises(mediaio.ArgumentError, match="num_workers=0"):
+        shared.state_dict()
+    next(iter(alone))
+    shared.load_state_dict(alone.state_dict())
+    assert summary(wrapped) == summary(alone)[1:]
+
+
+def test_two_ranks_under_torchrun_stay_in_step(clips, tmp_path):
+    (tmp_path / "junk.mp4").write_bytes(bytes(range(256)))
+    broken = {1: tmp_path / "absent.mp4", 4: tmp_path / "junk.mp4", 5: tmp_path / "absent.mp4"}
+    (tmp_path / "list.txt").write_text("\n".join(str(broken.get(i, clips[i])) for i in range(9)))
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    launch = f"-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port}"
+    command = [sys.executable, *launch.split(), "-m", "tests.loader.torchrun_script", tmp_path / "list.txt"]
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
+    done = subprocess.run(command, cwd=Path(__file__).parents[2], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    ranks = [json.loads((tmp_path / f"{rank}.json").read_text()) for rank in range(2)]
+    assert [(rank["length"], [len(step[0]) for step in rank["steps"]]) for rank in ranks] == [(3, [2, 2, 1])] * 2
+    places = [place for rank in ranks for step in rank["steps"] for place in zip(*step, strict=True)]
+    assert all(barcode == FRAMES * index for index, _, barcode in places)
+    assert sorted(index for index, padded, _ in places if not padded) == [0, 2, 3, 6, 7, 8]
+    assert {index for rank in ranks for index in rank["failed"]} == set(broken)
