@@ -1,7 +1,7 @@
 """Time mediaio beside whichever of TorchCodec, SPDL, PyNvVideoCodec and decord are installed.
 
-Every job opens its file and ends with RGB uint8 on the device. The tables go to standard output, and into the output
-folder with their JSON and a chart. The exit status is 1 if mediaio itself failed a job.
+Every job opens its file, and ends with RGB uint8 on the device or with float32 samples. The tables go to standard
+output, and into the output folder with their JSON and a chart. The exit status is 1 if mediaio itself failed a job.
 """
 
 import argparse
@@ -27,7 +27,8 @@ def _parse() -> argparse.Namespace:
     add("--device", choices=["cpu", "cuda"], default="cpu")
     add("--measure", nargs="+", choices=["speed", "costs"], default=["speed"],
         help="speed beside the peers (the default); costs: mediaio's start-up, memory and growth")  # fmt: skip
-    add("--workloads", nargs="+", choices=workloads, metavar="NAME", help=f"any of: {', '.join(workloads)}")
+    add("--workloads", nargs="+", choices=[*workloads, "audio"], metavar="NAME",
+        help=f"any of: {', '.join(workloads)}; or audio, for every speech- and second- workload")  # fmt: skip
     add("--libraries", nargs="+", choices=libraries, type=str.lower, help="by default, all that are installed")
     source = parser.add_mutually_exclusive_group().add_argument
     source("--footage", type=Path, metavar="DIR", help="a folder with the named clips; by default they are generated")
@@ -49,9 +50,10 @@ def _parse() -> argparse.Namespace:
 
 
 def _jobs(table: Table, workloads: Sequence[Workload], footage: Footage, options: argparse.Namespace) -> list[Job]:
-    chosen = [
-        each for each in workloads if (each.name in options.workloads if options.workloads else not each.optional)
-    ]
+    if names := options.workloads:
+        chosen = [each for each in workloads if each.name in names or (each.is_audio and "audio" in names)]
+    else:  # audio is always generated, so it would say nothing about the user's video
+        chosen = [each for each in workloads if not each.optional and not (each.is_audio and options.video)]
     if options.files:
         about = f", with --files {options.files}"
         chosen = [replace(w, files=options.files, description=w.description + about) if w.batch else w for w in chosen]
@@ -66,6 +68,7 @@ def _measure(table: Table, footage: Footage, results: Results, options: argparse
         library
         for library in LIBRARIES
         if table.device in library.devices
+        and (library.audio or not table.workloads[0].is_audio)
         and (library.name.lower() in options.libraries if options.libraries else library.is_installed())
     ]
     speed = _jobs(table, table.workloads, footage, options) if "speed" in options.measure and libraries else []

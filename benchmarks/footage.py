@@ -25,6 +25,19 @@ _RECIPES = {
     "h264_2160p": _h264("3840x2160", 50, "10260k"),
     "hevc10_480p": "-f lavfi -i mandelbrot=s=640x480:r=25 -frames:v 75 -c:v libx265 -pix_fmt yuv420p10le",
 }
+# The extension and the encoder's arguments.
+_SOUNDS = {
+    "aac": ("m4a", "-c:a aac -b:a 128k"),
+    "mp3": ("mp3", "-c:a libmp3lame -b:a 128k"),
+    "opus": ("opus", "-c:a libopus -b:a 96k"),
+    "flac": ("flac", "-sample_fmt s16"),
+    "wav": ("wav", "-c:a pcm_s16le"),
+}
+_SOUND_SECONDS = 60
+_MUSIC = (
+    f"anoisesrc=d={_SOUND_SECONDS}:r=44100:c=pink:a=0.1:seed=1[a];"
+    f"aevalsrc=0.2*sin(1400*t)*sin(3*t)|0.2*sin(2100*t+40*sin(9*t)):d={_SOUND_SECONDS}[b];[b][a]amix"
+)
 
 
 class FootageError(Exception):
@@ -39,6 +52,16 @@ class Clip:
     frames: int
     size: Size
     pixel_format: str
+
+
+@dataclass(frozen=True)
+class Sound:
+    """An audio file, and what is to be read of it."""
+
+    path: str
+    sample_rate: int
+    channels: int
+    start: float = 0
 
 
 def _run(program: str, *arguments: str) -> str:
@@ -64,6 +87,29 @@ def _probe(path: Path) -> Clip:
         size = size[::-1]
     shown = sum("D" not in packet["flags"] for packet in found["packets"])
     return Clip(str(path), shown, size, stream["pix_fmt"])
+
+
+def _generate(path: Path, *arguments: str) -> None:
+    print(f"Generating {path}", file=sys.stderr)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    unfinished = path.with_stem(f"{path.stem}.part")
+    _run("ffmpeg", "-y", *arguments, f"file:{unfinished}")
+    unfinished.replace(path)
+
+
+def sound(name: str, seconds: int) -> Sound:
+    """Generated audio. Beyond a minute it is looped, and lossless formats are then 16 kHz mono, to spare the disk."""
+    extension, encoder = _SOUNDS[name]
+    path = _GENERATED / f"{name}_{seconds}s.{extension}"
+    if not path.exists() and seconds <= _SOUND_SECONDS:
+        _generate(path, "-filter_complex", _MUSIC, "-t", str(seconds), *encoder.split())
+    elif not path.exists():
+        # A FLAC frame holds its own number, so it can't be copied to another place.
+        again = f"{encoder} -ar 16000 -ac 1" if name in ("flac", "wav") else "-c copy"
+        minute = sound(name, _SOUND_SECONDS).path
+        _generate(path, "-stream_loop", "-1", "-i", f"file:{minute}", "-t", str(seconds), *again.split())
+    found = json.loads(_run("ffprobe", "-show_entries", "stream=sample_rate,channels", "-of", "json", f"file:{path}"))
+    return Sound(str(path), int(found["streams"][0]["sample_rate"]), found["streams"][0]["channels"])
 
 
 class Footage:
@@ -93,9 +139,5 @@ class Footage:
         if not path.exists():
             if self._folder:
                 raise FootageError(f"{path} is missing. The folder should hold these MP4 files: {', '.join(_RECIPES)}.")
-            print(f"Generating {path}", file=sys.stderr)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            unfinished = path.with_suffix(".part")
-            _run("ffmpeg", "-y", *_RECIPES[name].split(), "-f", "mp4", f"file:{unfinished}")
-            unfinished.replace(path)
+            _generate(path, *_RECIPES[name].split())
         return path

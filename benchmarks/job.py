@@ -1,11 +1,11 @@
 """A workload bound to its files, and the check that a library really did it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from benchmarks.footage import Clip, Footage
-from benchmarks.workloads import Size, Table, Workload
+from benchmarks.footage import Clip, Footage, Sound, sound
+from benchmarks.workloads import SPEECH_RATE, Size, Table, Workload
 
 _DLPACK_DEVICES = {"cpu": 1, "cuda": 2}
 
@@ -24,10 +24,15 @@ class Job:
     threads: int  # for peers, as FFmpeg takes it: 0 is one for each core
     reuse_decoders: bool = True
     workers: int | None = None  # of a peer's own loader; None reads from the workload's threads instead
+    sounds: tuple[Sound, ...] = ()  # in place of the clips, for an audio workload
 
     @classmethod
     def prepare(cls, table: Table, workload: Workload, footage: Footage) -> "Job":
         """Find or make the workload's files."""
+        if workload.is_audio:
+            file = sound(workload.clips[0], workload.length)
+            sounds = tuple(replace(file, start=workload.start(k)) for k in range(workload.files))
+            return cls(workload, table.device, (), 1, sounds=sounds)
         clips = [footage.clip(name, workload.length) for name in workload.clips]
         threads = workload.threads or int(table.one_core or workload.callers > 1)
         return cls(workload, table.device, tuple(clips[k % len(clips)] for k in range(workload.files)), threads)
@@ -35,7 +40,9 @@ class Job:
     @property
     def amount(self) -> int:
         """What one timing gets through, in the workload's unit."""
-        return sum(map(self.frames, self.clips)) if self.workload.unit == "frames/s" else len(self.clips)
+        if self.workload.unit == "frames/s":
+            return sum(map(self.frames, self.clips))
+        return len(self.clips or self.sounds)
 
     def frames(self, clip: Clip) -> int:
         """How many frames are wanted from this clip."""
@@ -56,6 +63,14 @@ class Job:
             count += len(batch)
         if count != len(self.clips):
             raise WrongResultError(f"got {count} clips, not {len(self.clips)}")
+
+    def check_samples(self, sound: Sound, samples: Any) -> None:
+        """Check a library's audio. Some leave an encoder's padding on, so the length may be a little off."""
+        speech = self.workload.read == "speech"
+        length, channels = (self.workload.length * SPEECH_RATE, 1) if speech else (sound.sample_rate, sound.channels)
+        count, shape = samples.shape[0], tuple(samples.shape)
+        if abs(count - length) > length / 1000 or shape[1:] != (channels,) or "float32" not in str(samples.dtype):
+            raise WrongResultError(f"got {samples.dtype} {shape}, not float32 samples of {(length, channels)}")
 
     def consume(self, clip: Clip, batches: Iterable[Any]) -> None:
         """Take a library's arrays one by one, checking their count, shape, type and device."""

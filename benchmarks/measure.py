@@ -126,7 +126,7 @@ def costs(table: Table, jobs: Sequence[Job], timeout: float) -> Iterator[Cost]:
     for job in jobs:
         # Its further files are there to steady a rate, and would blur a cold start.
         if job.workload.callers == 1 and not job.workload.batch:
-            job = replace(job, clips=job.clips[:1])
+            job = replace(job, clips=job.clips[:1], sounds=job.sounds[:1])
         cost = Cost(job.workload.name, job.workload.description, job.workload.unit)
         with closing(Worker(MEDIAIO, table, timeout)) as worker:
             try:

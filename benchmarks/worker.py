@@ -134,4 +134,6 @@ def _time(adapter: Adapter, job: Job) -> float:
         job.consume_batches(batches)
     else:
         list(adapter.pool(callers).map(read, job.clips) if callers > 1 else map(read, job.clips))
+    for sound in job.sounds:
+        job.check_samples(sound, adapter.read_audio(job, sound))
     return time.perf_counter() - start

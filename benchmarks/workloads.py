@@ -1,10 +1,11 @@
-"""What is measured. Every job opens its file and ends with RGB uint8 on the device."""
+"""What is measured. Every job opens its file, and ends with RGB uint8 on the device or with float32 samples."""
 
 from dataclasses import dataclass, replace
 from typing import Literal
 
 Size = tuple[int, int]  # height, width
 CHUNK = 32
+SPEECH_RATE = 16_000
 
 
 @dataclass(frozen=True)
@@ -15,10 +16,11 @@ class Workload:
     description: str
     unit: Literal["frames/s", "files/s", "clips/s"]
     clips: tuple[str, ...]  # taken in turn
-    length: int  # the frames in each file; a clip is looped or cut to fit
+    length: int  # the frames in each file, or seconds of audio; a clip is looped or cut to fit
     # "chunks" streams every frame and "all" keeps them. "spread" is 16 evenly spaced frames.
     # "first" and "seek" are one frame. "iterate" and "index" take every frame singly, and only mediaio runs them.
-    read: Literal["chunks", "all", "spread", "first", "seek", "iterate", "index"]
+    # "speech" is all of the audio, as 16 kHz mono. "second" is one second of it, as it is.
+    read: Literal["chunks", "all", "spread", "first", "seek", "iterate", "index", "speech", "second"]
     crop: Size | None = None
     size: Size | None = None
     files: int = 1  # in one timing; several where one is too quick to time well
@@ -30,6 +32,15 @@ class Workload:
     target: float | None = None  # the goal for mediaio's ratio to the best peer
     limit: float | None = None  # the rate of a C program that only decodes, on the table's reference hardware
     optional: bool = False  # run only when asked for by name
+
+    @property
+    def is_audio(self) -> bool:
+        """Whether it reads samples rather than frames."""
+        return self.read in ("speech", "second")
+
+    def start(self, file: int) -> float:
+        """Where "second" starts. It differs between the files of a timing, because the work depends on the place."""
+        return self.length / 2 + 3.25 * file
 
     def indices(self, length: int) -> list[int] | None:
         """The frames to read from a video of this length, or None for all of them."""
@@ -90,6 +101,17 @@ def _loops(length: int) -> tuple[Workload, ...]:
     )
 
 
+def _audio() -> tuple[Workload, ...]:
+    speech = Workload("", "a minute of stereo {}, as 16 kHz mono", "files/s", (), 60, "speech", files=3, target=1)
+    second = Workload("", "a second from the middle of an hour of {}", "files/s", (), 3600, "second", files=5, target=1)
+    formats = {"aac": "AAC in MP4", "mp3": "MP3", "opus": "Opus in Ogg", "flac": "FLAC", "wav": "WAV"}
+    return tuple(
+        replace(each, name=f"{each.read}-{name}", description=each.description.format(title), clips=(name,))
+        for each in (speech, second)
+        for name, title in formats.items()
+    )
+
+
 # fmt: off
 _SHORT = Workload("short", "every frame of 3 s of 10-bit 480p HEVC", "files/s", ("hevc10_480p",), 75, "all")
 _SPARSE = Workload("sparse", "16 frames of 720p, resized to 224x224", "clips/s", ("h264_720p",), 300, "spread",
@@ -145,5 +167,6 @@ TABLES = (
         replace(_MANY_SPARSE, limit=17, optional=True),
         replace(_LOADER_CPU, target=1.3, limit=17, optional=True),
     ), (_chunks_4k(300), *_LOADER_GROWTH)),
+    Table("Audio on one CPU core", "cpu", True, "", _audio(), ()),
 )
 # fmt: on

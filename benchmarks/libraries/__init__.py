@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-from benchmarks.footage import Clip
+from benchmarks.footage import Clip, Sound
 from benchmarks.job import Job
 
 
@@ -41,6 +41,10 @@ class Adapter(ABC):
         When the iterator ends, the GPU has finished too. Several threads may call this at once.
         """
 
+    def read_audio(self, job: Job, sound: Sound) -> Any:
+        """Open the file and return its wanted audio, as (samples, channels) with any strides."""
+        raise UnsupportedError("not timed")
+
 
 @dataclass(frozen=True)
 class Library:
@@ -51,6 +55,7 @@ class Library:
     devices: tuple[str, ...]
     optional_reuse: bool = False  # its adapter heeds Job.reuse_decoders
     loader: str = ""  # what its adapter uses when it is given Job.workers
+    audio: bool = False  # its adapter has read_audio
 
     def is_installed(self) -> bool:
         """Tells without importing it."""
@@ -62,10 +67,10 @@ class Library:
         return adapter
 
 
-MEDIAIO = Library("mediaio", "mediaio", ("cpu", "cuda"))
+MEDIAIO = Library("mediaio", "mediaio", ("cpu", "cuda"), audio=True)
 LIBRARIES = (
     MEDIAIO,
-    Library("TorchCodec", "torchcodec", ("cpu", "cuda"), loader="torch's DataLoader"),
+    Library("TorchCodec", "torchcodec", ("cpu", "cuda"), loader="torch's DataLoader", audio=True),
     Library("SPDL", "spdl", ("cpu", "cuda"), optional_reuse=True, loader="its pipeline"),
     Library("PyNvVideoCodec", "PyNvVideoCodec", ("cuda",), optional_reuse=True),
     Library("decord", "decord", ("cpu",)),

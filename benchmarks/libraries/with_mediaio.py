@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 import mediaio
-from benchmarks.footage import Clip
+from benchmarks.footage import Clip, Sound
 from benchmarks.job import Job
 from benchmarks.libraries import Adapter
-from benchmarks.workloads import CHUNK
+from benchmarks.workloads import CHUNK, SPEECH_RATE
 from mediaio import samplers
 from mediaio import transforms as T
 
@@ -50,6 +50,11 @@ class Reader(Adapter):
             on_failure="raise",
         )
         return (batch.video.data for batch in loader)
+
+    def read_audio(self, job: Job, sound: Sound) -> Any:
+        if job.workload.read == "speech":
+            return mediaio.read_audio(sound.path, sample_rate=SPEECH_RATE, channels=1).data
+        return mediaio.read_audio(sound.path, start=sound.start, stop=sound.start + 1).data
 
     def read(self, job: Job, clip: Clip) -> Iterator[Any]:
         workload = job.workload

@@ -7,13 +7,13 @@ from typing import Any
 
 import torch
 import torchcodec
-from torchcodec.decoders import VideoDecoder
+from torchcodec.decoders import AudioDecoder, VideoDecoder
 from torchcodec.transforms import CenterCrop
 
-from benchmarks.footage import Clip
+from benchmarks.footage import Clip, Sound
 from benchmarks.job import Job
 from benchmarks.libraries import Adapter, UnsupportedError, torch_gpu
-from benchmarks.workloads import CHUNK, Size
+from benchmarks.workloads import CHUNK, SPEECH_RATE, Size
 
 
 def _batches(job: Job, decoder: Any, chunked: bool) -> Iterator[Any]:
@@ -76,6 +76,11 @@ class Reader(Adapter):
 
     def read(self, job: Job, clip: Clip) -> Iterator[Any]:
         return self._on_gpu(job, clip) if self.device == "cuda" else self._on_cpu(job, clip)
+
+    def read_audio(self, job: Job, sound: Sound) -> Any:
+        if job.workload.read == "speech":
+            return AudioDecoder(sound.path, sample_rate=SPEECH_RATE, num_channels=1).get_all_samples().data.T
+        return AudioDecoder(sound.path).get_samples_played_in_range(sound.start, sound.start + 1).data.T
 
     def _on_cpu(self, job: Job, clip: Clip) -> Iterator[Any]:
         crop, size = job.crop(clip), job.workload.size
