@@ -180,11 +180,10 @@ cdef class SampleCounter:
             if flags or row.samples < 0:
                 row.samples = UNKNOWN
         elif self.syntax == ALAC:
-            # A bit says whether the length is stated, or is the usual one.
+            # A bit says whether a length is stated. Only damage makes that more than the usual one.
+            row.samples = big_endian(self.codec.parameters.extradata + 12, 4)
             if data[2] & 0x10:
-                row.samples = big_endian(data + 2, 5) >> 1 & 0xFFFFFFFFU
-            else:
-                row.samples = big_endian(self.codec.parameters.extradata + 12, 4)
+                row.samples = min(row.samples, <int64_t>(big_endian(data + 2, 5) >> 1 & 0xFFFFFFFFU))
 
 
 def declare_trims(Packets packets not None, const int64_t[:] priming, const int64_t[:] padding):

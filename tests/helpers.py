@@ -1,6 +1,7 @@
 """What the reading tests share."""
 
 import io
+import multiprocessing
 import warnings
 
 import numpy as np
@@ -27,6 +28,19 @@ def open_case(name, **options):
 
 def in_order(video):
     return np.stack([host(frame) for frame in video])
+
+
+def in_child(function):
+    context = multiprocessing.get_context("fork")
+    receiver, sender = context.Pipe(False)
+    child = context.Process(target=lambda: sender.send(function()))
+    child.start()
+    sender.close()
+    try:
+        assert receiver.poll(30), "the child hung or failed"
+        return receiver.recv()
+    finally:
+        child.kill()
 
 
 class Pipe:

@@ -16,7 +16,8 @@ from mediaio_ext.audio_decoder import AudioDecoder
 
 # Joined MP3 files have their tags in the middle.
 _TAGS = (b"ID3", b"TAG", b"APETAGEX", b"LYRICS")
-_LEAST_PACKETS = 8
+# Samples for each pull. Fewer cost more in Python; more fall out of the cache, and make malloc map fresh pages.
+_LEAST_SAMPLES, _MOST_SAMPLES = 1 << 13, 1 << 16
 
 
 class AudioRun:
@@ -29,7 +30,7 @@ class AudioRun:
         self._successor: AudioDecoder | None = None
         self._next, self._format = entry.first, track.format
         self._begun = entry.sample > 0
-        self._unconfirmed: list[AudioBlock] = []
+        self._unconfirmed: AudioBlock | None = None
         self.ended = False
         self.sample = entry.sample - self._pre_roll(entry.packet)
         self._elapsed = self.sample / track.format.sample_rate
@@ -45,14 +46,15 @@ class AudioRun:
     def pull(self, seconds: float) -> list[AudioBlock]:
         """About so much more sound; perhaps none."""
         track = self._track
-        count = math.ceil(min(seconds * self._format.sample_rate / track.frame, 1 << 20))
-        count = max(count + 1, _LEAST_PACKETS) if track.demuxer.source.seekable else max(count, 1)
+        least = _LEAST_SAMPLES if track.demuxer.source.seekable else 1
+        count = math.ceil(min(max(seconds * self._format.sample_rate, least), _MOST_SAMPLES) / track.frame)
         batch = track.packets.read(self._next, self._prepare_restart(count))
         if not batch.packets:
             return self._finish()
         if self._successor is not None:
             _discard(self._successor, batch)
-        blocks, self._unconfirmed = self._unconfirmed, []
+        blocks = [] if self._unconfirmed is None else [self._lose(self._unconfirmed)]
+        self._unconfirmed = None
         blocks += self._decode(batch)
         self._next = batch.following
         return blocks
@@ -72,23 +74,47 @@ class AudioRun:
         return min(count, restart - self._next - (restarts.pre_roll if self._successor is None else 0))
 
     def _decode(self, batch: Batch) -> list[AudioBlock]:
-        blocks = [self._silence(batch.missing)] if batch.missing else []
-        if blocks:
-            self._note_loss(blocks[0])
+        blocks = [self._lose(self._silence(batch.missing))] if batch.missing else []
         at = 0
         while at < len(batch.packets):
             new, counts, error = self._decoder.decode(batch.packets, at)
             stop = at + len(counts)
+            new = self._as_counted(self._next + at, new, counts, batch.samples[at : stop - (error is not None)])
             new = self._without_padding(new, counts, batch.ticks[at:stop])
             self._format, self._begun = new[-1] if new else self._format, self._begun or bool(new)
             self._time(self._next + at, batch.ticks[at:stop], counts, new)
             blocks += new
             if error is not None and self._begun and (silence := self._stand_in(batch, stop - 1)) is not None:
-                # If no packet follows, the file is only cut short.
-                (blocks if stop < len(batch.packets) else self._unconfirmed).append(silence)
-                self._note_loss(silence)
+                if stop < len(batch.packets):
+                    blocks.append(self._lose(silence))
+                else:  # if no packet follows, the file is only cut short
+                    self._unconfirmed = silence
             at = stop
         return blocks
+
+    def _as_counted(self, first: int, blocks: list[AudioBlock], counts: Ints, stated: Ints) -> list[AudioBlock]:
+        """Ranges are placed by the lengths that packets state, so damage must not change those.
+
+        Some decoders give nothing for a damaged packet and report no error. A Vorbis packet that follows a lost one
+        overlaps another than it says. Opus is left alone, because its decoder may lag.
+        """
+        track = self._track
+        if self._numbered is None or track.codec == "opus" or first < track.head_packets or len(blocks) > 1:
+            return blocks
+        stated = stated[: max(self._numbered.regular - first, 0)]
+        given = counts[: len(stated)]
+        wrong = np.flatnonzero((given != stated) & (stated > 0) & ((given == 0) | (track.codec == "vorbis")))
+        if not len(wrong):
+            return blocks
+        self._format = block = blocks[0] if blocks else self._silence(0)
+        pieces = np.split(block.data, np.cumsum(counts)[:-1])
+        for at in wrong:
+            if not counts[at]:
+                start = self._elapsed + int(counts[:at].sum()) / block.sample_rate
+                track.lost[start] = start + int(stated[at]) / block.sample_rate
+            counts[at] = stated[at]
+            pieces[at] = np.concatenate([self._silence(stated[at]).data, pieces[at]])[-stated[at] :]
+        return [block._replace(data=np.concatenate(pieces))]
 
     def _without_padding(self, blocks: list[AudioBlock], counts: Ints, ticks: Ints) -> list[AudioBlock]:
         end = self._track.declared_end
@@ -125,17 +151,17 @@ class AudioRun:
         data = self._format.data
         return self._format._replace(data=np.full((samples, data.shape[1]), 128 * (data.dtype == np.uint8), data.dtype))
 
-    def _note_loss(self, silence: AudioBlock) -> None:
+    def _lose(self, silence: AudioBlock) -> AudioBlock:
+        """Move on by silence that stands in for damaged sound."""
         start = self._elapsed
         self._elapsed = self._track.lost[start] = start + len(silence.data) / silence.sample_rate
+        return silence
 
     def _finish(self) -> list[AudioBlock]:
         track, self.ended = self._track, True
-        if self._unconfirmed:
-            del track.lost[max(track.lost)]
         stated = float((track.header.duration or 0) * track.header.time_base)
         ends_early = track.codec == "flac" and self._numbered is None and self._elapsed < stated - 1e-6
-        if self._unconfirmed or track.packets.truncated or ends_early:
+        if self._unconfirmed is not None or track.packets.truncated or ends_early:
             self._warn(TRUNCATED)
         track.clock.finish()
         return self._decoder.drain()

@@ -54,7 +54,7 @@ class NumberedPackets:
         self._counter = SampleCounter(demuxer.codec)
         self._table = np.empty((7, 0), np.int64)
         self._checksums = np.empty(0, np.uint32)
-        self._known = self._forgotten = self.regular = 0
+        self._known = self._forgotten = self.regular = self._signature = 0
         self._complete = self._contiguous = self.truncated = False
         self._in_place = True  # the demuxer stands after the last known packet
         self._end = head.samples
@@ -81,7 +81,7 @@ class NumberedPackets:
         head, codec = self._head, self._demuxer.codec.name
         counted = np.concatenate([self._counter.count(packet) for packet in head.packets])
         stated = int(counted["samples"][-1])
-        self._signature = counted["signature"][-1]
+        self._signature = int(counted["signature"][-1])
         # Only the decoder knows whether AAC has short frames, or band replication.
         self._scale = Fraction(head.frame, stated) if stated > 0 else Fraction(0)
         if codec == "opus" and stated > 0:

@@ -9,6 +9,7 @@ import numpy as np
 
 from mediaio._demux.audio_packets import Batch, Head
 from mediaio._demux.demuxer import BATCH_BYTES, BATCH_PACKETS, Demuxer
+from mediaio._demux.index import Ints
 from mediaio._errors import SourceError
 from mediaio._fork import renew_in_child
 from mediaio_ext import bitstream as bits
@@ -55,8 +56,9 @@ class TimedPackets:
     def truncated(self) -> bool:
         return self._demuxer.gave_up
 
-    def _starts(self, packets: Packets) -> np.ndarray:
-        return np.asarray(bits.describe(packets, "", 0)["pts"] - self._origin - self._slip)
+    def _starts(self, packets: Packets, untimed: int = -1) -> Ints:
+        ticks = bits.describe(packets, "", 0)["pts"]
+        return np.where(ticks == bits.NO_TIME, untimed, ticks - self._origin - self._slip)
 
     def _targets(self, sample: int) -> Iterator[int]:
         """Earlier and earlier, because a header may overstate the length."""
@@ -89,20 +91,29 @@ class TimedPackets:
                 raise SourceError(f"{self._demuxer.source.name} has changed since it was opened; open it again")
         return self._next(first, count)
 
+    def _frames(self, count: int) -> tuple[Packets, Ints]:
+        """The next packets and their lengths, after any junk. The next frame's number tells what that has replaced."""
+        while True:
+            if self._held:
+                packets = self._held.pop(0)
+            else:
+                self._demuxer.read_on(packets := Packets(min(count, BATCH_PACKETS)), BATCH_BYTES)
+            samples = self._counter.count(packets)["samples"]
+            if not packets or samples[0] > 0:
+                return packets, samples
+            if len(packets) > 1:
+                self._held.insert(0, packets.slice(1, len(packets)))
+
     def _next(self, first: int, count: int) -> Batch:
         self._at = None
-        if self._held:
-            packets = self._held.pop(0)
-        else:
-            self._demuxer.read_on(packets := Packets(min(count, BATCH_PACKETS)), BATCH_BYTES)
-        starts, samples = self._starts(packets), self._counter.count(packets)["samples"]
-        ends = starts + np.maximum(samples, 0)
-        if len(jumps := np.flatnonzero(starts[1:] != ends[:-1]) + 1):
+        packets, samples = self._frames(count)
+        starts = self._starts(packets, first)
+        if len(jumps := np.flatnonzero((starts[1:] != (starts + samples)[:-1]) | (samples[1:] <= 0)) + 1):
             cut = int(jumps[0])
             self._held.insert(0, packets.slice(cut, len(packets)))
             packets, samples = packets.slice(0, cut), samples[:cut]
         missing = int(starts[0]) - first if packets else 0
         if not 0 <= missing <= _LONGEST_LOSS * self._rate:
             self._slip, missing = self._slip + missing, 0
-        self._at = first + missing + int(np.maximum(samples, 0).sum())
+        self._at = first + missing + int(samples.sum())
         return Batch(packets, np.full(len(packets), bits.NO_TIME), samples, self._at, missing)

@@ -35,6 +35,8 @@ _TEXT_ART = {"tty", "bin", "adf", "idf", "xbin"}
 _UNSUPERVISED = {"dash", "imf"}
 _EXTENSION_SCORE = 50  # AVPROBE_SCORE_EXTENSION
 _EXTENSION = re.compile(r"\.[A-Za-z0-9]{1,8}$")
+_WAV_PROBE_SIZE = 1 << 17
+_DTS_SYNCS = (b"\xff\x1f\x00\xe8", b"\xfe\x7f\x01\x80", b"\x7f\xfe\x80\x01")
 _NOT_TEXT = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f\xf8-\xff]")
 _NOT_ALLOWED = re.compile(r"Protocol '(\w+)' not on whitelist")
 _NOT_OPENED = re.compile(r"Impossible to open '(.*)'")
@@ -124,6 +126,8 @@ def _open_bytes(
         url = url if source.path is None else f"file:{source.path}"
     if demuxer == "image2":
         settings = {"pattern_type": "none", **settings}
+    elif demuxer == "wav" and source.seekable and not _may_hide_dts(source):
+        settings = {"max_probe_packets": "4", **settings}
 
     try:
         return Container(watch, stream, os.fsencode(url), demuxer, settings, None if hls is None else hls.open)
@@ -133,6 +137,15 @@ def _open_bytes(
         detail = redact(error.message if hls is None else hls.without_aliases(error.message))
         problem = _explain(source, demuxer, error.code, detail)
     raise problem
+
+
+def _may_hide_dts(source: Source) -> bool:
+    """libavformat tries every format on the start of a WAV's samples, which takes longer than reading a short file.
+
+    A mislabelled stream shows at once. Only the DTS of an audio CD may begin with silence.
+    """
+    start = source.content.read(0, _WAV_PROBE_SIZE)
+    return any(sync in start for sync in _DTS_SYNCS)
 
 
 def _spooled(source: Source) -> ByteSource:

@@ -56,6 +56,7 @@ class Resampler:
         self._rate = sample_rate
         self._changers: list[RateChanger] = []
         self._taken = self._given = 0
+        self._start: list[NDArray[Any]] = []  # the input, until there is output
 
     def latest_start(self, sample: int, rate: int) -> int:
         """The last input sample from which `start_from` leads to output that is exact from `sample` on."""
@@ -88,11 +89,16 @@ class Resampler:
     def flush(self) -> Audio:
         """The rest. What is converted afterwards starts afresh."""
         rest = np.zeros((self.channels, max(self._due(), 0)), self._floats)
-        if self._changers:
-            rows = self._changed(None)
+        if self._changers and self._taken:
+            rows = self._changed(None) if self._given else self._filtered(self._lengthened())[:, : rest.shape[1]]
             rest[:, : rows.shape[1]] = rows
-        self._changers, self._taken, self._given = [], 0, 0
+        self._changers, self._start, self._taken, self._given = [], [], 0, 0
         return self._finished(rest)
+
+    def _lengthened(self) -> NDArray[Any]:
+        """The mirror image that continues the input. libswresample drops one that is shorter than its filter."""
+        more = _REACH * -(-self._rate // self.sample_rate)
+        return np.pad(np.concatenate(self._start, 1), ((0, 0), (0, more)), "symmetric")[:, -more:].copy()
 
     def _due(self) -> int:
         return -(-self._taken * self.sample_rate // self._rate) - self._given
@@ -107,6 +113,13 @@ class Resampler:
         return rows
 
     def _changed(self, rows: NDArray[Any] | None) -> NDArray[Any]:
+        self._taken += 0 if rows is None else rows.shape[1]
+        changed = self._filtered(rows)[:, : self._due()]
+        self._given += changed.shape[1]
+        self._start = [] if self._given or rows is None else [*self._start, rows]
+        return changed
+
+    def _filtered(self, rows: NDArray[Any] | None) -> NDArray[Any]:
         firsts = range(0, self.channels, MOST_CHANNELS)
         if not self._changers:
             counts = (min(self.channels - first, MOST_CHANNELS) for first in firsts)
@@ -115,10 +128,7 @@ class Resampler:
             changer.convert(None if rows is None else rows[first : first + MOST_CHANNELS])
             for first, changer in zip(firsts, self._changers, strict=True)
         ]
-        self._taken += 0 if rows is None else rows.shape[1]
-        changed = (parts[0] if len(parts) == 1 else np.concatenate(parts))[:, : self._due()]
-        self._given += changed.shape[1]
-        return changed
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def _finished(self, rows: NDArray[Any]) -> Audio:
         if self.dtype.kind == "f":

@@ -122,15 +122,16 @@ class AudioReader:
 
     def after_fork(self) -> None:
         """Called in a forked child. It is not part of the interface."""
-        if not self._lock.acquire(blocking=False):
-            self._ranges = None  # another thread was in the middle of a read
+        # Another thread may have been in the middle of a read, and a filter graph stays with its process.
+        if not self._lock.acquire(blocking=False) or self._settings.filter is not None:
+            self._ranges = None
         self._lock = threading.RLock()
 
     def _use(self, work: Callable[[Ranges], T]) -> T:
         with self._lock:
             self._require_open()
             if self._ranges is None and not self._source.seekable:
-                raise NotSeekableError(f"{self._name} can't seek, so it can't go on after a failed read. {SEEK_REMEDY}")
+                raise NotSeekableError(f"{self._name} can't seek, and has lost its place. {SEEK_REMEDY}")
             # An error or an interrupt may leave it half moved on, so it is kept only after a read that succeeded.
             ranges, self._ranges = self._ranges or self._new_ranges(), None
             with translated(self._name, DecodeError):

@@ -1,6 +1,7 @@
 """Awkward audio files, and what the ffmpeg command makes of them."""
 
 import functools
+import json
 import struct
 import subprocess
 import tempfile
@@ -64,6 +65,7 @@ CASES = {
     "pcm_mov": Case("mov", "-c:a pcm_s16le", 22050, gapless=True),
     "pcm_mkv": Case("mka", "-c:a pcm_s16le", 22050, gapless=True),
     "aac_m4a": Case("m4a", _AAC, gapless=True),
+    "aac_faststart": Case("m4a", f"{_AAC} -movflags +faststart", 22050, gapless=True),
     "aac_late_m4a": Case("m4a", f"{_AAC} -output_ts_offset 2"),
     "aac_fragments": Case("mp4", f"{_AAC} {_FRAGMENTS}"),
     "aac_main": Case("m4a", f"{_AAC} -profile:a aac_ltp -strict -2", 16000, 1, gapless=True),
@@ -112,6 +114,13 @@ def path_of(name):
     case = (CASES | LONG)[name]
     case.write(path := scratch(f"{name}.{case.extension}"))
     return path
+
+
+def packet_places(path):
+    """The time, position and size of each packet."""
+    command = ["ffprobe", "-v", "error", "-show_entries", "packet=pts_time,pos,size", "-of", "json", path]
+    packets = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["packets"]
+    return [(float(packet["pts_time"]), int(packet["pos"]), int(packet["size"])) for packet in packets]
 
 
 def decode(path, arguments=""):

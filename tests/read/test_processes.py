@@ -1,6 +1,5 @@
 """Readers in threads, forked children and pickles."""
 
-import multiprocessing
 import os
 import pickle
 import shutil
@@ -17,22 +16,10 @@ import pytest
 import mediaio
 from mediaio import transforms as T
 from tests import media
-from tests.helpers import barcodes, host, open_case
+from tests.helpers import barcodes, host, in_child, open_case
 
 # The point of these tests is to fork while threads run.
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork")
-
-
-def in_child(function):
-    context = multiprocessing.get_context("fork")
-    receiver, sender = context.Pipe(False)
-    child = context.Process(target=lambda: sender.send(function()))
-    child.start()
-    try:
-        assert receiver.poll(30), "the child hung or failed"
-        return receiver.recv()
-    finally:
-        child.kill()
 
 
 @pytest.mark.parametrize("name", ["plain", "ts_plain"])
