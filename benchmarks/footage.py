@@ -98,14 +98,14 @@ def _generate(path: Path, *arguments: str) -> None:
 
 
 def sound(name: str, seconds: int) -> Sound:
-    """Generated audio. Beyond a minute it is looped, and lossless formats are then 16 kHz mono, to spare the disk."""
+    """Generated audio. Beyond a minute it is looped. A lossless hour is 16 kHz mono, to spare the disk."""
     extension, encoder = _SOUNDS[name]
     path = _GENERATED / f"{name}_{seconds}s.{extension}"
     if not path.exists() and seconds <= _SOUND_SECONDS:
         _generate(path, "-filter_complex", _MUSIC, "-t", str(seconds), *encoder.split())
     elif not path.exists():
         # A FLAC frame holds its own number, so it can't be copied to another place.
-        again = f"{encoder} -ar 16000 -ac 1" if name in ("flac", "wav") else "-c copy"
+        again = encoder + " -ar 16000 -ac 1" * (seconds >= 3600) if name in ("flac", "wav") else "-c copy"
         minute = sound(name, _SOUND_SECONDS).path
         _generate(path, "-stream_loop", "-1", "-i", f"file:{minute}", "-t", str(seconds), *again.split())
     found = json.loads(_run("ffprobe", "-show_entries", "stream=sample_rate,channels", "-of", "json", f"file:{path}"))

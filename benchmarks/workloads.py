@@ -102,7 +102,7 @@ def _loops(length: int) -> tuple[Workload, ...]:
 
 
 def _audio() -> tuple[Workload, ...]:
-    speech = Workload("", "a minute of stereo {}, as 16 kHz mono", "files/s", (), 60, "speech", files=3, target=1)
+    speech = Workload("", "three minutes of stereo {}, as 16 kHz mono", "files/s", (), 180, "speech", target=1)
     second = Workload("", "a second from the middle of an hour of {}", "files/s", (), 3600, "second", files=5, target=1)
     formats = {"aac": "AAC in MP4", "mp3": "MP3", "opus": "Opus in Ogg", "flac": "FLAC", "wav": "WAV"}
     return tuple(

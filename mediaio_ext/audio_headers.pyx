@@ -68,6 +68,37 @@ cdef void read_mpeg(const uint8_t *data, int size, Row *row) noexcept nogil:
         row.signature = version << 2 | rate
 
 
+cdef int[2][16] MP3_KILOBITS = [
+    [0, 8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160, 0],
+    [0, 32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 0],
+]
+cdef int[4] MP3_RATES = [44100, 48000, 32000, 0]
+
+
+@cython.boundscheck(False)
+def mp3_frame_sizes(bytes data not None):
+    """Of the layer III frames at the start, as far as each is followed by another of the same version and rate."""
+    cdef const uint8_t *first = data
+    cdef const uint8_t *frame
+    cdef Py_ssize_t at = 0, count = 0, size = len(data)
+    sizes = np.empty(size // 24 + 1, np.int64)  # no frame is smaller
+    cdef int64_t[::1] found = sizes
+    if size < 4 or big_endian(first, 2) & 0xFFE6 != 0xFFE2 or first[1] >> 3 & 3 == 1 or first[2] >> 2 & 3 == 3:
+        return sizes[:0]
+    cdef int version = first[1] >> 3 & 3, kilobits
+    cdef int rate = MP3_RATES[first[2] >> 2 & 3] >> (0 if version == 3 else 1 if version == 2 else 2)
+    with nogil:
+        while at + 4 <= size:
+            frame = first + at
+            kilobits = MP3_KILOBITS[version == 3][frame[2] >> 4]
+            if not kilobits or (big_endian(frame, 3) ^ big_endian(first, 3)) & 0xFFFE0C:
+                break
+            found[count] = (144000 if version == 3 else 72000) * kilobits // rate + (frame[2] >> 1 & 1)
+            at += found[count]
+            count += 1
+    return sizes[:max(count - 1, 0)]
+
+
 cdef void read_aac(const uint8_t *data, int size, Row *row) noexcept nogil:
     """The core's samples; with spectral band replication the decoder gives twice as many."""
     row.samples = 1024
@@ -98,7 +129,7 @@ cdef void read_opus(const uint8_t *data, int size, Row *row) noexcept nogil:
     else:
         row.samples = frames * (480 << (config & 1) if config < 16 else 120 << (config & 3))
     if not 0 < row.samples <= 5760:
-        row.samples = UNKNOWN
+        row.samples = 0 if big_endian(data, 4) == 0x4F707573 else UNKNOWN  # "Opus" begins a joined file's headers
 
 
 cdef void read_flac(const uint8_t *data, int size, Row *row) noexcept nogil:

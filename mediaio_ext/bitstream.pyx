@@ -23,7 +23,8 @@ from libavcodec cimport (
     avcodec_parameters_to_context,
 )
 from libavutil cimport AV_NOPTS_VALUE
-from libc.stdint cimport INT32_MIN, int32_t, int64_t, uint16_t, uint32_t
+from libc.stdint cimport INT32_MIN, int32_t, int64_t, uint16_t, uint32_t, uint64_t
+from libc.string cimport memcpy
 
 from mediaio_ext.codec cimport Codec
 from mediaio_ext.log cimport check
@@ -103,10 +104,31 @@ cdef uint32_t container_traits(const AVPacket *packet) noexcept nogil:
     )
 
 
-cdef uint32_t checksum(const AVPacket *packet) noexcept nogil:
+cdef uint32_t checksum(const uint8_t *data, int size) noexcept nogil:
     """Enough to tell a packet from its neighbours: its size and its two ends."""
-    cdef int count = min(packet.size, <int>CHECKED_BYTES)
-    return mio_hash(mio_hash(packet.size, packet.data, count), packet.data + packet.size - count, count)
+    if size < CHECKED_BYTES:
+        return mio_hash(size, data, size)
+    # A word at a time, because an hour of audio has some 150,000 packets.
+    cdef uint64_t first, last, value = size
+    cdef int at
+    for at in range(0, CHECKED_BYTES, 8):
+        memcpy(&first, data + at, 8)
+        memcpy(&last, data + size - at - 8, 8)
+        value = (value ^ value >> 29 ^ first) * 0x9E3779B97F4A7C15ULL + last * 0xC2B2AE3D27D4EB4FULL
+    return (value ^ value >> 29) * 0x9E3779B97F4A7C15ULL >> 32
+
+
+def checksums(bytes data not None, const int64_t[:] sizes):
+    """Those that `describe` would give packets of these sizes, which lie end to end."""
+    result = np.empty(len(sizes), np.uint32)
+    cdef uint32_t[::1] values = result
+    cdef Py_ssize_t i, at = 0
+    for i in range(len(sizes)):
+        if not 0 <= sizes[i] <= len(data) - at:
+            raise IndexError(i)
+        values[i] = checksum(<const uint8_t *>data + at, sizes[i])
+        at += sizes[i]
+    return result
 
 
 cdef class OrderParser:
@@ -154,7 +176,7 @@ def describe(Packets packets not None, str codec, int length_size, OrderParser p
         for i in range(packets.count):
             packet = packets.items[i]
             row[i].pts, row[i].dts, row[i].duration = packet.pts, packet.dts, packet.duration
-            row[i].position, row[i].size, row[i].checksum = packet.pos, packet.size, checksum(packet)
+            row[i].position, row[i].size, row[i].checksum = packet.pos, packet.size, checksum(packet.data, packet.size)
             row[i].order = INT32_MIN
             row[i].headers = mio_read_headers(syntax, length_size, packet.data, packet.size)
             row[i].headers.traits |= container_traits(packet)

@@ -168,7 +168,7 @@ cdef AVPacket *allocate(Packets batch, int64_t position, int64_t size) except NU
     return packet
 
 
-def sample_table(Container container not None, unsigned stream):
+def sample_table(Container container not None, unsigned stream, int spare_rows=0):
     """What libavformat's index holds for each packet: rows of position, size, decode time, is key, is discarded."""
     if container.context == NULL or stream >= container.context.nb_streams:
         raise IndexError(stream)
@@ -176,7 +176,7 @@ def sample_table(Container container not None, unsigned stream):
     cdef int count = avformat_index_get_entries_count(source)
     cdef const AVIndexEntry *entry
     cdef int i
-    table = np.empty((5, count), np.int64)
+    table = np.empty((5 + max(spare_rows, 0), count), np.int64)
     cdef int64_t[:, ::1] rows = table
     with nogil, cython.boundscheck(False), cython.wraparound(False):
         for i in range(count):

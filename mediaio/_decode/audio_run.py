@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from itertools import accumulate
 
 import numpy as np
 
@@ -14,10 +15,10 @@ from mediaio_ext import bitstream as bits
 from mediaio_ext.audio_block import AudioBlock
 from mediaio_ext.audio_decoder import AudioDecoder
 
-# Joined MP3 files have their tags in the middle.
-_TAGS = (b"ID3", b"TAG", b"APETAGEX", b"LYRICS")
+# Joined files have their tags and headers in the middle.
+_TAGS = (b"ID3", b"TAG", b"APETAGEX", b"LYRICS", b"Opus")
 # Samples for each pull. Fewer cost more in Python; more fall out of the cache, and make malloc map fresh pages.
-_LEAST_SAMPLES, _MOST_SAMPLES = 1 << 13, 1 << 16
+_LEAST_SAMPLES, _MOST_SAMPLES = 1 << 13, 1 << 17
 
 
 class AudioRun:
@@ -74,7 +75,10 @@ class AudioRun:
         return min(count, restart - self._next - (restarts.pre_roll if self._successor is None else 0))
 
     def _decode(self, batch: Batch) -> list[AudioBlock]:
-        blocks = [self._lose(self._silence(batch.missing))] if batch.missing else []
+        # FLAC's parser may join whole frames to the damage, so the packet before may have given more than it stated.
+        due = batch.following - int(batch.samples.sum()) if batch.missing else 0
+        missing = min(batch.missing, due - round(self._elapsed * self._format.sample_rate))
+        blocks = [self._lose(self._silence(missing))] if missing > 0 else []
         at = 0
         while at < len(batch.packets):
             new, counts, error = self._decoder.decode(batch.packets, at)
@@ -103,9 +107,9 @@ class AudioRun:
             return blocks
         stated = stated[: max(self._numbered.regular - first, 0)]
         given = counts[: len(stated)]
-        wrong = np.flatnonzero((given != stated) & (stated > 0) & ((given == 0) | (track.codec == "vorbis")))
-        if not len(wrong):
+        if not (differs := given != stated).any():
             return blocks
+        wrong = np.flatnonzero(differs & (stated > 0) & ((given == 0) | (track.codec == "vorbis")))
         self._format = block = blocks[0] if blocks else self._silence(0)
         pieces = np.split(block.data, np.cumsum(counts)[:-1])
         for at in wrong:
@@ -118,13 +122,11 @@ class AudioRun:
 
     def _without_padding(self, blocks: list[AudioBlock], counts: Ints, ticks: Ints) -> list[AudioBlock]:
         end = self._track.declared_end
-        if end is None or not blocks:
+        if end is None or not blocks or ticks[-1] == bits.NO_TIME:
             return blocks
-        per_tick = float(self._track.header.time_base) * blocks[-1].sample_rate
-        room = np.rint((end - ticks.astype(np.float64)) * per_tick)
+        room = round((end - int(ticks[-1])) * float(self._track.header.time_base) * blocks[-1].sample_rate)
         # A file that goes on well beyond its declared end has a wrong header, or more fragments.
-        padded = (room < counts) & (room > 0) & (ticks != bits.NO_TIME)
-        if not padded[-1] or not (excess := int(counts[-1] - room[-1])) <= len(blocks[-1].data):
+        if room <= 0 or not 0 < (excess := int(counts[-1]) - room) <= len(blocks[-1].data):
             return blocks
         counts[-1] -= excess
         return [*blocks[:-1], blocks[-1]._replace(data=blocks[-1].data[:-excess])]
@@ -132,8 +134,8 @@ class AudioRun:
     def _time(self, first: int, ticks: Ints, counts: Ints, blocks: list[AudioBlock]) -> None:
         """Move on by these blocks, and tell the clock of the packets that only decoding could place."""
         clock, lengths = self._track.clock, [len(block.data) for block in blocks]
-        edges = np.cumsum([self._elapsed, *(len(block.data) / block.sample_rate for block in blocks)])
-        self._elapsed = float(edges[-1])
+        edges = list(accumulate((len(block.data) / block.sample_rate for block in blocks), initial=self._elapsed))
+        self._elapsed = edges[-1]
         if self._numbered is not None and 0 <= (seen := clock.packets - first) < len(counts):
             elapsed = np.interp(np.cumsum(counts) - counts, np.cumsum([0, *lengths]), edges)
             stamps = self._numbered.seconds(np.where(counts, ticks, bits.NO_TIME))

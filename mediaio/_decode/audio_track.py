@@ -160,16 +160,16 @@ class AudioTrack:
 
     def survey(self, time: float) -> None:
         """Learn what plays until a time, as far as that takes no decoding."""
-        if isinstance(self.packets, NumberedPackets):
+        if isinstance(self.packets, NumberedPackets) and time > 0:
             self.packets.survey(time=time)
 
     def entry(self, sample: int) -> Entry:
         """The last place, at or before a sample, to start decoding at. The source must be able to seek."""
-        if isinstance(self.packets, TimedPackets):
-            start = self.packets.seek(sample) if sample else 0
-            return Entry(start, start, start)
-        if self.codec in _RESTARTS and self.restarts is None:
+        if not sample or (self.codec in _RESTARTS and self.restarts is None):
             return START
+        if isinstance(self.packets, TimedPackets):
+            start = self.packets.seek(sample)
+            return Entry(start, start, start)
         self.packets.survey(sample=sample)
         starts = self.packets.starts
         # The last packet may yet turn out to be cut short, or to be all padding.

@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from fractions import Fraction
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mediaio._demux.clock import LONGEST_SLIP
-from mediaio._demux.index import Floats
+from mediaio._demux.index import Floats, Ints
 
 # A shift is believed when so many packets in a row show it. Those of live recorders jitter.
 _WITNESSES = 8
@@ -18,6 +19,15 @@ _LEAST_SHIFT = 0.0005
 # Above this it is no jitter, however few packets show it.
 _SURE_SHIFT = 0.1
 _WINDOW = 4096
+
+
+def telling(uneven: NDArray[np.bool_]) -> Ints:
+    """The packets that can move a clock, given whether each but the first starts elsewhere than the last one ends."""
+    count, changes = len(uneven) + 1, np.flatnonzero(uneven)
+    if len(changes) > count // (4 * _WITNESSES):
+        return np.arange(count)
+    near = np.concatenate([[0], changes + 1, [count - 1]])[:, None] + np.arange(-_WITNESSES, 2 * _WITNESSES)
+    return np.unique(near.clip(0, count - 1))
 
 
 class AudioClock:
@@ -38,9 +48,12 @@ class AudioClock:
         self._starts, self._times = [0.0], [first - origin]
         self._undecided = np.empty((2, 0))
 
-    def add(self, stamps: Floats, elapsed: Floats) -> None:
-        """The next packets: the container's time of each in seconds, or NaN, and the sound before it."""
-        self.packets += len(stamps)
+    def add(self, stamps: Floats, elapsed: Floats, omitted: int = 0) -> None:
+        """The next packets: the container's time of each in seconds, or NaN, and the sound before it.
+
+        `omitted` counts those that `telling` has left out.
+        """
+        self.packets += len(stamps) + omitted
         timed = ~np.isnan(stamps)
         self._undecided = np.concatenate([self._undecided, [stamps[timed], elapsed[timed]]], axis=1)
         self._decide(_WITNESSES)

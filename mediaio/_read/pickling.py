@@ -16,7 +16,7 @@ from mediaio_ext.software import LIBRARY_VERSION
 
 VERSION = 1
 # The index is only a saving: one stored in another form is left unread, and the source is indexed again.
-INDEX_VERSION = 1
+INDEX_VERSION = 2
 
 
 @dataclass(frozen=True)

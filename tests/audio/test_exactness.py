@@ -1,12 +1,14 @@
 """A full decode is the ffmpeg command's, and every other way of reading gives slices of it."""
 
+import warnings
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mediaio
 from mediaio import AudioReader, read_audio
-from tests.audio.cases import CASES, LONG, Case, decode, path_of, scratch
+from tests.audio.cases import CASES, LONG, Case, decode, ffmpeg, path_of, scratch
 from tests.helpers import Pipe
 
 FORMATS = [{}, {"sample_rate": 16000, "channels": 1}, {"sample_rate": 47999, "channels": 2, "dtype": "int16"}]
@@ -94,6 +96,32 @@ def test_restarts_keep_ranges_exact_and_change_only_noise(name):
     limit = {"opus": 1e-5, "webm": 1e-5, "mp2": 2**-15}.get(LONG[name].extension, 0.031)
     assert np.sqrt(np.mean((full - truth)[60 * rate :] ** 2)) < limit
     assert_array_equal(read_audio(path, start=66, continuous=True).data, truth[66 * rate :])
+
+
+@pytest.mark.parametrize(
+    ("rate", "arguments"), [(44100, "-b:a 64k"), (48000, "-q:a 8 -write_xing 0"), (22050, "-q:a 5 -write_id3v1 1")]
+)
+def test_far_into_an_mp3_whose_frames_are_found_without_the_demuxer(rate, arguments):
+    Case("mp3", f"-compression_level 9 {arguments}", rate, 1, 16).write(path := scratch("walked.mp3"))
+    data = path.read_bytes()
+    assert_array_equal(check_ranges(data, {}), decode(path))
+    for changed in (data + data, data[: len(data) * 3 // 5] + data[len(data) * 3 // 5 + 100 :]):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", mediaio.MediaWarning)
+            check_ranges(changed, {"on_error": "silence"}, 3)
+            ours, demuxers = (
+                read_audio(each, start=12, stop=13, on_error="silence") for each in (changed, Pipe(changed))
+            )
+            assert_array_equal(ours.data, demuxers.data)
+
+
+@pytest.mark.parametrize("name", ["opus_ogg", "vorbis_ogg"])
+@pytest.mark.parametrize("chained", [True, False], ids=["chained", "one serial number"])
+def test_ogg_files_that_were_joined(name, chained):
+    first = path_of(name).read_bytes()
+    second = ffmpeg("-i", path_of(name), "-c copy -f ogg pipe:1") if chained else first
+    (path := scratch("joined.ogg")).write_bytes(first + second)
+    assert_array_equal(check_ranges(path, {}, 3), decode(path))
 
 
 @pytest.mark.parametrize(("name", "rate"), [("flac", 16000), ("wav_24", 44100), ("mp3_low_rate", 48000)])
