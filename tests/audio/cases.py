@@ -105,6 +105,11 @@ LONG = {
 }
 
 
+def mostly_heavy(names, usual):
+    """Test parameters, of which only the usual ones run by default."""
+    return [pytest.param(name, marks=() if name in usual else pytest.mark.heavy) for name in names]
+
+
 def scratch(name):
     return Path(_FOLDER.name) / name
 

@@ -13,8 +13,9 @@ import mediaio
 from mediaio import read_audio, read_clip, read_video, samplers
 from mediaio._read.audio_settings import AudioSettings
 from mediaio._read.clip import audio_during, open_soundtrack
-from tests.audio.cases import ffmpeg, scratch
+from tests.audio.cases import ffmpeg, mostly_heavy, scratch
 from tests.helpers import Pipe, host
+from tests.servers import WebServer
 
 RATE, FPS, SECONDS = 48000, 25, 6
 FLASHES = (1.2, 4.4)
@@ -81,7 +82,7 @@ def leads_in_file(path):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("file", FILES)
+@pytest.mark.parametrize("file", mostly_heavy(FILES, ["aac.mp4", "aac.ts", "flac.mkv"]))
 def test_the_beep_stays_with_the_flash(file, shape):
     path = flash_and_beep(file, shape)
     leads = leads_in_file(path)
@@ -153,10 +154,13 @@ def test_audio_can_be_given_a_fixed_length(length):
 def test_every_kind_of_source_is_opened_once():
     path = flash_and_beep("aac.ts")
     expected = read_clip(path, start=1, stop=2)
-    for source in (path.read_bytes(), io.BytesIO(path.read_bytes()), Pipe(path.read_bytes())):
-        clip = read_clip(source, start=1, stop=2)
-        assert_array_equal(clip.video.data, expected.video.data)
-        assert_array_equal(clip.audio.data, expected.audio.data)
+    data = path.read_bytes()
+    with WebServer({"a.ts": data}) as server, WebServer({"a.ts": data}, ranges=False) as plain:
+        for source in (data, io.BytesIO(data), Pipe(data), server.url("a.ts"), plain.url("a.ts")):
+            clip = read_clip(source, start=1, stop=2)
+            assert_array_equal(clip.video.data, expected.video.data)
+            assert_array_equal(clip.audio.data, expected.audio.data)
+        assert len(plain.requests) == 1
 
 
 def test_a_filter_applies_to_the_audio():

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import mediaio
 from mediaio import AudioReader, read_audio
-from tests.audio.cases import CASES, LONG, Case, decode, ffmpeg, path_of, scratch
+from tests.audio.cases import CASES, LONG, Case, decode, ffmpeg, mostly_heavy, path_of, scratch
 from tests.helpers import Pipe
 
 FORMATS = [{}, {"sample_rate": 16000, "channels": 1}, {"sample_rate": 47999, "channels": 2, "dtype": "int16"}]
@@ -77,7 +77,7 @@ def test_a_pipe_gives_the_same(name):
     assert_array_equal(read_audio(Pipe(data), start=1, stop=2, **options).data, full[16000:32000])
 
 
-@pytest.mark.parametrize("name", LONG)
+@pytest.mark.parametrize("name", mostly_heavy(LONG, ["long_aac_m4a", "long_mp2", "long_opus"]))
 def test_restarts_keep_ranges_exact_and_change_only_noise(name):
     path, truth = path_of(name), decode(path_of(name))
     full = check_ranges(path, {}, 2)

@@ -1,4 +1,4 @@
-"""The pages about filters and streams run as they are written."""
+"""The pages about audio, filters and streams run as they are written."""
 
 import re
 import shutil
@@ -9,7 +9,7 @@ import pytest
 import mediaio
 
 
-@pytest.mark.parametrize("page", ["filters", "streaming", "migrating"])
+@pytest.mark.parametrize("page", ["audio", "filters", "streaming", "migrating"])
 def test_a_pages_code_runs(page, movies, tmp_path, monkeypatch):
     text = (Path(__file__).parents[2] / "docs" / f"{page}.md").read_text()
     if "import torch" in text:
