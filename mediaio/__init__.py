@@ -47,6 +47,9 @@ from mediaio._streaming.codec_config import CodecConfig
 from mediaio._streaming.reader import StreamReader
 from mediaio._streaming.writer import StreamWriter
 from mediaio._trace import trace
+from mediaio._transcode.function import transcode
+from mediaio._transcode.job import Transcoded
+from mediaio._transcode.progress import Progress
 from mediaio._write.audio_stream import AudioStream
 from mediaio._write.encoders import EncoderInfo
 from mediaio._write.functions import write_audio, write_video
@@ -90,6 +93,7 @@ __all__ = [
     "NoSuchStreamError",
     "NotSeekableError",
     "OutOfRangeError",
+    "Progress",
     "Samples",
     "SourceError",
     "SourceIsDirectoryError",
@@ -100,6 +104,7 @@ __all__ = [
     "StreamInfo",
     "StreamReader",
     "StreamWriter",
+    "Transcoded",
     "VideoInfo",
     "VideoReader",
     "VideoStream",
@@ -112,13 +117,26 @@ __all__ = [
     "read_video",
     "samplers",
     "trace",
+    "transcode",
     "transforms",
     "write_audio",
     "write_video",
 ]
 
 # Pickles name the class where users import it from, so that the private modules are free to move.
-for _public in (AudioReader, Clip, DecoderInfo, EncoderInfo, Filter, FilterGraph, Frames, Samples, VideoReader):
+for _public in (
+    AudioReader,
+    Clip,
+    DecoderInfo,
+    EncoderInfo,
+    Filter,
+    FilterGraph,
+    Frames,
+    Progress,
+    Samples,
+    Transcoded,
+    VideoReader,
+):
     _public.__module__ = __name__
 for _loading in (Batch, ClipLoader, Failure, LoaderStats):
     _loading.__module__ = __name__

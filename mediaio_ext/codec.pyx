@@ -6,6 +6,7 @@ from libavcodec cimport (
     AV_INPUT_BUFFER_PADDING_SIZE,
     AVCodec,
     AVCodecDescriptor,
+    AVCodecParameters,
     av_codec_is_decoder,
     av_codec_iterate,
     avcodec_descriptor_get,
@@ -19,7 +20,10 @@ from libc.stdint cimport uint8_t
 from libc.string cimport memcpy
 
 from mediaio_ext.container cimport Container
+from mediaio_ext.frame cimport layout_name
 from mediaio_ext.log cimport check, text
+
+from mediaio_ext.descriptions import Colour
 
 
 cdef class Codec:
@@ -64,6 +68,18 @@ cdef class Codec:
     def intra_only(self):
         cdef const AVCodecDescriptor *descriptor = avcodec_descriptor_get(self.parameters.codec_id)
         return descriptor != NULL and descriptor.props & AV_CODEC_PROP_INTRA_ONLY != 0
+
+    @property
+    def colour(self):
+        cdef const AVCodecParameters *p = self.parameters
+        return Colour(
+            <int>p.color_space, <int>p.color_range, <int>p.color_primaries, <int>p.color_trc, <int>p.chroma_location
+        )
+
+    @property
+    def layout(self):
+        """The name of its channels' layout."""
+        return layout_name(&self.parameters.ch_layout)
 
     def decoders(self):
         """The names of FFmpeg's software decoders for this codec, the preferred one first."""

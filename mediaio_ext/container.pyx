@@ -73,6 +73,7 @@ from mediaio_ext.log cimport check, take_last_error, text
 import os
 from fractions import Fraction
 
+from mediaio_ext.descriptions import Chapter
 from mediaio_ext.stream_header import StreamHeader
 
 # Bits of Container.format_flags.
@@ -269,6 +270,16 @@ cdef class Container:
         """The container's own tags."""
         self.require_open()
         return read_dictionary(self.context.metadata)
+
+    def chapters(self):
+        self.require_open()
+        found = []
+        for i in range(self.context.nb_chapters):
+            chapter = self.context.chapters[i]
+            tick = known_ratio(chapter.time_base) or 0
+            stop = max(chapter.start, chapter.end)
+            found.append(Chapter(float(chapter.start * tick), float(stop * tick), read_dictionary(chapter.metadata)))
+        return found
 
     @property
     def format_name(self):

@@ -14,6 +14,14 @@ class Colour(NamedTuple):
     chroma_location: int = 0
 
 
+class Chapter(NamedTuple):
+    """Its times are in seconds, by the container's clock."""
+
+    start: float
+    stop: float
+    metadata: dict[str, str]
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class MuxerInfo:
     """The codecs are its defaults: None where it holds no stream of that kind."""

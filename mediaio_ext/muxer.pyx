@@ -19,6 +19,8 @@ from libavformat cimport (
     AVFMT_NOTIMESTAMPS,
     AVIO_FLAG_WRITE,
     AVIO_SEEKABLE_NORMAL,
+    MIO_MATROSKA_KEEPS_DISPLAY_MATRIX,
+    AVChapter,
     AVFormatContext,
     AVIOContext,
     AVOutputFormat,
@@ -48,6 +50,7 @@ from libavutil cimport (
     AVRational,
     av_dict_copy,
     av_dict_free,
+    av_mallocz,
     av_opt_set_dict2,
 )
 from libc.errno cimport EBADF, ENOSYS
@@ -160,7 +163,7 @@ cdef class Muxer:
         self.begin()
         return avio_seek(self.context.pb, 0, SEEK_CUR) if self.context.pb != NULL else 0
 
-    def start(self, streams, metadata):
+    def start(self, streams, metadata, chapters=()):
         """Write the header."""
         cdef int code
         self.begin()
@@ -169,10 +172,26 @@ cdef class Muxer:
         for stream in streams:
             self.add(stream)
         fill_dictionary(&self.context.metadata, metadata)
+        if chapters:
+            self.add_chapters(list(chapters))
         with nogil:
             code = avformat_write_header(self.context, NULL)
         self.finish(code)
         self.started = True
+
+    cdef int add_chapters(self, list chapters) except -1:
+        """The context frees them."""
+        cdef AVChapter *chapter
+        self.context.chapters = <AVChapter **>av_mallocz(len(chapters) * sizeof(AVChapter *))
+        for start, stop, metadata in chapters:
+            if self.context.chapters == NULL or (chapter := <AVChapter *>av_mallocz(sizeof(AVChapter))) == NULL:
+                raise MemoryError
+            self.context.chapters[self.context.nb_chapters] = chapter
+            self.context.nb_chapters += 1
+            chapter.id, chapter.time_base = self.context.nb_chapters, AVRational(1, 1000)
+            chapter.start, chapter.end = round(1000 * start), round(1000 * stop)
+            fill_dictionary(&chapter.metadata, metadata)
+        return 0
 
     cdef int add(self, OutStream description) except -1:
         cdef const AVStream *source = description.stream
@@ -287,6 +306,11 @@ def can_hold(str muxer_name, str codec):
         return False
     cdef int answer = avformat_query_codec(muxer, descriptor.id, 0)
     return None if answer < 0 else answer > 0
+
+
+def keeps_display_matrix(str muxer_name):
+    """Whether one that is not of the MP4 family can say how its pictures are turned."""
+    return bool(MIO_MATROSKA_KEEPS_DISPLAY_MATRIX) and muxer_name in ("matroska", "webm")
 
 
 def output_protocols():

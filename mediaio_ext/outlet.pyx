@@ -46,6 +46,16 @@ cdef class Outlet:
             av_freep(&self.context.buffer)
             avio_context_free(&self.context)
 
+    def read(self, offset, size):
+        """What has been written, if it can be read back."""
+        return self.written.read(offset, size)
+
+    def overwrite(self, int64_t offset, bytes data not None):
+        """Change what a muxer has written, once it has ended."""
+        self.position = offset
+        if self.put(data, len(data)) < 0:
+            self.watch.throw()
+
     cdef int put(self, const uint8_t *data, int size) noexcept nogil:
         cdef int done = 0, count, number
         while done < size:

@@ -5,6 +5,7 @@ from libavformat cimport (
     avformat_alloc_context,
     avformat_free_context,
     avformat_new_stream,
+    mio_stream_copy_picture_side_data,
     mio_stream_copy_side_data,
     mio_stream_set_display_matrix,
 )
@@ -45,7 +46,7 @@ cdef class OutStream:
             self.stream.sample_aspect_ratio = codec.parameters.sample_aspect_ratio
 
     def inherit(self, Container container not None, unsigned index, *, bint side_data):
-        """Take a demuxed stream's tags and disposition, and perhaps its side data, such as the display matrix."""
+        """Take a demuxed stream's tags and disposition, and its side data or only what survives encoding."""
         if container.context == NULL or index >= container.context.nb_streams:
             raise IndexError(index)
         cdef const AVStream *source = container.context.streams[index]
@@ -53,6 +54,8 @@ cdef class OutStream:
         check(av_dict_copy(&self.stream.metadata, source.metadata, 0))
         if side_data:
             check(mio_stream_copy_side_data(self.stream, source))
+        else:
+            check(mio_stream_copy_picture_side_data(self.stream, source))
 
     def set_aspect_ratio(self, ratio):
         """The shape of a pixel, where the container is to overrule the codec."""

@@ -1,9 +1,18 @@
 """One packet on its way to a muxer."""
 
-from libavcodec cimport AV_PKT_FLAG_DISCARD, AV_PKT_FLAG_KEY, av_packet_alloc, av_packet_free
+from libavcodec cimport (
+    AV_PKT_FLAG_CORRUPT,
+    AV_PKT_FLAG_DISCARD,
+    AV_PKT_FLAG_KEY,
+    av_packet_alloc,
+    av_packet_free,
+    av_packet_ref,
+)
 from libavutil cimport AV_NOPTS_VALUE
 
 from mediaio_ext.container cimport Container
+from mediaio_ext.log cimport check
+from mediaio_ext.packets cimport Packets
 
 
 cdef class Packet:
@@ -26,6 +35,13 @@ cdef class Packet:
             found = container.read(packet.packet)
         return packet if found else None
 
+    @staticmethod
+    def of(Packets batch not None, int position):
+        """One that shares the bytes of a batch's."""
+        cdef Packet packet = Packet()
+        check(av_packet_ref(packet.packet, batch.at(position)))
+        return packet
+
     @property
     def stream(self):
         return self.packet.stream_index
@@ -37,6 +53,14 @@ cdef class Packet:
     @property
     def key(self):
         return self.packet.flags & AV_PKT_FLAG_KEY != 0
+
+    @key.setter
+    def key(self, bint value):
+        self.packet.flags = self.packet.flags & ~AV_PKT_FLAG_KEY | (AV_PKT_FLAG_KEY if value else 0)
+
+    @property
+    def corrupt(self):
+        return self.packet.flags & AV_PKT_FLAG_CORRUPT != 0
 
     @property
     def discard(self):

@@ -108,3 +108,8 @@ class Selector:
 
 def has_side_alpha(codec: str, metadata: dict[str, str]) -> bool:
     return codec in _ALPHA_DECODERS and any(k.lower() == "alpha_mode" and v == "1" for k, v in metadata.items())
+
+
+def alpha_decoder(codec: str, metadata: dict[str, str]) -> str | None:
+    """The decoder that a stream needs for its alpha plane, if that is not the usual one."""
+    return _ALPHA_DECODERS[codec] if has_side_alpha(codec, metadata) else None

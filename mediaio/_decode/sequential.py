@@ -12,6 +12,7 @@ import numpy as np
 
 from mediaio._decode import machine, scheduler
 from mediaio._decode.engine import Backend, Engine
+from mediaio._decode.selection import DecoderInfo
 from mediaio._demux.clock import Clock
 from mediaio._demux.inspector import Section
 from mediaio._demux.intake import Intake, Packet
@@ -105,6 +106,10 @@ class SequentialFrames:
     def hardware(self) -> bool:
         """Whether the frame that has arrived is in NVDEC's memory."""
         return self._current().hardware
+
+    @property
+    def decoder(self) -> DecoderInfo:
+        return self._backend.choose(self.section)
 
     def push(self, batch: Packets) -> None:
         """A batch of one packet, which is changed."""

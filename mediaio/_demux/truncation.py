@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
+from typing import Protocol
+
 from mediaio._demux import mp4
 from mediaio._demux.demuxer import Demuxer
+from mediaio._demux.sources import Source
+from mediaio_ext.container import Container
 
 _TS_PACKET, _TS_SYNC = 188, 0x47
 _TS_TAIL = 1 << 16
 _MATROSKA_SEGMENT = b"\x18\x53\x80\x67"
 
 
-def ends_early(demuxer: Demuxer) -> bool:
+class Opened(Protocol):
+    source: Source
+
+    @property
+    def container(self) -> Container: ...
+
+
+def ends_early(demuxer: Opened) -> bool:
     size, read = demuxer.source.size, demuxer.container.read_bytes
     if size is None:
         return False
@@ -41,7 +52,7 @@ def _matroska_end(head: bytes) -> int:
     return 0 if length == unknown else at + width + length
 
 
-def _last_ts_packets(demuxer: Demuxer) -> list[bytes]:
+def _last_ts_packets(demuxer: Opened) -> list[bytes]:
     size = demuxer.source.size or 0
     tail = demuxer.container.read_bytes(max(size - _TS_TAIL, 0), _TS_TAIL)
     for spacing in (_TS_PACKET, 192, 204):

@@ -277,8 +277,10 @@ class AudioReader:
             raise NotSeekableError(f"{self._name} can't seek, so it can be read only once. {SEEK_REMEDY}")
         return self._chunks(size)
 
-    def _chunks(self, size: int) -> Iterator[Samples]:
-        start = 0
+    def _chunks_from(self, time: float, size: int) -> Iterator[Samples]:
+        yield from self._chunks(size, self._use(lambda ranges: ranges.between(time, time))[0])
+
+    def _chunks(self, size: int, start: int = 0) -> Iterator[Samples]:
         while len(chunk := self._read(start, start + size)):
             start += len(chunk)
             yield chunk

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from fractions import Fraction
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -144,6 +144,13 @@ class AudioOutput:
         return array
 
 
+class BlockTaker(Protocol):
+    """What an AudioOutput does, for those who don't want chunks."""
+
+    def take(self, block: AudioBlock, time: float, gap: float) -> Iterable[None]: ...
+    def finish(self) -> Iterable[None]: ...
+
+
 class AudioDecoding:
     """Its generators yield whenever an output has completed a chunk."""
 
@@ -151,7 +158,7 @@ class AudioDecoding:
         self, packets: PacketReader, header: StreamHeader, decoder: str | None, options: Mapping[str, Any]
     ) -> None:
         self.stream = header.index
-        self.outputs: list[AudioOutput] = []
+        self.outputs: list[BlockTaker] = []
         self._packets, self._header, self._name = packets, header, packets.name
         codec = packets.codecs[header.index]
         self._decoder_name = default_decoder(codec, self._name, "audio") if decoder is None else decoder

@@ -71,7 +71,10 @@ class Seeker:
     def seek(self, time: float, streams: Collection[int], to_keyframe: bool) -> Landing:
         packets = self._packets
         video = [stream for stream in streams if packets.headers[stream].media_type == "video"]
-        if time > 0 and not all(map(self._is_timed, video)):
+        if not packets.source.seekable:
+            (search := _Search(packets, time, streams, to_keyframe)).run()
+            return search.land(from_start=True)
+        if time > 0 and not all(map(self.is_timed, video)):
             return self._by_index(_Search(packets, time, streams, to_keyframe), video)
         header, found = packets.headers[(video or list(streams))[0]], False
         pre_roll = max((_pre_roll(packets.headers[stream]) for stream in streams if stream not in video), default=0)
@@ -91,7 +94,7 @@ class Seeker:
             return self._by_index(_Search(packets, time, streams, to_keyframe), video)
         return search.land(from_start=not found)
 
-    def _is_timed(self, stream: int) -> bool:
+    def is_timed(self, stream: int) -> bool:
         packets = self._packets
         trusted = packets.container.format_name.partition(",")[0] in _TIMED_CONTAINERS and packets.start is not None
         # A palette comes once, beside the first packet.

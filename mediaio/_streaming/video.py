@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 from mediaio._decode.device import HOST, Device, parse_device
 from mediaio._decode.engine import Backend
@@ -83,12 +83,19 @@ def _numbers(options: dict[str, str], key: str, form: str) -> list[int]:
     return [int(part) for part in value.split("x")]
 
 
+class PictureTaker(Protocol):
+    """What a VideoOutput does, for those who don't want chunks."""
+
+    def take(self, frames: SequentialFrames, time: float, length: float) -> Iterable[None]: ...
+    def finish(self) -> Iterable[None]: ...
+
+
 class VideoDecoding:
     """Its generators yield whenever an output has completed a chunk."""
 
     def __init__(self, packets: PacketReader, header: StreamHeader, settings: DecoderSettings) -> None:
         self.stream = header.index
-        self.outputs: list[VideoOutput] = []
+        self.outputs: list[VideoOutput | PictureTaker] = []
         self.key: object = header.index, settings.name, settings.device, settings.threads, settings.options
         self.alone = True
         """No other stream's buffer can overflow while this decoder's threads hold frames back."""
@@ -130,7 +137,8 @@ class VideoDecoding:
             backend.obstacle = "NVDEC numbers MPEG-4's packed B-frames and placeholders differently"
         threads = settings.threads
         if threads is None and not self.alone:
-            threads = int(min(max(min(output.buffer.size for output in self.outputs) / 2, 1), 8))
+            room = min(output.buffer.size for output in self.outputs if isinstance(output, VideoOutput))
+            threads = int(min(max(room / 2, 1), 8))
         clock = packets.clock(self.stream)
         # NVDEC can't make anything of what comes before a live stream's first keyframe.
         midway = self._entry is not None or self._joined_late or self._selector.demands_hardware

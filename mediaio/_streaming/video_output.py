@@ -68,7 +68,7 @@ def _output_for(pixel_format: str) -> Output:
     return Output(order if family == "rgb" else family, "uint16" if depth > 8 else "uint8", "NCHW")
 
 
-class _Catcher:
+class Catcher:
     """Takes the frames of a software decoder as they are."""
 
     def __init__(self) -> None:
@@ -88,7 +88,7 @@ class VideoOutput:
         self.buffer = buffer
         self._header, self._request, self._name = header, request, name
         self._decoding, self._device = decoding, device
-        self._catcher = _Catcher()
+        self._catcher = Catcher()
         self._picture: PictureFormat | None = None
         self._stored = stored_format(header, None)
         self.info = OutputVideoStream(header.index, request.text, "video", request.format or "", 0, 0, 0.0)

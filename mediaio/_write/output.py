@@ -13,10 +13,11 @@ from mediaio._demux.sources import checked_timeout
 from mediaio._demux.sources.options import ffmpeg_options
 from mediaio._errors import ArgumentError, ArgumentTypeError, DestinationError, EncodeError, MediaError
 from mediaio._native import translated
-from mediaio._write import containers
+from mediaio._write import containers, edit_lists
 from mediaio._write.destination import failure
 from mediaio._write.opening import locate
 from mediaio_ext.bytestream import ByteSource, Watch
+from mediaio_ext.descriptions import Chapter
 from mediaio_ext.errors import FFmpegError
 from mediaio_ext.muxer import Muxer
 from mediaio_ext.outstream import OutStream
@@ -86,6 +87,8 @@ class Output:
         self.name = self._destination.name
         self._one_picture = self.container.name == "image2pipe" and container != "image2pipe"
         self.tracks: list[Track] = []
+        self.chapters: list[Chapter] = []
+        self._video_end: float | None = None
         self.partial: str | None = None
         """Where `abandon` has left what was written."""
         self.options = checked_mapping("container_options", options)
@@ -106,7 +109,7 @@ class Output:
         )
         try:
             outlet, options = self._destination.open(watch, self.options)
-            self._chosen = ffmpeg_options(options)
+            self._outlet, self._chosen = outlet, ffmpeg_options(options)
             with self._calling():
                 self._muxer = Muxer(watch, outlet, os.fsencode(self._destination.url), self.container.name)
                 unknown = self._muxer.connect(self._muxer.configure(self._chosen))
@@ -184,7 +187,7 @@ class Output:
                 defaults["max_interleave_delta"] = "0"
             with self._calling():
                 muxer.configure({key: value for key, value in defaults.items() if key not in self._chosen})
-                muxer.start([track.stream for track in self.tracks], self.metadata)
+                muxer.start([track.stream for track in self.tracks], self.metadata, self.chapters)
             self._started = True
             early, self._early = self._early, []
             for track, packet in early:
@@ -211,6 +214,13 @@ class Output:
                 muxer.flush()
                 self._destination.flush()
 
+    def end_video_at(self, seconds: float) -> bool:
+        """Have an edit list hide the frames from a time on. False if this file can't have one."""
+        fragmented = any(word in str(self._chosen) for word in ("frag", "empty_moov", "editlist"))
+        if self.container.name in containers.MP4_FAMILY and self._destination.rereadable and not fragmented:
+            self._video_end = seconds
+        return self._video_end is not None
+
     def _end_file(self) -> None:
         muxer = self._working_muxer()
         self.tracks = [track for track in self.tracks if track.is_ready]
@@ -219,6 +229,8 @@ class Output:
             raise EncodeError(f"{self.name} was not created, because nothing was written to it")
         with self._calling():
             muxer.end()
+            if self._video_end is not None and self._outlet is not None:
+                edit_lists.end_video_at(self._outlet, self._video_end)
         muxer.close()
 
     def finish(self) -> None:

@@ -40,13 +40,24 @@ static inline int mio_frame_is_key(const AVFrame *frame)
 #endif
 }
 
-/* Adds the side data of `from` that is of types that `to` lacks. */
-static inline int mio_stream_copy_side_data(AVStream *to, const AVStream *from)
+/* Whether side data is still true of the pictures once they are turned upright and encoded again. */
+static inline int mio_survives_encoding(enum AVPacketSideDataType type)
+{
+    return type == AV_PKT_DATA_MASTERING_DISPLAY_METADATA || type == AV_PKT_DATA_CONTENT_LIGHT_LEVEL ||
+           type == AV_PKT_DATA_SPHERICAL || type == AV_PKT_DATA_STEREO3D || type == AV_PKT_DATA_ICC_PROFILE;
+}
+
+/* Add the side data of `from` that is of types that `to` lacks. */
+#define mio_stream_copy_side_data(to, from) mio_stream_add_side_data(to, from, 1)
+#define mio_stream_copy_picture_side_data(to, from) mio_stream_add_side_data(to, from, 0)
+static inline int mio_stream_add_side_data(AVStream *to, const AVStream *from, int all)
 {
 #if LIBAVCODEC_VERSION_INT >= AV_VERSION_INT(60, 31, 100)
     AVCodecParameters *target = to->codecpar;
     for (int i = 0; i < from->codecpar->nb_coded_side_data; i++) {
         const AVPacketSideData *side = &from->codecpar->coded_side_data[i];
+        if (!all && !mio_survives_encoding(side->type))
+            continue;
         if (av_packet_side_data_get(target->coded_side_data, target->nb_coded_side_data, side->type))
             continue;
         AVPacketSideData *copy =
@@ -58,7 +69,7 @@ static inline int mio_stream_copy_side_data(AVStream *to, const AVStream *from)
 #else
     for (int i = 0; i < from->nb_side_data; i++) {
         const AVPacketSideData *side = &from->side_data[i];
-        if (av_stream_get_side_data(to, side->type, NULL))
+        if (av_stream_get_side_data(to, side->type, NULL) || (!all && !mio_survives_encoding(side->type)))
             continue;
         uint8_t *copy = av_stream_new_side_data(to, side->type, side->size);
         if (!copy)
@@ -68,6 +79,8 @@ static inline int mio_stream_copy_side_data(AVStream *to, const AVStream *from)
 #endif
     return 0;
 }
+
+#define MIO_MATROSKA_KEEPS_DISPLAY_MATRIX (LIBAVFORMAT_VERSION_INT >= AV_VERSION_INT(60, 16, 100))
 
 static inline int mio_stream_set_display_matrix(AVStream *stream, const int32_t matrix[9])
 {

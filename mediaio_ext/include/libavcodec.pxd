@@ -88,6 +88,7 @@ cdef extern from "libavcodec/avcodec.h" nogil:
         AVColorPrimaries color_primaries
         AVColorTransferCharacteristic color_trc
         AVColorSpace color_space
+        AVChromaLocation chroma_location
         AVChannelLayout ch_layout
         int sample_rate
     AVCodecParameters *avcodec_parameters_alloc()
@@ -153,6 +154,8 @@ cdef extern from "libavcodec/avcodec.h" nogil:
         AVSampleFormat sample_fmt
         int frame_size
         int global_quality
+        uint8_t *subtitle_header
+        int subtitle_header_size
         int (*get_buffer2)(AVCodecContext *, AVFrame *, int) noexcept nogil
     AVCodecContext *avcodec_alloc_context3(const AVCodec *)
     void avcodec_free_context(AVCodecContext **)
@@ -166,6 +169,13 @@ cdef extern from "libavcodec/avcodec.h" nogil:
     const AVClass *avcodec_get_class()
     void avcodec_flush_buffers(AVCodecContext *)
     unsigned avcodec_version()
+
+    ctypedef struct AVSubtitle:
+        unsigned start_display_time
+        unsigned num_rects
+    int avcodec_decode_subtitle2(AVCodecContext *, AVSubtitle *, int *, AVPacket *)
+    int avcodec_encode_subtitle(AVCodecContext *, uint8_t *, int, const AVSubtitle *)
+    void avsubtitle_free(AVSubtitle *)
 
     ctypedef struct AVCodecParserContext:
         int flags

@@ -76,6 +76,12 @@ cdef extern from "libavformat/avformat.h" nogil:
         int64_t nb_frames
         AVDiscard discard
         AVDictionary *metadata
+    ctypedef struct AVChapter:
+        int64_t id
+        AVRational time_base
+        int64_t start
+        int64_t end
+        AVDictionary *metadata
     ctypedef struct AVFormatContext:
         const AVInputFormat *iformat
         const AVOutputFormat *oformat
@@ -85,6 +91,8 @@ cdef extern from "libavformat/avformat.h" nogil:
         int flags
         unsigned nb_streams
         AVStream **streams
+        unsigned nb_chapters
+        AVChapter **chapters
         int64_t start_time
         int64_t duration
         int64_t bit_rate
@@ -132,6 +140,9 @@ cdef extern from "include/compat.h" nogil:
     const int32_t *mio_stream_display_matrix(const AVStream *)
     int mio_stream_set_display_matrix(AVStream *, const int32_t *)
     int mio_stream_copy_side_data(AVStream *, const AVStream *)
+    int mio_stream_copy_picture_side_data(AVStream *, const AVStream *)
+    enum:
+        MIO_MATROSKA_KEEPS_DISPLAY_MATRIX
     AVIOContext *mio_avio_alloc_writer(
         unsigned char *,
         int,

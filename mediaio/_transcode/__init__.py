@@ -1,0 +1,1 @@
+"""transcode: one pass over a source, in which each stream is copied, converted or encoded."""

@@ -1,0 +1,176 @@
+"""From pictures with times in seconds to a video track."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import partial
+
+from mediaio._decode.device import Array
+from mediaio._errors import HardwareError, warn
+from mediaio._filters.graph import VideoFormat
+from mediaio._transcode.stages import Stage
+from mediaio._write.containers import PICTURES
+from mediaio._write.encoders import EncoderInfo
+from mediaio._write.output import Track
+from mediaio._write.packing import Packing, Pictures, whole_format
+from mediaio._write.pixel_formats import layout_of
+from mediaio._write.video import VideoEncoder
+from mediaio._write.video_plan import VideoPlan, VideoSettings, plan_video
+from mediaio_ext.descriptions import Colour, PixelLayout
+from mediaio_ext.frame import Frame
+
+_BT709 = 1
+# Those that the packer can apply: BT.709, BT.601 under its two tags and under none, and BT.2020.
+_PACKED_MATRICES = (1, 2, 5, 6, 9)
+# A frame that moves by no more than this was only rounded by its container.
+_ROUNDING = 1.5e-3
+
+
+@dataclass(frozen=True, kw_only=True)
+class Look:
+    """What a stream is like, and should be like again in the destination."""
+
+    layout: PixelLayout
+    colour: Colour
+    aspect: Fraction
+    fps: Fraction
+    time_base: Fraction
+
+
+def subdivided(time_base: Fraction) -> Fraction:
+    """One with the same ticks, and enough between them to place a cut."""
+    return time_base if time_base <= Fraction(1, 1000) else time_base / math.ceil(time_base * 10_000)
+
+
+class Ticks:
+    """Rounds from the first time on, so that even steps stay even wherever they begin."""
+
+    def __init__(self, time_base: Fraction) -> None:
+        self.time_base = time_base
+        self.tick = float(time_base)
+        self._first: float | None = None
+
+    def of(self, seconds: float) -> int:
+        first = self._first = seconds if self._first is None else self._first
+        return round(first / self.tick) + round((seconds - first) / self.tick)
+
+
+class FrameWriter:
+    """Open it for frames or for arrays, add them, and `end`. The encoder runs on `stage`."""
+
+    def __init__(self, track: Track, settings: VideoSettings, gpu: int | None, stage: Stage) -> None:
+        self._track, self._settings, self._gpu, self._stage = track, settings, gpu, stage
+        self.info: EncoderInfo | None = None
+        self._encoder: VideoEncoder | None = None
+        self._held: tuple[Frame, int] | None = None
+        self._warned = False
+
+    def open_for_frames(self, look: Look, first: Frame) -> None:
+        given = VideoFormat(first.height, first.width, first.format, look.time_base, colour=first.colour)
+        self._open(look, (first.height, first.width), lambda plan: self._start(plan, look, given, None))
+
+    def open_for_arrays(self, look: Look, pictures: Pictures, gpu: int | None) -> None:
+        """`gpu` is where the arrays are."""
+        given, source = pictures.layout, look.layout
+        if source.family != "yuv" or (given.alpha and not source.alpha):
+            look = dataclasses.replace(look, layout=dataclasses.replace(given, depth=source.depth))
+        elif given.family != "yuv" and look.colour.matrix not in _PACKED_MATRICES:
+            look = dataclasses.replace(look, colour=look.colour._replace(matrix=_BT709))
+        self._gpu = self._gpu if gpu is None else gpu
+
+        def start(plan: VideoPlan) -> None:
+            layout = plan.layout
+            if not layout.direct:  # The encoder's own conversion does the rest.
+                layout = layout_of(whole_format(layout.family, layout.alpha and given.alpha, layout.depth > 8))
+            self._packing = Packing(pictures, layout, plan.colour, gpu, plan.gpu is not None, self._track.output.name)
+            packed = VideoFormat(*pictures.size, layout.name, look.time_base, colour=plan.colour[:2])
+            self._start(plan, look, packed, self._packing)
+
+        self._open(look, pictures.size, start)
+
+    def _plan(self, look: Look, size: tuple[int, int], gpu: int | None) -> VideoPlan:
+        plan = partial(plan_video, self._settings, self._track.output, tags=look.colour, size=size, gpu=gpu)
+        if look.layout.family == "rgb" and (kept := plan(source=look.layout)).layout.family == "rgb":
+            return kept
+        # RGB that must become YUV is treated as an array is, and gets the 4:2:0 that plays everywhere.
+        return plan(source=dataclasses.replace(look.layout, name="") if look.layout.family == "rgb" else look.layout)
+
+    def _open(self, look: Look, size: tuple[int, int], start: Callable[[VideoPlan], None]) -> None:
+        plan = self._plan(look, size, self._gpu)
+        try:
+            start(plan)
+        except HardwareError as error:
+            if plan.gpu is None or self._settings.codec is not None:
+                raise
+            # All of the GPU's sessions may be taken.
+            plan = self._plan(look, size, None)
+            start(dataclasses.replace(plan, info=dataclasses.replace(plan.info, reason=f"NVENC failed: {error}")))
+
+    def _start(self, plan: VideoPlan, look: Look, given: VideoFormat, packing: Packing | None) -> None:
+        container = self._track.output.container
+        # The average of a variable rate is no round number, and some codecs have only 16 bits for it.
+        fps = look.fps if look.fps.numerator < 1 << 16 else look.fps.limit_denominator(max(60000 // look.fps, 1))
+        time_base = plan.time_base(container, fps, subdivided(look.time_base))
+        aspect = look.aspect.limit_denominator(65535).as_integer_ratio()
+        given = dataclasses.replace(given, time_base=time_base, frame_rate=fps, aspect=aspect)
+        self._encoder = VideoEncoder(self._track, plan, given, packing.pool if packing else None)
+        self._ticks, self._even, self.info = Ticks(time_base), plan.needs_even_rate(container), plan.info
+        # With no sound to keep in step with, it is better to lose the times than any frames.
+        self._counted = self._even and len(self._track.output.tracks) == 1
+        self._warned = container.name in PICTURES
+
+    def add_array(self, picture: Array, seconds: float) -> None:
+        """The array may be reused as soon as this returns."""
+        self.add(self._packing.pack(picture), seconds)
+
+    def add(self, frame: Frame, seconds: float) -> None:
+        """A frame is held until the next, whose time says how long it lasts."""
+        wanted = self._ticks.of(seconds)
+        if self._held is None:
+            self._held, self._began = (frame, wanted), (wanted, seconds)
+            return
+        held, last = self._held
+        tick = last + 1 if self._counted else wanted if self._even else max(wanted, last + 1)
+        if self._even and abs((tick - self._began[0]) * self._ticks.tick - seconds + self._began[1]) > _ROUNDING:
+            self._warn_of_rate()
+        if tick > last:
+            for at in range(last, tick) if self._even else (last,):
+                self._stage.put(partial(self._encode, held, at, 1 if self._even else tick - last))
+            self._held = frame, tick
+
+    def _warn_of_rate(self) -> None:
+        if not self._warned:
+            self._warned = True
+            how = "spaced evenly" if self._counted else "repeated or dropped"
+            warn(
+                f"{self._track.output.name}: this codec or container has a constant rate and the source does not, so "
+                f"frames are {how}. H.264 in .mp4 or .mkv keeps their times"
+            )
+
+    def end(self, seconds: float) -> None:
+        """When the last frame leaves the screen."""
+        if self._held is not None:
+            (frame, tick), self._held = self._held, None
+            length = 1 if self._even else max(self._ticks.of(seconds) - tick, 1)
+            self._stage.put(partial(self._encode, frame, tick, length))
+            self._stage.put(self.close)
+
+    def _encode(self, frame: Frame, tick: int, length: int | None) -> None:
+        assert self._encoder is not None
+        frame.pts = tick
+        self._encoder.write(frame, length)
+
+    def close(self) -> None:
+        """After a failure, a frame may still be held."""
+        try:
+            if self._encoder is not None:
+                if self._held is not None:
+                    self._encode(*self._held, None)
+                self._encoder.finish()
+        finally:
+            self._encoder = self._held = None
+            self.__dict__.pop("_packing", None)

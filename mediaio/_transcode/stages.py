@@ -1,0 +1,103 @@
+"""Threads that hand work on through bounded queues, and that all stop at the first failure."""
+
+from __future__ import annotations
+
+import queue
+import threading
+from collections.abc import Callable
+from typing import TypeAlias
+
+Work: TypeAlias = Callable[[], object]
+_TICK = 0.1
+
+
+class _Stopped(Exception):
+    """Another stage has failed, so nothing more is taken."""
+
+
+class Stage:
+    """Does work in the order in which it was given. `put` waits while `depth` pieces are waiting."""
+
+    def __init__(self, pipeline: Pipeline, depth: int) -> None:
+        self._pipeline = pipeline
+        self._queue: queue.Queue[Work | None] = queue.Queue(depth)
+        self._closed = False
+
+    def put(self, work: Work) -> None:
+        self._pipeline.check()
+        self._queue.put(work)
+
+    def close(self) -> None:
+        self._queue.put(None)
+
+    def serve(self, tick: Work | None = None) -> None:
+        """Until it is closed. After a failure it throws work away, so that nobody is left waiting to give more."""
+        try:
+            while not self._closed:
+                try:
+                    work = self._queue.get(timeout=None if tick is None else _TICK)
+                except queue.Empty:
+                    pass
+                else:
+                    self._closed = work is None
+                    if work is not None:
+                        work()
+                    del work  # so that its memory can serve the next
+                if tick is not None:
+                    tick()
+        except BaseException as error:
+            self._pipeline.fail(error)
+            while not self._closed:
+                self._closed = self._queue.get() is None
+
+
+class Pipeline:
+    """A reader, then the calling thread, then encoders. `interrupt` ends a read that is waiting for its source."""
+
+    def __init__(self, interrupt: Work) -> None:
+        self.caller = Stage(self, 1)
+        self._encoders: list[Stage] = []
+        self._interrupt = interrupt
+        self._errors: list[BaseException] = []
+
+    def encoder(self, depth: int) -> Stage:
+        self._encoders.append(Stage(self, depth))
+        return self._encoders[-1]
+
+    def check(self) -> None:
+        if self._errors:
+            raise _Stopped
+
+    def fail(self, error: BaseException) -> None:
+        self._errors.append(error)
+        if self._errors[0] is error:
+            self._interrupt()
+
+    def run(self, read: Work, tick: Work) -> None:
+        """Return, or raise the first failure, once every thread has ended. `tick` is called often meanwhile."""
+        threads = [_start("mediaio-encode", stage.serve) for stage in self._encoders]
+        threads.append(_start("mediaio-demux", lambda: self._read(read)))
+        self.caller.serve(tick)
+        for stage in self._encoders:
+            stage.close()
+        for thread in threads:
+            thread.join()
+        if self._errors:
+            try:
+                raise self._errors[0]
+            finally:
+                self._errors.clear()  # their tracebacks refer to this object
+
+    def _read(self, read: Work) -> None:
+        try:
+            read()
+        except BaseException as error:
+            self.fail(error)
+        finally:
+            self.caller.close()
+
+
+def _start(name: str, target: Work) -> threading.Thread:
+    thread = threading.Thread(target=target, name=name, daemon=True)
+    thread.start()
+    return thread

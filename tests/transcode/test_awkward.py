@@ -1,0 +1,88 @@
+"""Every awkward file, encoded and copied, whole and trimmed."""
+
+import warnings
+
+import numpy as np
+import pytest
+
+import mediaio
+from tests import media
+from tests.helpers import barcodes, open_case
+
+ALWAYS = {
+    "vfr",
+    "edit_trim",
+    "h264_open_gop_mkv",
+    "ts_discontinuity",
+    "avi_bframes",
+    "raw_h264",
+    "truncated",
+    "rotate_90",
+}
+# FFmpeg's versions disagree on whether the garbled pictures that hevc_mid_gop starts with are frames.
+NAMES = [name for name in media.CASES if name != "hevc_mid_gop"]
+CASES = [pytest.param(name, marks=() if name in ALWAYS else pytest.mark.heavy) for name in NAMES]
+# A copy goes by its packets' times, which in these are not their frames'. FFmpeg's MP4 demuxer misplaces MPEG-1's.
+MISLEADING = {"duplicate_pts", "remuxed_raw_mp4", "remuxed_raw_mkv", "mpeg1"}
+pytestmark = pytest.mark.filterwarnings("ignore::mediaio.MediaWarning")
+
+
+def truth(name):
+    """The barcodes, the times, and a span that starts and stops between frames."""
+    with open_case(name) as video:
+        times = np.array(video.timestamps)
+    first, stop = len(times) * 2 // 5, len(times) * 4 // 5
+    edges = [(times[i - 1] + times[i]) / 2 if i else None for i in (first, stop)]
+    return media.get(name).barcodes, times, slice(first, stop or None), edges
+
+
+def read(path):
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        frames = mediaio.read_video(path)
+    return barcodes(frames), frames.pts
+
+
+def assert_same_steps(actual, expected, name):
+    # Where frames share a time, one pass can't wait to see how they are best spread.
+    np.testing.assert_allclose(actual - actual[0], expected - expected[0], atol=0.041 if "duplicate" in name else 0.002)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_encoding_keeps_every_frame_and_its_time(name, tmp_path):
+    codes, times, part, (start, stop) = truth(name)
+    odd = media.get(name).width % 2 or media.get(name).height % 2
+    fast = {"options": {"preset": "ultrafast"}, "pixel_format": "yuv444p" if odd else None, "audio": False}
+    for span, cut in ((slice(None), {}), (part, {"start": start, "stop": stop})):
+        result = mediaio.transcode(media.get(name).path, tmp_path / "out.mp4", **fast, **cut)
+        found, pts = read(tmp_path / "out.mp4")
+        assert found == codes[span]
+        assert result.frames == len(found)
+        assert_same_steps(pts, times[span], name)
+
+
+@pytest.mark.parametrize("extension", ["mp4", "mkv"])
+@pytest.mark.parametrize("name", CASES)
+def test_a_copy_holds_the_frames_that_it_reports(name, extension, tmp_path):
+    codes, times, part, (start, stop) = truth(name)
+    out = tmp_path / f"out.{extension}"
+    info = mediaio.probe(media.get(name).path).video
+    if extension == "mkv" and (info.rotation or info.mirrored):
+        pytest.skip("whether Matroska keeps an orientation depends on FFmpeg's version")
+    for span, cut in ((slice(None), {}), (part, {"start": start, "stop": stop})):
+        if cut and name in MISLEADING:
+            continue
+        try:
+            result = mediaio.transcode(media.get(name).path, out, codec="copy", audio=False, **cut)
+        except mediaio.ArgumentError as error:
+            assert "can't hold" in str(error) or "two_spans" in name
+            continue
+        found, pts = read(out)
+        if extension == "mkv":
+            if name.startswith("edit_trim") and result.start < 0:  # what the edit list hid is shown
+                found, pts = (values[np.searchsorted(pts, -result.start - 0.002) :] for values in (found, pts))
+            first, end = np.searchsorted(times, [result.start - 0.002, result.stop - 0.002])
+            assert first <= (span.start or 0) and end >= (span.stop or len(times))
+            span = slice(first, end)
+        assert found == codes[span]
+        assert_same_steps(pts, times[span], name)

@@ -1,0 +1,148 @@
+"""Bad arguments, failures, and progress."""
+
+import io
+import os
+import shutil
+import threading
+
+import numpy as np
+import pytest
+
+import mediaio
+from mediaio import transforms as T
+from tests import media
+from tests.transcode.support import FAST, FRAMES, codes
+
+
+@pytest.fixture(autouse=True)
+def no_thread_is_left():
+    yield
+    assert not [thread for thread in threading.enumerate() if thread.name in ("mediaio-demux", "mediaio-encode")]
+
+
+def test_it_never_writes_over_its_source(clip, tmp_path, monkeypatch):
+    source = tmp_path / "in.mp4"
+    shutil.copy(clip, source)
+    (tmp_path / "soft.mp4").symlink_to(source)
+    os.link(source, tmp_path / "hard.mp4")
+    monkeypatch.chdir(tmp_path)
+    buffer = io.BytesIO(clip.read_bytes())
+    with open(source, "rb") as reading, open(source, "r+b") as writing:
+        names = [source, "./in.mp4", "soft.mp4", "hard.mp4", source.as_uri(), writing]
+        for pair in [*((source, name) for name in names), (reading, source), (buffer, buffer)]:
+            with pytest.raises(mediaio.ArgumentError, match="the source itself"):
+                mediaio.transcode(*pair, container="mp4")
+    assert source.read_bytes() == buffer.getvalue() == clip.read_bytes()
+
+
+def test_overwrite(clip, tmp_path):
+    (out := tmp_path / "out.mp4").write_text("mine")
+    with pytest.raises(FileExistsError):
+        mediaio.transcode(clip, out, overwrite=False)
+    assert out.read_text() == "mine"
+
+
+@pytest.mark.parametrize("kind", [ZeroDivisionError, KeyboardInterrupt])
+def test_a_failure_in_fn_keeps_the_old_file_and_names_a_partial_one(clip, tmp_path, kind):
+    def fail(frames):
+        if frames.indices[0] == 20:
+            raise kind
+        return frames
+
+    (out := tmp_path / "out.mp4").write_text("mine")
+    with pytest.raises(kind) as caught:
+        mediaio.transcode(clip, out, fn=fail, chunk_size=10, audio_codec="aac")
+    assert out.read_text() == "mine"
+    assert str(tmp_path / "out.partial.mp4") in caught.value.__notes__[0]
+    assert codes(tmp_path / "out.partial.mp4") == list(range(20))
+
+
+def test_a_destination_that_fails_stops_everything(clip):
+    class Full:
+        def write(self, data):
+            raise OSError(28, "No space left on device")
+
+    with pytest.raises(OSError, match="No space"):
+        mediaio.transcode(clip, Full(), container="matroska", fn=lambda frames: frames, **FAST)
+
+
+def test_a_failure_ends_a_read_that_is_waiting(film, tmp_path):
+    reading, writing = os.pipe()
+    os.write(writing, film.read_bytes()[:60000])
+
+    def cancel(now):
+        if now.elapsed > 0.3:
+            raise ZeroDivisionError
+
+    with open(reading, "rb", buffering=0) as pipe, open(writing, "wb"), pytest.raises(ZeroDivisionError):
+        options = {"probesize": 2000, "analyzeduration": 1}
+        mediaio.transcode(pipe, tmp_path / "out.mkv", progress=cancel, timeout=None, source_options=options)
+
+
+@pytest.mark.parametrize(
+    ("how", "message"),
+    [
+        ({"start": 2, "stop": 1}, "not after start"),
+        ({"start": "1"}, "start"),
+        ({"codec": "copy", "filter": "hflip"}, "filter would change the video"),
+        ({"codec": "copy", "crf": 20}, "crf would change the video"),
+        ({"video": False, "fn": id}, "fn would change the video"),
+        ({"audio_codec": "copy", "sample_rate": 8000}, "sample_rate would change the audio"),
+        ({"codec": "copy", "container": "webm"}, "can't hold the h264"),
+        ({"audio_codec": "copy", "container": "mp3"}, "can't hold the aac"),
+        ({"codec": "opus", "container": "opus"}, "audio_"),
+        ({"video": False, "audio": False}, "no stream"),
+        ({"codec": "h999"}, "no video encoder"),
+        ({"options": {"presett": "fast"}}, "'preset'"),
+        ({"filter": "nonsense"}, "nonsense"),
+        ({"stream": 1}, "is not video"),
+        ({"audio_stream": [0]}, "is not audio"),
+        ({"transforms": [T.CenterCrop(999)]}, "does not fit"),
+        ({"transforms": [T.Resize((81, 81))]}, "even height and width"),
+        ({"transforms": [T.Normalize([0], [1])]}, "Normalize"),
+        ({"format": "mp4"}, "there is no fn"),
+        ({"audio": np.zeros(3)}, "True or False"),
+        ({"progress": "yes"}, "progress"),
+        ({"fn": 3}, "fn must be"),
+        ({"fn": lambda frames: None}, "returned None"),
+        ({"fn": lambda frames: frames.data[::2]}, "was given 16 frames"),
+        ({"fn": lambda frames: frames.data.astype(int)}, "int64"),
+        ({"fn": lambda frames: frames.data * 1.0}, "floats must go from 0 to 1"),
+    ],
+)
+def test_a_bad_argument_is_explained_and_leaves_nothing(clip, tmp_path, how, message):
+    with pytest.raises(mediaio.MediaError, match=message):
+        mediaio.transcode(clip, tmp_path / "out.mp4", **how)
+    assert not list(tmp_path.iterdir())
+
+
+def test_fn_must_keep_to_its_first_size(clip, tmp_path):
+    with pytest.raises(mediaio.ArgumentError, match=r"160x192 .* at first, and 144x192 .* at 0\.640 s"):
+        mediaio.transcode(clip, tmp_path / "out.mp4", fn=lambda frames: frames.data[:, frames.indices[0] :], **FAST)
+
+
+@pytest.mark.parametrize("name", ["truncated", "truncated_mkv"])
+@pytest.mark.parametrize("codec", [None, "copy"])
+def test_a_truncated_source_is_warned_of_once(tmp_path, name, codec):
+    with pytest.warns(mediaio.MediaWarning, match="truncated") as caught:
+        mediaio.transcode(media.get(name).path, tmp_path / "out.mkv", codec=codec)
+    assert len(caught) == 1
+
+
+@pytest.mark.parametrize("codec", [None, "copy"])
+def test_a_callable_is_told_the_progress(clip, tmp_path, monkeypatch, codec):
+    monkeypatch.setattr("mediaio._transcode.progress._INTERVAL", 0)
+    seen, fn = [], None if codec else lambda frames: frames
+    result = mediaio.transcode(clip, tmp_path / "out.mp4", start=1, codec=codec, fn=fn, progress=seen.append)
+    *earlier, last = seen
+    assert [now.seconds for now in seen] == sorted(now.seconds for now in seen)
+    assert earlier and all(now.fraction < 1 and now.duration == pytest.approx(2) for now in earlier)
+    assert (last.fraction, last.remaining, last.frames, last.seconds) == (1, 0, FRAMES - 25, pytest.approx(2))
+    assert (last.fps, last.speed) == pytest.approx((result.frames / last.elapsed, 2 / last.elapsed))
+
+
+def test_the_bar(clip, tmp_path, capsys):
+    mediaio.transcode(clip, tmp_path / "out.mp4", progress=True, **FAST)
+    output = capsys.readouterr()
+    assert not output.out
+    assert all(part in output.err for part in ("out.mp4: 100%", "00:03 of 00:03", "frames/s"))
