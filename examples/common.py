@@ -24,13 +24,13 @@ def parser(description: str | None, device: bool = True) -> argparse.ArgumentPar
 
 
 @contextmanager
-def video_or_pattern(video: str | None, size: str = "1280x720", seconds: int = 4) -> Iterator[str]:
+def video_or_pattern(video: str | None, size: str = "1280x720", seconds: int = 4, sound: bool = False) -> Iterator[str]:
     """The user's video, or else a temporary test pattern. A problem with it ends the program with a message."""
     with tempfile.TemporaryDirectory() as folder:
         if video is None:
             video = str(Path(folder, "pattern.mp4"))
-            pattern = f"-f lavfi -i testsrc2=s={size}:r=30:d={seconds} -c:v libx264 -preset veryfast -g 60"
-            pattern += " -movflags +faststart"
+            pattern = f"-f lavfi -i testsrc2=s={size}:r=30:d={seconds}" + f" -f lavfi -i sine=d={seconds}" * sound
+            pattern += " -c:v libx264 -preset veryfast -g 60 -movflags +faststart"
             try:
                 subprocess.run(["ffmpeg", "-v", "error", "-nostdin", *pattern.split(), video], check=True)
             except (OSError, subprocess.CalledProcessError):

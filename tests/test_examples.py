@@ -123,3 +123,13 @@ def test_streaming_serves_s3_itself_or_takes_urls(run):
         for urls in ([], ["--http", web.url("a.ts"), "--s3", s3.put("a.ts", path.read_bytes())]):
             output = run("stream_from_anywhere.py", path, *urls)
             assert len(re.findall(r" 75 .*frames/s$", output, re.MULTILINE)) == 4 and bool(web.requests) == bool(urls)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_drawing_keeps_the_frames_and_the_audio(run, tmp_path, device):
+    source = media.get("audio_first")
+    assert ": copy" in run("draw_on_video.py", source.path, "--device", device, "--out", "drawn.mp4")
+    frames = mediaio.read_video(tmp_path / "drawn.mp4").data
+    assert len(frames) == source.frames
+    assert (frames[-1, -1, :100].astype(int) @ [-1, 1, -1]).min() > 100  # the green bar
+    np.testing.assert_array_equal(mediaio.read_audio(tmp_path / "drawn.mp4").data, mediaio.read_audio(source.path).data)

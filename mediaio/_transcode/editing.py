@@ -40,13 +40,29 @@ def _output_for(request: Request, look: Look) -> Output:
     return Output(format, dtype, "NCHW" if format == "yuv" else "NHWC")
 
 
+def _size_after(size: tuple[int, int], chain: Chain, seed: int | None) -> tuple[int, int]:
+    height, width, _ = Conversion(size, Orientation(), chain, Output(dtype="float32"), generator(seed)).shape
+    return height, width
+
+
 def _aspect_after(aspect: Fraction, size: tuple[int, int], chain: Chain, seed: int | None) -> Fraction:
     """Square pixels stay square. Others change so that a resize to a given height and width distorts nothing."""
     for place, step in enumerate(chain if aspect != 1 else ()):
         if isinstance(step, T.Resize) and isinstance(step.size, tuple):
-            before = Conversion(size, Orientation(), chain[:place], Output(dtype="float32"), generator(seed))
-            aspect *= Fraction(before.shape[1] * step.size[0], before.shape[0] * step.size[1])
+            height, width = _size_after(size, chain[:place], seed)
+            aspect *= Fraction(width * step.size[0], height * step.size[1])
     return aspect
+
+
+def _evened(size: tuple[int, int], chain: Chain, seed: int | None) -> Chain:
+    """Where the last step names only one side, the other is made even."""
+    last = chain[-1] if chain else None
+    if not isinstance(last, T.Resize) or isinstance(last.size, tuple):
+        return chain
+    height, width = (
+        side + (side % 2 and side not in (last.size, last.max_size)) for side in _size_after(size, chain, seed)
+    )
+    return (*chain[:-1], T.Resize((height, width), last.interpolation, antialias=last.antialias))
 
 
 class Editor:
@@ -67,11 +83,13 @@ class Editor:
     ) -> None:
         self._editing, self._device, self._writer, self._stage = request.editing, request.device, writer, stage
         self._output, self._name = _output_for(request, look), name
+        shown, chain, seed = orientation.displayed(*size), request.transforms, request.seed
         try:
-            self.conversion = Conversion(size, orientation, request.transforms, self._output, generator(request.seed))
+            chain = _evened(shown, chain, seed) if writer.needs_even_size() else chain
+            self.conversion = Conversion(size, orientation, chain, self._output, generator(seed))
         except ArgumentError as error:
             raise type(error)(f"{name}: {error}") from None
-        aspect = _aspect_after(look.aspect, orientation.displayed(*size), request.transforms, request.seed)
+        aspect = _aspect_after(look.aspect, shown, request.transforms, seed)
         self._look = dataclasses.replace(look, aspect=aspect)
         fitting = min(max(_CHUNK_BYTES // self.conversion.frame_bytes, 1), MOST_IN_A_CHUNK)
         self._size = (request.editing.chunk_size or fitting) if request.editing else _PLAIN_CHUNK

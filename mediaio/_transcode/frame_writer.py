@@ -19,7 +19,7 @@ from mediaio._write.output import Track
 from mediaio._write.packing import Packing, Pictures, whole_format
 from mediaio._write.pixel_formats import layout_of
 from mediaio._write.video import VideoEncoder
-from mediaio._write.video_plan import VideoPlan, VideoSettings, plan_video
+from mediaio._write.video_plan import VideoPlan, VideoSettings, check_video, plan_video
 from mediaio_ext.descriptions import Colour, PixelLayout
 from mediaio_ext.frame import Frame
 
@@ -68,6 +68,10 @@ class FrameWriter:
         self._encoder: VideoEncoder | None = None
         self._held: tuple[Frame, int] | None = None
         self._warned = False
+
+    def needs_even_size(self) -> bool:
+        encoder = check_video(self._settings, self._track.output)[0]
+        return encoder.codec in ("h264", "hevc", "av1") and "444" not in (self._settings.pixel_format or "")
 
     def open_for_frames(self, look: Look, first: Frame) -> None:
         given = VideoFormat(first.height, first.width, first.format, look.time_base, colour=first.colour)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import numbers
+import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -120,7 +121,7 @@ def transcode(
         raise ArgumentTypeError(f"progress must be True, False or a function, not {progress!r}")
     if not isinstance(decoder, str):
         raise ArgumentTypeError(f"decoder must be 'auto', 'nvdec', 'software' or a name, not {decoder!r}")
-    generator(seed)
+    generator(seed)  # refuses a bad one
     low, high = bounds(optional_seconds("start", start), optional_seconds("stop", stop))
     settings = encoder_options(options)
     chain = normalise(transforms)
@@ -131,7 +132,7 @@ def transcode(
         stream=stream,
         filter=None if filter is None else describe(filter),
         transforms=chain,
-        seed=seed,
+        seed=int.from_bytes(os.urandom(8)) if seed is None else seed,
         editing=_editing(fn, format, dtype, layout, chunk_size, chain),
         encoding=VideoSettings(codec=codec, crf=crf, bit_rate=bit_rate, pixel_format=pixel_format, options=settings),
         device=get_device(device),

@@ -17,11 +17,11 @@ from tests.write.support import decoded, ffprobe, frame_times, stream_of
 @pytest.mark.parametrize("piped", [False, True])
 def test_fn_gets_the_frames_that_a_reader_gives(tmp_path, device, piped):
     source, seen = media.get("vfr_mkv").path, []
-    how = {"transforms": [T.Resize(96)], "device": device, "start": 1.0, "stop": 2.0}
+    how = {"transforms": [T.Resize(80)], "device": device, "start": 1.0, "stop": 2.0}
 
     def keep(frames):
         seen.append((frames, threading.current_thread()))
-        return frames.data[:, :, :114]
+        return frames.data
 
     mediaio.transcode(
         Pipe(source.read_bytes()) if piped else source, tmp_path / "out.mp4", fn=keep, chunk_size=5, **how
@@ -107,6 +107,12 @@ def test_resizing_agrees_with_ffmpeg(clip, tmp_path, device):
     scaled = ffmpeg("-i", clip, "-vf scale=96:80:flags=bilinear+accurate_rnd -f rawvideo -")
     expected = np.frombuffer(scaled, np.uint8).reshape(-1, 120, 96).astype(int)
     assert abs(decoded(out, (120, 96), "yuv420p") - expected)[:, :80].max() <= 2
+
+
+@pytest.mark.parametrize(("name", "width"), [("out.mp4", 116), ("out.webm", 115)])
+def test_a_side_that_a_resize_leaves_open_is_made_even_where_it_must_be(clip, tmp_path, name, width):
+    mediaio.transcode(clip, tmp_path / name, transforms=[T.Resize(96)], stop=0.04, audio=False)
+    assert stream_of(tmp_path / name)["width"] == width
 
 
 def test_a_letterbox_is_filled_with_its_colour(clip, tmp_path, device):

@@ -1,0 +1,93 @@
+"""The kinds of argument that several commands take."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from typing import Any
+
+from mediaio._errors import ArgumentError
+from mediaio._read.video import VideoReader
+from mediaio._transcode.request import identity
+from mediaio._write.files import check_replaceable
+
+SOURCE_HELP = "a file, a URL, or - for standard input"
+
+
+def seconds(text: str) -> float:
+    if not re.fullmatch(r"(\d+:){0,2}(\d+\.?\d*|\.\d+)", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a time such as 90, 1:30 or 0:01:30.5")
+    return float(sum(float(part) * 60**place for place, part in enumerate(reversed(text.split(":")))))
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def size(text: str) -> int | tuple[int, int]:
+    """The short side, or (height, width). On a command line the width comes first, as in every other tool."""
+    found = re.fullmatch(r"([1-9]\d*)(?:x([1-9]\d*))?", text)
+    if found is None:
+        raise argparse.ArgumentTypeError(f"{text!r} is not WIDTHxHEIGHT, such as 640x360, or a short side, such as 360")
+    return int(found[1]) if found[2] is None else (int(found[2]), int(found[1]))
+
+
+def pair(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not (key and equals):
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAME=VALUE")
+    return key, value
+
+
+def add_shared(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--start", type=seconds, metavar="TIME", help="where to begin, as seconds or [H:]MM:SS")
+    add("--stop", type=seconds, metavar="TIME", help="where to end")
+    add("--stream", type=int, metavar="N", help="the video stream's number, as `probe` shows it")
+    add("--device", default="cpu", help="cpu (the default), cuda or cuda:N")
+    add("--overwrite", action="store_true", help="replace files that exist")
+
+
+def add_one_output(parser: argparse.ArgumentParser, help: str) -> None:
+    parser.add_argument("source", help=SOURCE_HELP)
+    parser.add_argument("destination", nargs="?", help=help)
+    parser.add_argument("-o", "--output", metavar="DESTINATION", help="another way to give it")
+
+
+def one_output(options: argparse.Namespace) -> str:
+    if (options.destination is None) == (options.output is None):
+        raise ArgumentError("give one destination, after the source or with -o")
+    return str(options.destination or options.output or "")
+
+
+def source_of(name: str) -> Any:
+    return sys.stdin.buffer if name == "-" else name
+
+
+def check_destination(path: str, source: str, overwrite: bool) -> None:
+    if identity(path) == identity(source_of(source)):
+        raise ArgumentError(f"{path} is the source itself. Write to another name")
+    check_replaceable(path, overwrite)
+
+
+@contextlib.contextmanager
+def seekable(name: str) -> Iterator[Any]:
+    """Sampling needs the whole file, so standard input is first stored."""
+    if name != "-":
+        yield name
+        return
+    with tempfile.TemporaryFile() as file:
+        shutil.copyfileobj(sys.stdin.buffer, file)
+        file.seek(0)
+        yield file
+
+
+def open_video(source: Any, options: argparse.Namespace, **more: Any) -> VideoReader:
+    return VideoReader(source, stream=options.stream, device=options.device, **more)

@@ -1,0 +1,108 @@
+"""Show what this installation can do, what it lacks, and how to get that."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import importlib.util
+import platform
+import textwrap
+from collections.abc import Iterable
+
+import numpy as np
+
+from mediaio import cuda, ffmpeg_utils
+from mediaio._decode import machine
+from mediaio._errors import HardwareError
+from mediaio._write.encoders import all_encoders, software_encoders
+
+# Each codec's usual decoders, and what FFmpeg must be configured with to have an encoder.
+_CODECS = {
+    "h264": ("h264", "libx264"),
+    "hevc": ("hevc", "libx265"),
+    "vp9": ("vp9", "libvpx"),
+    "av1": ("libdav1d libaom-av1", "libsvtav1"),
+    "prores": ("prores", "encoder=prores_ks"),
+    "ffv1": ("ffv1", "encoder=ffv1"),
+    "gif": ("gif", "encoder=gif"),
+    "png": ("png", "zlib"),
+    "mjpeg": ("mjpeg", "encoder=mjpeg"),
+    "aac": ("aac", "encoder=aac"),
+    "opus": ("opus", "libopus"),
+    "mp3": ("mp3float mp3", "libmp3lame"),
+    "flac": ("flac", "encoder=flac"),
+}
+_WHOLE_FFMPEG = "build mediaio against Debian's or Ubuntu's FFmpeg (libavcodec-dev), or one configured with --enable-{}"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """It takes none."""
+
+
+def version() -> str:
+    from importlib import metadata
+
+    try:
+        return metadata.version("mediaio")
+    except metadata.PackageNotFoundError:
+        return "(not installed)"
+
+
+def run(options: argparse.Namespace) -> int:
+    release = importlib.import_module("mediaio_ext.libraries").release()
+    libraries = (f"{name} {'.'.join(map(str, number))}" for name, number in ffmpeg_utils.get_versions().items())
+    print(f"mediaio {version()}, Python {platform.python_version()}, NumPy {np.__version__}, {machine.cores()} cores")
+    print(f"FFmpeg {release}")
+    _list(libraries)
+    missing = [*_codecs(), *_gpus()]
+    if importlib.util.find_spec("fsspec") is None:
+        missing.append("s3://, gs:// and similar URLs: run `pip install fsspec`, and its driver, such as s3fs")
+    print("\nMissing" if missing else "\nNothing is missing.")
+    for line in missing:
+        print(f"  {line}")
+    return 0
+
+
+def _list(items: Iterable[str], title: str = "") -> None:
+    print(textwrap.fill(title + ", ".join(items), 100, initial_indent="  ", subsequent_indent="    "))
+
+
+def _codecs() -> list[str]:
+    known, missing = ffmpeg_utils.get_video_decoders() | ffmpeg_utils.get_audio_decoders(), []
+    print(f"\n{'Codec':10}{'Decoder':12}Encoders")
+    for codec, (decoders, switch) in _CODECS.items():
+        decoder = next((name for name in decoders.split() if name in known), None)
+        encoders = [traits.name for traits in software_encoders(codec) if not traits.experimental]
+        print(f"  {codec:8}{decoder or 'none':12}{', '.join(encoders) or 'none'}")
+        if decoder is None:
+            needed = "libdav1d" if codec == "av1" else f"decoder={codec}"
+            missing.append(f"Decoding {codec}: {_WHOLE_FFMPEG.format(needed)}")
+        if not encoders:
+            missing.append(f"Encoding {codec}: {_WHOLE_FFMPEG.format(switch)}")
+    return missing
+
+
+def _gpus() -> list[str]:
+    print("\nGPU")
+    try:
+        found = [cuda.capabilities(0)]
+        import cupy
+
+        found += map(cuda.capabilities, range(1, cupy.cuda.runtime.getDeviceCount()))
+    except HardwareError as error:
+        print("  none can be used")
+        return [f"The GPU: {error}"]
+    missing = []
+    for number, gpu in enumerate(found):
+        print(f"  cuda:{number} is {gpu.name}, with {gpu.engines} NVDEC engines")
+        depths: dict[str, list[str]] = {}
+        for limits in gpu.decoders:
+            depths.setdefault(f"{limits.codec} {limits.chroma}", []).append(str(limits.bit_depth))
+        _list([f"{kind} ({'/'.join(bits)}-bit)" for kind, bits in depths.items()] or ["nothing"], "decodes: ")
+        _list([limits.codec for limits in gpu.encoders] or ["nothing"], "encodes: ")
+        if not gpu.encoders:
+            missing.append(f"NVENC: {gpu.no_encoders_reason}. Video is encoded in software instead")
+        for encoder in (f"{limits.codec}_nvenc" for limits in gpu.encoders):
+            if encoder not in all_encoders():
+                missing.append(f"{encoder}: use FFmpeg 6.0 or later, configured with --enable-nvenc")
+    return list(dict.fromkeys(missing))
