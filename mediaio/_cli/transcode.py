@@ -104,7 +104,7 @@ def _jobs(options: argparse.Namespace) -> list[tuple[str, str]]:
         return [(sources[0], target)]
     taken = {identity(source): f"would replace the source {source}" for source in sources}
     jobs = [(source, os.path.join(target, _file_name(source, options.ext))) for source in sources]
-    for source, destination in jobs:
+    for _, destination in jobs:
         if (clash := taken.get(key := identity(destination))) is not None:
             raise ArgumentError(f"{destination} {clash}; nothing was written")
         taken[key] = "would be written from two sources of the same name"

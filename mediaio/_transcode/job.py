@@ -89,7 +89,7 @@ class Job:
                 with contextlib.suppress(Exception):  # An encoder that has failed may do so again, in any way.
                     lane.close()
         finally:
-            begun = all(lane.position > self._cut.start and lane.track.packets for lane in self._leaders())
+            begun = all(lane.position > self._request.start and lane.track.packets for lane in self._leaders())
             if not begun or not self._lanes:
                 self._output.tracks.clear()  # Nothing is worth keeping as a partial file.
             self._output.abandon(error)

@@ -207,9 +207,7 @@ def test_the_module_runs_between_pipes(film, tmp_path):
 
 
 def test_a_kill_leaves_no_temporary_file(film, tmp_path):
-    with spawn("transcode", "-", tmp_path / "out.mkv", *FAST, stdin=subprocess.PIPE) as process:
-        process.stdin.write(film.read_bytes())
-        process.stdin.flush()
+    with spawn("transcode", film, tmp_path / "out.mkv", "--filter", "loop=-1:1,realtime", *FAST) as process:
         while not os.listdir(tmp_path) and process.poll() is None:
             time.sleep(0.01)
         time.sleep(0.1)
