@@ -219,8 +219,9 @@ def test_a_container_with_a_constant_rate(tmp_path):
     ffmpeg("-i", source.path, sweep(), "-c:v copy -c:a aac", tmp_path / "in.mp4")
     with pytest.warns(mediaio.MediaWarning, match="repeated or dropped"):
         mediaio.transcode(tmp_path / "in.mp4", tmp_path / "out.avi")
-    shown = np.array(source.times)[codes(tmp_path / "out.avi")]
-    assert abs(shown - np.arange(len(shown)) / mediaio.probe(tmp_path / "out.avi").video.fps).max() < 0.1
+    shown, step = np.array(codes(tmp_path / "out.avi")), 1 / mediaio.probe(tmp_path / "out.avi").video.fps
+    slots, edges = np.arange(len(shown)) * step, np.array([*source.times, np.inf])
+    assert ((edges[shown] <= slots + 0.51 * step) & (slots - 0.51 * step <= edges[shown + 1])).all()
 
 
 def test_an_animation_becomes_video_that_plays_everywhere(tmp_path):
