@@ -141,10 +141,10 @@ class FrameWriter:
         tick = last + 1 if self._counted else wanted if self._even else max(wanted, last + 1)
         if self._even and abs((tick - self._began[0]) * self._ticks.tick - seconds + self._began[1]) > _ROUNDING:
             self._warn_of_rate()
-        if tick > last:
-            for at in range(last, tick) if self._even else (last,):
-                self._stage.put(partial(self._encode, held, at, 1 if self._even else tick - last))
-            self._held = frame, tick
+        # At a constant rate, each tick shows the last frame that has appeared by then.
+        for at in range(last, tick) if self._even else (last,):
+            self._stage.put(partial(self._encode, held, at, 1 if self._even else tick - last))
+        self._held = frame, max(tick, last)
 
     def _warn_of_rate(self) -> None:
         if not self._warned:
