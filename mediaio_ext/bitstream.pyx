@@ -43,6 +43,7 @@ cdef extern from "headers/headers.h" nogil:
         uint32_t parameters
         uint16_t layer
         uint16_t top_layer
+        uint32_t number_bits
     mio_headers mio_read_headers(int, int, const uint8_t *, size_t)
     size_t mio_copy_preamble(int, int, const uint8_t *, size_t, uint8_t *)
     size_t mio_to_start_codes(int, const uint8_t *, size_t, uint8_t *)
@@ -83,6 +84,7 @@ ctypedef struct Row:
 ROW = np.dtype([
     ("pts", "i8"), ("dts", "i8"), ("duration", "i8"), ("position", "i8"), ("size", "i8"), ("checksum", "u4"),
     ("order", "i4"), ("traits", "u4"), ("signature", "u4"), ("parameters", "u4"), ("layer", "u2"), ("top_layer", "u2"),
+    ("number", "u4"), ("number_bits", "u4"),
 ])
 
 
@@ -180,15 +182,17 @@ def describe(Packets packets not None, str codec, int length_size, OrderParser p
             row[i].order = INT32_MIN
             row[i].headers = mio_read_headers(syntax, length_size, packet.data, packet.size)
             row[i].headers.traits |= container_traits(packet)
+            # Demuxers hand out a palette only once, and a packet that comes again without it is not the same.
+            row[i].checksum += row[i].headers.traits & HAS_PALETTE
             if parser is not None:
                 parser.parse(packet, &row[i], syntax == MIO_H264)
     return np.frombuffer(memory, ROW)
 
 
 def describe_bytes(bytes data not None, str codec, int length_size):
-    """(traits, signature, parameters, top_layer) of loose headers."""
+    """(traits, signature, parameters, top_layer, number_bits) of loose headers."""
     cdef mio_headers h = mio_read_headers(SYNTAXES.get(codec, MIO_OTHER), length_size, data, len(data))
-    return h.traits, h.signature, h.parameters, h.top_layer
+    return h.traits, h.signature, h.parameters, h.top_layer, h.number_bits
 
 
 def preamble(bytes data not None, str codec, int length_size):

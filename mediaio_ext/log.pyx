@@ -50,6 +50,11 @@ cdef void count_damage(void *decoder, int *count) noexcept nogil:
     mio_log_count_damage(decoder, count)
 
 
+def last_error():
+    """The last error that FFmpeg logged on this thread, which is then forgotten."""
+    return take_last_error()
+
+
 def drain():
     """The queued messages, as (FFmpeg's level, text)."""
     cdef char line[MIO_LOG_LINE]

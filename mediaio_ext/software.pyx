@@ -23,6 +23,7 @@ from libavutil cimport (
     AV_FRAME_DATA_DISPLAYMATRIX,
     AV_FRAME_FLAG_CORRUPT,
     AV_NOPTS_VALUE,
+    AV_PICTURE_TYPE_NONE,
     AVERROR_EOF,
     AVERROR_EXIT,
     AVDictionary,
@@ -165,6 +166,11 @@ cdef class SoftwareDecoder(Decoder):
     def is_key(self):
         """Whether the decoder calls the current picture a keyframe."""
         return mio_frame_is_key(self.frame) != 0
+
+    @property
+    def has_type(self):
+        """Whether the decoder tells kinds of picture apart. One that does not calls every picture a keyframe."""
+        return self.frame.pict_type != AV_PICTURE_TYPE_NONE
 
     def trust_entry_points(self):
         """Drained just after an open GOP's keyframe, H.264 would drop the pictures not yet marked as recovered."""

@@ -13,7 +13,7 @@ from mediaio import _trace
 from mediaio._decode.engine import Addresses, Backend, Engine
 from mediaio._decode.plan import Run, packet_of_tag, plan, tag_packets, tainted
 from mediaio._demux.index import Index, Ints
-from mediaio._demux.track import Track
+from mediaio._demux.track import StaleIndex, Track
 from mediaio._filters import Conversion
 from mediaio_ext import decoder as native
 from mediaio_ext.errors import DriverError
@@ -103,6 +103,8 @@ class Cursor:
         self._faults |= faults
         if self._faults and done:
             self._mark(frames[:done], states[:done])
+        if status == native.MISSING and self.index.method == "tables" and not self._faults:
+            raise StaleIndex  # nothing is damaged, so the pictures come in another order than the tables say
         if status == native.MISSING and self._may_come_alone(frames[done : done + 1]):
             return done + self._start_again(frames[done:], careful=self._careful, alone=True)
         if status == native.MISSING:

@@ -18,6 +18,7 @@ from mediaio_ext.software import SoftwareDecoder
 class Count:
     pictures: list[int] = field(default_factory=list)  # their packets, in display order
     keys: list[int] = field(default_factory=list)
+    typed: bool = False  # whether the decoder had a say in `keys`
     faults: list[int] = field(default_factory=list)
     format: PictureFormat | None = None
     last_error: str = ""
@@ -36,6 +37,7 @@ def count_pictures(
         if status == native.FILLED:
             count.format = count.format or PictureFormat.of(decoder)
             count.pictures.append(packet)
+            count.typed |= decoder.has_type
             if decoder.is_key:
                 count.keys.append(packet)
             decoder.drop()

@@ -15,6 +15,7 @@ from mediaio._demux.streams import choose_stream
 from mediaio._errors import ClosedError, SourceError
 from mediaio._fork import renew_in_child
 from mediaio_ext import bitstream as bits
+from mediaio_ext import log
 from mediaio_ext.codec import Codec
 from mediaio_ext.container import NO_BYTE_SEEK, NO_TIMESTAMPS, TS_DISCONT, Container
 from mediaio_ext.errors import FFmpegError
@@ -36,6 +37,11 @@ def _started(header: StreamHeader) -> StreamHeader:
     """An MP4's audio without an edit list starts at 0, which libavformat says only after probing."""
     unsaid = header.media_type == "audio" and header.start_time is None and header.frame_count > 0
     return dataclasses.replace(header, start_time=0) if unsaid else header
+
+
+def _reported_a_cut() -> bool:
+    """A live Matroska recording states no length, and its demuxer ends as usual, so only the log tells of a cut."""
+    return log.last_error().startswith("File ended prematurely")
 
 
 def read_on(container: Container, batch: Packets, stream: int, most_bytes: int) -> bool | None:
@@ -74,6 +80,7 @@ class Demuxer:
         self._probe |= not self.is_mp4
         if self._probe:
             container.find_stream_info()
+            self.gave_up |= _reported_a_cut()
         self.headers = [_started(header) if self.is_mp4 else header for header in container.streams()]
         self.header = choose_stream(self.headers, self.media_type, self._stream, self.source.name)
         self._stream = self.header.index
@@ -115,8 +122,9 @@ class Demuxer:
         """Add the next packets to a batch. False at the end."""
         container = self.container
         self._fresh, self._next = False, None
+        log.last_error()
         more = read_on(container, batch, self.header.index, most_bytes)
-        self.gave_up |= more is None
+        self.gave_up |= more is None or _reported_a_cut()
         return bool(more)
 
     def fetch(self, packets: PacketMap, anchors: Ints, first: int, stop: int) -> Packets:

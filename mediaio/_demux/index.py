@@ -47,9 +47,8 @@ class Layout:
         rank = np.full(len(is_entry), -1)
         rank[pictures] = np.arange(len(pictures))
         rank[second_fields] = rank[second_fields - 1]
-        packets = np.flatnonzero(is_entry & (rank >= 0))
-        # One that is shown before an earlier one is no place to start.
-        packets = packets[rank[packets] >= np.maximum.accumulate(rank[packets])]
+        packets = np.flatnonzero(is_entry)
+        packets = packets[can_enter(pictures, packets)]
         floor = np.repeat(np.append(-1, rank[packets]), np.diff(packets, prepend=0, append=len(rank)))
         packet_of = pictures[shown]
         frames = np.searchsorted(np.flatnonzero(shown), rank[packets])
@@ -79,8 +78,14 @@ class Layout:
 
     def restarts(self) -> Ints:
         """The frames at which one recording could have been joined to another."""
-        frames = self.entry_frames
-        return frames[self.packet_of[frames] >= self.packet_of[frames - 1]][1:]
+        frames = self.entry_frames[1:]
+        return frames[self.packet_of[frames] >= self.packet_of[frames - 1]]
+
+
+def can_enter(pictures: Ints, packets: Ints) -> Bools:
+    """For each packet, whether it has a picture that is shown after those of all earlier packets."""
+    earliest = np.minimum.accumulate(pictures[::-1])[::-1]
+    return np.isin(packets, pictures[pictures == earliest], kind="table")
 
 
 def reorder_depth(pictures: Ints) -> int:
@@ -101,7 +106,7 @@ class Index:
     end: float
     reorder: int
     truncated: bool
-    corrupt: Ints = dataclasses.field(default_factory=lambda: np.empty(0, np.int64))  # packets that lost bytes
+    corrupt: Ints = dataclasses.field(default_factory=lambda: np.empty(0, np.int64))  # lost bytes or references
 
     def __len__(self) -> int:
         return len(self.timestamps)

@@ -16,6 +16,8 @@ from mediaio_ext.packets import Packets
 
 Rows = NDArray[np.void]  # of bits.ROW, one for each packet
 JOIN_DISTANCE = 2
+# FFV1's first range-coded bit marks a keyframe, and is set when the packet's first bytes are at least these.
+_FFV1_KEY = b"\x7f\x80"
 
 
 @dataclass(frozen=True)
@@ -29,12 +31,26 @@ class Section:
     signature: int = 0
     top_layer: int = 0
     interlaced: bool = False
+    number_bits: int = 0  # the width of H.264's count of reference pictures; 0 where it need not be unbroken
     enterable: bool = True  # False for pictures that come before any entry point, whose headers are unknown
 
     def disposable(self, rows: Rows) -> NDArray[np.bool_]:
         """Which packets no other depends on. Half of a field pair must never go alone."""
         marked = has(rows, bits.DISPOSABLE) & (rows["layer"] == self.top_layer)
         return np.asarray(marked & (self.enterable and not self.interlaced))
+
+    def after_gaps(self, rows: Rows) -> NDArray[np.int64]:
+        """Among consecutive packets, the pictures that follow a lost reference picture. No decoder reports that."""
+        if not self.number_bits:
+            return np.empty(0, np.int64)
+        pictures = (rows["traits"] & bits.HIDDEN == 0).nonzero()[0]
+        traits, numbers = rows["traits"][pictures], rows["number"][pictures] >> 16 - self.number_bits
+        steps = (numbers[1:] - numbers[:-1]) & (1 << self.number_bits) - 1
+        # The count rises after each reference picture, and any picture may start it again.
+        gaps = (steps > (traits[:-1] & bits.DISPOSABLE == 0)) & (numbers[1:] > 1)
+        if gaps.any():
+            gaps &= (traits[1:] & (bits.ENTRY | bits.BROKEN) == 0) & (traits[:-1] & bits.BROKEN == 0)
+        return pictures[1:][gaps]
 
     def prime(self, codec: str, batch: Packets, rows: Rows) -> None:
         """Make the batch's first packet decodable by a decoder that has seen nothing."""
@@ -71,7 +87,7 @@ class Inspector:
         self._codec = codec
         self._framing: Framing = read_framing(codec.name, codec.extradata)
         self._parser = bits.OrderParser(codec) if codec.name in ("h264", "hevc") else None
-        traits, self._signature, self._parameters, self._top_layer = bits.describe_bytes(
+        traits, self._signature, self._parameters, self._top_layer, self._number_bits = bits.describe_bytes(
             self._framing.header, codec.name, 0
         )
         self._interlaced = bool(traits & bits.INTERLACED)
@@ -82,7 +98,7 @@ class Inspector:
     def inspect(self, batch: Packets) -> Rows:
         """Describe the next packets. ENTRY is left only on those where a primed decoder can start."""
         rows = bits.describe(batch, self._codec.name, self._framing.length_size, self._parser)
-        self._mark_entries(rows)
+        self._mark_entries(batch, rows)
         notable = has(rows, bits.ENTRY | bits.EXTRADATA) | (rows["signature"] != 0) | (rows["parameters"] != 0)
         for i in np.flatnonzero(notable).tolist():
             extradata = batch.new_extradata(i)
@@ -95,13 +111,15 @@ class Inspector:
         self._count += len(rows)
         return rows
 
-    def _mark_entries(self, rows: Rows) -> None:
+    def _mark_entries(self, batch: Packets, rows: Rows) -> None:
         """Where we can't read the headers, take the container's word until decoding can check it."""
         if self._codec.name in bits.SYNTAXES:
             return
         # A palette comes once, beside a packet, and animations paint over their last picture whatever the flag.
         self._needs_palette |= bool(has(rows, bits.PALETTE).any())
         entry = ~has(rows, bits.HIDDEN) & (has(rows, bits.KEY) | self._codec.intra_only)
+        if self._codec.name == "ffv1":
+            entry = np.array([batch.data(i)[:2] >= _FFV1_KEY for i in range(len(rows))], bool)
         if self._needs_palette or self._codec.name in ("gif", "apng", "webp_anim"):
             entry &= np.arange(len(rows)) + self._count == 0
         rows["traits"][entry] |= bits.ENTRY
@@ -111,7 +129,7 @@ class Inspector:
         traits, signature, parameters = int(row["traits"]), int(row["signature"]), int(row["parameters"])
         if signature and signature != self._signature:
             self._signature, self._top_layer = signature, int(row["top_layer"])
-            self._interlaced = bool(traits & bits.INTERLACED)
+            self._interlaced, self._number_bits = bool(traits & bits.INTERLACED), int(row["number_bits"])
             self._changed, self._preamble = True, b""
         if self._changed:
             headers = bits.preamble(batch.data(i), self._codec.name, self._framing.length_size)
@@ -143,6 +161,7 @@ class Inspector:
                 self._signature,
                 self._top_layer,
                 self._interlaced,
+                self._number_bits,
             )
         )
         self._changed = self._drifted = False

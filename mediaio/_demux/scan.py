@@ -8,7 +8,7 @@ from mediaio._demux import order, truncation
 from mediaio._demux.clock import Clock
 from mediaio._demux.counting import Count, count_pictures
 from mediaio._demux.demuxer import BATCH_BYTES, BATCH_PACKETS, Demuxer
-from mediaio._demux.index import Index, Ints, Layout, Method, PacketMap, reorder_depth
+from mediaio._demux.index import Bools, Index, Ints, Layout, Method, PacketMap, can_enter, reorder_depth
 from mediaio._demux.inspector import Inspector, Rows, Section, has, lost_bytes
 from mediaio._demux.picture_format import PictureFormat, check_refusal, check_size
 from mediaio._errors import FormatError
@@ -19,6 +19,8 @@ from mediaio_ext.packets import Packets
 _ONE_TO_ONE = {"png", "ffv1"}
 # Their decoders lose the picture that they hold when the size changes.
 _LOSSY_RESIZE = {"mpeg1video", "mpeg2video", "mpeg4"}
+# With no sign of a cut, looking for one is not worth decoding more packets than this.
+_LONGEST_CHECKED = 300
 _NONE = np.empty(0, np.int64)
 
 
@@ -51,7 +53,11 @@ class _Scan:
             contiguous and not has(rows, bits.PALETTE | bits.EXTRADATA).any(),
         )
         self.entries = np.flatnonzero(has(rows, bits.ENTRY))
-        self.truncated = demuxer.gave_up or truncation.ends_early(demuxer)
+        self.truncated = demuxer.gave_up or truncation.ends_early(demuxer, self.packets)
+        if demuxer.container.format_name == "mpeg":
+            # It flags only the pack that the file ends in, and with it the whole frames that end there.
+            self.truncated |= bool(has(rows, bits.CORRUPT).any())
+            rows["traits"] &= ~np.uint32(bits.CORRUPT)
         if len(rows) and self._last_is_partial():
             self.rows, self.truncated = rows[:-1], True
             self.entries = self.entries[self.entries < len(self.rows)]
@@ -60,12 +66,20 @@ class _Scan:
         last = len(self.rows) - 1
         if has(self.rows[last:], bits.CORRUPT)[0]:
             return True
-        if not len(self.entries) or not truncation.last_packet_may_be_partial(self.demuxer):
+        if not (last and len(self.entries)) or not truncation.last_packet_may_be_partial(self.demuxer, self.truncated):
             return False
         if self.truncated and self.codec == "hevc":
             return True  # its decoder does not notice a slice that ends early
-        count = self._count(range(self.entries[-1], last + 1), self.sections[-1])
-        return last in count.faults
+        if last - self.entries[-1] > _LONGEST_CHECKED and not self.truncated:
+            return False
+        section, partial = self.sections[-1], False
+        # The last picture may lead the last entry point, and then decodes only from the one before.
+        for entry in self.entries[self.entries >= section.first_packet][:-3:-1].tolist():
+            count = self._count(range(entry, last + 1), section)
+            partial = last in count.faults or (self.truncated and last not in count.pictures)
+            if last in count.pictures and not partial:
+                break
+        return partial
 
     def _count(self, span: range, section: Section | None = None) -> Count:
         return count_pictures(self.demuxer, self.packets, self.entries, span, section)
@@ -82,7 +96,12 @@ class _Scan:
             method, count = "decode", self._count_all()
             pictures = np.array(count.pictures, np.int64)
             if self.codec not in bits.SYNTAXES:
-                is_entry &= np.isin(np.arange(len(rows)), count.keys)
+                # A container without a list of keyframes flags every packet, so then nothing vouches for any.
+                vouched = count.typed or self.demuxer.codec.intra_only or not has(rows, bits.KEY).all()
+                is_entry &= np.isin(np.arange(len(rows)), count.keys if vouched else count.keys[:1])
+            if self.codec == "hevc" and not can_enter(pictures, np.intersect1d(self.entries, pictures)).all():
+                # After a splice at an open GOP, what its decoder shows depends on the open GOP that it entered at.
+                is_entry[start + 1 :] &= has(rows[start + 1 :], bits.RESTART)
             if pairs is None:
                 halves = has(rows, bits.TOP_FIELD | bits.BOTTOM_FIELD)
                 second_fields = np.setdiff1d(np.flatnonzero(halves[1:] & halves[:-1]) + 1, pictures)
@@ -96,8 +115,18 @@ class _Scan:
         clock = clock.for_packets(rows)
         timestamps, end = clock.frame_times(clock.stamps(rows), lengths, layout.packet_of, layout.restarts())
         reorder = min(reorder_depth(pictures), order.MOST_REORDER)
-        corrupt, sections = np.flatnonzero(lost_bytes(rows)), tuple(self.sections)
+        corrupt, sections = np.flatnonzero(lost_bytes(rows) | self._lost_references()), tuple(self.sections)
         return Index(method, self.packets, layout, sections, timestamps, end, reorder, self.truncated, corrupt)
+
+    def _lost_references(self) -> Bools:
+        """The packets from each gap up to the next reference picture, which passes the damage on."""
+        lost = np.zeros(len(self.rows), bool)
+        references = np.append(np.flatnonzero(~has(self.rows, bits.DISPOSABLE | bits.HIDDEN)), len(lost))
+        starts = [section.first_packet for section in self.sections]
+        for section, start, stop in zip(self.sections, starts, [*starts[1:], len(lost)], strict=True):
+            for at in (section.after_gaps(self.rows[start:stop]) + start).tolist():
+                lost[at : references[np.searchsorted(references, at)] + 1] = True
+        return lost & ~has(self.rows, bits.ENTRY)
 
     def _from_headers(self, start: int, second_fields: Ints) -> Ints | None:
         rows, codec = self.rows, self.codec

@@ -19,6 +19,7 @@ from mediaio_ext.packets import Packets, sample_table
 _CODECS = {"h264", "hevc", "av1", "vp9", "mpeg4", "mpeg2video"}
 # With more frames than this and one keyframe, the flags are probably missing, and a scan soon pays for itself.
 _LONGEST_LIKELY_GOP = 1000
+_FINE_CLOCK = 20  # ticks to a frame
 _CHECKED_PACKETS = 8
 _CHECKED_BYTES = 1 << 20
 # Samples that hold no picture are small. None of up to the first size holds one; up to the second they are looked at.
@@ -61,7 +62,9 @@ def index_from_tables(demuxer: Demuxer, clock: Clock) -> Index | None:
         and not section.interlaced
         and reorder <= MOST_REORDER
         and (reorder > 0 or section.format.reorder == 0 or offsets is not None)
-        and (reorder == 0 or (np.diff(times[pictures]) > 0).all())
+        and (reorder == 0 or not _crowded(np.diff(times[pictures])))
+        # Where clips were joined with an overlap, a keyframe's time is before that of an earlier packet.
+        and (np.maximum.accumulate(times) == times)[is_key[:count] != 0].all()
         and not contradict(rows, section, reorder)
         and head_order is not None
         and np.array_equal(head_order, pictures[pictures < len(rows)])
@@ -80,10 +83,16 @@ def index_from_tables(demuxer: Demuxer, clock: Clock) -> Index | None:
     return Index("tables", packets, layout, (section,), timestamps, end, reorder, truncated=count < listed)
 
 
+def _crowded(steps: Ints) -> bool:
+    """A muxer that is given times out of order ties them, or sets them a tick apart. The order is then lost."""
+    return bool(steps.min() <= (steps.mean() > _FINE_CLOCK))
+
+
 def contradict(rows: Rows, section: Section, reorder: int) -> bool:
-    """Whether packets show what the tables can't: another format, no picture, or an order that they don't list."""
+    """Whether packets show what the tables can't: another format, no picture, a lost one, or another order."""
     other_format = (rows["signature"] != 0) & (rows["signature"] != section.signature)
-    return bool(other_format.any() or has(rows, _NOT_ONE_FRAME | (0 if reorder else bits.BIDIRECTIONAL)).any())
+    unlisted = has(rows, _NOT_ONE_FRAME | (0 if reorder else bits.BIDIRECTIONAL))
+    return bool(other_format.any() or unlisted.any() or len(section.after_gaps(rows)))
 
 
 def _read_head(demuxer: Demuxer) -> tuple[Packets, Rows, Section]:

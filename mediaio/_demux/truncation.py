@@ -6,12 +6,16 @@ from typing import Protocol
 
 from mediaio._demux import mp4
 from mediaio._demux.demuxer import Demuxer
+from mediaio._demux.index import PacketMap
 from mediaio._demux.sources import Source
 from mediaio_ext.container import Container
 
 _TS_PACKET, _TS_SYNC = 188, 0x47
-_TS_TAIL = 1 << 16
+_TAIL = 1 << 16  # holds the largest Ogg page
+_END_UNMARKED = {"mpeg", "nut", "h264", "m4v", "mpegvideo", "mjpeg", "jpeg_pipe"}
 _MATROSKA_SEGMENT = b"\x18\x53\x80\x67"
+_ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
+_OGG_PAGE, _OGG_HEADER = b"OggS\0", 27
 
 
 class Opened(Protocol):
@@ -21,7 +25,7 @@ class Opened(Protocol):
     def container(self) -> Container: ...
 
 
-def ends_early(demuxer: Opened) -> bool:
+def ends_early(demuxer: Opened, packets: PacketMap | None = None) -> bool:
     size, read = demuxer.source.size, demuxer.container.read_bytes
     if size is None:
         return False
@@ -36,9 +40,31 @@ def ends_early(demuxer: Opened) -> bool:
             length = int.from_bytes(read(max(size - 4, 0), 4), "big")
             return not 11 <= length < size - 4 or int.from_bytes(read(size - 3 - length, 3), "big") != length - 11
         case "mpegts":
-            packets = _last_ts_packets(demuxer)
-            return bool(packets) and len(packets[-1]) < _TS_PACKET
+            pieces = _last_ts_packets(demuxer)
+            return bool(pieces) and len(pieces[-1]) < _TS_PACKET
+        case "asf":
+            return size < _asf_end(read(0, 4096))
+        case "ogg":
+            return _ogg_page_is_cut(read(max(size - _TAIL, 0), _TAIL))
+        case "gif":  # its last byte is a trailer, which some writers leave out after a block's closing zero
+            return read(size - 1, 1) not in (b";", b"\0")
+        case "yuv4mpegpipe" if packets is not None and len(packets.sizes):
+            return bool(packets.positions[-1] + packets.sizes[-1] < size)
     return False
+
+
+def _asf_end(head: bytes) -> int:
+    """The size that the header states; 0 for a broadcast, which does not know."""
+    properties = head.partition(_ASF_PROPERTIES)[2]
+    return 0 if len(properties) < 73 or properties[72] & 1 else int.from_bytes(properties[24:32], "little")
+
+
+def _ogg_page_is_cut(tail: bytes) -> bool:
+    page = tail[max(tail.rfind(_OGG_PAGE), 0) :]
+    if not page.startswith(_OGG_PAGE):
+        return False
+    body = _OGG_HEADER + sum(page[_OGG_HEADER - 1 : _OGG_HEADER])
+    return len(page) < body + sum(page[_OGG_HEADER:body])
 
 
 def _matroska_end(head: bytes) -> int:
@@ -54,7 +80,7 @@ def _matroska_end(head: bytes) -> int:
 
 def _last_ts_packets(demuxer: Opened) -> list[bytes]:
     size = demuxer.source.size or 0
-    tail = demuxer.container.read_bytes(max(size - _TS_TAIL, 0), _TS_TAIL)
+    tail = demuxer.container.read_bytes(max(size - _TAIL, 0), _TAIL)
     for spacing in (_TS_PACKET, 192, 204):
         for start in range(spacing):
             if set(tail[start::spacing]) == {_TS_SYNC}:
@@ -62,10 +88,12 @@ def _last_ts_packets(demuxer: Opened) -> list[bytes]:
     return []
 
 
-def last_packet_may_be_partial(demuxer: Demuxer) -> bool:
-    """In MPEG-TS a frame has no stated length, but its last piece is nearly always stuffed to fill the packet."""
-    if demuxer.container.format_name != "mpegts":
-        return False
+def last_packet_may_be_partial(demuxer: Demuxer, ends_early: bool) -> bool:
+    """Whether the demuxer could have handed out the start of a frame without flagging it."""
+    kind = demuxer.container.format_name
+    if kind != "mpegts":
+        return kind in _END_UNMARKED or (ends_early and kind == "asf")
+    # In MPEG-TS a frame has no stated length, but its last piece is nearly always stuffed to fill the packet.
     for packet in reversed(_last_ts_packets(demuxer)):
         if len(packet) < 3 or (packet[1] & 31) << 8 | packet[2] != demuxer.header.id:
             continue

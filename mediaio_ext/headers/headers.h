@@ -29,6 +29,8 @@ typedef struct {
     uint32_t parameters; /* a hash of the headers that later packets rely on; 0 without any */
     uint16_t layer;      /* HEVC: the picture's temporal layer */
     uint16_t top_layer;  /* HEVC: the highest layer that its sequence header allows */
+    uint32_t number;      /* H.264: the 16 bits from frame_num on */
+    uint32_t number_bits; /* H.264: how many of them its sequence header gives to frame_num; 0 if it allows gaps */
 } mio_headers;
 
 /* `length_size` is the width of the H.264 and HEVC length prefixes, or 0 for start codes. */

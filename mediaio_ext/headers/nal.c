@@ -35,21 +35,21 @@ static void skip_scaling_list(bits *b, int size)
     }
 }
 
-static int h264_allows_fields(bits b)
+static void h264_sequence(bits b, mio_headers *h)
 {
-    uint32_t profile = read_bits(&b, 8);
+    uint32_t profile = read_bits(&b, 8), separate_planes = 0;
     read_bits(&b, 16);
     read_code(&b);
     if (profile != 66 && profile != 77 && profile != 88) {
         uint32_t chroma = read_code(&b);
-        read_bits(&b, chroma == 3);
+        separate_planes = read_bits(&b, chroma == 3);
         read_code(&b), read_code(&b), read_bits(&b, 1);
         if (read_bits(&b, 1))
             for (int i = 0; i < (chroma == 3 ? 12 : 8); i++)
                 if (read_bits(&b, 1))
                     skip_scaling_list(&b, i < 6 ? 16 : 64);
     }
-    read_code(&b);
+    uint32_t number_bits = read_code(&b) + 4;
     uint32_t order_type = read_code(&b);
     if (order_type == 0)
         read_code(&b);
@@ -58,8 +58,10 @@ static int h264_allows_fields(bits b)
         for (uint32_t n = read_code(&b); n && !b.overrun; n--)
             read_code(&b);
     }
-    read_code(&b), read_bits(&b, 1), read_code(&b), read_code(&b);
-    return !read_bits(&b, 1);
+    read_code(&b);
+    h->number_bits = read_bits(&b, 1) || separate_planes || number_bits > 16 ? 0 : number_bits;
+    read_code(&b), read_code(&b);
+    h->traits |= read_bits(&b, 1) ? 0 : MIO_INTERLACED;
 }
 
 /* A packet without a picture is harmless only if all its units are known to be something else. */
@@ -87,6 +89,8 @@ mio_headers mio_h264_headers(units u)
         } else if (type == 1 || type == 2 || type == 5) {
             pictures += read_code(&b) == 0;
             uint32_t slice = read_code(&b) % 5;
+            read_code(&b);
+            h.number = read_bits(&b, 16);
             unknown += !pictures;
             intra &= pictures > 1 || slice == 2;
             h.traits |= (slice == 1 ? MIO_BIDIRECTIONAL : 0) | (type == 5 && pictures == 1 ? MIO_ENTRY | MIO_RESTART : 0);
@@ -98,7 +102,7 @@ mio_headers mio_h264_headers(units u)
                 h.traits |= sei_traits(b);
             if (type == 7) {
                 h.signature = hash_unit(h.signature, &u);
-                h.traits |= h264_allows_fields(b) ? MIO_INTERLACED : 0;
+                h264_sequence(b, &h);
             }
             if (type == 8)
                 h.parameters = hash_unit(h.parameters, &u);
