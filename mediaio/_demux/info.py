@@ -7,15 +7,26 @@ import dataclasses
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from fractions import Fraction
 from typing import Any
 
+from mediaio._demux.demuxer import read_on
+from mediaio._demux.inspector import Inspector
 from mediaio._demux.opening import open_container
+from mediaio._demux.picture_format import PictureFormat, check_refusal
 from mediaio._demux.sources import SourceLike, open_source
 from mediaio._demux.streams import default_stream
-from mediaio._errors import FormatError
+from mediaio._errors import FormatError, LimitError
 from mediaio._native import translated
-from mediaio_ext.container import bit_depth
+from mediaio_ext import log
+from mediaio_ext.codec import Codec
+from mediaio_ext.container import Container, bit_depth
+from mediaio_ext.errors import FFmpegError
+from mediaio_ext.packets import Packets
 from mediaio_ext.stream_header import StreamHeader
+
+# The packets through which a stream of unknown size is searched for a keyframe.
+_LONGEST_SEARCH = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,13 +129,18 @@ def probe(
         contextlib.closing(open_container(opened, container=container, options=options, timeout=timeout)) as demuxer,
     ):
         demuxer.find_stream_info()
-        headers = demuxer.streams()
+        complaint, headers = log.last_error(), demuxer.streams()
+        video, audio = default_stream(headers, "video"), default_stream(headers, "audio")
+        # A stream that has yet to show a picture may never do so, and only a local file is cheap to search.
+        worth_reading = video is not None and (video.pixel_format or (opened.seekable and not opened.remote))
+        if video is not None and worth_reading and (picture := _first_picture(demuxer, video, opened.name)):
+            video = headers[video.index] = as_decoded(video, picture)
         if all(map(_is_blank, headers)):
+            check_refusal(complaint, opened.name)
             raise FormatError(
                 f"{opened.name} was taken for {demuxer.format_name}, but has no stream that FFmpeg can make out. "
-                "It is damaged, is not media, or has frames above FFmpeg's limit of about 16000x16000."
+                "It is damaged, or is not media."
             )
-        video, audio = default_stream(headers, "video"), default_stream(headers, "audio")
         return MediaInfo(
             format=demuxer.format_name,
             duration=None if demuxer.duration is None or demuxer.duration < 0 else demuxer.duration / 1e6,
@@ -134,6 +150,35 @@ def probe(
             video=None if video is None else video_info(video),
             audio=None if audio is None else audio_info(audio),
         )
+
+
+def _first_picture(container: Container, header: StreamHeader, name: str) -> PictureFormat | None:
+    """The format at the first entry point, if one comes soon and can be decoded."""
+    codec = Codec.of(container, header.index)
+    if not codec.decoders():
+        return None
+    container.select([header.index])
+    inspector = Inspector(codec, name)
+    with contextlib.suppress(LimitError, FFmpegError):
+        for _ in range(1 if header.width else _LONGEST_SEARCH):
+            batch = Packets(1)
+            more = read_on(container, batch, header.index, 1)
+            inspector.inspect(batch)
+            if inspector.sections or not more:
+                break
+    return inspector.sections[0].format if inspector.sections else None
+
+
+def as_decoded(header: StreamHeader, picture: PictureFormat) -> StreamHeader:
+    """A video stream's header, corrected by one of its pictures, which may also carry an orientation."""
+    tags = ("height", "width", "pixel_format", "color_space", "color_range", "color_primaries", "color_transfer")
+    changes: dict[str, Any] = {name: getattr(picture, name) for name in tags}
+    changes = {name: None if value == "unknown" else value for name, value in changes.items()}
+    aspect = header.sample_aspect_ratio or (Fraction(*picture.aspect) if min(picture.aspect) > 0 else None)
+    matrix = picture.display_matrix or header.display_matrix
+    # For a stream of which it has seen nothing, FFmpeg gives the container's clock as the frame rate.
+    rate = header.frame_rate if header.width else None
+    return dataclasses.replace(header, **changes, display_matrix=matrix, sample_aspect_ratio=aspect, frame_rate=rate)
 
 
 def stream_info(header: StreamHeader) -> StreamInfo:

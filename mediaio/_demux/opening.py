@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from mediaio._demux import playlists
+from mediaio._demux.picture_format import check_refusal
 from mediaio._demux.sources import Source
 from mediaio._demux.sources.base import SEEK_REMEDY
 from mediaio._demux.sources.local import open_buffer
@@ -33,6 +34,8 @@ _MP4 = "mov,mp4,m4a,3gp,3g2,mj2"
 _TEXT_ART = {"tty", "bin", "adf", "idf", "xbin"}
 # These fetch further files in ways that mediaio can't supervise.
 _UNSUPERVISED = {"dash", "imf"}
+# FFmpeg 5.1 reads a GIF to the end and goes back. The others have no parser, so a picture is as long as its file.
+_NEED_THE_WHOLE = {"gif", *(f"{kind}_pipe" for kind in ("tiff", "exr", "psd", "dds", "sgi", "sunrast", "pcx"))}
 _EXTENSION_SCORE = 50  # AVPROBE_SCORE_EXTENSION
 _EXTENSION = re.compile(r"\.[A-Za-z0-9]{1,8}$")
 _WAV_PROBE_SIZE = 1 << 17
@@ -107,7 +110,7 @@ def _open_bytes(
     if demuxer == _MP4 and not source.seekable:
         _require_index_first(source)
 
-    if demuxer == "gif" and not source.seekable:
+    if demuxer in _NEED_THE_WHOLE and not source.seekable:
         stream = ByteStream(_spooled(source), watch)
 
     allowed = playlists.allowed_schemes(source, settings)
@@ -149,11 +152,10 @@ def _may_hide_dts(source: Source) -> bool:
 
 
 def _spooled(source: Source) -> ByteSource:
-    """The GIF demuxer of FFmpeg 5.1 reads to the end to count frames, and then goes back."""
     data = bytearray()
     while piece := source.content.read(len(data), HEAD_SIZE):
         data += piece
-    return open_buffer(memoryview(data), "GIF", lambda: data).content
+    return open_buffer(memoryview(data), source.name, lambda: data).content
 
 
 def _detect(source: Source, stream: ByteStream, url: str, settings: Mapping[str, str]) -> str:
@@ -194,6 +196,7 @@ def _explain(source: Source, demuxer: str, code: int, detail: str) -> MediaError
         return SourceNotFoundError(f"{source.name} refers to a file that is missing: {detail}.")
     if _BAD_OPTION.search(detail):
         return ArgumentError(f"{source.name}: an option has a value that FFmpeg refuses: {detail}.")
+    check_refusal(detail, source.name)
     if "moov atom not found" in detail:
         return FormatError(
             f"{source.name} has no MP4 index (moov atom not found). It is an unfinished recording or download, "

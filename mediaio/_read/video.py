@@ -6,7 +6,6 @@ import dataclasses
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
-from fractions import Fraction
 from functools import partial
 from types import TracebackType
 from typing import Any, Self
@@ -22,7 +21,7 @@ from mediaio._decode.selection import DecoderInfo, Selector, has_side_alpha
 from mediaio._demux.clock import RunningClock
 from mediaio._demux.demuxer import Demuxer
 from mediaio._demux.index import Index
-from mediaio._demux.info import VideoInfo, video_info
+from mediaio._demux.info import VideoInfo, as_decoded, video_info
 from mediaio._demux.opening import open_container
 from mediaio._demux.picture_format import check_size, default_decoder
 from mediaio._demux.sources import SourceLike, open_source
@@ -247,20 +246,15 @@ class VideoReader:
     @property
     def info(self) -> VideoInfo:
         """The stream as it is in the file, before any transform."""
-        access, picture, header = self._open_access(), self._first.format, self._header
-        tags = ("height", "width", "pixel_format", "color_space", "color_range", "color_primaries", "color_transfer")
-        changes: dict[str, Any] = {name: getattr(picture, name) for name in tags}
-        changes = {name: None if value == "unknown" else value for name, value in changes.items()}
-        aspect = header.sample_aspect_ratio or (Fraction(*picture.aspect) if min(picture.aspect) > 0 else None)
-        changes |= {"display_matrix": self._display_matrix, "sample_aspect_ratio": aspect}
-        info = video_info(dataclasses.replace(header, **changes))
+        access, info = self._open_access(), video_info(as_decoded(self._header, self._first.format))
         if not isinstance(access, RandomAccess):
             return info
         index = access.track.index
         duration = index.end - float(index.timestamps[0])
-        return dataclasses.replace(
-            info, frame_count=len(index), duration=duration, fps=info.fps or len(index) / duration
-        )
+        # The header's rate is the more precise, where times are rounded, but may count empty slots or fields.
+        stated = info.fps is not None and abs(info.fps * duration - len(index)) <= 4 + len(index) / 1000
+        fps = info.fps if stated else len(index) / duration
+        return dataclasses.replace(info, frame_count=len(index), duration=duration, fps=fps)
 
     @property
     def decoder(self) -> DecoderInfo:

@@ -129,6 +129,13 @@ def test_a_huge_frame(size, wrap):
         mediaio.VideoReader(wrap(png(*size)))
 
 
+@pytest.mark.parametrize("use", [mediaio.probe, mediaio.VideoReader])
+@pytest.mark.parametrize("data", [png(20000, 20000), b"YUV4MPEG2 W20000 H20000 F25:1 C420\nFRAME\n" + bytes(4000)])
+def test_a_frame_that_ffmpeg_refuses(use, data):
+    with pytest.raises(mediaio.LimitError, match="16384x16384"):
+        use(data)
+
+
 def test_a_request_larger_than_memory(device):
     with open_case("plain", transforms=[T.Resize((8000, 8000))], dtype="float32", device=device) as video:
         with pytest.raises(mediaio.LimitError, match="chunks"):

@@ -193,7 +193,7 @@ def test_a_huge_picture_is_not_allocated_and_slow_libraries_are_not_loaded():
 import re, sys, mediaio
 try:
     mediaio.probe(b"P5\\n17000 17000\\n255\\n" + bytes(4096))
-except mediaio.FormatError as error:
+except mediaio.LimitError as error:
     assert "limit" in str(error)
 else:
     sys.exit("it was accepted")
