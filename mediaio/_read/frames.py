@@ -29,6 +29,11 @@ class Frames:
     def __len__(self) -> int:
         return len(self.data)
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        """Without this, `numpy.asarray` would wrap the whole object in an array of one element."""
+        array: NDArray[Any] = np.asarray(self.data, dtype)
+        return array.copy() if copy else array
+
     def __dlpack__(self, *args: Any, **kwargs: Any) -> Any:
         return self.data.__dlpack__(*args, **kwargs)
 

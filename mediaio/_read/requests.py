@@ -58,6 +58,9 @@ def frames_on_screen(seconds: Any, timeline: Timeline, name: str) -> Ints:
     outside = ~((times >= -TOLERANCE) & (times < timeline.end - TOLERANCE))
     if outside.any():
         raise OutOfRangeError(f"{name}: {times[outside][0]} s is out of range; it plays from 0 to {timeline.end:.6g} s")
+    if str(getattr(seconds, "dtype", "")).endswith("float32"):
+        # A frame's own time, rounded down to float32, must not give the frame before.
+        times = times + np.spacing(times.astype(np.float32)) / 2
     return timeline.at(times)
 
 
