@@ -81,7 +81,7 @@ def leads_in_file(path):
     return leads
 
 
-@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("shape", mostly_heavy(SHAPES, ["late", "early", "gap"]))
 @pytest.mark.parametrize("file", mostly_heavy(FILES, ["aac.mp4", "aac.ts", "flac.mkv"]))
 def test_the_beep_stays_with_the_flash(file, shape):
     path = flash_and_beep(file, shape)

@@ -13,6 +13,11 @@ from tests.helpers import Pipe
 
 FORMATS = [{}, {"sample_rate": 16000, "channels": 1}, {"sample_rate": 47999, "channels": 2, "dtype": "int16"}]
 NEED_SEEKING = {"m4a", "mov", "mp4", "wv"}
+PIPEABLE = [name for name, case in CASES.items() if case.extension not in NEED_SEEKING]
+USUAL = [
+    "wav_plain", "wav_12ch", "aac_m4a", "aac_fragments", "aac_adts", "aac_mkv", "aac_ts", "mp3_gapless", "mp3_low_rate",
+    "opus_ogg", "opus_browser", "vorbis_ogg", "flac", "flac_piped", "alac", "ac3_5_1", "wma",
+]  # fmt: skip
 
 
 def ranges(length, count):
@@ -36,7 +41,7 @@ def check_ranges(path, options, count=6):
     return full
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", mostly_heavy(CASES, USUAL))
 def test_a_full_decode_is_ffmpegs_with_declared_padding_trimmed(name):
     case, truth, samples = CASES[name], decode(path_of(name)), read_audio(path_of(name))
     assert (samples.sample_rate, samples.data.shape[1], samples.pts) == (case.rate, case.channels, 0)
@@ -49,13 +54,13 @@ def test_a_full_decode_is_ffmpegs_with_declared_padding_trimmed(name):
         assert len(samples) == len(truth)
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", mostly_heavy(CASES, USUAL))
 def test_any_range_is_a_slice_of_the_full_decode(name):
     for options in FORMATS:
         check_ranges(path_of(name), options)
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", mostly_heavy(CASES, USUAL))
 def test_times_count_samples(name):
     full, rate = read_audio(path_of(name)).data, CASES[name].rate
     with AudioReader(path_of(name)) as audio:
@@ -65,7 +70,7 @@ def test_times_count_samples(name):
             assert samples.pts == pytest.approx(max(start, 0), abs=1e-9)
 
 
-@pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.extension not in NEED_SEEKING])
+@pytest.mark.parametrize("name", mostly_heavy(PIPEABLE, USUAL))
 def test_a_pipe_gives_the_same(name):
     data, options = path_of(name).read_bytes(), {"sample_rate": 16000}
     full = read_audio(data, **options).data
@@ -77,7 +82,7 @@ def test_a_pipe_gives_the_same(name):
     assert_array_equal(read_audio(Pipe(data), start=1, stop=2, **options).data, full[16000:32000])
 
 
-@pytest.mark.parametrize("name", mostly_heavy(LONG, ["long_aac_m4a", "long_mp2", "long_opus"]))
+@pytest.mark.parametrize("name", mostly_heavy(LONG, ["long_aac_m4a", "long_opus"]))
 def test_restarts_keep_ranges_exact_and_change_only_noise(name):
     path, truth = path_of(name), decode(path_of(name))
     full = check_ranges(path, {}, 2)
@@ -99,7 +104,12 @@ def test_restarts_keep_ranges_exact_and_change_only_noise(name):
 
 
 @pytest.mark.parametrize(
-    ("rate", "arguments"), [(44100, "-b:a 64k"), (48000, "-q:a 8 -write_xing 0"), (22050, "-q:a 5 -write_id3v1 1")]
+    ("rate", "arguments"),
+    [
+        (44100, "-b:a 64k"),
+        (22050, "-q:a 5 -write_id3v1 1"),
+        pytest.param(48000, "-q:a 8 -write_xing 0", marks=pytest.mark.heavy),
+    ],
 )
 def test_far_into_an_mp3_whose_frames_are_found_without_the_demuxer(rate, arguments):
     Case("mp3", f"-compression_level 9 {arguments}", rate, 1, 16).write(path := scratch("walked.mp3"))
@@ -132,7 +142,12 @@ def test_resampling_is_ffmpegs(name, rate):
 
 
 @pytest.mark.parametrize(
-    ("extension", "arguments"), [("mp3", "-write_xing 0 -id3v2_version 0"), ("aac", ""), ("ac3", ""), ("ts", "")]
+    ("extension", "arguments"),
+    [
+        ("mp3", "-write_xing 0 -id3v2_version 0"),
+        ("aac", "-aac_coder fast"),
+        *(pytest.param(extension, "", marks=pytest.mark.heavy) for extension in ("ac3", "ts")),
+    ],
 )
 def test_rate_and_channels_may_change(extension, arguments):
     parts = [Case(extension, arguments, 44100, 2, 2), Case(extension, arguments, 32000, 1, 2)]
