@@ -114,7 +114,8 @@ def test_a_lost_packet_is_an_error_or_silence_and_moves_nothing(name):
         end = audio[2 * rate :]
     mended = read_audio(data, on_error="silence").data
     assert len(mended) == len(whole)
-    assert not mended[round((time + 0.005) * rate) :][:400].any()
+    # FFmpeg 7 times Matroska's AAC from after its priming, which it leaves in, so the silence may be a packet later.
+    assert np.count_nonzero(~mended[round(time * rate) : round((time + 0.05) * rate)].any(1)) >= 950
     assert_array_equal(mended[2 * rate :], end)
     assert np.sqrt(np.mean((end - whole[2 * rate :]) ** 2)) < (0.031 if "aac" in name else 1e-9)  # AAC's noise moves on
 

@@ -123,7 +123,7 @@ def test_integers_clip_and_floats_do_not():
 def test_mixing():
     assert_allclose(read_audio(noise(), channels=1).data[:, 0], FLOATS.mean(1), atol=1e-7)
     assert_array_equal(read_audio(wav("mono", INTEGERS[:, :1]), channels=2).data, FLOATS[:, [0, 0]])
-    array = path_of("wav_12ch")
+    array = wav("array", INTEGERS.reshape(-1, 16)[:, :12])
     assert_allclose(read_audio(array, channels=1).data[:, 0], decode(array).mean(1), atol=1e-6)
     surround = path_of("ac3_5_1")
     truth = decode(surround, "-af aresample=rematrix_maxval=1 -ac 2")
