@@ -1,0 +1,229 @@
+"""Reading clips and transcoding files across a Ray cluster. Every node needs mediaio, and a way to the files."""
+
+from __future__ import annotations
+
+import inspect
+import itertools
+import logging
+import math
+import os
+import pickle
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import mediaio
+from mediaio._demux.sources import scheme_of
+from mediaio._demux.sources.local import absolute
+from mediaio._errors import ArgumentError, ArgumentTypeError
+from mediaio._loader.listing import as_sequence, label
+from mediaio._loader.order import mix
+from mediaio.samplers import Sampler
+
+try:
+    import ray
+except ImportError as error:
+    raise ImportError("mediaio.integrations.ray needs Ray: run `pip install 'ray[data]'` (the extra ray)") from error
+
+__all__ = ["Outcome", "read_clips", "transcode"]
+
+# Ray Data decides these.
+_NOT_FOR_ROWS = {"batch_size", "shuffle", "rank", "world_size", "prefetch", "drop_last"}
+_FRAME_COLUMNS = {"pts": np.float64, "indices": np.int64, "damaged": np.bool_}
+_FEWEST_TASKS, _MOST_IN_A_TASK = 200, 256
+_MOST_PENDING = 4096
+_logger = logging.getLogger("mediaio.loader")
+
+
+def _portable(name: Any) -> Any:
+    """A worker has its own current directory."""
+    if isinstance(name, os.PathLike) or (isinstance(name, str) and scheme_of(name) is None):
+        return absolute(os.fsdecode(name))
+    if hasattr(name, "read") or hasattr(name, "write"):
+        raise ArgumentTypeError(f"a {type(name).__name__} can't be shared with another process; pass a path or a URL")
+    return name
+
+
+def _resources(given: Mapping[str, Any] | None, device: object) -> tuple[dict[str, Any], int]:
+    """What a task reserves, and the threads that it may then use."""
+    resources = {"num_cpus": 1} | ({"num_gpus": 1} if str(device).startswith("cuda") else {}) | dict(given or {})
+    return resources, max(int(resources["num_cpus"]), 1)
+
+
+def read_clips(
+    sources: Any,
+    sampler: Sampler,
+    *,
+    seed: int = 0,
+    on_failure: str = "skip",
+    prefix: str | os.PathLike[str] | None = None,
+    ray_remote_args: Mapping[str, Any] | None = None,
+    **loader_options: Any,
+) -> Any:
+    """A lazy `ray.data.Dataset` with a row for each source.
+
+    Its columns are `source_index`, `source` (the name), `video`, `pts`, `indices`, `damaged` and `error`, and with a
+    `sample_rate` also `audio`. Arrays are on the host. Random draws depend only on `seed` and `source_index`.
+
+    Args:
+        sources: As for `ClipLoader`, without file objects.
+        sampler: Which frames of each source make its clip.
+        seed: For the sampler and the transforms.
+        on_failure: "skip" logs a source that can't be read and leaves it out. "keep" gives it a row with empty
+            arrays and the reason in `error`, which is otherwise "". "raise" fails the dataset.
+        prefix: As for `ClipLoader`.
+        ray_remote_args: What each task reserves. By default one core, and on "cuda" one GPU.
+        loader_options: `ClipLoader`'s arguments that concern one clip, such as `transforms` and `sample_rate`.
+    """
+    if on_failure not in ("skip", "keep", "raise"):
+        raise ArgumentError(f"on_failure={on_failure!r} is not 'skip', 'keep' or 'raise'")
+    if unfit := _NOT_FOR_ROWS & set(loader_options):
+        raise ArgumentError(f"read_clips makes a row of each clip; leave {min(unfit)} to the dataset's own methods")
+    resources, threads = _resources(ray_remote_args, loader_options.get("device"))
+    options: dict[str, Any] = {"workers": threads} | loader_options
+    checked = mediaio.ClipLoader(sources, sampler, seed=seed, prefix=prefix, **options)
+    options["transforms"] = checked._recipe.video.transforms  # they may have been an iterator
+    numbered = [(index, _portable(checked.sources[index])) for index in range(len(checked.sources))]
+    size = min(math.ceil(len(numbered) / _FEWEST_TASKS), _MOST_IN_A_TASK)
+    # Pickled, since Arrow holds neither a mixture of names and bytes nor names that are not valid Unicode.
+    tasks = [{"sources": pickle.dumps(numbered[start : start + size])} for start in range(0, len(numbered), size)]
+    read = _Read(sampler, int(seed), on_failure, options)
+    return ray.data.from_items(tasks, override_num_blocks=len(tasks)).flat_map(read.clips, **resources)
+
+
+@dataclass(frozen=True)
+class _Read:
+    sampler: Sampler
+    seed: int
+    on_failure: str
+    options: dict[str, Any]
+
+    def clips(self, task: dict[str, bytes]) -> Iterator[dict[str, Any]]:
+        for index, source in pickle.loads(task["sources"]):
+            row = {"source_index": index, "source": label(source, index)}
+            seed = mix(self.seed, index)
+            loader = mediaio.ClipLoader([source], self.sampler, seed=seed, on_failure="raise", **self.options)
+            try:
+                (batch,) = loader
+            except mediaio.MediaError as error:
+                if self.on_failure == "raise":
+                    raise
+                _logger.warning("Skipped source %d: %s", index, error)
+                if self.on_failure == "keep":
+                    yield row | self._blank(loader) | {"error": _describe(error)}
+            else:
+                yield row | _columns(batch) | {"error": ""}
+
+    def _blank(self, loader: mediaio.ClipLoader) -> dict[str, Any]:
+        """Arrays without elements. Ray joins a column's arrays only if they have one dtype and one rank."""
+        recipe = loader._recipe
+        axes = (0, 0) if getattr(self.sampler, "num_clips", None) else (0,)
+        blank = {"video": np.zeros((*axes, 0, 0, 0), recipe.video.output.numpy_dtype)}
+        blank |= {name: np.zeros(axes, dtype) for name, dtype in _FRAME_COLUMNS.items()}
+        return blank | ({} if recipe.audio is None else {"audio": np.zeros((*axes, 0), recipe.audio.dtype)})
+
+
+def _columns(batch: mediaio.Batch) -> dict[str, Any]:
+    data = batch.video.data[0]
+    columns = {"video": data if isinstance(data, np.ndarray) else data.get()}
+    columns |= {name: getattr(batch.video, name)[0] for name in _FRAME_COLUMNS}
+    return columns | ({} if batch.audio is None else {"audio": batch.audio.data[0]})
+
+
+def _describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What became of one file. Exactly one of `result` and `error` is None."""
+
+    source: Any
+    destination: Any
+    result: mediaio.Transcoded | None
+    error: Exception | None
+    """What `mediaio.transcode` raised, or Ray's error if the worker was lost."""
+
+
+def transcode(
+    sources: Any,
+    destinations: Any,
+    *,
+    prefix: str | os.PathLike[str] | None = None,
+    ray_remote_args: Mapping[str, Any] | None = None,
+    **transcode_options: Any,
+) -> list[Outcome]:
+    """Run `mediaio.transcode` on each source in a task of its own, and return the outcomes in the sources' order.
+
+    A file that fails stops no other. Folders are not created.
+
+    Args:
+        sources: As for `ClipLoader`, without file objects.
+        destinations: A path or a URL for each source, or a function from a source to one.
+        prefix: As for `ClipLoader`.
+        ray_remote_args: What each task reserves. By default one core, and on "cuda" one GPU.
+        transcode_options: `mediaio.transcode`'s other arguments.
+    """
+    try:
+        inspect.signature(mediaio.transcode).bind(None, None, **transcode_options)
+    except TypeError as error:
+        raise ArgumentTypeError(f"transcode {error}") from None
+    listed = as_sequence(sources, prefix, transcode_options.get("source_options"), transcode_options.get("timeout", 30))
+    given = _paired([listed[index] for index in range(len(listed))], destinations)
+    resources, threads = _resources(ray_remote_args, transcode_options.get("device"))
+    task = ray.remote(_transcode).options(**resources)
+    options = ray.put({"threads": threads} | transcode_options)
+
+    outcomes: dict[int, Outcome] = {}
+    pending: dict[Any, int] = {}
+    unsent = iter(enumerate(given))
+    try:
+        while len(outcomes) < len(given):
+            for index, pair in itertools.islice(unsent, _MOST_PENDING - len(pending)):
+                pending[task.remote(*map(_portable, pair), options)] = index
+            for done in ray.wait(list(pending), num_returns=math.ceil(len(pending) / 8))[0]:
+                index = pending.pop(done)
+                outcomes[index] = Outcome(*given[index], *_collect(done))
+    finally:
+        for reference in pending:
+            ray.cancel(reference)
+    return [outcomes[index] for index in range(len(given))]
+
+
+def _paired(sources: list[Any], destinations: Any) -> list[tuple[Any, Any]]:
+    """Checked first, since tasks that write to each other's files would lose them."""
+    if isinstance(destinations, str | bytes | os.PathLike):
+        raise ArgumentTypeError("destinations must be a list with one for each source, or a function of the source")
+    targets = list(map(destinations, sources) if callable(destinations) else destinations)
+    if len(targets) != len(sources):
+        raise ArgumentError(f"there are {len(sources)} sources and {len(targets)} destinations; give one for each")
+    taken = {_identity(name) for name in map(_portable, sources) if isinstance(name, str)}
+    for index, target in enumerate(targets):
+        if not isinstance(name := _portable(target), str):
+            raise ArgumentTypeError(f"a destination must be a path or a URL, not {type(target).__name__}")
+        if (identity := _identity(name)) in taken:
+            raise ArgumentError(f"{label(target, index)} is also a source or another destination; give each its own")
+        taken.add(identity)
+    return list(zip(sources, targets, strict=True))
+
+
+def _identity(name: str) -> str:
+    return name if scheme_of(name) is not None or "\0" in name else os.path.realpath(name)
+
+
+def _transcode(source: Any, destination: str, options: dict[str, Any]) -> mediaio.Transcoded | mediaio.MediaError:
+    try:
+        return mediaio.transcode(source, destination, **options)
+    except mediaio.MediaError as error:
+        return error
+
+
+def _collect(reference: Any) -> tuple[mediaio.Transcoded | None, Exception | None]:
+    try:
+        value = ray.get(reference)
+    except ray.exceptions.RayError as error:
+        cause = getattr(error, "cause", None)  # what the caller's `fn` raised
+        return None, cause if isinstance(cause, Exception) else error
+    return (None, value) if isinstance(value, Exception) else (value, None)
