@@ -25,6 +25,7 @@ from mediaio_ext.subtitles import SubtitleConverter
 USUAL_RATE = Fraction(25)
 # Seconds of sound before time 0: what a decoder may need to warm up, and the longest of the encoders' delays.
 _PRE_ROLL, _PRIMING = 1.0, 0.12
+_ANY_DELAY = 0.01
 
 
 class _Copy(Lane):
@@ -85,6 +86,9 @@ class VideoCopy(_Copy):
         self._beyond: list[Packet] = []
         self._hidden = math.inf
         self._shown = False
+        self._opening: list[Packet] | None = [] if track.output.takes_edits and not cut.alone else None
+        self._first = math.inf
+        self._lift = 0
 
     def _take(self, packet: Packet, pts: int) -> None:
         """A frame before the stop may be predicted from later ones. Those are kept, with all that lie between."""
@@ -114,19 +118,40 @@ class VideoCopy(_Copy):
             self._beyond.clear()
             self._write(packet, pts)
 
+    def _write(self, packet: Packet, pts: int) -> None:
+        """Packets are held until it is known when the first frame after the cut appears."""
+        if self._opening is None:
+            packet.pts, packet.dts = pts + self._lift, (packet.dts or 0) + self._lift
+            super()._write(packet, pts)
+            return
+        self._opening.append(packet)
+        self._first = min(self._first, pts) if pts >= 0 else self._first
+        if (packet.dts or 0) >= self._first:
+            self._release_opening()
+
+    def _release_opening(self) -> None:
+        """FFmpeg plays an edit that starts between two frames from the second, and so ahead of the sound."""
+        opening, self._opening = self._opening or [], None
+        if opening and (entry := opening[0].pts or 0) < 0 < self._first < math.inf:
+            self._lift = math.ceil(_ANY_DELAY / self._tick) - entry
+            self.track.edit.skip, self.track.edit.delay = (self._first - entry) * self._tick, self._first * self._tick
+        for packet in opening:
+            self._write(packet, packet.pts or 0)
+
     def _following(self) -> float:
         """When the first frame that is left out appears. No later packet's does so before its own decode time."""
         return min((packet.pts or 0 for packet in self._beyond), default=math.inf)
 
     def finish(self) -> None:
         super().finish()
+        self._release_opening()
         if self._beyond:
             self.position = self._cut.start + self._following() * self._tick
         end = min(self._stop, self._hidden) * self._tick
         if not self._shown:
             self.position = -math.inf
-        elif self.position > self._cut.start + end and self.track.output.end_video_at(end):
-            self.position = self._cut.start + end
+        elif self.position > self._cut.start + end and self.track.output.takes_edits:
+            self.track.edit.end, self.position = end, self._cut.start + end
 
 
 class AudioCopy(_Copy):

@@ -126,6 +126,9 @@ class FrameWriter:
         # With no sound to keep in step with, it is better to lose the times than any frames.
         self._counted = self._even and len(self._track.output.tracks) == 1
         self._warned = container.name in PICTURES
+        # GIFs and PNGs often have an alpha plane that is all opaque, but YUV has one only for a reason.
+        if look.layout.family == "yuv" and look.layout.alpha and not (plan.layout.alpha or self._settings.pixel_format):
+            warn(f"{self._track.output.name} loses its transparency; 'png', 'ffv1', 'vp9' and 'prores' keep it")
 
     def add_array(self, picture: Array, seconds: float) -> None:
         """The array may be reused as soon as this returns."""

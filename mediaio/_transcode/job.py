@@ -117,13 +117,14 @@ class Job:
 
     def _add_lanes(self, cut: Cut) -> None:
         source, output = self._source, self._output
+        output.metadata = tags.without_timecode(output.metadata) if cut.start else output.metadata
         zero = float(source.start or 0)
         output.chapters = tags.chapters_within(source.container.chapters(), zero + cut.start, zero + cut.stop)
         tracks = [output.add_track(route.header.media_type) for route in self._routes]
         for route, track in zip(self._routes, tracks, strict=True):
             header, copied, arguments = route.header, route.how == "copy", (source, route.header, track, cut)
             track.stream.inherit(source.container, header.index, side_data=copied)
-            track.stream.metadata = tags.stream_tags(header.metadata, copied=copied)
+            track.stream.metadata = tags.stream_tags(header.metadata, copied=copied, moved=cut.start > 0)
             lane: Lane
             if header.media_type == "subtitle":
                 lane = SubtitleCopy(*arguments, route.codec)

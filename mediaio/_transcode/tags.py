@@ -24,9 +24,15 @@ def file_tags(packets: PacketReader, changes: Mapping[str, Any]) -> dict[str, An
     return kept | {key: value for key, value in changes.items() if value is not None}
 
 
-def stream_tags(found: Mapping[str, str], *, copied: bool) -> dict[str, str]:
+def stream_tags(found: Mapping[str, str], *, copied: bool, moved: bool) -> dict[str, str]:
     stale = _STATISTICS if copied else _STATISTICS + _OF_THE_CODEC
-    return {key: value for key, value in found.items() if not key.lower().startswith(stale)}
+    kept = {key: value for key, value in found.items() if not key.lower().startswith(stale)}
+    return without_timecode(kept) if moved else kept
+
+
+def without_timecode(found: Mapping[str, str]) -> dict[str, str]:
+    """It is that of the source's first frame."""
+    return {key: value for key, value in found.items() if key.lower() != "timecode"}
 
 
 def chapters_within(chapters: Iterable[Chapter], start: float, stop: float) -> list[Chapter]:

@@ -58,8 +58,9 @@ class EncodedVideo(Lane):
         self.writer = FrameWriter(track, encoding, request.gpu, pipeline.encoder(depth))
         self.decoder: DecoderInfo | None = None
         decoder, decoders = request.decoder, source.codecs[header.index].decoders()
-        if decoder == "auto" and (with_alpha := alpha_decoder(header.codec, header.metadata)) in decoders:
-            decoder = with_alpha or decoder
+        self._alpha_decoder = alpha_decoder(header.codec, header.metadata)
+        if decoder == "auto" and self._alpha_decoder in decoders:
+            decoder = self._alpha_decoder or decoder
         device = request.device if request.filter is None else HOST
         settings = DecoderSettings(decoder, device, request.device, request.threads, {}, None, None)
         self._decoding = VideoDecoding(source, header, settings)
@@ -131,6 +132,8 @@ class EncodedVideo(Lane):
         request, picture = self._request, frames.section.format
         self._frames, self.decoder = frames, frames.decoder
         stored = stored_format(self.header, picture)
+        if self.decoder.name == self._alpha_decoder:
+            stored = dataclasses.replace(stored, format="yuva420p")
         if request.filter is not None and request.device.context is not None:
             self.decoder = dataclasses.replace(self.decoder, reason="filter= runs on the CPU, so decoding does too")
         tags = self._source.codecs[self.header.index].colour

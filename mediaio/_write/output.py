@@ -52,6 +52,7 @@ class Track:
         self.stream = OutStream()
         self.is_ready = False
         self.packets = 0
+        self.edit = edit_lists.Edit()
 
     def ready(self) -> None:
         """The header is written once every track is ready. Until then, packets wait in memory."""
@@ -88,7 +89,6 @@ class Output:
         self._one_picture = self.container.name == "image2pipe" and container != "image2pipe"
         self.tracks: list[Track] = []
         self.chapters: list[Chapter] = []
-        self._video_end: float | None = None
         self.partial: str | None = None
         """Where `abandon` has left what was written."""
         self.options = checked_mapping("container_options", options)
@@ -214,12 +214,11 @@ class Output:
                 muxer.flush()
                 self._destination.flush()
 
-    def end_video_at(self, seconds: float) -> bool:
-        """Have an edit list hide the frames from a time on. False if this file can't have one."""
+    @property
+    def takes_edits(self) -> bool:
+        """Whether a video track's `edit` has any effect."""
         fragmented = any(word in str(self._chosen) for word in ("frag", "empty_moov", "editlist"))
-        if self.container.name in containers.MP4_FAMILY and self._destination.rereadable and not fragmented:
-            self._video_end = seconds
-        return self._video_end is not None
+        return self.container.name in containers.MP4_FAMILY and self._destination.rereadable and not fragmented
 
     def _end_file(self) -> None:
         muxer = self._working_muxer()
@@ -229,8 +228,9 @@ class Output:
             raise EncodeError(f"{self.name} was not created, because nothing was written to it")
         with self._calling():
             muxer.end()
-            if self._video_end is not None and self._outlet is not None:
-                edit_lists.end_video_at(self._outlet, self._video_end)
+            edits = [track.edit for track in self.tracks if track.media_type == "video"]
+            if any(edit != edit_lists.Edit() for edit in edits) and self.takes_edits and self._outlet is not None:
+                edit_lists.apply(self._outlet, edits)
         muxer.close()
 
     def finish(self) -> None:

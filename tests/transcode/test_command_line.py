@@ -193,7 +193,7 @@ def test_doctor_says_what_is_missing_and_how_to_get_it(run, monkeypatch):
 
 @pytest.mark.cuda
 def test_doctor_describes_the_gpu(run):
-    gpu, text = mediaio.cuda.capabilities(), run("doctor").out
+    gpu, text = mediaio.cuda.capabilities(), " ".join(run("doctor").out.split())
     assert f"{gpu.name}, with {gpu.engines} NVDEC engines" in text
     assert "h264 4:2:0 (8" in text
     assert gpu.no_encoders_reason in text

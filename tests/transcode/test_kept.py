@@ -77,7 +77,7 @@ def test_depth_colour_tags_and_aspect_ratio(hdr, tmp_path, device, way):
     assert abs(planes[0] - planes[1]).max() <= 1
 
 
-@pytest.mark.parametrize("way", ["plain", "fn"])
+@pytest.mark.parametrize("way", ["plain", "fn", pytest.param("transforms", marks=pytest.mark.heavy)])
 @pytest.mark.parametrize("tags", ["", "-colorspace bt709 -color_range pc"])
 def test_colours_and_tags_stay_as_they_were(tmp_path, device, way, tags):
     convert = "-vf scale=out_color_matrix=bt709:out_range=pc" if tags else ""
@@ -222,6 +222,17 @@ def test_a_container_with_a_constant_rate(tmp_path):
     shown, step = np.array(codes(tmp_path / "out.avi")), 1 / mediaio.probe(tmp_path / "out.avi").video.fps
     slots, edges = np.arange(len(shown)) * step, np.array([*source.times, np.inf])
     assert ((edges[shown] <= slots + 0.51 * step) & (slots - 0.51 * step <= edges[shown + 1])).all()
+
+
+def test_transparency_is_kept_or_warned_of(tmp_path):
+    ffmpeg(
+        "-f lavfi -i color=s=64x64:d=0.08,format=yuva420p,geq=X:a=100 -c:v libvpx-vp9", source := tmp_path / "in.webm"
+    )
+    for how, side in (({}, 64), ({"transforms": [T.Resize(32)]}, 32)):
+        mediaio.transcode(source, tmp_path / "out.mkv", codec="ffv1", **how)
+        assert abs(decoded(tmp_path / "out.mkv", (side, side, 4), "rgba")[..., 3] - 100.0).max() <= 2
+    with pytest.warns(mediaio.MediaWarning, match="transparency"):
+        mediaio.transcode(source, tmp_path / "out.mp4")
 
 
 def test_an_animation_becomes_video_that_plays_everywhere(tmp_path):

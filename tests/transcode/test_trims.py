@@ -47,6 +47,7 @@ def test_an_mp4_is_cut_exactly_whatever_is_encoded(clip, tmp_path, how, start, s
     out, wanted = tmp_path / "out.mp4", samples_in(start, stop, RATE)
     result = mediaio.transcode(clip, out, start=start, stop=stop, **how)
     assert codes(out) == frames_in(start, stop)
+    assert float(stream_of(out)["start_time"]) == pytest.approx(frames_in(start, stop)[0] / 25 - (start or 0), abs=1e-4)
     assert lag(sound(out), sound(clip)) == wanted.start
     assert stream_of(out, "audio")["duration_ts"] == wanted.stop - wanted.start
     assert float(ffprobe(out)["format"]["duration"]) == pytest.approx((stop or 3) - (start or 0), abs=0.04)
@@ -70,6 +71,13 @@ def test_without_edit_lists_a_copy_says_where_it_was_cut(clip, tmp_path, extensi
     assert codes(out) == frames_in(result.start, result.stop)
     delay = float(stream_of(out, "audio")["start_time"]) - float(stream_of(out)["start_time"])
     assert lag(sound(out), sound(clip)) / RATE == pytest.approx(1 + delay, abs=1e-3)
+
+
+def test_a_timecode_track_does_not_outlast_the_cut(clip, tmp_path):
+    ffmpeg("-i", clip, "-c copy -timecode 01:00:00:00", source := tmp_path / "in.mov")
+    mediaio.transcode(source, out := tmp_path / "out.mov", codec="copy", stop=1.55)
+    assert stream_of(out)["tags"]["timecode"] == "01:00:00:00"
+    assert float(ffprobe(out)["format"]["duration"]) == pytest.approx(1.55)
 
 
 def test_a_fragmented_copy_says_where_it_ends(clip, tmp_path):
