@@ -1,4 +1,4 @@
-"""Time mediaio beside whichever of TorchCodec, SPDL, PyNvVideoCodec and decord are installed.
+"""Time mediaio beside whichever of TorchCodec, SPDL, PyNvVideoCodec, decord and PyAV are installed.
 
 Every job opens its file, and ends with RGB uint8 on the device or with float32 samples. The tables go to standard
 output, and into the output folder with their JSON and a chart. The exit status is 1 if mediaio itself failed a job.
@@ -69,6 +69,7 @@ def _measure(table: Table, footage: Footage, results: Results, options: argparse
         for library in LIBRARIES
         if table.device in library.devices
         and (library.audio or not table.workloads[0].is_audio)
+        and (library.writes if table.workloads[0].preset else library.reads)
         and (library.name.lower() in options.libraries if options.libraries else library.is_installed())
     ]
     speed = _jobs(table, table.workloads, footage, options) if "speed" in options.measure and libraries else []

@@ -74,7 +74,8 @@ def _run(program: str, *arguments: str) -> str:
     return done.stdout.decode(errors="replace")
 
 
-def _probe(path: Path) -> Clip:
+def probe(path: Path) -> Clip:
+    """Ask ffprobe about the file's video."""
     entries = "stream=width,height,pix_fmt:stream_side_data=rotation:packet=flags"
     found = json.loads(
         _run("ffprobe", "-select_streams", "V:0", "-show_entries", entries, "-of", "json", f"file:{path}")
@@ -123,12 +124,12 @@ class Footage:
         """The named clip, or the user's video in its place, looped or cut to this many frames."""
         source = self._source(name).absolute()
         if (source, length) not in self._clips:
-            clip = _probe(source)
+            clip = probe(source)
             if clip.frames != length:
                 fitted = self._scratch / f"{len(self._clips)}{source.suffix or '.mkv'}"
                 loop = ["-stream_loop", str((length - 1) // clip.frames), "-i", f"file:{source}"]
                 _run("ffmpeg", *loop, "-map", "0:V:0", "-c", "copy", "-frames:v", str(length), f"file:{fitted}")
-                clip = _probe(fitted)
+                clip = probe(fitted)
             self._clips[source, length] = clip
         return self._clips[source, length]
 

@@ -15,6 +15,7 @@ from benchmarks.footage import Clip
 from benchmarks.job import Job
 from benchmarks.libraries import Adapter, Library, UnsupportedError
 from benchmarks.workloads import Table
+from benchmarks.writing import time_writing
 
 # Importing torch from a cold disk can take most of a minute.
 _START_TIMEOUT = 90.0
@@ -128,6 +129,8 @@ def _time(adapter: Adapter, job: Job) -> float:
     def read(clip: Clip) -> None:
         job.consume(clip, adapter.read(job, clip))
 
+    if job.workload.preset:
+        return time_writing(adapter, job)
     callers = job.workload.callers
     start = time.perf_counter()
     if job.workload.batch and (batches := adapter.load(job)) is not None:

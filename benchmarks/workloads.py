@@ -6,6 +6,7 @@ from typing import Literal
 Size = tuple[int, int]  # height, width
 CHUNK = 32
 SPEECH_RATE = 16_000
+FPS, CRF = 30, 23  # of what is written
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Workload:
     threads: int | None = None  # the decoding threads of each reader; None is the library's best
     batch: int | None = None  # the files go through the library's loader, which gives batches of this many clips
     hybrid: bool = False  # on a GPU, mediaio may decode on the cores too
+    preset: str = ""  # the clip's frames are not read but written, by libx264 with this preset
     target: float | None = None  # the goal for mediaio's ratio to the best peer
     limit: float | None = None  # the rate of a C program that only decodes, on the table's reference hardware
     optional: bool = False  # run only when asked for by name
@@ -112,6 +114,11 @@ def _audio() -> tuple[Workload, ...]:
     )
 
 
+def _write(name: str, height: int, length: int, preset: str) -> Workload:
+    about = f"{length} RGB frames of {height}p to an MP4 file, with libx264's preset {preset}"
+    return Workload(name, about, "frames/s", (f"h264_{height}p",), length, "all", preset=preset, target=1)
+
+
 # fmt: off
 _SHORT = Workload("short", "every frame of 3 s of 10-bit 480p HEVC", "files/s", ("hevc10_480p",), 75, "all")
 _SPARSE = Workload("sparse", "16 frames of 720p, resized to 224x224", "clips/s", ("h264_720p",), 300, "spread",
@@ -168,5 +175,10 @@ TABLES = (
         replace(_LOADER_CPU, target=1.3, limit=17, optional=True),
     ), (_chunks_4k(300), *_LOADER_GROWTH)),
     Table("Audio on one CPU core", "cpu", True, "", _audio(), ()),
+    Table("Writing on all CPU cores", "cpu", False, "", (
+        _write("write", 540, 60, "medium"),
+        _write("write-small", 256, 300, "veryfast"),
+        _write("write-fast", 1080, 60, "ultrafast"),
+    ), ()),
 )
 # fmt: on

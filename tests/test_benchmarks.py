@@ -92,7 +92,7 @@ def test_saved_results_give_tables_and_a_chart(tmp_path):
 @pytest.mark.parametrize(
     "options",
     [
-        "--libraries mediaio --workloads long-resize sparse stream index-loop --measure speed costs",
+        "--libraries mediaio --workloads long-resize sparse stream index-loop write-fast --measure speed costs",
         pytest.param(
             "--libraries mediaio --workloads sparse --measure speed costs --device cuda", marks=pytest.mark.cuda
         ),

@@ -2,7 +2,7 @@
 
 import importlib.util
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
@@ -45,6 +45,10 @@ class Adapter(ABC):
         """Open the file and return its wanted audio, as (samples, channels) with any strides."""
         raise UnsupportedError("not timed")
 
+    def writer(self, job: Job, frames: Any) -> Callable[[str], object]:
+        """What writes these RGB frames to a path with libx264. Laying them out as the library likes is not timed."""
+        raise UnsupportedError("not timed")
+
 
 @dataclass(frozen=True)
 class Library:
@@ -56,6 +60,8 @@ class Library:
     optional_reuse: bool = False  # its adapter heeds Job.reuse_decoders
     loader: str = ""  # what its adapter uses when it is given Job.workers
     audio: bool = False  # its adapter has read_audio
+    reads: bool = True
+    writes: bool = False  # its adapter has `writer`
 
     def is_installed(self) -> bool:
         """Tells without importing it."""
@@ -67,11 +73,12 @@ class Library:
         return adapter
 
 
-MEDIAIO = Library("mediaio", "mediaio", ("cpu", "cuda"), audio=True)
+MEDIAIO = Library("mediaio", "mediaio", ("cpu", "cuda"), audio=True, writes=True)
 LIBRARIES = (
     MEDIAIO,
-    Library("TorchCodec", "torchcodec", ("cpu", "cuda"), loader="torch's DataLoader", audio=True),
+    Library("TorchCodec", "torchcodec", ("cpu", "cuda"), loader="torch's DataLoader", audio=True, writes=True),
     Library("SPDL", "spdl", ("cpu", "cuda"), optional_reuse=True, loader="its pipeline"),
     Library("PyNvVideoCodec", "PyNvVideoCodec", ("cuda",), optional_reuse=True),
     Library("decord", "decord", ("cpu",)),
+    Library("PyAV", "av", ("cpu",), reads=False, writes=True),
 )

@@ -1,6 +1,6 @@
 """mediaio, as a user would call it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from importlib import metadata
 from typing import Any
 
@@ -11,7 +11,7 @@ import mediaio
 from benchmarks.footage import Clip, Sound
 from benchmarks.job import Job
 from benchmarks.libraries import Adapter
-from benchmarks.workloads import CHUNK, SPEECH_RATE
+from benchmarks.workloads import CHUNK, CRF, FPS, SPEECH_RATE
 from mediaio import samplers
 from mediaio import transforms as T
 
@@ -55,6 +55,10 @@ class Reader(Adapter):
         if job.workload.read == "speech":
             return mediaio.read_audio(sound.path, sample_rate=SPEECH_RATE, channels=1).data
         return mediaio.read_audio(sound.path, start=sound.start, stop=sound.start + 1).data
+
+    def writer(self, job: Job, frames: Any) -> Callable[[str], object]:
+        options = {"preset": job.workload.preset}
+        return lambda path: mediaio.write_video(path, frames, FPS, codec="libx264", crf=CRF, options=options)
 
     def read(self, job: Job, clip: Clip) -> Iterator[Any]:
         workload = job.workload

@@ -1,19 +1,20 @@
 """TorchCodec."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
 import torch
 import torchcodec
 from torchcodec.decoders import AudioDecoder, VideoDecoder
+from torchcodec.encoders import VideoEncoder
 from torchcodec.transforms import CenterCrop
 
 from benchmarks.footage import Clip, Sound
 from benchmarks.job import Job
 from benchmarks.libraries import Adapter, UnsupportedError, torch_gpu
-from benchmarks.workloads import CHUNK, SPEECH_RATE, Size
+from benchmarks.workloads import CHUNK, CRF, FPS, SPEECH_RATE, Size
 
 
 def _batches(job: Job, decoder: Any, chunked: bool) -> Iterator[Any]:
@@ -73,6 +74,11 @@ class Reader(Adapter):
         self._loader.sampler[:] = [(replace(job, clips=(clip,)), clip) for clip in job.clips]
         clips = iter(self._loader)
         return map(torch_gpu.stacked, iter(lambda: list(itertools.islice(clips, job.workload.batch)), []))
+
+    def writer(self, job: Job, frames: Any) -> Callable[[str], object]:
+        tensor = torch.from_numpy(frames).permute(0, 3, 1, 2).contiguous()
+        settings = {"codec": "libx264", "pixel_format": "yuv420p", "crf": CRF, "preset": job.workload.preset}
+        return lambda path: VideoEncoder(tensor, frame_rate=FPS).to_file(path, **settings)
 
     def read(self, job: Job, clip: Clip) -> Iterator[Any]:
         return self._on_gpu(job, clip) if self.device == "cuda" else self._on_cpu(job, clip)
