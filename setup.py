@@ -27,7 +27,7 @@ C_SOURCES = {
     "software": ["frame_memory.c"],
     "bitstream": ["headers/*.c"],
     "sink": ["kernels/convert.c", "kernels/rows_*.c", "kernels/words_*.c"],
-    "packer": ["kernels/pack.c"],
+    "packer": ["kernels/pack*.c"],
 }
 
 

@@ -123,6 +123,10 @@ __attribute__((target("avx2"))) static void pack_avx2(const mio_pack_job *job, f
 
 int mio_pack(const mio_pack_job *job)
 {
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2") && mio_pack_420_avx2(job))
+        return 0;
+#endif
     size_t pitch = ((size_t)job->width + 16) / 16 * 16;
     float *memory = aligned_alloc(64, 9 * pitch * sizeof *memory);
     if (!memory)

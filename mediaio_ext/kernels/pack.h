@@ -48,6 +48,8 @@ MIO_INLINE unsigned short mio_pack_word(int sample, int shift, int big_endian)
 #ifndef __CUDACC__
 /* Returns -1 when out of memory. */
 int mio_pack(const mio_pack_job *job);
+/* Returns 0, and does nothing, if the job is not of its kind. */
+int mio_pack_420_avx2(const mio_pack_job *job);
 #endif
 
 #endif
