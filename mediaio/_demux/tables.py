@@ -78,6 +78,10 @@ def index_from_tables(demuxer: Demuxer, clock: Clock) -> Index | None:
     is_entry[: len(rows)] = has(rows, bits.ENTRY)
     layout = Layout.arrange(pictures, shown, is_entry, np.empty(0, np.int64))
     lengths = np.diff(decode_times, append=decode_times[-1] + tables.last_length)
+    if reorder and shown.all() and count == listed:
+        # These are steps between decoding times, so at a variable rate the last frame's is some other frame's.
+        rest = (demuxer.header.duration or 0) - np.ptp(times)
+        lengths[pictures[-1]] = rest if 0 < rest <= lengths.max() else lengths[pictures[-1]]
     timestamps, end = clock.frame_times(times.astype(np.float64), lengths, layout.packet_of, layout.restarts())
     packets = PacketMap(positions, sizes, times, None, contiguous=True)
     return Index("tables", packets, layout, (section,), timestamps, end, reorder, truncated=count < listed)

@@ -1,4 +1,4 @@
-"""Decoding times for the packets of an encoder whose own can't be used."""
+"""Decoding times, where an encoder's own won't do."""
 
 from __future__ import annotations
 
@@ -31,3 +31,14 @@ class DecodeTimes:
             self._times.extendleft(first - count * self._step for count in range(1, _REORDER_DEPTH + 1))
         self._started = True
         packet.dts = self._times.popleft()
+
+
+def reach_the_end(last: Packet, lead: int, end: int) -> None:
+    """Make the decoding times, which start `lead` before the first frame, span as long as the frames are shown.
+
+    An MP4 file's table of them ends with the last packet's duration, and FFmpeg takes a shorter table for a shorter
+    stream. With B-frames it falls short whenever the last frames last longer than the first.
+    """
+    if last.pts is not None and last.dts is not None and last.dts + last.duration < end - lead:
+        last.dts = max(last.dts, last.pts - lead)
+        last.duration = end - lead - last.dts

@@ -12,7 +12,7 @@ from mediaio._native import forward_log, translated
 from mediaio._write import nvenc, quality
 from mediaio._write.colour import FULL, SCALER_NAMES
 from mediaio._write.containers import MP4_FAMILY
-from mediaio._write.decode_times import DecodeTimes
+from mediaio._write.decode_times import DecodeTimes, reach_the_end
 from mediaio._write.encoders import new_encoder
 from mediaio._write.output import Track
 from mediaio._write.video_plan import VideoPlan
@@ -80,6 +80,7 @@ class VideoEncoder:
         self._durations: dict[int, int] = {}
         self._last: int | None = None
         self._end = 0
+        self._lead: int | None = None
         mended = plan.traits.name in ("h264_nvenc", "hevc_nvenc")
         self._decode_times = DecodeTimes(self._usual_duration) if mended else None
         if plan.traits.codec == "gif" and source.frame_rate > _FASTEST_GIF:
@@ -155,4 +156,8 @@ class VideoEncoder:
             packet.duration = self._durations.pop(packet.pts or 0, packet.duration)
             if self._decode_times is not None:
                 self._decode_times.stamp(packet)
+            if self._lead is None:
+                self._lead = (packet.pts or 0) - (packet.dts or 0)
+            if frame is None and packet is packets[-1] and self._track.output.container.name in MP4_FAMILY:
+                reach_the_end(packet, self._lead, self._end)
             self._track.write(packet)

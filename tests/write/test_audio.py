@@ -39,7 +39,8 @@ def test_lossy_files_start_on_time_and_have_their_length(tmp_path, name, encoder
         back = back[: len(samples)]
     assert len(back) == len(samples)
     gain = 0.97 if encoder == "libmp3lame" else 1  # LAME leaves this headroom at this bit rate.
-    assert np.std(back - gain * samples) < 0.01  # A shift of one sample gives 0.024.
+    # FFmpeg's AAC encoder has bursts of noise on pure tones. A shift of one sample gives 0.018.
+    assert np.median(abs(back - gain * samples)) < 0.01
 
 
 def test_a_rate_that_the_encoder_lacks(tmp_path):

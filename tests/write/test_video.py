@@ -1,3 +1,4 @@
+import io
 import subprocess
 import sys
 from fractions import Fraction
@@ -113,6 +114,24 @@ def test_conversion_matches_the_formula(tmp_path, device, dtype, pixel_format, m
     assert error(decoded(path, expected.shape, pixel_format, "u2" if depth > 8 else "u1")[0], expected) <= 0.501
 
 
+@pytest.mark.parametrize("pixel_format", ["yuv420p", "nv12", "nv21"])
+@pytest.mark.parametrize("width", [14, 16, 46, 64])
+def test_every_layout_of_bytes_gives_the_same_samples(pixel_format, width):
+    def packed(frame, **arguments):
+        arguments |= {"container": "rawvideo", "pixel_format": pixel_format}
+        mediaio.write_video(file := io.BytesIO(), frame, 1, **arguments)
+        return file.getvalue()
+
+    frame = noise((6, width, 3))
+    # Pixels that are far apart take the general path.
+    expected = packed(frame.repeat(2, 1)[:, ::2])
+    assert packed(frame) == expected
+    assert packed(frame[::-1].copy()[::-1]) == expected
+    assert packed(frame[..., ::-1].copy(), format="bgr") == expected
+    assert packed(frame.transpose(2, 0, 1).copy(), layout="NCHW") == expected
+    assert packed(frame[..., 0].copy(), format="gray") == packed(frame[..., 0], format="gray")
+
+
 @pytest.mark.parametrize(("codec", "pixel_format"), [("ffv1", "yuv411p"), ("rawvideo", "yuyv422"), ("png", "pal8")])
 def test_formats_that_the_kernel_lacks(tmp_path, codec, pixel_format):
     mediaio.write_video(tmp_path / "a.avi", FRAMES, 5, codec=codec, pixel_format=pixel_format)
@@ -159,6 +178,15 @@ def test_variable_rate(tmp_path, name):
     assert frame_times(tmp_path / name) == pytest.approx(times)
     assert float(ffprobe(tmp_path / name)["format"]["duration"]) == pytest.approx(1.7)
     assert error(mediaio.read_video(tmp_path / name).data, FRAMES) <= 8
+
+
+@pytest.mark.parametrize("gaps", [[0.01] * 7 + [1, 2], [2, 1] + [0.01] * 7, [0.01] * 9, [1], [0.01] * 5 + [3]])
+def test_reordered_frames_leave_the_duration_exact(tmp_path, gaps):
+    times, path = np.cumsum([0, *gaps]), tmp_path / "a.mp4"
+    mediaio.write_video(path, flat_colours(1).repeat(len(times), 0), 10, pts=times)
+    assert frame_times(path) == pytest.approx(times)
+    assert float(stream_of(path)["duration"]) == pytest.approx(times[-1] + 0.1)
+    assert mediaio.read_video(path).duration == pytest.approx([*gaps, 0.1])
 
 
 @pytest.mark.parametrize("count", [1, 2, 3])
