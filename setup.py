@@ -22,6 +22,8 @@ FFMPEG = {
 INSTALL = "sudo apt-get install pkg-config " + " ".join(f"{name}-dev" for name in FFMPEG)
 ROOT = Path("mediaio_ext")
 NEED_NVIDIA = {"driver", "cuda_sink", "session", "nvdec", "cuda_packer", "nvenc_probe"}
+# NVIDIA's loader would print what our errors say.
+QUIET_LOADER = [("FFNV_LOG_FUNC(...)", ""), ("FFNV_DEBUG_LOG_FUNC(...)", "")]
 C_SOURCES = {
     "log": ["log_capture.c"],
     "software": ["frame_memory.c"],
@@ -63,6 +65,7 @@ def extensions() -> list[Extension]:
             [str(module), *(str(c) for glob in C_SOURCES.get(module.stem, []) for c in sorted(ROOT.glob(glob)))],
             include_dirs=[str(ROOT)],
             depends=headers,
+            define_macros=QUIET_LOADER if module.stem in NEED_NVIDIA else [],
             # The other modules only call libraries, and compile much faster this way.
             extra_compile_args=["-O3" if module.stem in C_SOURCES else "-O1", *compile_flags],
             extra_link_args=link_flags,

@@ -85,7 +85,7 @@ def probe(Context context not None):
                 return found
         check(status, "opening a session (GeForce cards allow only a few at a time)")
         check(api.nvEncGetEncodeGUIDs(session, codecs, MOST_CODECS, &count), "nvEncGetEncodeGUIDs")
-        for i in range(min(count, <uint32_t>MOST_CODECS)):
+        for i in range(count):
             if codecs[i].Data1 in CODECS:
                 found.append(limits_of(&api, session, codecs[i]))
         return found

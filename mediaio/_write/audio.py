@@ -20,6 +20,8 @@ from mediaio_ext.descriptions import EncoderTraits
 from mediaio_ext.frame import Frame, default_layout
 
 _PCM = {"u8": "pcm_u8", "s16": "pcm_s16le", "s32": "pcm_s32le", "flt": "pcm_f32le", "dbl": "pcm_f64le"}
+# Their times can't be negative, so a lossy encoder's delay would shift every stream.
+_UNDELAYED = {"matroska": ("flac", "aac"), "avi": ("pcm_s16le", None)}
 _BY_PRECISION = ("u8", "s16", "s32", "flt", "s64", "dbl")
 _SAMPLES_PER_FRAME = 16384
 # These list no rates, but their files are always played at this one.
@@ -46,9 +48,9 @@ def check_audio(settings: AudioSettings, output: Output, sample_format: str = "f
     codec, container = settings.codec, output.container
     if codec is None and container.name in ("wav", "w64"):
         codec = _PCM.get((settings.sample_format or sample_format).removesuffix("p"), "pcm_s32le")
-    elif codec is None and container.name == "matroska":
-        # Its times can't be negative, so a lossy encoder's delay would shift every stream.
-        codec = "flac" if settings.bit_rate is None and not settings.options else "aac"
+    elif codec is None and container.name in _UNDELAYED:
+        plain, lossy = _UNDELAYED[container.name]
+        codec = plain if settings.bit_rate is None and not settings.options else lossy
     traits = encoders.find_encoders(codec, "audio", container, output.name)[0]
     encoders.check_options(traits, _options(settings, traits, output.name), output.name)
     return traits

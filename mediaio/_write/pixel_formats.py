@@ -52,7 +52,7 @@ def stored_as(traits: EncoderTraits, layout: PixelLayout) -> PixelLayout:
 def _too_deep(traits: EncoderTraits, depth: int, name: str) -> ArgumentError:
     known = all_encoders()
     able = [key for key in _DEEP_ENCODERS if key in known and any(one.depth >= depth for one in _layouts(known[key]))]
-    best = max(_layouts(traits), key=lambda layout: layout.depth)
+    best = max(_layouts(traits), key=lambda layout: (layout.family != "gray", layout.depth))
     return ArgumentError(
         f"{name}: {traits.name} can't keep {depth} bits. Use a codec that can ({', '.join(map(repr, able))}), "
         f"or pass pixel_format={best.name!r} to reduce the depth to {best.depth}"

@@ -48,7 +48,7 @@ def test_the_probe_agrees_with_the_ffmpeg_command():
 
 
 @pytest.mark.parametrize("codec", ["h264", "hevc", "av1"])
-def test_a_named_encoder_that_is_missing(tmp_path, device, codec):
+def test_a_named_encoder_that_is_missing(tmp_path, capfd, device, codec):
     if limits_of(codec):
         pytest.skip("this GPU has it")
     with pytest.raises(mediaio.HardwareError, match=f"{codec}_nvenc is not available: .*codec='{codec}'"):
@@ -56,6 +56,7 @@ def test_a_named_encoder_that_is_missing(tmp_path, device, codec):
     with pytest.raises(mediaio.HardwareError, match="not available"):
         mediaio.StreamWriter(tmp_path / "a.mp4").add_video_stream(25, 256, 144, encoder=f"{codec}_nvenc")
     assert list(tmp_path.iterdir()) == []
+    assert capfd.readouterr() == ("", "")
 
 
 @pytest.mark.cuda

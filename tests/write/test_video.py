@@ -189,6 +189,13 @@ def test_reordered_frames_leave_the_duration_exact(tmp_path, gaps):
     assert mediaio.read_video(path).duration == pytest.approx([*gaps, 0.1])
 
 
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi"])
+def test_the_default_audio_does_not_move_the_frames(tmp_path, name):
+    mediaio.write_video(tmp_path / name, FRAMES, 25, audio=np.zeros(2240), sample_rate=8000)
+    assert frame_times(tmp_path / name) == pytest.approx(np.arange(7) / 25)
+    assert float(ffprobe(tmp_path / name)["format"]["duration"]) == pytest.approx(7 / 25)
+
+
 @pytest.mark.parametrize("count", [1, 2, 3])
 def test_the_shortest_videos_have_their_length(tmp_path, count):
     mediaio.write_video(tmp_path / "a.mp4", FRAMES[:count], 24)
@@ -261,6 +268,7 @@ def test_numbered_pictures(tmp_path, extension, tolerance):
         ("a.mp4", FRAMES, {"codec": "mpeg4", "pixel_format": "yuv420p10le"}, "can't keep 10 bits.*'libx265'"),
         ("a.mp4", FRAMES.astype(np.uint16), {"codec": "mpeg4"}, "can't keep 10 bits.*'libx265'"),
         ("a.mp4", FRAMES.astype(np.uint16), {"crf": 0}, "can't keep 16 bits.*'ffv1'"),
+        ("a.gif", FRAMES.astype(np.uint16), {}, "pixel_format='pal8'"),
         ("a.mp4", FRAMES, {"pixel_format": "rgb24"}, "takes yuv420p"),
         ("a.mp4", FRAMES, {"pts": [0, 1, 2, 2, 3, 4, 5]}, "must increase"),
         ("a.mp4", FRAMES, {"pts": [0, 1]}, "one time each"),
