@@ -1,0 +1,1 @@
+"""Long checks that nothing crashes, hangs or leaks. docs/testing.md lists their make targets."""

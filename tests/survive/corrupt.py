@@ -1,0 +1,211 @@
+"""Reads seeded truncations and corruptions of the test files, under caps on memory and time.
+
+Each must give frames or a MediaError, and leave the process able to decode a good file. The reading is done by
+child processes, so that a crash or a hang is reported as one case's failure, and the run goes on.
+"""
+
+import argparse
+import collections
+import contextlib
+import errno
+import faulthandler
+import multiprocessing
+import random
+import resource
+import signal
+import sys
+import tempfile
+import threading
+import time
+import traceback
+import warnings
+from multiprocessing.connection import wait
+from pathlib import Path
+
+import numpy as np
+
+import mediaio
+from tests.helpers import host
+from tests.survive import corpus, ways
+from tests.survive.damage import damaged
+
+KEPT = Path("build/survive/corrupt")
+_GOOD_EVERY = 25
+# A deadlock uses no CPU time. This is long, because the machine may be busy.
+_WALL_SECONDS = 300
+
+
+def _peak_megabytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
+
+
+def _was_refused_memory(error):
+    """LimitError would hide that a huge allocation was tried, and stopped only by our cap on the address space."""
+    while error is not None:
+        if getattr(error, "code", None) == -errno.ENOMEM and "alloc" in getattr(error, "message", ""):
+            return True
+        if isinstance(error, MemoryError) and not isinstance(error, mediaio.MediaError):
+            return True
+        error = error.__context__
+    return False
+
+
+class Cases:
+    def __init__(self, videos, sounds):
+        self.videos, self.sounds = videos, sounds
+
+    def __getitem__(self, seed):
+        """The original, its damaged bytes, and the ways to read them."""
+        rng = random.Random(seed)
+        files, (main, *others) = (self.sounds, ways.AUDIO) if self.sounds and seed % 4 == 3 else (self.videos, ways.VIDEO)
+        original = rng.choice(files)
+        return original, damaged(original.read_bytes(), rng), (ways.probe, main, rng.choice(others))
+
+
+class Reader:
+    """What a child process does."""
+
+    def __init__(self, cases, options):
+        self.cases, self.options = cases, options
+        self.stray = []
+        self.good = {}
+        faulthandler.enable()
+        faulthandler.register(signal.SIGPROF, chain=True)
+        warnings.simplefilter("error")
+        warnings.simplefilter("ignore", mediaio.MediaWarning)
+        warnings.simplefilter("ignore", ResourceWarning)
+        sys.unraisablehook = threading.excepthook = lambda event: self.stray.append(event.exc_value)
+        if options.device != "cpu":
+            # The pool hands a decoder that has just seen damage to the next file of its kind.
+            self.good = {path: self.decode(path) for path in cases.videos}
+        else:
+            self.good = {cases.videos[0]: self.decode(cases.videos[0])}
+            # CUDA reserves far more address space than this.
+            resource.setrlimit(resource.RLIMIT_AS, (_address_space() + (4 * options.megabytes << 20), -1))
+        self.floor = _peak_megabytes()
+
+    def decode(self, path):
+        with mediaio.VideoReader(path, device=self.options.device) as video:
+            return host(video[::7])
+
+    def read(self, seed, folder):
+        original, data, readings = self.cases[seed]
+        path = Path(folder, "damaged" + original.suffix)
+        path.write_bytes(data)
+        outcomes = []
+        for way in readings:
+            try:
+                way(path, random.Random(seed), self.options.device)
+                outcomes.append("read")
+            except mediaio.MediaError as error:
+                assert not _was_refused_memory(error), "a huge allocation was refused"
+                outcomes.append(type(error).__name__)
+            used = _peak_megabytes() - self.floor
+            assert used < self.options.megabytes, f"{way.__name__} took {used} MB"
+        if self.stray:
+            raise self.stray[0]
+        if original in self.good or seed % _GOOD_EVERY == 0:
+            good = original if original in self.good else next(iter(self.good))
+            np.testing.assert_array_equal(self.decode(good), self.good[good], "a good file decodes differently now")
+        return outcomes[1]
+
+
+def _address_space():
+    return int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+
+
+def _serve(pipe, cases, options, folder):
+    reader = Reader(cases, options)
+    while True:
+        seed = pipe.recv()
+        signal.setitimer(signal.ITIMER_PROF, options.seconds)
+        faulthandler.dump_traceback_later(_WALL_SECONDS, exit=True)
+        try:
+            pipe.send((reader.read(seed, folder), None))
+        except Exception:
+            pipe.send(("FAILED", traceback.format_exc()))
+
+
+class Child:
+    def __init__(self, cases, options):
+        self.folder = tempfile.TemporaryDirectory(prefix="mediaio-corrupt-")
+        self.pipe, theirs = multiprocessing.Pipe()
+        arguments = theirs, cases, options, self.folder.name
+        self.process = multiprocessing.get_context("fork").Process(target=_serve, args=arguments, daemon=True)
+        self.process.start()
+        theirs.close()
+
+    def give(self, seed):
+        self.seed = seed
+        with contextlib.suppress(BrokenPipeError):
+            self.pipe.send(seed)
+
+    def result(self):
+        try:
+            return self.pipe.recv()
+        except (EOFError, ConnectionError):
+            self.process.join()
+            code = self.process.exitcode
+            return "FAILED", "it ran out of CPU time" if code == -signal.SIGPROF else f"the process ended with {code}"
+
+    def stop(self):
+        self.process.kill()
+        self.process.join()
+        self.folder.cleanup()
+
+
+def run(cases, seeds, options):
+    """Yields each seed, how reading it ended, and what was wrong if anything."""
+    seeds, busy = collections.deque(seeds), {}
+    idle = []
+    try:
+        while seeds or busy:
+            while seeds and len(busy) < options.jobs:
+                child = idle.pop() if idle else Child(cases, options)
+                child.give(seeds.popleft())
+                busy[child.pipe] = child
+            for pipe in wait(busy):
+                child = busy.pop(pipe)
+                outcome, problem = child.result()
+                if problem:
+                    child.stop()
+                else:
+                    idle.append(child)
+                yield child.seed, outcome, problem
+    finally:
+        for child in (*idle, *busy.values()):
+            child.stop()
+
+
+def parse(arguments):
+    parser = argparse.ArgumentParser(prog="python -m tests.survive.corrupt", description=__doc__)
+    parser.add_argument("seeds", nargs="*", type=int, help="read only these")
+    parser.add_argument("--count", type=int, default=10_000)
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--seconds", type=float, default=20, help="the cap on a case's CPU time")
+    parser.add_argument("--megabytes", type=int, default=1024, help="the cap on the growth of resident memory")
+    return parser.parse_args(arguments)
+
+
+def main(arguments):
+    options = parse(arguments)
+    on_cpu = options.device == "cpu"
+    cases = Cases(corpus.videos(), corpus.sounds()) if on_cpu else Cases(corpus.videos(corpus.FOR_NVDEC), [])
+    outcomes, started = collections.Counter(), time.monotonic()
+    for seed, outcome, problem in run(cases, options.seeds or range(options.first, options.first + options.count), options):
+        outcomes[outcome] += 1
+        if problem:
+            original, data, _ = cases[seed]
+            KEPT.mkdir(parents=True, exist_ok=True)
+            (kept := KEPT / f"{seed}-{original.name}").write_bytes(data)
+            print(f"Seed {seed} FAILED, and is kept as {kept}:\n{problem}\n", flush=True)
+        if outcomes.total() % 1000 == 0:
+            print(f"{outcomes.total()} cases, {outcomes['FAILED']} failures", flush=True)
+    print(f"{outcomes.total()} cases in {time.monotonic() - started:.0f} s:", dict(outcomes.most_common()))
+    return int(outcomes["FAILED"] > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,88 @@
+"""Fuzzes the parsers that mediaio has of its own, with libFuzzer. It needs clang, and Atheris for the Python ones.
+
+Native code is compiled again for this, with coverage, AddressSanitizer and UBSan. Each fuzzer keeps its corpus, and
+any input that fails, under build/survive/fuzz, and a later run goes on from there.
+"""
+
+import argparse
+import hashlib
+import importlib.util
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import sysconfig
+import warnings
+from pathlib import Path
+
+NAMES = ("headers", "tables", "audio", "state")
+FOLDER = Path("build/survive/fuzz")
+_CLANG = ("clang", "-O1", "-g", "-fno-sanitize-recover=all", "-Imediaio_ext")
+_AUDIO_MODULE = FOLDER / "audio_headers.so"
+
+
+def _command(name):
+    """How to start a fuzzer, and what to add to its environment."""
+    if name == "headers":
+        sources = [Path(__file__).with_name("fuzz_headers.c"), *Path("mediaio_ext/headers").glob("*.c")]
+        subprocess.run([*_CLANG, "-fsanitize=fuzzer,address,undefined", *sources, "-o", FOLDER / "fuzz_headers"], check=True)
+        return [FOLDER / "fuzz_headers"], {}
+    command = [sys.executable, "-c", f"from tests.survive.fuzz import serve; serve({name!r})"]
+    if name != "audio":
+        return command, {}
+    import atheris
+
+    ffmpeg = subprocess.check_output(["pkg-config", "--cflags", "--libs", "libavcodec", "libavutil"], text=True)
+    flags = ["-shared", "-fPIC", "-fwrapv", "-fsanitize=fuzzer-no-link,address,undefined", *shlex.split(ffmpeg)]
+    source = "build/cython/mediaio_ext/audio_headers.c"
+    subprocess.run([*_CLANG, source, "-I", sysconfig.get_path("include"), *flags, "-o", _AUDIO_MODULE], check=True)
+    return command, {"LD_PRELOAD": f"{atheris.path()}/asan_with_fuzzer.so", "ASAN_OPTIONS": "detect_leaks=0"}
+
+
+def serve(name):
+    """The process of a fuzzer in Python. Nothing may import mediaio before this does."""
+    import atheris
+
+    # Or the ffmpeg command would run under the sanitizer too.
+    os.environ.pop("LD_PRELOAD", None)
+    if name == "audio":
+        spec = importlib.util.spec_from_file_location("mediaio_ext.audio_headers", _AUDIO_MODULE)
+        sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[spec.name])
+    with atheris.instrument_imports(include=["mediaio._demux", "mediaio._read", "mediaio._loader"]):
+        from tests.survive.fuzz_targets import TARGETS
+    target = TARGETS[name]()
+    warnings.simplefilter("error", RuntimeWarning)
+    atheris.Setup(sys.argv, lambda data: target(data))
+    atheris.Fuzz()
+
+
+def fuzz(name, seconds, inputs):
+    from tests.survive.fuzz_targets import TARGETS
+
+    (corpus := FOLDER / name).mkdir(parents=True, exist_ok=True)
+    for seed in () if inputs else TARGETS[name].seeds():
+        (corpus / hashlib.sha1(seed).hexdigest()).write_bytes(seed)
+    command, environment = _command(name)
+    # The time limit is the wall's, and long because the machine may be busy.
+    flags = [f"-max_total_time={seconds}", "-timeout=180", "-rss_limit_mb=2048", f"-artifact_prefix={corpus}-"]
+    flags += ["-verbosity=0", "-print_final_stats=1", "-print_funcs=0"]
+    print(f"Fuzzing {name}", flush=True)
+    return subprocess.run([*command, *flags, *(inputs or [corpus])], env=os.environ | environment).returncode == 0
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.survive.fuzz", description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=NAMES, default=NAMES)
+    parser.add_argument("--seconds", type=int, default=600, help="for each fuzzer")
+    parser.add_argument("--inputs", nargs="+", help="run these files once, in place of fuzzing")
+    options = parser.parse_args()
+    if not shutil.which("clang"):
+        return "The fuzzers need clang. On Debian or Ubuntu, run:\n    sudo apt-get install clang libclang-rt-dev"
+    failed = [name for name in options.only if not fuzz(name, options.seconds, options.inputs)]
+    return f"These fuzzers failed: {', '.join(failed)}" if failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,192 @@
+"""What the fuzzers call. A target is a class: `seeds()` gives inputs to start from, and an instance takes any bytes."""
+
+import contextlib
+import copy
+import random
+import warnings
+import zlib
+
+import numpy as np
+
+import mediaio
+from mediaio import transforms as T
+from mediaio._demux import mp4
+from mediaio._demux.framing import read_framing
+from mediaio._demux.opening import open_container
+from mediaio._demux.sources import open_source
+from mediaio._demux.streams import choose_stream
+from mediaio_ext import bitstream
+from mediaio_ext.audio_headers import SampleCounter, declare_trims
+from mediaio_ext.codec import Codec
+from mediaio_ext.packets import Packets
+from tests.survive import corpus
+
+
+def _first_packets(path, media_type, count):
+    container = open_container(open_source(path), timeout=None)
+    container.find_stream_info()
+    stream = choose_stream(container.streams(), media_type, None, path.name).index
+    packets = Packets(count)
+    packets.demux(container, stream, 1 << 20)
+    return container, Codec.of(container, stream), packets
+
+
+class Headers:
+    """NAL units and the frame headers of MPEG, VP8, VP9 and AV1. The target itself is fuzz_headers.c."""
+
+    @staticmethod
+    def seeds():
+        for path in corpus.videos():
+            _, codec, packets = _first_packets(path, "video", 3)
+            if codec.name in bitstream.SYNTAXES:
+                framing = read_framing(codec.name, codec.extradata)
+                yield bytes([bitstream.SYNTAXES[codec.name]]) + framing.header
+                for i in range(len(packets)):
+                    yield bytes([bitstream.SYNTAXES[codec.name] | framing.length_size << 3]) + packets.data(i)[:4000]
+
+
+class Tables:
+    """MP4's boxes and sample tables, the index that is made from them, and the codecs' configuration records."""
+
+    @staticmethod
+    def seeds():
+        files = [path for path in corpus.videos() if path.suffix in (".mp4", ".mov")]
+        return [path.read_bytes() for path in files if path.stat().st_size < 13_000]
+
+    def __call__(self, data):
+        for codec, box in (("h264", b"avcC"), ("hevc", b"hvcC"), ("av1", b"av1C")):
+            assert 0 <= read_framing(codec, data.partition(box)[2]).length_size <= 4
+
+        def read(at, size):
+            assert 0 <= at < 1 << 63 and 0 <= size <= len(data) + (16 << 10), (at, size)
+            return data[at : at + size]
+
+        with contextlib.suppress(mp4.UnusualLayout):
+            offsets = mp4.read_tables(read, len(data), 1, 25).composition_offsets
+            assert offsets is None or len(offsets) == 25
+        # Opening takes a hundred times as long.
+        if zlib.crc32(data) % 8 == 0:
+            with contextlib.suppress(mediaio.MediaError), warnings.catch_warnings():
+                warnings.simplefilter("ignore", mediaio.MediaWarning)
+                with mediaio.VideoReader(data, container="mp4", threads=1) as video:
+                    assert np.isfinite(video.timestamps).all() and (np.diff(video.timestamps) > 0).all()
+                    video[-1]
+
+
+class Audio:
+    """The headers that say how many samples a packet holds. An input is a codec, a configuration and a packet."""
+
+    _FILES = ("wav_24", "mp3_low_rate", "aac_adts", "aac_m4a", "ac3_5_1", "eac3_mkv", "opus_speech", "vorbis_webm",
+              "flac_mkv", "alac")  # fmt: skip
+
+    def __init__(self):
+        self._streams = [_first_packets(path, "audio", 3) for path in corpus.sounds(self._FILES)]
+
+    @classmethod
+    def seeds(cls):
+        for number, (_, codec, packets) in enumerate(cls()._streams):
+            head = bytes([number]) + len(codec.extradata).to_bytes(2) + codec.extradata
+            yield from (head + packets.data(i)[:64] for i in range(len(packets)))
+
+    def __call__(self, data):
+        container, codec, _ = self._streams[int.from_bytes(data[:1]) % len(self._streams)]
+        split = 3 + int.from_bytes(data[1:3])
+        packets, zero = Packets(1), np.zeros(1, np.int64)
+        packets.read(container, zero, zero)
+        packets.prepend(0, data[split:])
+        trims = np.array([zlib.crc32(data)], np.int64)
+        declare_trims(packets, trims, trims)
+        (row,) = SampleCounter(codec.with_extradata(data[3:split])).count(packets)
+        assert -1 <= row["samples"] < 1 << 32 and row["priming"] == row["padding"] == trims[0]
+
+
+_JUNK = (None, True, -1, 0, 1, 2, 1 << 31, 1 << 70, 0.5, float("nan"), "", "junk", b"\xff", (), [1], {}, {"a": 1},
+         np.zeros(0), np.arange(3), np.zeros((2, 2), np.int64))  # fmt: skip
+
+
+def _slots(value):
+    """Every (container, key) in a state. Tuples of dicts are looked into, and others replaced whole."""
+    for key, item in value.items() if isinstance(value, dict) else ():
+        yield value, key
+        for part in item if isinstance(item, tuple) else (item,):
+            yield from _slots(part)
+
+
+def edit(state, where, how, number):
+    """One change to a state, chosen by three numbers. The source is never replaced, as that would open another."""
+    slots = list(_slots(state))
+    if not slots:
+        return
+    parent, key = slots[where % len(slots)]
+    value, how = parent[key], how % 8
+    if how == 0 or key == "source":
+        del parent[key]
+    elif how == 1:
+        parent["unknown"] = value
+    elif how > 3 and isinstance(value, np.ndarray) and value.size:
+        if how == 4:
+            parent[key] = value[: number % len(value)]
+        else:
+            value.flat[number % value.size] = np.array((0, -1, 1 << 40)[how - 5]).astype(value.dtype)
+    elif how > 3 and isinstance(value, int):
+        parent[key] = value ^ 1 << number % 40
+    elif how > 3 and isinstance(value, bytes):
+        parent[key] = value[: number % (len(value) + 1)]
+    else:
+        parent[key] = copy.copy(_JUNK[number % len(_JUNK)])
+
+
+def _edited(original, changes):
+    state = copy.deepcopy(original)
+    for at in range(0, min(len(changes), 12) - 2, 3):
+        edit(state, *changes[at : at + 3])
+    return state
+
+
+class State:
+    """Saved readers and loaders. An input lists changes to a state, which must be refused or give the right frames."""
+
+    def __init__(self):
+        self._subjects = []
+        for path in corpus.videos(("plain", "h264_open_gop_ts", "size_change_vp8")):
+            with mediaio.VideoReader(path, transforms=[T.Resize(32)], seed=1, threads=1) as video:
+                video.sample(mediaio.samplers.RandomClips(1))
+                self._add(mediaio.VideoReader, video.__getstate__(), lambda video: video[[1, 38]])
+        for path in corpus.sounds(("flac_piped",)):
+            with mediaio.AudioReader(path) as audio:
+                self._add(mediaio.AudioReader, audio.__getstate__(), lambda audio: audio[100:200])
+        self._loader = mediaio.ClipLoader(corpus.videos(("one_frame",)) * 3, mediaio.samplers.Uniform(1), shuffle=True)
+        self._loader_state = self._loader.state_dict()
+
+    def _add(self, kind, state, read):
+        self._subjects.append((kind, state, read, self._restore(kind, copy.deepcopy(state), read)))
+
+    @staticmethod
+    def _restore(kind, state, read):
+        reader = kind.__new__(kind)
+        reader.__setstate__(state)
+        with reader:
+            return read(reader)
+
+    @staticmethod
+    def seeds():
+        rng = random.Random(0)
+        return [rng.randbytes(4) for _ in range(64)]
+
+    def __call__(self, data):
+        choice = int.from_bytes(data[:1]) % (len(self._subjects) + 1)
+        if choice == len(self._subjects):
+            with contextlib.suppress(mediaio.ArgumentError):
+                self._loader.load_state_dict(_edited(self._loader_state, data[1:]))
+                left = 3 - self._loader.state_dict()["position"]
+                assert len(list(self._loader)) == left
+            return
+        kind, original, read, expected = self._subjects[choice]
+        state = _edited(original, data[1:])
+        same_settings = repr(state.get("settings")) == repr(original["settings"])
+        with contextlib.suppress(mediaio.MediaError):
+            found = self._restore(kind, state, read)
+            assert not same_settings or np.array_equal(found, expected)
+
+
+TARGETS = {"headers": Headers, "tables": Tables, "audio": Audio, "state": State}

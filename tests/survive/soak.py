@@ -1,0 +1,102 @@
+"""Opens, uses and closes from many threads, failures included. Memory, descriptors and threads must stay flat."""
+
+import argparse
+import ctypes
+import gc
+import os
+import resource
+import sys
+import time
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import mediaio
+from mediaio._decode import machine
+from tests.servers import WebServer
+from tests.survive.rounds import Rounds
+
+_STAGES, _WARM_STAGES = 10, 3
+_LIBC = ctypes.CDLL(None)
+
+
+class _MallocInfo(ctypes.Structure):
+    _fields_ = [(name, ctypes.c_size_t) for name in "arena a b c mapped d e used f g".split()]  # noqa: SIM905
+
+
+def _heap_bytes():
+    """What malloc has handed out and not got back. Unlike the resident size, it shows a leak of a few bytes a round."""
+    _LIBC.mallinfo2.restype = _MallocInfo
+    info = _LIBC.mallinfo2()
+    return info.used + info.mapped
+
+
+def measure(device):
+    gc.collect()
+    time.sleep(0.2)  # threads that have been told to end
+    found = {}
+    if device != "cpu":
+        import cupy
+
+        found["decoders in use"] = mediaio.cuda.cache_info().in_use
+        mediaio.cuda.clear_cache()
+        free, total = cupy.cuda.runtime.memGetInfo()
+        found |= {"GPU MB": (total - free) >> 20, "CuPy KB": cupy.get_default_memory_pool().used_bytes() >> 10}
+    _LIBC.malloc_trim(0)
+    return found | {
+        "resident MB": int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() >> 20,
+        "heap KB": _heap_bytes() >> 10,
+        "Python blocks": sys.getallocatedblocks(),
+        "descriptors": len(os.listdir("/proc/self/fd")),
+        "threads": len(os.listdir("/proc/self/task")),
+    }
+
+
+def _allowances(device):
+    """Caches are bounded, but what they hold at a given moment varies. So does the number of idle workers."""
+    common = {"Python blocks": 5000, "descriptors": 0, "decoders in use": 0, "GPU MB": 32, "CuPy KB": 1024}
+    if device == "cpu":
+        return common | {"resident MB": 16, "heap KB": 1024, "threads": machine.cores() // 2}
+    return common | {"resident MB": 64, "heap KB": 16384, "threads": machine.cores()}
+
+
+def growth(stages, device):
+    """What has grown by more than it may. A leak raises the floor, so the least of early and late stages count."""
+    early, late = stages[_WARM_STAGES : _WARM_STAGES + 2], stages[-2:]
+    grown = {name: min(stage[name] for stage in late) - min(stage[name] for stage in early) for name in stages[0]}
+    return {name: amount for name, amount in grown.items() if amount > _allowances(device)[name]}
+
+
+def soak(one_round, count, threads, device):
+    """Yields the measurements after each stage."""
+    with ThreadPoolExecutor(threads) as pool:
+        for stage in range(_STAGES):
+            for _ in pool.map(one_round, range(stage * count // _STAGES, (stage + 1) * count // _STAGES)):
+                pass
+            yield measure(device)
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.survive.soak", description=__doc__)
+    parser.add_argument("--count", type=int, default=20_000)
+    parser.add_argument("--threads", type=int, default=8)
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--only", nargs="+", help="the names of some of the rounds, to find which one leaks")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore", mediaio.MediaWarning)
+    stages, started = [], time.monotonic()
+    with WebServer({}) as server:
+        rounds = Rounds(options.device, server)
+        if options.only:
+            rounds.weights = {getattr(rounds, name): 1 for name in options.only}
+        for stage in soak(rounds, options.count, options.threads, options.device):
+            stages.append(stage)
+            print(f"{len(stages) * options.count // _STAGES:6} rounds, {time.monotonic() - started:4.0f} s:", stage, flush=True)
+    if grown := growth(stages, options.device):
+        return f"These have grown: {grown}"
+    print("All stayed flat.")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
