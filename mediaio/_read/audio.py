@@ -36,7 +36,7 @@ from mediaio._fork import renew_in_child
 from mediaio._native import translated
 from mediaio._read.audio_ranges import END, Ranges
 from mediaio._read.audio_settings import AudioSettings
-from mediaio._read.pickling import check_version
+from mediaio._read.pickling import restoring
 from mediaio._read.requests import optional_seconds
 from mediaio._read.samples import Samples
 from mediaio._read.settings import positive
@@ -181,9 +181,9 @@ class AudioReader:
         return {"version": _PICKLE_VERSION, "source": self._source.portable(), "settings": dict(vars(self._settings))}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        check_version(state, _PICKLE_VERSION)
-        settings = AudioSettings(**state["settings"])
-        self._open(open_source(state["source"], **settings.opening), settings, owner=True)
+        with restoring(state, _PICKLE_VERSION):
+            source, settings = state["source"], AudioSettings(**state["settings"])
+        self._open(open_source(source, **settings.opening), settings, owner=True)
 
     def __len__(self) -> int:
         self._require_seeking("its length")

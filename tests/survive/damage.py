@@ -8,7 +8,7 @@ _LANDMARKS = (
         rb"mvhd|tkhd|elst|mdhd|stsd|avc[1C]|hvcC|av1C|vpcC|esds|mp4a|stts|ctts|stss|stsc|stsz|stco|mdat|tfhd|tfdt|trun"
         rb"|sidx|pasp|avih|strh|strf|idx1|fmt |data|COMM|OggS|OpusHead|fLaC|Xing|Info|IHDR|fcTL|DKIF|wvpk"
     ),
-    re.compile(rb"\0\0\1|\x9d\x01\x2a|\x49\x83\x42"),
+    re.compile(rb"\x00\x00\x01|\x9d\x01\x2a|\x49\x83\x42"),
     re.compile(rb"\x15\x49\xa9\x66|\x16\x54\xae\x6b|\x1f\x43\xb6\x75|\x1c\x53\xbb\x6b|\x63\xa2|\x2a\xd7\xb1"),
     re.compile(rb"\xff[\xc0\xf1-\xfb]|\x0b\x77"),
 )
