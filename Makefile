@@ -42,6 +42,24 @@ lint: build
 bench: build
 	@$(BIN)/python -m benchmarks $${VIDEO:+"--video=$$VIDEO"} $(ARGS)
 
+# The long checks, which docs/testing.md describes.
+.PHONY: sanitize corrupt fuzz soak exits survive-gpu sanitize-gpu
+sanitize: $(VENV)/.tools
+	scripts/sanitize $(BIN)/python -m pytest -n auto -m 'not heavy and not cuda' $(ARGS)
+
+corrupt soak exits: build
+	$(BIN)/python -m tests.survive.$@ $(ARGS)
+
+fuzz: build
+	$(BIN)/python -m pip install --quiet atheris
+	$(BIN)/python -m tests.survive.fuzz $(ARGS)
+
+survive-gpu: build
+	scripts/survive-gpu $(BIN)/python $(ARGS)
+
+sanitize-gpu: build
+	scripts/survive-gpu $(BIN)/python kernels
+
 # A second make, because this one has judged the stamp before the installation renews it.
 build: $(VENV)/.installed
 	@$(MAKE) --silent --no-print-directory $(VENV)/.built

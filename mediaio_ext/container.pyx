@@ -4,6 +4,7 @@ cimport cython
 
 from posix.unistd cimport getpid
 
+from allocation cimport can_allocate
 from libavcodec cimport (
     AVDISCARD_ALL,
     AVDISCARD_DEFAULT,
@@ -43,6 +44,7 @@ from libavutil cimport (
     AV_NOPTS_VALUE,
     AVERROR_EOF,
     AVERROR_EXIT,
+    AVERROR_INVALIDDATA,
     AVMEDIA_TYPE_AUDIO,
     AVMEDIA_TYPE_VIDEO,
     AVDictionary,
@@ -63,7 +65,7 @@ from libavutil cimport (
     av_pix_fmt_desc_get,
     av_usleep,
 )
-from libc.errno cimport EAGAIN, EBADF, ESPIPE
+from libc.errno cimport EAGAIN, EBADF, ENOMEM, ESPIPE
 from libc.stdint cimport int32_t
 from libc.stdio cimport SEEK_SET
 
@@ -91,6 +93,8 @@ cdef enum:
     MAX_PIXELS = 16384 * 16384
     # Microseconds that avformat_find_stream_info may listen to a live source, by default, with data arriving.
     ANALYSIS_TIME = 7000000
+    # More than a sound file's packets or tables need at once.
+    AMPLE_MEMORY = 512 << 20
 
 
 @cython.no_gc_clear
@@ -164,7 +168,7 @@ cdef class Container:
         if self.watch.failed:
             self.lost = True
             self.watch.throw()
-        return check(code)
+        return check(AVERROR_INVALIDDATA if code == -ENOMEM and can_allocate(AMPLE_MEMORY) else code)
 
     cdef int read(self, AVPacket *packet) except -1 nogil:
         """Fill the blank `packet` and return 1, or return 0 at the end."""

@@ -1,5 +1,6 @@
 """Decoding with libavcodec."""
 
+from allocation cimport can_allocate
 from libavcodec cimport (
     AV_CODEC_FLAG2_SHOW_ALL,
     AV_CODEC_FLAG_UNALIGNED,
@@ -40,8 +41,6 @@ from libavutil cimport (
     av_frame_free,
     av_frame_get_side_data,
     av_frame_unref,
-    av_freep,
-    av_malloc,
     av_pix_fmt_desc_get,
 )
 from libc.errno cimport EAGAIN, ENOMEM
@@ -74,13 +73,6 @@ cdef enum:
 
 LARGEST_SIDE = MAX_SIDE
 LIBRARY_VERSION = avcodec_version() >> 8
-
-
-cdef bint can_allocate(size_t size) noexcept nogil:
-    cdef void *memory = av_malloc(size)
-    cdef bint found = memory != NULL
-    av_freep(&memory)
-    return found
 
 
 cdef int stop_at_buffer(AVCodecContext *context, AVFrame *frame, int flags) noexcept nogil:

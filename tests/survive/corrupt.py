@@ -42,9 +42,8 @@ def _peak_megabytes():
 def _was_refused_memory(error):
     """LimitError would hide that a huge allocation was tried, and stopped only by our cap on the address space."""
     while error is not None:
-        if getattr(error, "code", None) == -errno.ENOMEM and "alloc" in getattr(error, "message", ""):
-            return True
-        if isinstance(error, MemoryError) and not isinstance(error, mediaio.MediaError):
+        is_plain = isinstance(error, MemoryError) and not isinstance(error, mediaio.MediaError)
+        if is_plain or getattr(error, "code", None) == -errno.ENOMEM:
             return True
         error = error.__context__
     return False
