@@ -18,6 +18,7 @@ from mediaio._decode.scheduler import Lane
 from mediaio._demux.index import Index, Ints
 from mediaio._demux.track import Track
 from mediaio._errors import ClosedError, DecodeError
+from mediaio._exit import end_thread_if_exiting
 from mediaio._filters import Conversion
 from mediaio._native import translated
 
@@ -133,6 +134,7 @@ class Job:
         self.lane.drive(self, frames)
         with self.progress:
             if self.cancelled:
+                end_thread_if_exiting()
                 raise ClosedError(f"{self.track.name}: the reader was closed while it was being read")
             if (error := self._failure(frames)) is not None:
                 raise error

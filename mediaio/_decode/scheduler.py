@@ -6,12 +6,13 @@ request involves no other thread; workers take up the rest.
 
 from __future__ import annotations
 
-import atexit
 import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Protocol
+
+from mediaio._exit import stop_at_exit
 
 # A waiting thread wakes this often, so that signals reach it on every platform.
 _PATIENCE = 0.2
@@ -175,11 +176,10 @@ def lane(name: str, capacity: int) -> Lane:
     return found
 
 
-@atexit.register
 def _stop() -> None:
-    """No worker may be inside FFmpeg or the driver while those are unloaded."""
     for each in list(_lanes.values()):
         each.stop()
 
 
+stop_at_exit(_stop)
 os.register_at_fork(after_in_child=_lanes.clear)

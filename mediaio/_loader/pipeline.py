@@ -6,7 +6,6 @@ the clip into the batch. Most of them are asleep at the gate, which is what give
 
 from __future__ import annotations
 
-import atexit
 import itertools
 import math
 import os
@@ -21,6 +20,7 @@ from typing import Any, TypeVar
 from mediaio._decode.device import Device
 from mediaio._demux.sources import Source
 from mediaio._errors import ClosedError, LimitError, SourceTimeoutError
+from mediaio._exit import end_thread_if_exiting, stop_at_exit
 from mediaio._loader import failures
 from mediaio._loader.batch import Assembly, Batch, Loaded, Readers
 from mediaio._loader.clip import OpenClip, Recipe
@@ -108,6 +108,7 @@ class Pipeline:
 
     def _require_running(self) -> None:
         if self._stopped:
+            end_thread_if_exiting()
             raise ClosedError("the ClipLoader was closed during this loop; start another loop to use it again")
 
     def _await(self, place: int) -> Loaded:
@@ -279,8 +280,9 @@ class Pipeline:
 _running: weakref.WeakSet[Pipeline] = weakref.WeakSet()
 
 
-@atexit.register
 def _stop_all() -> None:
-    """No thread may be inside FFmpeg or the driver while those are unloaded."""
     for pipeline in list(_running):
         pipeline.stop()
+
+
+stop_at_exit(_stop_all)

@@ -56,7 +56,8 @@ class Cases:
     def __getitem__(self, seed):
         """The original, its damaged bytes, and the ways to read them."""
         rng = random.Random(seed)
-        files, (main, *others) = (self.sounds, ways.AUDIO) if self.sounds and seed % 4 == 3 else (self.videos, ways.VIDEO)
+        is_sound = self.sounds and seed % 4 == 3
+        files, (main, *others) = (self.sounds, ways.AUDIO) if is_sound else (self.videos, ways.VIDEO)
         original = rng.choice(files)
         return original, damaged(original.read_bytes(), rng), (ways.probe, main, rng.choice(others))
 
@@ -193,7 +194,8 @@ def main(arguments):
     on_cpu = options.device == "cpu"
     cases = Cases(corpus.videos(), corpus.sounds()) if on_cpu else Cases(corpus.videos(corpus.FOR_NVDEC), [])
     outcomes, started = collections.Counter(), time.monotonic()
-    for seed, outcome, problem in run(cases, options.seeds or range(options.first, options.first + options.count), options):
+    seeds = options.seeds or range(options.first, options.first + options.count)
+    for seed, outcome, problem in run(cases, seeds, options):
         outcomes[outcome] += 1
         if problem:
             original, data, _ = cases[seed]

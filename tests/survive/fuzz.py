@@ -26,8 +26,9 @@ def _command(name):
     """How to start a fuzzer, and what to add to its environment."""
     if name == "headers":
         sources = [Path(__file__).with_name("fuzz_headers.c"), *Path("mediaio_ext/headers").glob("*.c")]
-        subprocess.run([*_CLANG, "-fsanitize=fuzzer,address,undefined", *sources, "-o", FOLDER / "fuzz_headers"], check=True)
-        return [FOLDER / "fuzz_headers"], {}
+        program = FOLDER / "fuzz_headers"
+        subprocess.run([*_CLANG, "-fsanitize=fuzzer,address,undefined", *sources, "-o", program], check=True)
+        return [program], {}
     command = [sys.executable, "-c", f"from tests.survive.fuzz import serve; serve({name!r})"]
     if name != "audio":
         return command, {}

@@ -52,7 +52,8 @@ def check_conversion(xp, rng, size, pixel_format):
         sink.convert(picture.raw(), out.ctypes.data)
     else:
         xp.cuda.Device().synchronize()
-        sink.convert(picture.raw(planes.data.ptr, on_device=True) if rng.random() < 0.5 else picture.raw(), out.data.ptr)
+        raw = picture.raw(planes.data.ptr, on_device=True) if rng.random() < 0.5 else picture.raw()
+        sink.convert(raw, out.data.ptr)
     assert distance(host(out), expected).max() <= _one_level(output["dtype"]), (size, pixel_format, chain, output)
 
 

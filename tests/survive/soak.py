@@ -3,6 +3,7 @@
 import argparse
 import ctypes
 import gc
+import logging
 import os
 import resource
 import sys
@@ -84,6 +85,7 @@ def main():
     parser.add_argument("--only", nargs="+", help="the names of some of the rounds, to find which one leaks")
     options = parser.parse_args()
     warnings.simplefilter("ignore", mediaio.MediaWarning)
+    logging.getLogger("mediaio").setLevel(logging.CRITICAL)
     stages, started = [], time.monotonic()
     with WebServer({}) as server:
         rounds = Rounds(options.device, server)
@@ -91,7 +93,8 @@ def main():
             rounds.weights = {getattr(rounds, name): 1 for name in options.only}
         for stage in soak(rounds, options.count, options.threads, options.device):
             stages.append(stage)
-            print(f"{len(stages) * options.count // _STAGES:6} rounds, {time.monotonic() - started:4.0f} s:", stage, flush=True)
+            done = len(stages) * options.count // _STAGES
+            print(f"{done:6} rounds, {time.monotonic() - started:4.0f} s:", stage, flush=True)
     if grown := growth(stages, options.device):
         return f"These have grown: {grown}"
     print("All stayed flat.")
