@@ -1,4 +1,7 @@
-"""Builds mediaio_ext against the FFmpeg and NVIDIA headers that pkg-config finds."""
+"""Builds mediaio_ext against the FFmpeg and NVIDIA headers that pkg-config finds.
+
+With MEDIAIO_ABI3=1 it uses only Python's stable ABI, so that one wheel serves Python 3.11 and later.
+"""
 
 import os
 import shlex
@@ -6,8 +9,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
 
 # The oldest supported release is FFmpeg 5.1.
 FFMPEG = {
@@ -19,7 +22,9 @@ FFMPEG = {
     "libswresample": "4.7",
     "libavutil": "57.28",
 }
+NVIDIA = "ffnvcodec >= 11.1"
 INSTALL = "sudo apt-get install pkg-config " + " ".join(f"{name}-dev" for name in FFMPEG)
+ABI3 = os.environ.get("MEDIAIO_ABI3") == "1"
 ROOT = Path("mediaio_ext")
 NEED_NVIDIA = {"driver", "cuda_sink", "session", "nvdec", "cuda_packer", "nvenc_probe"}
 # NVIDIA's loader would print what our errors say.
@@ -41,49 +46,86 @@ def pkg_config(*arguments: str) -> list[str] | None:
     return shlex.split(done.stdout) if done.returncode == 0 else None
 
 
-def extensions() -> list[Extension]:
+def check_headers() -> None:
     missing = [name for name, oldest in FFMPEG.items() if pkg_config(f"--atleast-version={oldest}", name) is None]
     if missing:
         sys.exit(
             f"mediaio needs the headers of FFmpeg 5.1 or later, and pkg-config did not find: {', '.join(missing)}.\n"
-            f"On Debian or Ubuntu, run:\n    {INSTALL}"
+            f"On Debian or Ubuntu, run:\n    {INSTALL}\n"
+            "For an FFmpeg elsewhere, set PKG_CONFIG_PATH to its lib/pkgconfig."
         )
-    nvidia = pkg_config("--cflags", "ffnvcodec >= 11.1")
-    if nvidia is None:
+    if pkg_config(NVIDIA) is None:
         print(
             "mediaio: NVIDIA's codec headers (11.1 or later) were not found, so this build is for the CPU alone.\n"
             "For device='cuda', run `sudo apt-get install libffmpeg-nvenc-dev` and build again.",
             file=sys.stderr,
         )
+
+
+def extensions() -> list[Extension]:
+    nvidia = pkg_config("--cflags", NVIDIA)
     compile_flags = ["-g0", *(pkg_config("--cflags", *FFMPEG) or []), *(nvidia or [])]
+    if ABI3:  # A function outside the stable ABI would otherwise fail only on import.
+        compile_flags += ["-DPy_LIMITED_API=0x030B0000", "-Werror=implicit-function-declaration"]
+    libraries = pkg_config("--libs", *FFMPEG) or []
     # Each module loads only the libraries that it calls: libavdevice alone pulls in dozens more.
-    link_flags = ["-Wl,--as-needed", *(pkg_config("--libs", *FFMPEG) or []), "-ldl", "-lm"]
-    headers = [str(path) for path in ROOT.rglob("*.h")]
+    link_flags = ["-Wl,--as-needed", *libraries, "-ldl", "-lm"]
+    # An FFmpeg outside the system's folders must load without LD_LIBRARY_PATH. Only the old kind of path also
+    # serves the libraries that it needs in turn.
+    link_flags += [f"-Wl,--disable-new-dtags,-rpath,{flag[2:]}" for flag in libraries if flag.startswith("-L")]
     return [
         Extension(
             f"mediaio_ext.{module.stem}",
             [str(module), *(str(c) for glob in C_SOURCES.get(module.stem, []) for c in sorted(ROOT.glob(glob)))],
             include_dirs=[str(ROOT)],
-            depends=headers,
             define_macros=QUIET_LOADER if module.stem in NEED_NVIDIA else [],
             # The other modules only call libraries, and compile much faster this way.
             extra_compile_args=["-O3" if module.stem in C_SOURCES else "-O1", *compile_flags],
             extra_link_args=link_flags,
+            py_limited_api=ABI3,
         )
         for module in sorted(ROOT.glob("*.pyx"))
         if nvidia is not None or module.stem not in NEED_NVIDIA
     ]
 
 
-# Cython's worker processes may import this file.
-if __name__ == "__main__":
-    setup(
-        ext_modules=cythonize(
-            extensions(),
+def ffmpeg_stamp(folder: Path) -> Path:
+    """A file that changes when the FFmpeg does, so that modules built against another are not reused."""
+    found = repr([pkg_config(query, *FFMPEG) for query in ("--modversion", "--libs")])
+    stamp = folder / "ffmpeg.txt"
+    if not stamp.exists() or stamp.read_text() != found:
+        folder.mkdir(parents=True, exist_ok=True)
+        stamp.write_text(found)
+    return stamp
+
+
+class Build(build_ext):
+    """Only compiling needs FFmpeg and runs Cython, so an sdist can be made anywhere and holds no generated C."""
+
+    def run(self) -> None:
+        from Cython.Build import cythonize
+
+        check_headers()
+        depends = [str(path) for path in [*ROOT.rglob("*.h"), ffmpeg_stamp(Path(self.build_temp))]]
+        translated = cythonize(
+            self.extensions,
             nthreads=os.cpu_count() or 1,
             build_dir="build/cython",
             include_path=[str(ROOT / "include")],
             compiler_directives={"language_level": 3, "cdivision": True, "auto_pickle": False},
-        ),
-        options={"build_ext": {"parallel": os.cpu_count()}},
+        )
+        for extension, generated in zip(self.extensions, translated, strict=True):
+            extension.sources, extension.depends = generated.sources, depends
+        super().run()
+
+
+# Cython's worker processes may import this file.
+if __name__ == "__main__":
+    setup(
+        ext_modules=extensions(),
+        cmdclass={"build_ext": Build},
+        options={
+            "build_ext": {"parallel": os.cpu_count()},
+            "bdist_wheel": {"py_limited_api": "cp311" if ABI3 else False},
+        },
     )

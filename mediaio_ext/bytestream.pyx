@@ -3,7 +3,7 @@
 from posix.unistd cimport close, pread
 
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
-from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from cpython.bytes cimport PyBytes_AsString, PyBytes_FromStringAndSize
 from cpython.exc cimport PyErr_CheckSignals
 from libavformat cimport (
     AVIO_SEEKABLE_NORMAL,
@@ -134,7 +134,7 @@ cdef class ByteSource:
             size = max(0, min(size, self.size - offset))
         cdef Watch watch = Watch(self)
         data = PyBytes_FromStringAndSize(NULL, size)
-        cdef uint8_t *into = <uint8_t *>PyBytes_AS_STRING(data)
+        cdef uint8_t *into = <uint8_t *>PyBytes_AsString(data)
         with nogil:
             size = self.fill(offset, into, size, watch)
         return data[:size]
@@ -360,7 +360,7 @@ def decrypt(bytes data, bytes key, bytes iv):
     cdef uint8_t chain[16]
     memcpy(chain, <const char *>iv, 16)
     plain = PyBytes_FromStringAndSize(NULL, len(data))
-    cdef uint8_t *into = <uint8_t *>PyBytes_AS_STRING(plain)
+    cdef uint8_t *into = <uint8_t *>PyBytes_AsString(plain)
     cdef const uint8_t *cipher = data
     cdef int blocks = len(data) // 16
     cdef AVAES *aes = av_aes_alloc()

@@ -4,7 +4,7 @@ cimport cython
 
 from posix.unistd cimport getpid
 
-from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from cpython.bytes cimport PyBytes_AsString, PyBytes_FromStringAndSize
 from libavformat cimport (
     AVIO_FLAG_READ,
     AVIO_SEEKABLE_NORMAL,
@@ -71,7 +71,7 @@ cdef class Connection:
     def read(self, int size):
         """What has arrived, up to `size` bytes; nothing only at the end."""
         data = PyBytes_FromStringAndSize(NULL, size)
-        cdef unsigned char *into = <unsigned char *>PyBytes_AS_STRING(data)
+        cdef unsigned char *into = <unsigned char *>PyBytes_AsString(data)
         cdef int count = 0
         with nogil:
             self.watch.begin()
