@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from benchmarks import chart, machine, measure, report
+from benchmarks import chart, imports, machine, measure, report
 from benchmarks.footage import Footage, FootageError
 from benchmarks.job import Job
 from benchmarks.libraries import LIBRARIES, MEDIAIO
@@ -25,10 +25,11 @@ def _parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     add = parser.add_argument
     add("--device", choices=["cpu", "cuda"], default="cpu")
-    add("--measure", nargs="+", choices=["speed", "costs"], default=["speed"],
-        help="speed beside the peers (the default); costs: mediaio's start-up, memory and growth")  # fmt: skip
     add("--workloads", nargs="+", choices=[*workloads, "audio"], metavar="NAME",
         help=f"any of: {', '.join(workloads)}; or audio, for every speech- and second- workload")  # fmt: skip
+    add("--measure", nargs="+", choices=["speed", "costs", "import"], default=["speed"],
+        help="speed beside the peers (the default); costs: mediaio's start-up, memory and growth; import: "
+        "the time that importing takes")  # fmt: skip
     add("--libraries", nargs="+", choices=libraries, type=str.lower, help="by default, all that are installed")
     source = parser.add_mutually_exclusive_group().add_argument
     source("--footage", type=Path, metavar="DIR", help="a folder with the named clips; by default they are generated")
@@ -100,6 +101,8 @@ def _write(results: Results, stem: Path) -> None:
 def _run(options: argparse.Namespace, stem: Path) -> Results:
     label = options.video.name if options.video else "the named clips" if options.footage else "generated clips"
     results = Results(machine.describe(options.device), label, options.repeats)
+    if "import" in options.measure:
+        results.imports = imports.measure(options.repeats)
     with tempfile.TemporaryDirectory() as scratch:
         footage = Footage(Path(scratch), options.footage, options.video)
         for table in (table for table in TABLES if table.device == options.device):
@@ -117,7 +120,7 @@ def main() -> int | str:
         results = Results.load(options.load) if options.load else _run(options, stem)
     except (FootageError, OSError) as error:
         return str(error)
-    if not results.sections:
+    if not results.sections and not results.imports:
         return "Nothing matches. Some workloads belong to one device, and some need --measure costs."
     _write(results, stem)
     print(report.markdown(results))

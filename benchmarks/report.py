@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from benchmarks import imports
 from benchmarks.results import Cost, Results, Row, Section
 
 
@@ -65,6 +66,19 @@ def _costs(section: Section) -> list[str]:
     ]
 
 
+def _imports(results: Results) -> list[str]:
+    def target(statement: str, seconds: float) -> str:
+        limit = imports.TARGETS.get(statement)
+        return f"{limit * 1e3:g} {'met' if seconds < limit else '**missed**'}" if limit else ""
+
+    rows = [[f"`{each}`", number(seconds * 1e3), target(each, seconds)] for each, seconds in results.imports.items()]
+    return [
+        "## Importing",
+        _table(["In a new process, after NumPy", "ms", "Target"], rows),
+        f"Medians of {results.repeats} after a warm-up. mediaio loads FFmpeg when the first name that needs it is used.",
+    ]
+
+
 def markdown(results: Results) -> str:
     """Every table, with what a reader needs to judge it."""
     parts = [f"{results.machine}. Footage: {results.footage}."]
@@ -74,4 +88,5 @@ def markdown(results: Results) -> str:
         parts.append(f"## {section.title}")
         parts += _speed(section) if section.rows else []
         parts += _costs(section) if section.costs else []
+    parts += _imports(results) if results.imports else []
     return "\n\n".join(filter(None, parts)) + "\n"

@@ -77,6 +77,7 @@ class Results:
     footage: str
     repeats: int
     sections: list[Section] = field(default_factory=list)
+    imports: dict[str, float] = field(default_factory=dict)  # the seconds that each statement adds to NumPy's import
 
     def save(self, path: Path) -> None:
         """Write JSON."""

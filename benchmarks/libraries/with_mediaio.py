@@ -12,7 +12,7 @@ from benchmarks.footage import Clip, Sound
 from benchmarks.job import Job
 from benchmarks.libraries import Adapter
 from benchmarks.workloads import CHUNK, CRF, FPS, SPEECH_RATE
-from mediaio import samplers
+from mediaio import VideoReader, samplers
 from mediaio import transforms as T
 
 
@@ -71,7 +71,7 @@ class Reader(Adapter):
         if workload.size:
             transforms.append(T.Resize(workload.size))
         # Arrays are complete on return, so there is nothing to wait for.
-        with mediaio.VideoReader(
+        with VideoReader(
             clip.path,
             device=self.device,
             decoder="nvdec" if self.device == "cuda" else "auto",

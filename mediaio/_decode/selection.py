@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from mediaio._demux.picture_format import PictureFormat
 from mediaio._errors import ArgumentError, FormatError, HardwareError
+from mediaio._public import public
 from mediaio_ext.picture import layout
 
 _CHROMA = {(1, 1): "4:2:0", (1, 0): "4:2:2", (0, 0): "4:4:4"}
@@ -14,6 +15,7 @@ _CHROMA = {(1, 1): "4:2:0", (1, 0): "4:2:2", (0, 0): "4:4:4"}
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 
 
+@public
 @dataclass(frozen=True)
 class DecoderInfo:
     """The decoder that a reader uses."""

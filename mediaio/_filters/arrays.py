@@ -19,6 +19,7 @@ from mediaio._filters import feeds
 from mediaio._filters.description import Description, describe, parse
 from mediaio._filters.feeds import Feed
 from mediaio._filters.graph import AudioFormat, Graph, Steps, VideoFormat, as_bytes, sample_dtype
+from mediaio._public import public
 from mediaio_ext.frame import Frame
 
 _NAME = "FilterGraph"
@@ -40,6 +41,7 @@ class FilterOutput:
     """In seconds: for video the time of each frame, for audio that of the first sample."""
 
 
+@public
 class FilterGraph:
     """Any FFmpeg filter graph, applied to arrays.
 

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from mediaio._errors import ArgumentTypeError, FilterError
 from mediaio._native import forward_log, redact
+from mediaio._public import public
 from mediaio_ext.errors import FFmpegError
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ _ARGUMENT = re.compile(rf"\s*(?:([\w/.-]+)\s*=)?((?:{_QUOTED}|[^:])*):?", re.DOT
 _OPEN_URLS = {"movie", "amovie", "subtitles"}
 
 
+@public
 class Filter:
     """One of FFmpeg's filters, whose values stay text whatever characters they have.
 

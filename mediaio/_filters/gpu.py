@@ -10,7 +10,7 @@ from typing import Any
 
 from mediaio._errors import HardwareError, LimitError
 
-_SOURCES = {
+KERNELS = {
     "mio_convert": ("numbers.h", "picture.h", "plan.h", "convert.cu"),
     "mio_pack": ("numbers.h", "pack.h", "pack.cu"),
 }
@@ -20,7 +20,7 @@ _devices: dict[int, Gpu] = {}
 
 def kernel_source(kernel: str = "mio_convert") -> str:
     """The kernel as one text. CuPy's cache of compiled code would not notice a change in an included file."""
-    text = "".join((files("mediaio_ext") / "kernels" / name).read_text("ascii") for name in _SOURCES[kernel])
+    text = "".join((files("mediaio_ext") / "kernels" / name).read_text("ascii") for name in KERNELS[kernel])
     return re.sub(r"^#include .*$", "", text, flags=re.MULTILINE)
 
 

@@ -13,12 +13,14 @@ from numpy.typing import NDArray
 from mediaio._decode.device import HOST, Array, Device, Fence, Shape
 from mediaio._errors import ArgumentError
 from mediaio._loader.clip import Recipe, Sound
+from mediaio._public import public
 from mediaio._read.frames import Frames
 from mediaio._read.samples import Samples
 
 _REMEMBERED_STREAMS = 64
 
 
+@public
 @dataclass(frozen=True, eq=False)
 class Batch:
     """What a `ClipLoader` yields. The first axis of every array is the place in the batch."""

@@ -7,6 +7,7 @@ import traceback
 from dataclasses import dataclass
 
 from mediaio._errors import MediaError, SourceError
+from mediaio._public import public
 
 MOST_TRIES = 128
 """For one place."""
@@ -19,6 +20,7 @@ _ENOUGH_FAILED, _ENOUGH_READ = 64, 1024
 _logger = logging.getLogger("mediaio.loader")
 
 
+@public
 @dataclass(frozen=True)
 class Failure:
     """A source that a `ClipLoader` skipped."""

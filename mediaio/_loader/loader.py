@@ -24,6 +24,7 @@ from mediaio._loader.order import Order
 from mediaio._loader.pipeline import Pipeline
 from mediaio._loader.policy import Pace, Policy
 from mediaio._loader.stats import LoaderStats, Meter
+from mediaio._public import public
 from mediaio._read.audio_settings import AudioSettings
 from mediaio._read.settings import positive
 from mediaio._trace import Span
@@ -42,6 +43,7 @@ def _whole(name: str, value: object, below: int = 1 << 64) -> int:
     return int(value)
 
 
+@public
 class ClipLoader:
     """Batches of clips from many sources, decoded ahead on threads: by cores, and on a GPU by NVDEC beside them.
 

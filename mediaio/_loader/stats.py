@@ -7,7 +7,10 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from mediaio._public import public
 
+
+@public
 @dataclass(frozen=True)
 class LoaderStats:
     """What a `ClipLoader` has delivered, over all its epochs."""

@@ -34,6 +34,7 @@ from mediaio._errors import (
 from mediaio._filters.description import Filter
 from mediaio._fork import renew_in_child
 from mediaio._native import translated
+from mediaio._public import public
 from mediaio._read.audio_ranges import END, Ranges
 from mediaio._read.audio_settings import AudioSettings
 from mediaio._read.pickling import restoring
@@ -46,6 +47,7 @@ _ITERATION_CHUNK = 4096
 T = TypeVar("T")
 
 
+@public
 class AudioReader:
     """The samples of an audio stream, by number or by time. Any range equals the same slice of a full decode.
 

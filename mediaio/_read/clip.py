@@ -17,6 +17,7 @@ from mediaio._demux.sources.base import SEEK_REMEDY, failures
 from mediaio._demux.streams import default_stream
 from mediaio._errors import LimitError, NotSeekableError
 from mediaio._filters.description import Filter
+from mediaio._public import public
 from mediaio._read.audio import AudioReader
 from mediaio._read.audio_settings import AudioSettings
 from mediaio._read.frames import Frames
@@ -29,6 +30,7 @@ from mediaio_ext.bytestream import MemoryBytes
 _SPOOL_PIECE = 1 << 20
 
 
+@public
 @dataclass(frozen=True, eq=False)
 class Clip:
     """What `read_clip` returns."""

@@ -9,8 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mediaio._decode.device import Array
+from mediaio._public import public
 
 
+@public
 @dataclass(frozen=True, eq=False)
 class Frames:
     """Frames with their times. `torch.from_dlpack` and its like take this, or `.data`, without a copy."""

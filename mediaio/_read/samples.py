@@ -8,7 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mediaio._public import public
 
+
+@public
 @dataclass(frozen=True, eq=False)
 class Samples:
     """Audio with its time. `torch.from_dlpack` and its like take this, or `.data`, without a copy."""

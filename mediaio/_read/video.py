@@ -34,6 +34,7 @@ from mediaio._filters.description import Description, describe
 from mediaio._filters.per_frame import FilteredConversion, FrameFilter
 from mediaio._filters.pictures import stored_format
 from mediaio._native import translated
+from mediaio._public import public
 from mediaio._read import pickling
 from mediaio._read.frames import Frames
 from mediaio._read.one_pass import OnePass
@@ -49,6 +50,7 @@ _FILTER_COST = (
 )
 
 
+@public
 class VideoReader:
     """The frames of a video, by number or by time. Frame i is the i-th picture that playing it shows.
 

@@ -6,9 +6,11 @@ import numbers
 from dataclasses import dataclass
 
 from mediaio._errors import ArgumentTypeError
+from mediaio._public import public
 from mediaio._write.quality import LAMBDA
 
 
+@public
 @dataclass
 class CodecConfig:
     """Settings that many encoders share, for `StreamWriter`. -1 and None leave the encoder's own."""
@@ -22,9 +24,6 @@ class CodecConfig:
     """The most frames from one keyframe to the next; 0 makes every frame one. For video only."""
     max_b_frames: int = -1
     """The most B-frames in a row. For video only."""
-
-
-CodecConfig.__module__ = "mediaio"  # for pickles, so that this module is free to move
 
 
 def options_of(config: CodecConfig | None, media_type: str) -> dict[str, str]:

@@ -12,6 +12,7 @@ from mediaio._decode.selection import DecoderInfo
 from mediaio._demux import truncation
 from mediaio._errors import DecodeError, EncodeError, OutOfRangeError, warn
 from mediaio._native import translated
+from mediaio._public import public
 from mediaio._streaming.seeking import Landing
 from mediaio._transcode import tags
 from mediaio._transcode.audio import SoughtAudio, StreamedAudio
@@ -32,6 +33,7 @@ _SUBTITLE_LAG, _LIVE_LAG = 2.0, 10.0
 _NOTICEABLE = 1e-3
 
 
+@public
 @dataclass(frozen=True)
 class Transcoded:
     """What `transcode` has written."""

@@ -7,9 +7,12 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from mediaio._public import public
+
 _INTERVAL = 0.2
 
 
+@public
 @dataclass(frozen=True)
 class Progress:
     """What `transcode` passes to `progress`. A figure that can't be known, as of a live source, is None."""

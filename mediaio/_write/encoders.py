@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from mediaio._errors import ArgumentError, ArgumentTypeError, EncodeError, NoSuchEncoderError
 from mediaio._native import translated
+from mediaio._public import public
 from mediaio._write.containers import can_hold
 from mediaio_ext import encoder
 from mediaio_ext.descriptions import EncoderTraits, MuxerInfo
@@ -25,6 +26,7 @@ _COMMON = {
 _DEVICES = ("_omx", "_v4l2m2m", "_mf", "_videotoolbox")
 
 
+@public
 @dataclass(frozen=True)
 class EncoderInfo:
     """Which encoder a stream has, and why."""
