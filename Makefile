@@ -4,13 +4,15 @@
 #   make test [ARGS='-k seek']             lint, types and tests
 #   make test-all                          the same, with the tests that are marked heavy
 #   make bench [VIDEO=path] [ARGS=--help]  time mediaio beside whichever peers are installed
+#   make wheel [GPL=1] [FFMPEG=archive]    a wheel that carries its own FFmpeg, in dist/
+#   make test-install [WAYS='wheel git']   install in each way into a new environment, and use it there
+#   make test-matrix [ROWS='9:3.13']       the tests on other versions of FFmpeg and Python, from conda-forge
+#   make test-nvrtc                        compile the CUDA kernels with the cuda12 and cuda13 extras; needs no GPU
 
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 NATIVE := setup.py $(shell find mediaio_ext -name '*.pyx' -o -name '*.px[di]' -o -name '*.[ch]')
-LIST_TOOLS := import tomllib; project = tomllib.load(open("pyproject.toml", "rb"))["project"]; \
-  print(*project["dependencies"], *project["optional-dependencies"]["dev"], sep="\n")
 
 # The path reaches the recipes through the environment, so that neither make nor the shell interprets it.
 override VIDEO := $(value VIDEO)
@@ -60,6 +62,20 @@ survive-gpu: build
 sanitize-gpu: build
 	scripts/survive-gpu $(BIN)/python kernels
 
+.PHONY: wheel test-install test-matrix test-nvrtc
+wheel:
+	@scripts/system-packages "$(PYTHON)" wheel
+	@scripts/wheel/build "$(PYTHON)"
+
+test-install: system $(if $(filter wheel,$(or $(WAYS),wheel)),wheel)
+	@scripts/test-install "$(PYTHON)"
+
+test-matrix:
+	@scripts/test-matrix $(ARGS)
+
+test-nvrtc: build
+	@scripts/test-nvrtc "$(BIN)/python"
+
 # A second make, because this one has judged the stamp before the installation renews it.
 build: $(VENV)/.installed
 	@$(MAKE) --silent --no-print-directory $(VENV)/.built
@@ -74,7 +90,7 @@ $(BIN)/pip: | system
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.tools: pyproject.toml | $(BIN)/pip
-	@$(BIN)/python -c '$(LIST_TOOLS)' > $@.txt
+	@$(BIN)/python scripts/requirements.py dev > $@.txt
 	$(BIN)/python -m pip install --quiet --requirement $@.txt
 	@touch $@
 
