@@ -20,7 +20,8 @@ def measure(repeats: int) -> dict[str, float]:
     """The median seconds of each statement, each time in a new process."""
 
     def seconds(statement: str) -> float:
-        timings = [subprocess.check_output([sys.executable, "-c", _TIMER.format(statement)]) for _ in range(repeats + 1)]
+        command = [sys.executable, "-c", _TIMER.format(statement)]
+        timings = [subprocess.check_output(command) for _ in range(repeats + 1)]
         return median(map(float, timings[1:]))
 
     return {statement: seconds(statement) for statement in _STATEMENTS}

@@ -75,7 +75,7 @@ def _imports(results: Results) -> list[str]:
     return [
         "## Importing",
         _table(["In a new process, after NumPy", "ms", "Target"], rows),
-        f"Medians of {results.repeats} after a warm-up. mediaio loads FFmpeg when the first name that needs it is used.",
+        f"Medians of {results.repeats} after a warm-up. mediaio loads FFmpeg when a name first needs it.",
     ]
 
 
