@@ -73,12 +73,14 @@ def extensions() -> list[Extension]:
     # An FFmpeg outside the system's folders must load without LD_LIBRARY_PATH. Only the old kind of path also
     # serves the libraries that it needs in turn.
     link_flags += [f"-Wl,--disable-new-dtags,-rpath,{flag[2:]}" for flag in libraries if flag.startswith("-L")]
+    headers = [str(path) for path in ROOT.rglob("*.h")]
     return [
         Extension(
             f"mediaio_ext.{module.stem}",
             [str(module), *(str(c) for glob in C_SOURCES.get(module.stem, []) for c in sorted(ROOT.glob(glob)))],
             include_dirs=[str(ROOT)],
             define_macros=QUIET_LOADER if module.stem in NEED_NVIDIA else [],
+            depends=headers,
             # The other modules only call libraries, and compile much faster this way.
             extra_compile_args=["-O3" if module.stem in C_SOURCES else "-O1", *compile_flags],
             extra_link_args=link_flags,
@@ -106,7 +108,7 @@ class Build(build_ext):
         from Cython.Build import cythonize
 
         check_headers()
-        depends = [str(path) for path in [*ROOT.rglob("*.h"), ffmpeg_stamp(Path(self.build_temp))]]
+        stamp = str(ffmpeg_stamp(Path(self.build_temp)))
         translated = cythonize(
             self.extensions,
             nthreads=os.cpu_count() or 1,
@@ -115,7 +117,7 @@ class Build(build_ext):
             compiler_directives={"language_level": 3, "cdivision": True, "auto_pickle": False},
         )
         for extension, generated in zip(self.extensions, translated, strict=True):
-            extension.sources, extension.depends = generated.sources, depends
+            extension.sources, extension.depends = generated.sources, [*generated.depends, stamp]
         super().run()
 
 
