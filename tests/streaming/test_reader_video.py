@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import mediaio
+import mediaio._decode.engine
 from mediaio import transforms as T
 from tests import media
 from tests.helpers import barcodes, host

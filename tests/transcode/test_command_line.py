@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import mediaio
+import mediaio._write.encoders
 from mediaio._cli.main import main
 from mediaio._cli.sheet import label
 from tests import media

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 import mediaio
+import mediaio._decode.sequential
+import mediaio._write.video
 from mediaio import transforms as T
 from tests import media
 from tests.helpers import Pipe, barcodes, host
