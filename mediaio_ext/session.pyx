@@ -169,11 +169,15 @@ cdef class Session:
         cdef int shift_y = self.chroma == cudaVideoChromaFormat_420
         memset(&options, 0, sizeof(options))
         # Fields stay woven, as they do in software.
-        options.progressive_frame, options.output_stream = 1, stream
+        options.progressive_frame = 1
+        # Mapping waits for the video engines, but on another stream than the default one it can overtake a JPEG.
+        options.output_stream = NULL if self.codec == cudaVideoCodec_JPEG else stream
         self.context.check(
             self.api.cuvidMapVideoFrame(self.handle, surface, &address, &pitch, &options), "cuvidMapVideoFrame"
         )
         self.mapped = address
+        if options.output_stream == NULL:
+            self.context.check(self.context.cu.cuStreamSynchronize(NULL), "cuStreamSynchronize")
         cdef size_t plane = <size_t>pitch * self.target_height
         cdef const unsigned char *luma = <const unsigned char *>address + left * size
         cdef const unsigned char *chroma = luma + plane + <size_t>pitch * (top >> shift_y)

@@ -15,7 +15,8 @@ from mediaio._decode.device import Array
 from mediaio._decode.engine import Addresses, Backend
 from mediaio._decode.job import Job
 from mediaio._decode.plan import Run, divide, plan
-from mediaio._decode.sharing import Allowance, Spread, spread
+from mediaio._decode.sharing import Allowance, Spread, decoder_slots, spread
+from mediaio._decode.turns import OPENING
 from mediaio._demux.index import Index, Ints
 from mediaio._demux.track import StaleIndex, Track
 from mediaio._errors import ClosedError, LimitError
@@ -23,8 +24,6 @@ from mediaio._filters import Conversion
 
 # Read-ahead is earned: it reaches at most this many times as far as the loop has come.
 _RAMP = 16
-# While one decoder is being set up, or its thread waits for the GIL, another keeps the engine busy.
-DECODERS_PER_ENGINE = 2
 # A GOP is shared among idle engines if so many of its pixels are wanted: about 10 ms of work.
 _WORTH_DIVIDING, _MOST_PARTS = 16_000_000, 3
 
@@ -60,13 +59,14 @@ class IndexedFrames:
         hardware = self._backend.choose(section).hardware
         most = self._backend.engines(section) if hardware else machine.cores()
         if hardware:
-            lane = scheduler.lane(self._device.name, DECODERS_PER_ENGINE * self._backend.engines())
+            lane = scheduler.lane(self._device.name, decoder_slots(self._backend.engines()))
         else:
             lane = scheduler.lane("cpu", most)
         most = min(most, self._threads or most)
         runs = plan(index, frames, most)
         pixels = section.format.height * section.format.width
-        if hardware and not block and lane.idle and (parts := min(most // len(runs), _MOST_PARTS)) > 1:
+        alone = lane.idle and not OPENING.taken
+        if hardware and not block and alone and (parts := min(most // len(runs), _MOST_PARTS)) > 1:
             runs = [
                 part
                 for run in runs

@@ -13,7 +13,7 @@ from typing import Any, Self
 from mediaio._decode import machine
 from mediaio._decode.device import Device
 from mediaio._decode.gpu import Gpu, get_device
-from mediaio._decode.indexed import DECODERS_PER_ENGINE
+from mediaio._decode.sharing import decoder_slots
 from mediaio._errors import ArgumentError, ArgumentTypeError, HardwareError
 from mediaio._filters.description import Filter
 from mediaio._loader.batch import Batch, Readers
@@ -169,7 +169,7 @@ class ClipLoader:
         recipe = replace(self._recipe, video=replace(self._recipe.video, device=device.name))
         engines = _engines(device, recipe.video.decoder)
         cores = max(min(self._workers or self._fair_cores(), machine.cores()) // order.processes, 1)
-        policy = Policy(cores, engines, DECODERS_PER_ENGINE * engines, self._paces)
+        policy = Policy(cores, engines, decoder_slots(engines) if engines else 0, self._paces)
         tally = Tally(order.sources, self._failures) if self._skip else None
         return Pipeline(self._sources, order, recipe, device, readers, policy, tally, self._prefetch)
 

@@ -18,6 +18,7 @@ from mediaio._decode.engine import Backend
 from mediaio._decode.gpu import Gpu, check_process, get_device
 from mediaio._decode.indexed import IndexedFrames
 from mediaio._decode.selection import DecoderInfo, Selector, has_side_alpha
+from mediaio._decode.turns import OPENING
 from mediaio._demux.clock import RunningClock
 from mediaio._demux.demuxer import Demuxer
 from mediaio._demux.index import Index
@@ -41,7 +42,6 @@ from mediaio._read.one_pass import OnePass
 from mediaio._read.random_access import LoopDetector, RandomAccess
 from mediaio._read.requests import frame_numbers, frames_on_screen, optional_seconds
 from mediaio._read.settings import Settings, generator, positive
-from mediaio._read.turns import OPENING
 from mediaio.samplers import Sampler
 
 _FILTER_COST = (

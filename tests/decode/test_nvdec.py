@@ -1,6 +1,7 @@
 """What needs the hardware: that it is used, agrees with software, and keeps its decoders in bounds."""
 
 import os
+import threading
 
 import numpy as np
 import pytest
@@ -124,3 +125,31 @@ def test_memory_that_queued_kernels_still_read_is_not_overwritten(tmp_path):
             torch.cuda._sleep(10_000_000)
             copies.append(torch.from_dlpack(chunk).clone())
     assert barcodes(torch.cat(copies).cpu().numpy()) == list(range(300))
+
+
+@pytest.mark.parametrize("name", ["jpeg", "plain", "hevc_open_gop", "vp9_altref", "mpeg1"])
+def test_a_busy_default_stream_changes_no_pixel(name):
+    """The driver queues some work of its own there, and a picture must not be read before that is done."""
+    torch = pytest.importorskip("torch")
+    with open_case(name, device="cuda", decoder="software", format="yuv") as video:
+        expected = host(video[:3]).astype(int)
+    done = threading.Event()
+
+    def keep_busy():
+        while not done.is_set():
+            for _ in range(2):
+                torch.cuda._sleep(20_000_000)
+            torch.cuda.default_stream().synchronize()
+
+    torch.cuda.init()
+    thread = threading.Thread(target=keep_busy)
+    thread.start()
+    try:
+        for turn in range(6):
+            if turn % 2:
+                mediaio.cuda.clear_cache()
+            with open_case(name, device="cuda", decoder="nvdec", format="yuv") as video:
+                assert np.abs(host(video[:3]) - expected).max() <= (0 if name in EXACT else 4)
+    finally:
+        done.set()
+        thread.join()

@@ -2,7 +2,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from mediaio._read.turns import Turns
+from mediaio._decode.turns import Turns
 
 
 def test_turns_do_not_overlap(monkeypatch):
@@ -17,6 +17,7 @@ def test_turns_do_not_overlap(monkeypatch):
 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(work, range(24)))
+    assert not turns.taken
     assert steps[::2] == steps[1::2]
     assert sorted(steps[::2]) == list(range(24))
 
@@ -26,6 +27,7 @@ def test_a_stalled_turn_holds_up_nobody():
 
     def work(_):
         with turns.take():
+            assert turns.taken
             return all_inside.wait(60)
 
     with ThreadPoolExecutor(4) as pool:

@@ -25,16 +25,24 @@ class Turns:
     def after_fork(self) -> None:
         self._queue = threading.Lock()
         self._over, self._deadline = threading.Event(), 0.0
+        self._takers: set[threading.Event] = set()
+
+    @property
+    def taken(self) -> bool:
+        """Whether any thread has a turn, or waits for one."""
+        return bool(self._takers)
 
     @contextmanager
     def take(self) -> Iterator[None]:
-        with self._queue:
-            self._over.wait(self._deadline - time.monotonic())
-            over = self._over = threading.Event()
-            self._deadline = time.monotonic() + sys.getswitchinterval()
+        over = threading.Event()
         try:
+            self._takers.add(over)
+            with self._queue:
+                self._over.wait(self._deadline - time.monotonic())
+                self._over, self._deadline = over, time.monotonic() + sys.getswitchinterval()
             yield
         finally:
+            self._takers.discard(over)
             over.set()
 
 
