@@ -1,10 +1,14 @@
 from collections.abc import Iterable, Mapping
 
+import numpy as np
+from numpy.typing import NDArray
+
 from mediaio_ext.bytestream import Watch
 from mediaio_ext.descriptions import Chapter, MuxerInfo
 from mediaio_ext.outlet import Outlet
 from mediaio_ext.outstream import OutStream
 from mediaio_ext.packet import Packet
+from mediaio_ext.packets import Packets
 
 class Muxer:
     def __init__(self, watch: Watch, outlet: Outlet | None, url: bytes, name: str) -> None: ...
@@ -19,6 +23,9 @@ class Muxer:
         self, streams: Iterable[OutStream], metadata: Mapping[str, str], chapters: Iterable[Chapter] = ()
     ) -> None: ...
     def write(self, stream: int, packet: Packet) -> None: ...
+    def write_many(
+        self, stream: int, batch: Packets, positions: NDArray[np.int64], times: NDArray[np.int64]
+    ) -> int: ...
     def flush(self) -> None: ...
     def end(self) -> None: ...
 

@@ -8,6 +8,7 @@ from libavcodec cimport (
     AV_CODEC_ID_NONE,
     AVCodecDescriptor,
     AVCodecID,
+    AVPacket,
     av_packet_rescale_ts,
     avcodec_descriptor_get_by_name,
     avcodec_get_name,
@@ -54,6 +55,7 @@ from libavutil cimport (
     av_opt_set_dict2,
 )
 from libc.errno cimport EBADF, ENOSYS
+from libc.stdint cimport int64_t
 from libc.stdio cimport SEEK_CUR
 
 from mediaio_ext.bytestream cimport ByteStream, Watch, fill_dictionary, interrupted, read_dictionary
@@ -61,6 +63,7 @@ from mediaio_ext.log cimport check, take_last_error, text
 from mediaio_ext.outlet cimport Outlet
 from mediaio_ext.outstream cimport OutStream
 from mediaio_ext.packet cimport Packet
+from mediaio_ext.packets cimport Packets
 
 from mediaio_ext.descriptions import MuxerInfo
 
@@ -214,17 +217,42 @@ cdef class Muxer:
 
     def write(self, int stream, Packet packet not None):
         """Take a packet whose times are in the time base that its stream was described with. It is left empty."""
+        cdef AVRational time_base = self.time_base_of(stream)
         cdef int code
+        with nogil:
+            code = self.put(stream, time_base, packet.packet)
+        self.finish(code)
+
+    @cython.boundscheck(False)
+    def write_many(self, int stream, Packets batch not None, const int64_t[::1] positions, const int64_t[:, :] times):
+        """The same for some of a batch's packets, with new rows of pts, dts and durations. Returns their size."""
+        cdef AVRational time_base = self.time_base_of(stream)
+        cdef AVPacket *packet
+        cdef int64_t size = 0
+        cdef int i, code = 0
+        if times.shape[0] != 3 or times.shape[1] != positions.shape[0]:
+            raise ValueError("each packet needs three times")
+        for i in range(positions.shape[0]):
+            packet = batch.at(positions[i])
+            packet.pts, packet.dts, packet.duration = times[0, i], times[1, i], times[2, i]
+            size += packet.size
+        with nogil:
+            for i in range(positions.shape[0]):
+                if code >= 0:
+                    code = self.put(stream, time_base, batch.items[positions[i]])
+        self.finish(code)
+        return size
+
+    cdef AVRational time_base_of(self, int stream) except *:
         self.begin()
         if not self.started or stream < 0:
             raise ValueError("the muxer has not started")
-        cdef AVRational time_base = self.time_bases[stream]
-        av_packet_rescale_ts(packet.packet, time_base, self.context.streams[stream].time_base)
-        packet.packet.stream_index = stream
-        packet.packet.pos = -1
-        with nogil:
-            code = av_interleaved_write_frame(self.context, packet.packet)
-        self.finish(code)
+        return self.time_bases[stream]
+
+    cdef int put(self, int stream, AVRational time_base, AVPacket *packet) noexcept nogil:
+        av_packet_rescale_ts(packet, time_base, self.context.streams[stream].time_base)
+        packet.stream_index, packet.pos = stream, -1
+        return av_interleaved_write_frame(self.context, packet)
 
     def flush(self):
         """Write out the packets that wait for other streams, and the buffer."""

@@ -1,3 +1,6 @@
+import numpy as np
+from numpy.typing import NDArray
+
 from mediaio_ext.container import Container
 from mediaio_ext.packets import Packets
 
@@ -18,3 +21,5 @@ class Packet:
     def corrupt(self) -> bool: ...
     @property
     def discard(self) -> bool: ...
+
+def times_of(batch: Packets) -> NDArray[np.int64]: ...

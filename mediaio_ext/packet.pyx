@@ -1,14 +1,18 @@
 """One packet on its way to a muxer."""
 
+import numpy as np
+
 from libavcodec cimport (
     AV_PKT_FLAG_CORRUPT,
     AV_PKT_FLAG_DISCARD,
     AV_PKT_FLAG_KEY,
+    AVPacket,
     av_packet_alloc,
     av_packet_free,
     av_packet_ref,
 )
 from libavutil cimport AV_NOPTS_VALUE
+from libc.stdint cimport int64_t
 
 from mediaio_ext.container cimport Container
 from mediaio_ext.log cimport check
@@ -90,3 +94,20 @@ cdef class Packet:
     @duration.setter
     def duration(self, value):
         self.packet.duration = value
+
+
+def times_of(Packets batch not None):
+    """Rows of the packets' streams, pts, dts and durations, and of whether each has both times and is sound."""
+    table = np.empty((5, batch.count), np.int64)
+    cdef int64_t[:, ::1] rows = table
+    cdef const AVPacket *packet
+    cdef int i
+    for i in range(batch.count):
+        packet = batch.items[i]
+        rows[0, i], rows[1, i], rows[2, i], rows[3, i] = packet.stream_index, packet.pts, packet.dts, packet.duration
+        rows[4, i] = (
+            packet.pts != AV_NOPTS_VALUE
+            and packet.dts != AV_NOPTS_VALUE
+            and not packet.flags & (AV_PKT_FLAG_CORRUPT | AV_PKT_FLAG_DISCARD)
+        )
+    return table

@@ -5,6 +5,9 @@ from __future__ import annotations
 import math
 from fractions import Fraction
 
+import numpy as np
+
+from mediaio._demux.index import Ints
 from mediaio._errors import ArgumentError
 from mediaio._native import translated
 from mediaio._transcode.frame_writer import subdivided
@@ -48,6 +51,22 @@ class _Copy(Lane):
         for whole in (held, None if self._suspect else given):
             for packet in self._stamps.add(whole) if whole else ():
                 self._take(packet, packet.pts or 0)
+
+    def feed_many(self, batch: Packets, positions: Ints, rows: Ints) -> None:
+        """Away from the cuts and from damage, packets need no decision each, and go to the muxer together."""
+        sound = rows[4].all() and self._suspect is None and self.track.packets
+        times = self._stamps.preview(rows[1:4]) if sound else None
+        if times is None or times[0].min() <= 0 or (end := int((times[0] + times[2]).max())) >= self._stop:
+            return super().feed_many(batch, positions, rows)
+        if (final := self._placed(times)) is None:
+            return super().feed_many(batch, positions, rows)
+        self._stamps.accept(times)
+        self.position = max(self.position, self._cut.start + end * self._tick)
+        self.track.output.write_many(self.track, batch, positions, final)
+
+    def _placed(self, times: Ints) -> Ints | None:
+        """What `_take` would make of these times, or None if it has to see each."""
+        raise NotImplementedError
 
     def finish(self) -> None:
         for packet in self._stamps.end():
@@ -129,6 +148,12 @@ class VideoCopy(_Copy):
         if (packet.dts or 0) >= self._first:
             self._release_opening()
 
+    def _placed(self, times: Ints) -> Ints | None:
+        if self._opening is not None or self._beyond or self._hidden < math.inf or times[0].min() < (self._entry or 0):
+            return None
+        self._shown = True
+        return times + np.array([[self._lift], [self._lift], [0]])
+
     def _release_opening(self) -> None:
         """FFmpeg plays an edit that starts between two frames from the second, and so ahead of the sound."""
         opening, self._opening = self._opening or [], None
@@ -187,6 +212,16 @@ class AudioCopy(_Copy):
                 packet.duration = int(self._stop) - pts
             packet.pts = packet.dts = pts - self._moved
             self._write(packet, pts)
+
+    def _placed(self, times: Ints) -> Ints | None:
+        pts, _, durations = times
+        if self._counter is not None:
+            counted = (self._next or 0) + self._samples * np.arange(len(pts))
+            if max(abs(pts - counted).max(), abs(durations - self._samples).max()) > self._slack:
+                return None
+            pts, durations = counted, np.full(len(pts), self._samples)
+        self._next = int(pts[-1] + durations[-1])
+        return np.stack([pts - self._moved, pts - self._moved, durations])
 
     def _is_wanted(self, pts: int, end: int) -> bool:
         if self._edit_lists:

@@ -8,6 +8,8 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from mediaio._decode.selection import DecoderInfo
 from mediaio._demux import truncation
 from mediaio._errors import DecodeError, EncodeError, OutOfRangeError, warn
@@ -27,6 +29,8 @@ from mediaio._transcode.video import EncodedVideo
 from mediaio._write.containers import MP4_FAMILY
 from mediaio._write.encoders import EncoderInfo
 from mediaio._write.output import Output
+from mediaio_ext.packet import times_of
+from mediaio_ext.packets import Packets
 
 # Seconds by which a subtitle's packet may trail those of the video, and any packet those of a live source.
 _SUBTITLE_LAG, _LIVE_LAG = 2.0, 10.0
@@ -150,22 +154,22 @@ class Job:
         beside = [lane for lane in self._lanes if isinstance(lane, SoughtAudio)]
         lanes = {lane.header.index: lane for lane in self._lanes if lane not in beside and not lane.done}
         waiting = set(lanes) & {lane.header.index for lane in self._playing}
-        ran_out = False
+        # Batches make copying cheap. Beside an encoder they gain nothing, and from a live source they would be late.
+        at_hand = source.source.seekable and not isinstance(self._video, EncodedVideo)
+        read, ran_out = source.read_many if at_hand else source.read, False
         lag = _SUBTITLE_LAG if source.source.seekable else _LIVE_LAG
         with translated(source.name, DecodeError):
-            while lanes and (batch := source.read()) is not None:
+            while lanes and (batch := read()) is not None:
                 check()
                 # A stream may fall silent for good, and must not keep the others reading.
                 if (not waiting or not source.source.seekable) and source.seconds(batch) > stop + lag:
                     break
-                if (lane := lanes.get(batch.stream(0))) is None:
-                    continue
-                lane.feed(batch)
-                if lane.done:
-                    del lanes[lane.header.index]
-                    waiting.discard(lane.header.index)
-                for other in beside:
-                    other.catch_up(lane.position)
+                for lane in _hand_out(batch, lanes):
+                    if lane.done:
+                        del lanes[lane.header.index]
+                        waiting.discard(lane.header.index)
+                    for other in beside:
+                        other.catch_up(lane.position)
             else:
                 ran_out = bool(lanes)
             # Tracks that are read beside the pass take turns, so that the muxer need not hold one of them whole.
@@ -214,3 +218,18 @@ class Job:
             encoded.writer.info if encoded else None,
             {route.header.index: route.how for route in self._routes},
         )
+
+
+def _hand_out(batch: Packets, lanes: dict[int, Lane]) -> list[Lane]:
+    """Returns the lanes that got a packet."""
+    if len(batch) == 1:
+        if (lane := lanes.get(batch.stream(0))) is None:
+            return []
+        lane.feed(batch)
+        return [lane]
+    rows, fed = times_of(batch), []
+    for stream, lane in lanes.items():
+        if len(positions := np.flatnonzero(rows[0] == stream)):
+            lane.feed_many(batch, positions, rows[:, positions])
+            fed.append(lane)
+    return fed

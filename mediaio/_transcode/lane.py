@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from mediaio._demux.index import Ints
 from mediaio._streaming.seeking import Landing
 from mediaio._transcode.source import TrimmedSource
 from mediaio._write.output import Track
@@ -40,6 +41,12 @@ class Lane:
     def feed(self, batch: Packets) -> None:
         """A batch of one packet."""
         raise NotImplementedError
+
+    def feed_many(self, batch: Packets, positions: Ints, rows: Ints) -> None:
+        """Some of a batch's packets, and their part of what `times_of` says of it."""
+        for position in positions.tolist():
+            if not self.done and not self._source.was_replayed(one := batch.slice(position, position + 1)):
+                self.feed(one)
 
     def finish(self) -> None:
         """There are no more packets."""

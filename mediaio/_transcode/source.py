@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection
 
-from mediaio._demux.demuxer import Demuxer
+from mediaio._demux.demuxer import BATCH_BYTES, BATCH_PACKETS, Demuxer, read_on
 from mediaio._demux.index import Index
 from mediaio._demux.track import Track
 from mediaio._streaming.packets import PacketReader
@@ -60,11 +60,26 @@ class TrimmedSource(PacketReader):
         while (batch := self.read()) is not None and not self.seconds(batch) > time:
             pass
 
+    def read_many(self) -> Packets | None:
+        """A batch of any streams' packets, for a source that has them all at hand."""
+        if self.ahead:
+            return self.read()
+        self.fresh, batch = False, Packets(BATCH_PACKETS)
+        self.gave_up |= read_on(self.container, batch, -1, BATCH_BYTES) is None
+        return self.read_many() if len(batch) == 1 and self.was_replayed(batch) else batch or None
+
+    def was_replayed(self, batch: Packets) -> bool:
+        """Whether a packet is one that a seek has passed on already."""
+        return batch.stream(0) in self._sparse and _key(batch) in self._replayed
+
     def _read(self) -> Packets | None:
         while (batch := super()._read()) is not None and self._sparse and batch.stream(0) in self._sparse:
-            key = batch.stream(0), Packet.of(batch, 0).pts or 0, batch.data(0)
             if self._found is not None:
-                self._found[key] = batch
-            elif key not in self._replayed:
+                self._found[_key(batch)] = batch
+            elif not self.was_replayed(batch):
                 break
         return batch
+
+
+def _key(batch: Packets) -> tuple[int, int, bytes]:
+    return batch.stream(0), Packet.of(batch, 0).pts or 0, batch.data(0)

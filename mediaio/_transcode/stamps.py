@@ -7,7 +7,7 @@ from fractions import Fraction
 import numpy as np
 
 from mediaio._demux.clock import LONGEST_SLIP
-from mediaio._demux.index import Index
+from mediaio._demux.index import Index, Ints
 from mediaio._demux.order import MOST_REORDER
 from mediaio_ext.packet import Packet
 
@@ -41,6 +41,19 @@ class Stamps:
             for back, packet in enumerate(reversed(leading)):
                 packet.dts = known - back * max(round(self._step / self._scale), 1)
         return [self._mended(packet) for packet in leading]
+
+    def preview(self, times: Ints) -> Ints | None:
+        """What would become of rows of pts, dts and durations, if none of them needs mending. `accept` them after."""
+        if self._leading is not None or self._last is None or self._shift is None:
+            return None
+        times = np.rint(times * self._scale).astype(np.int64)
+        times[:2] += self._shift
+        pts, dts, durations = times
+        regular = dts[0] > self._last and (dts[1:] > dts[:-1]).all() and (pts >= dts).all() and durations.all()
+        return times if regular else None
+
+    def accept(self, times: Ints) -> None:
+        self._last, self._step = times[1:, -1].tolist()
 
     def _mended(self, packet: Packet) -> Packet:
         scale, last, pts, dts = self._scale, self._last, packet.pts, packet.dts
@@ -89,3 +102,11 @@ class IndexedStamps:
 
     def end(self) -> list[Packet]:
         return []
+
+    def preview(self, times: Ints) -> Ints | None:
+        part = slice(self._next, self._next + times.shape[1])
+        fits = part.stop <= len(self._shown)
+        return np.stack([self._shown[part], self._decoded[part], self._lengths[part]]) if fits else None
+
+    def accept(self, times: Ints) -> None:
+        self._next += times.shape[1]

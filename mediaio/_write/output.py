@@ -9,6 +9,7 @@ import threading
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from mediaio._demux.index import Ints
 from mediaio._demux.sources import checked_timeout
 from mediaio._demux.sources.options import ffmpeg_options
 from mediaio._errors import ArgumentError, ArgumentTypeError, DestinationError, EncodeError, MediaError
@@ -22,6 +23,7 @@ from mediaio_ext.errors import FFmpegError
 from mediaio_ext.muxer import Muxer
 from mediaio_ext.outstream import OutStream
 from mediaio_ext.packet import Packet
+from mediaio_ext.packets import Packets
 
 # How many bytes of one stream may wait for a stream that lags, before they are written without it.
 _MOST_WAITING = 256 << 20
@@ -201,10 +203,23 @@ class Output:
                 return
             self._taken += packet.size
             with self._calling():
-                if self._patient and self._taken - muxer.position > _MOST_WAITING:
-                    self._patient = False
-                    muxer.configure({"max_interleave_delta": _FFMPEG_WAIT})
+                self._limit_waiting(muxer)
                 muxer.write(self.tracks.index(track), packet)
+
+    def write_many(self, track: Track, batch: Packets, positions: Ints, times: Ints) -> None:
+        """Some of a batch's packets, with rows of their pts, dts and durations. Every track must be ready."""
+        with self._lock:
+            muxer = self._working_muxer()
+            track.packets += len(positions)
+            self.check_picture_count(track.packets)
+            with self._calling():
+                self._limit_waiting(muxer)
+                self._taken += muxer.write_many(self.tracks.index(track), batch, positions, times)
+
+    def _limit_waiting(self, muxer: Muxer) -> None:
+        if self._patient and self._taken - muxer.position > _MOST_WAITING:
+            self._patient = False
+            muxer.configure({"max_interleave_delta": _FFMPEG_WAIT})
 
     def flush(self) -> None:
         """Pass on the packets that have been written, without waiting for those of other streams."""

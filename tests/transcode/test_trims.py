@@ -1,4 +1,5 @@
 import io
+import warnings
 
 import numpy as np
 import pytest
@@ -78,6 +79,20 @@ def test_a_timecode_track_does_not_outlast_the_cut(clip, tmp_path):
     mediaio.transcode(source, out := tmp_path / "out.mov", codec="copy", stop=1.55)
     assert stream_of(out)["tags"]["timecode"] == "01:00:00:00"
     assert float(ffprobe(out)["format"]["duration"]) == pytest.approx(1.55)
+
+
+@pytest.mark.parametrize(("given", "name"), [("mp4", "mp4"), ("mp4", "mkv"), ("mkv", "mp4"), ("avi", "mkv")])
+def test_packets_are_copied_the_same_in_batches_as_one_by_one(clip, tmp_path, monkeypatch, given, name):
+    ffmpeg("-i", clip, "-c copy", source := tmp_path / f"in.{given}")
+    warnings.simplefilter("ignore", mediaio.MediaWarning)
+    for cut in ({}, {"start": 0.5, "stop": 2.5}):
+        files = []
+        for size in (1, 7):
+            monkeypatch.setattr("mediaio._transcode.source.BATCH_PACKETS", size)
+            buffer, same_bytes = io.BytesIO(), {"fflags": "+bitexact"}
+            mediaio.transcode(source, buffer, container=name, codec="copy", container_options=same_bytes, **cut)
+            files.append(buffer.getvalue())
+        assert files[0] == files[1]
 
 
 def test_a_fragmented_copy_says_where_it_ends(clip, tmp_path):
