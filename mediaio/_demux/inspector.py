@@ -50,7 +50,7 @@ class Section:
         gaps = (steps > (traits[:-1] & bits.DISPOSABLE == 0)) & (numbers[1:] > 1)
         if gaps.any():
             gaps &= (traits[1:] & (bits.ENTRY | bits.BROKEN) == 0) & (traits[:-1] & bits.BROKEN == 0)
-        return pictures[1:][gaps]
+        return np.asarray(pictures[1:][gaps])
 
     def prime(self, codec: str, batch: Packets, rows: Rows) -> None:
         """Make the batch's first packet decodable by a decoder that has seen nothing."""

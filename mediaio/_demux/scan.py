@@ -66,6 +66,9 @@ class _Scan:
         last = len(self.rows) - 1
         if has(self.rows[last:], bits.CORRUPT)[0]:
             return True
+        if self.truncated and self.codec == "gif":
+            # FFmpeg 7 hands out every byte, and only logs a picture that ends early. FFmpeg 5 leaves that one out.
+            return bool(self.rows["size"].sum() == self.demuxer.source.size)
         if not (last and len(self.entries)) or not truncation.last_packet_may_be_partial(self.demuxer, self.truncated):
             return False
         if self.truncated and self.codec == "hevc":

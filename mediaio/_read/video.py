@@ -255,7 +255,8 @@ class VideoReader:
         duration = index.end - float(index.timestamps[0])
         # The header's rate is the more precise, where times are rounded, but may count empty slots or fields.
         stated = info.fps is not None and abs(info.fps * duration - len(index)) <= 4 + len(index) / 1000
-        fps = info.fps if stated else len(index) / duration
+        step = np.diff(index.timestamps).mean() if len(index) > 1 else duration
+        fps = info.fps if stated else float(1 / step)
         return dataclasses.replace(info, frame_count=len(index), duration=duration, fps=fps)
 
     @property

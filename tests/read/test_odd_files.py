@@ -123,7 +123,7 @@ def test_a_stream_that_ends_with_leading_pictures_is_not_taken_for_cut(make):
 
 def test_the_rate_is_that_of_the_frames_not_of_empty_slots(make):
     with mediaio.VideoReader(make("avi", copied(small(H264), "mp4"))) as reader:
-        assert reader.info.fps == pytest.approx(25, rel=0.02)
+        assert reader.info.fps == pytest.approx(25, rel=0.001)
 
 
 def test_video_that_starts_long_after_its_sound(make):
