@@ -1,4 +1,4 @@
-"""Time mediaio beside whichever of TorchCodec, SPDL, PyNvVideoCodec, decord and PyAV are installed.
+"""Time mediaio beside whichever of TorchCodec, SPDL, PyNvVideoCodec, decord, PyAV and ffmpeg are installed.
 
 Every job opens its file, and ends with RGB uint8 on the device or with float32 samples. The tables go to standard
 output, and into the output folder with their JSON and a chart. The exit status is 1 if mediaio itself failed a job.
@@ -25,8 +25,8 @@ def _parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     add = parser.add_argument
     add("--device", choices=["cpu", "cuda"], default="cpu")
-    add("--workloads", nargs="+", choices=[*workloads, "audio"], metavar="NAME",
-        help=f"any of: {', '.join(workloads)}; or audio, for every speech- and second- workload")  # fmt: skip
+    add("--workloads", nargs="+", choices=[*workloads, "audio", "transcoding"], metavar="NAME",
+        help=f"any of: {', '.join(workloads)}; or audio or transcoding, for all of that table's")  # fmt: skip
     add("--measure", nargs="+", choices=["speed", "costs", "import"], default=["speed"],
         help="speed beside the peers (the default); costs: mediaio's start-up, memory and growth; import: "
         "the time that importing takes")  # fmt: skip
@@ -52,7 +52,7 @@ def _parse() -> argparse.Namespace:
 
 def _jobs(table: Table, workloads: Sequence[Workload], footage: Footage, options: argparse.Namespace) -> list[Job]:
     if names := options.workloads:
-        chosen = [each for each in workloads if each.name in names or (each.is_audio and "audio" in names)]
+        chosen = [each for each in workloads if each.name in names or each.group in names]
     else:  # audio is always generated, so it would say nothing about the user's video
         chosen = [each for each in workloads if not each.optional and not (each.is_audio and options.video)]
     if options.files:
@@ -70,7 +70,7 @@ def _measure(table: Table, footage: Footage, results: Results, options: argparse
         for library in LIBRARIES
         if table.device in library.devices
         and (library.audio or not table.workloads[0].is_audio)
-        and (library.writes if table.workloads[0].preset else library.reads)
+        and library.does(table.workloads[0])
         and (library.name.lower() in options.libraries if options.libraries else library.is_installed())
     ]
     speed = _jobs(table, table.workloads, footage, options) if "speed" in options.measure and libraries else []

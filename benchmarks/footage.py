@@ -133,6 +133,14 @@ class Footage:
             self._clips[source, length] = clip
         return self._clips[source, length]
 
+    def with_sound(self, clip: Clip) -> Clip:
+        """The clip with a stereo AAC track."""
+        path = self._scratch / f"sound-{clip.frames}-{Path(clip.path).stem}.mp4"
+        if not path.exists():
+            inputs = "-i", f"file:{clip.path}", "-stream_loop", "-1", "-i", f"file:{sound('aac', _SOUND_SECONDS).path}"
+            _run("ffmpeg", *inputs, "-map", "0:V:0", "-map", "1:a", "-c", "copy", "-shortest", f"file:{path}")
+        return probe(path)
+
     def _source(self, name: str) -> Path:
         if self._video:
             return self._video

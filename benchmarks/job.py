@@ -34,6 +34,7 @@ class Job:
             sounds = tuple(replace(file, start=workload.start(k)) for k in range(workload.files))
             return cls(workload, table.device, (), 1, sounds=sounds)
         clips = [footage.clip(name, workload.length) for name in workload.clips]
+        clips = list(map(footage.with_sound, clips)) if workload.audio_codec else clips
         threads = workload.threads or int(table.one_core or workload.callers > 1)
         return cls(workload, table.device, tuple(clips[k % len(clips)] for k in range(workload.files)), threads)
 

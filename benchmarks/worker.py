@@ -14,6 +14,7 @@ from benchmarks import memory
 from benchmarks.footage import Clip
 from benchmarks.job import Job
 from benchmarks.libraries import Adapter, Library, UnsupportedError
+from benchmarks.transcoding import time_transcoding
 from benchmarks.workloads import Table
 from benchmarks.writing import time_writing
 
@@ -129,6 +130,8 @@ def _time(adapter: Adapter, job: Job) -> float:
     def read(clip: Clip) -> None:
         job.consume(clip, adapter.read(job, clip))
 
+    if job.workload.audio_codec:
+        return time_transcoding(adapter, job)
     if job.workload.preset:
         return time_writing(adapter, job)
     callers = job.workload.callers

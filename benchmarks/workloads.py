@@ -1,7 +1,7 @@
 """What is measured. Every job opens its file, and ends with RGB uint8 on the device or with float32 samples."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 Size = tuple[int, int]  # height, width
 CHUNK = 32
@@ -31,6 +31,7 @@ class Workload:
     batch: int | None = None  # the files go through the library's loader, which gives batches of this many clips
     hybrid: bool = False  # on a GPU, mediaio may decode on the cores too
     preset: str = ""  # the clip's frames are not read but written, by libx264 with this preset
+    audio_codec: str = ""  # the file, with sound added, is transcoded; "copy" without a preset is a remux
     target: float | None = None  # the goal for mediaio's ratio to the best peer
     limit: float | None = None  # the rate of a C program that only decodes, on the table's reference hardware
     optional: bool = False  # run only when asked for by name
@@ -39,6 +40,11 @@ class Workload:
     def is_audio(self) -> bool:
         """Whether it reads samples rather than frames."""
         return self.read in ("speech", "second")
+
+    @property
+    def group(self) -> str:
+        """A name that chooses it together with others."""
+        return "audio" if self.is_audio else "transcoding" if self.audio_codec else self.name
 
     def start(self, file: int) -> float:
         """Where "second" starts. It differs between the files of a timing, because the work depends on the place."""
@@ -119,6 +125,13 @@ def _write(name: str, height: int, length: int, preset: str) -> Workload:
     return Workload(name, about, "frames/s", (f"h264_{height}p",), length, "all", preset=preset, target=1)
 
 
+def _transcode(name: str, height: int, length: int, preset: str, about: str, **more: Any) -> Workload:
+    """The goal is at most 1.05 times the command's time."""
+    about = f"{length:,} frames of {height}p with sound, {about}" + f", libx264's preset {preset}" * bool(preset)
+    job = Workload(name, about, "frames/s", (f"h264_{height}p",), length, "all", preset=preset, audio_codec="copy")
+    return replace(job, target=0.953, **more)
+
+
 # fmt: off
 _SHORT = Workload("short", "every frame of 3 s of 10-bit 480p HEVC", "files/s", ("hevc10_480p",), 75, "all")
 _SPARSE = Workload("sparse", "16 frames of 720p, resized to 224x224", "clips/s", ("h264_720p",), 300, "spread",
@@ -179,6 +192,13 @@ TABLES = (
         _write("write", 540, 60, "medium"),
         _write("write-small", 256, 300, "veryfast"),
         _write("write-fast", 1080, 60, "ultrafast"),
+    ), ()),
+    Table("Transcoding on all CPU cores", "cpu", False, "", (
+        _transcode("transcode", 540, 300, "veryfast", "audio copied"),
+        _transcode("transcode-fast", 1080, 300, "ultrafast", "audio copied"),
+        _transcode("transcode-small", 256, 1200, "ultrafast", "audio encoded as AAC", audio_codec="aac"),
+        _transcode("transcode-resize", 1080, 300, "veryfast", "resized to 360x640", size=(360, 640)),
+        _transcode("remux", 540, 18_000, "", "copied from MP4 to Matroska"),
     ), ()),
 )
 # fmt: on

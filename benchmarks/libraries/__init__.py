@@ -1,6 +1,7 @@
 """One adapter for each library. An adapter's module is imported only in that library's own process."""
 
 import importlib.util
+import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +10,7 @@ from typing import Any
 
 from benchmarks.footage import Clip, Sound
 from benchmarks.job import Job
+from benchmarks.workloads import Workload
 
 
 class UnsupportedError(Exception):
@@ -49,23 +51,32 @@ class Adapter(ABC):
         """What writes these RGB frames to a path with libx264. Laying them out as the library likes is not timed."""
         raise UnsupportedError("not timed")
 
+    def transcode(self, job: Job, source: str, destination: str) -> None:
+        """Turn one file into another. Without a preset, every stream is copied."""
+        raise UnsupportedError("not timed")
+
 
 @dataclass(frozen=True)
 class Library:
     """A library that has an adapter."""
 
     name: str
-    package: str
+    package: str  # none for a command
     devices: tuple[str, ...]
     optional_reuse: bool = False  # its adapter heeds Job.reuse_decoders
     loader: str = ""  # what its adapter uses when it is given Job.workers
     audio: bool = False  # its adapter has read_audio
     reads: bool = True
     writes: bool = False  # its adapter has `writer`
+    transcodes: bool = False
+
+    def does(self, workload: Workload) -> bool:
+        """Whether it has a column in this workload's table."""
+        return self.transcodes if workload.audio_codec else self.writes if workload.preset else self.reads
 
     def is_installed(self) -> bool:
         """Tells without importing it."""
-        return importlib.util.find_spec(self.package) is not None
+        return bool(importlib.util.find_spec(self.package) if self.package else shutil.which(self.name))
 
     def load(self, device: str) -> Adapter:
         """Import the library, and start CUDA if it is to be used."""
@@ -73,7 +84,7 @@ class Library:
         return adapter
 
 
-MEDIAIO = Library("mediaio", "mediaio", ("cpu", "cuda"), audio=True, writes=True)
+MEDIAIO = Library("mediaio", "mediaio", ("cpu", "cuda"), audio=True, writes=True, transcodes=True)
 LIBRARIES = (
     MEDIAIO,
     Library("TorchCodec", "torchcodec", ("cpu", "cuda"), loader="torch's DataLoader", audio=True, writes=True),
@@ -81,4 +92,5 @@ LIBRARIES = (
     Library("PyNvVideoCodec", "PyNvVideoCodec", ("cuda",), optional_reuse=True),
     Library("decord", "decord", ("cpu",)),
     Library("PyAV", "av", ("cpu",), reads=False, writes=True),
+    Library("ffmpeg", "", ("cpu",), reads=False, transcodes=True),
 )

@@ -60,6 +60,14 @@ class Reader(Adapter):
         options = {"preset": job.workload.preset}
         return lambda path: mediaio.write_video(path, frames, FPS, codec="libx264", crf=CRF, options=options)
 
+    def transcode(self, job: Job, source: str, destination: str) -> None:
+        workload = job.workload
+        video: dict[str, Any] = {"codec": "copy"}
+        if workload.preset:
+            video = {"codec": "libx264", "crf": CRF, "options": {"preset": workload.preset}}
+        transforms = [T.Resize(workload.size)] if workload.size else []
+        mediaio.transcode(source, destination, transforms=transforms, audio_codec=workload.audio_codec, **video)
+
     def read(self, job: Job, clip: Clip) -> Iterator[Any]:
         workload = job.workload
         if workload.stream_chunk:

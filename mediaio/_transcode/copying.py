@@ -152,7 +152,7 @@ class VideoCopy(_Copy):
         if self._opening is not None or self._beyond or self._hidden < math.inf or times[0].min() < (self._entry or 0):
             return None
         self._shown = True
-        return times + np.array([[self._lift], [self._lift], [0]])
+        return np.stack([times[0] + self._lift, times[1] + self._lift, times[2]])
 
     def _release_opening(self) -> None:
         """FFmpeg plays an edit that starts between two frames from the second, and so ahead of the sound."""

@@ -1,0 +1,24 @@
+"""The transcoding workloads: a file with sound becomes another, with the same settings in mediaio and in ffmpeg."""
+
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks.footage import probe
+from benchmarks.job import Job, WrongResultError
+from benchmarks.libraries import Adapter
+
+
+def time_transcoding(adapter: Adapter, job: Job) -> float:
+    """The seconds from the name of one file until the other is closed. That one is then checked."""
+    clip, workload = job.clips[0], job.workload
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "out.mp4" if workload.preset else "out.mkv")
+        start = time.perf_counter()
+        adapter.transcode(job, clip.path, str(path))
+        seconds = time.perf_counter() - start
+        found, size = probe(path), workload.size or clip.size
+    # Matroska shows what an edit list hid, and may lose a rotation.
+    if (found.frames, found.size) != (clip.frames, size) if workload.preset else found.frames < clip.frames:
+        raise WrongResultError(f"wrote {found.frames} frames of {found.size}, not {clip.frames} of {size}")
+    return seconds
