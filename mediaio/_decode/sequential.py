@@ -70,11 +70,19 @@ class Target(Protocol):
 class SequentialFrames:
     """`push` a packet, take its `arrivals`, and so on; then `end`, and take the last arrivals.
 
-    With `midway`, decoding starts at the first entry point, and the frames that lead it are left out.
+    With `midway`, decoding starts at the first entry point, and the frames that lead it are left out. With `eager`,
+    latency does not matter, and there are more threads than cores, so that none idles while a frame is being used.
     """
 
     def __init__(
-        self, codec: Codec, clock: Clock, backend: Backend, threads: int | None, *, midway: bool = False
+        self,
+        codec: Codec,
+        clock: Clock,
+        backend: Backend,
+        threads: int | None,
+        *,
+        midway: bool = False,
+        eager: bool = False,
     ) -> None:
         self.clock = clock
         self.section = Section(0, _UNKNOWN, codec.extradata, enterable=False)
@@ -82,6 +90,8 @@ class SequentialFrames:
         self.truncated = self.finished = False
         self._codec, self._backend, self._name, self._midway = codec, backend, backend.selector.name, midway
         self._threads = min(threads or _MOST_THREADS, scheduler.lane("cpu", machine.cores()).fair_share())
+        if eager and threads is None and self._threads > 1:
+            self._threads = min(scheduler.lane("cpu", machine.cores()).fair_share() + 2, 2 * _MOST_THREADS)
         if codec.name == "mpeg4":
             self._threads = 1  # with more, a placeholder at the very end becomes a frame
         self._intake = Intake(codec, self._name)

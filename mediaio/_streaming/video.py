@@ -97,6 +97,7 @@ class VideoDecoding:
         self.stream = header.index
         self.outputs: list[VideoOutput | PictureTaker] = []
         self.key: object = header.index, settings.name, settings.device, settings.threads, settings.options
+        self.eager = False
         self.alone = True
         """No other stream's buffer can overflow while this decoder's threads hold frames back."""
         self._packets, self._settings, self._name = packets, settings, packets.name
@@ -142,7 +143,7 @@ class VideoDecoding:
         clock = packets.clock(self.stream)
         # NVDEC can't make anything of what comes before a live stream's first keyframe.
         midway = self._entry is not None or self._joined_late or self._selector.demands_hardware
-        return SequentialFrames(codec, clock, backend, threads, midway=midway)
+        return SequentialFrames(codec, clock, backend, threads, midway=midway, eager=self.eager)
 
     def feed(self, batch: Packets) -> Iterator[None]:
         if self._frames is None:

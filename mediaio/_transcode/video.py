@@ -64,6 +64,7 @@ class EncodedVideo(Lane):
         device = request.device if request.filter is None else HOST
         settings = DecoderSettings(decoder, device, request.device, request.threads, {}, None, None)
         self._decoding = VideoDecoding(source, header, settings)
+        self._decoding.eager = True
         self._decoding.restart(cut.landing)
         self._decoding.outputs.append(_Pictures(self))
         self._frames: SequentialFrames | None = None
