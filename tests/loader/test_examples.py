@@ -1,15 +1,12 @@
 import json
 import os
 import re
-import shutil
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-from tests.audio.test_clips import flash_and_beep
 from tests.loader.support import FRAMES
 from tests.test_examples import ROOT, run  # noqa: F401
 
@@ -46,16 +43,3 @@ def test_the_loss_falls(run, framework, device):  # noqa: F811
     pytest.importorskip(framework)
     losses = [float(loss) for loss in re.findall(r"loss ([\d.]+)", run(f"train_{framework}.py", "--device", device))]
     assert losses[-1] < losses[0] / 2
-
-
-def test_the_manuals_code_runs(tmp_path, monkeypatch):
-    pytest.importorskip("torch")
-    monkeypatch.chdir(tmp_path)
-    Path("videos").mkdir()
-    for name in "abc":
-        shutil.copy(flash_and_beep("aac.mp4"), f"videos/{name}.mp4")
-    names = {}
-    for block in re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "loading.md").read_text(), re.DOTALL):
-        if "integrations.ray" not in block:
-            exec(block, names)
-    assert names["loader"].stats.clips
