@@ -8,20 +8,20 @@ from typing import Protocol
 
 
 class Renewable(Protocol):
-    def after_fork(self) -> None: ...
+    def _after_fork(self) -> None: ...
 
 
 _objects: weakref.WeakSet[Renewable] = weakref.WeakSet()
 
 
 def renew_in_child(owner: Renewable) -> None:
-    """Have `owner.after_fork()` called in every forked child, for as long as it lives."""
+    """Have `owner._after_fork()` called in every forked child, for as long as it lives."""
     _objects.add(owner)
 
 
 def _renew() -> None:
     for owner in list(_objects):
-        owner.after_fork()
+        owner._after_fork()
 
 
 os.register_at_fork(after_in_child=_renew)

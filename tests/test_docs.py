@@ -27,7 +27,7 @@ def clip(tmp_path_factory):
     return path
 
 
-@pytest.mark.parametrize("page", filter(blocks, PAGES), ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.stem)
 def test_a_pages_code_runs(page, device, clip, tmp_path, monkeypatch):
     code = blocks(page)
     if device == "cuda" and not any("cuda.is_available" in block for block in code):

@@ -11,10 +11,10 @@ from mediaio._fork import renew_in_child
 class Budget:
     def __init__(self, measure: Callable[[], int]) -> None:
         self._measure = measure
-        self.after_fork()
+        self._after_fork()
         renew_in_child(self)
 
-    def after_fork(self) -> None:
+    def _after_fork(self) -> None:
         # Reentrant, since the garbage collector may close an account while the lock is held.
         self._lock = threading.RLock()
         self._held: dict[object, int] = {}

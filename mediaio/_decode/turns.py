@@ -19,10 +19,10 @@ class Turns:
     """A turn lasts no longer than the interpreter lets a thread keep the GIL, so a slow file holds up nobody."""
 
     def __init__(self) -> None:
-        self.after_fork()
+        self._after_fork()
         renew_in_child(self)
 
-    def after_fork(self) -> None:
+    def _after_fork(self) -> None:
         self._queue = threading.Lock()
         self._over, self._deadline = threading.Event(), 0.0
         self._takers: set[threading.Event] = set()

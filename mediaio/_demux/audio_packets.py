@@ -70,7 +70,7 @@ class NumberedPackets:
             self._learn_tables()
         renew_in_child(self)
 
-    def after_fork(self) -> None:
+    def _after_fork(self) -> None:
         self._in_place = not self._demuxer.source.seekable
 
     @property

@@ -48,7 +48,7 @@ class TimedPackets:
         self._slip = 0  # by how much the file's numbers have jumped to values that were not believed
         renew_in_child(self)
 
-    def after_fork(self) -> None:
+    def _after_fork(self) -> None:
         if self._demuxer.source.seekable:
             self._at = None
 

@@ -96,7 +96,7 @@ class Demuxer:
             raise ClosedError(f"{self.source.name}: the reader is closed")
         return self._container or self._open()
 
-    def after_fork(self) -> None:
+    def _after_fork(self) -> None:
         self.lock = threading.RLock()
         if self.source.seekable:
             self._container = None

@@ -122,7 +122,7 @@ class AudioReader:
                 self._problems.add(TRUNCATED)
             return Ranges(track, settings, self._problems.add)
 
-    def after_fork(self) -> None:
+    def _after_fork(self) -> None:
         """Called in a forked child. It is not part of the interface."""
         # Another thread may have been in the middle of a read, and a filter graph stays with its process.
         if not self._lock.acquire(blocking=False) or self._settings.filter is not None:

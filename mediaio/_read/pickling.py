@@ -56,8 +56,6 @@ def _checksum(value: object, running: int = 0) -> int:
 
 def to_state(source: Source, settings: Settings, index: Index, rng: np.random.Generator | None) -> dict[str, Any]:
     fields = {field.name: getattr(settings, field.name) for field in dataclasses.fields(settings)}
-    if settings.filter is None:
-        del fields["filter"]  # so that releases without filters can open it
     stored = index.to_state()
     return {
         "version": VERSION,

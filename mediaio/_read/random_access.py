@@ -121,10 +121,10 @@ class LoopDetector:
 
     def __init__(self, access: RandomAccess) -> None:
         self._access = access
-        self.after_fork()
+        self._after_fork()
         renew_in_child(self)
 
-    def after_fork(self) -> None:
+    def _after_fork(self) -> None:
         self._lock = threading.Lock()
         self._last = self._step = 0
         self.reset()

@@ -1,0 +1,37 @@
+"""What users stored with a release opens whole. The files beside this one are such bytes: never make them again."""
+
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+
+import mediaio
+from mediaio import samplers
+from tests import media
+from tests.helpers import barcodes
+
+HERE = Path(__file__).parent
+
+
+def test_a_video_reader_of_format_1():
+    """Six frames in memory, with the filter hflip and, among other transforms, one that flips them back."""
+    with pickle.loads((HERE / "video-1.pickle").read_bytes()) as video:
+        frames = video[:]
+    assert (frames.shape, frames.dtype) == ((6, 3, 160, 192), np.float32)
+    assert barcodes((frames.transpose(0, 2, 3, 1) * 0.5 + 0.5) * 255) == list(range(6))
+
+
+def test_an_audio_reader_of_format_1():
+    """A WAV file in memory whose samples count to 100, with a filter that doubles them."""
+    with pickle.loads((HERE / "audio-1.pickle").read_bytes()) as audio:
+        assert audio[:].tolist() == [[2 * i] for i in range(100)]
+
+
+def test_a_loaders_state_of_format_1():
+    """It resumes with the sources and frames that the release which saved it went on with."""
+    stored = json.loads((HERE / "loader-1.json").read_text())
+    sources = [media.get("plain").path] * 9
+    loader = mediaio.ClipLoader(sources, samplers.RandomClips(2), batch_size=2, shuffle=True, seed=7)
+    loader.load_state_dict(stored["state"])
+    assert [[batch.source_indices.tolist(), batch.video.indices.tolist()] for batch in loader] == stored["rest"]
