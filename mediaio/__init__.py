@@ -36,7 +36,6 @@ if TYPE_CHECKING:
     from mediaio import cuda, ffmpeg_utils, samplers, transforms
     from mediaio._decode.selection import DecoderInfo
     from mediaio._demux.info import AudioInfo, MediaInfo, StreamInfo, VideoInfo, probe
-    from mediaio._filters.arrays import FilterGraph, FilterOutput
     from mediaio._filters.description import Filter
     from mediaio._loader.batch import Batch
     from mediaio._loader.failures import Failure
@@ -44,6 +43,7 @@ if TYPE_CHECKING:
     from mediaio._loader.stats import LoaderStats
     from mediaio._read.audio import AudioReader, read_audio
     from mediaio._read.clip import Clip, read_clip
+    from mediaio._read.filtering import FilterGraph, FilterOutput
     from mediaio._read.frames import Frames
     from mediaio._read.functions import read_video
     from mediaio._read.samples import Samples
@@ -142,8 +142,8 @@ _HOMES = {
     "EncoderInfo": "_write.encoders",
     "Failure": "_loader.failures",
     "Filter": "_filters.description",
-    "FilterGraph": "_filters.arrays",
-    "FilterOutput": "_filters.arrays",
+    "FilterGraph": "_read.filtering",
+    "FilterOutput": "_read.filtering",
     "Frames": "_read.frames",
     "LoaderStats": "_loader.stats",
     "MediaInfo": "_demux.info",
