@@ -169,6 +169,8 @@ class ClipLoader:
         recipe = replace(self._recipe, video=replace(self._recipe.video, device=device.name))
         engines = _engines(device, recipe.video.decoder)
         cores = max(min(self._workers or self._fair_cores(), machine.cores()) // order.processes, 1)
+        if engines and cores == machine.cores():
+            cores += 1  # the policy leaves one free for feeding the engines, which needs no whole core of its own
         policy = Policy(cores, engines, decoder_slots(engines) if engines else 0, self._paces)
         tally = Tally(order.sources, self._failures) if self._skip else None
         return Pipeline(self._sources, order, recipe, device, readers, policy, tally, self._prefetch)

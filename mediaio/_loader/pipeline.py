@@ -35,7 +35,7 @@ from mediaio._read.frames import Frames
 from mediaio._trace import Span
 
 # Threads for each decoder. A core is several times slower than an engine, so it needs clips that are due much later.
-_THREADS, _THREADS_TO_MIX = 2, 4
+_THREADS, _THREADS_TO_MIX = 2, 3
 # Even one core is worth keeping fed from slow sources. Each thread holds a file open.
 _FEWEST_THREADS, _MOST_SLEEPING = 8, 192
 # The consumer wakes this often, so that signals reach it on every platform.
@@ -95,9 +95,8 @@ class Pipeline:
     def next(self) -> tuple[Batch, list[str]]:
         """The next batch, and what decoded each of its clips."""
         step = self._window.head
-        with self._room:
-            if not self._threads and not self._stopped:
-                self._start_thread()
+        if not self._threads:
+            self._start_thread()
         clips = [self._await(place) for place in self._order.places_of(step)]
         with self._room:
             self._require_running()
@@ -148,21 +147,25 @@ class Pipeline:
             each.close()
         deadline = time.monotonic() + _LONGEST_STOP
         for thread in threads:
-            thread.join(max(deadline - time.monotonic(), 0))
+            if thread.is_alive():
+                thread.join(max(deadline - time.monotonic(), 0))
 
     def _start_thread(self) -> None:
         thread = threading.Thread(target=self._serve, name="mediaio-loader", daemon=True)
-        try:
-            thread.start()
-        except RuntimeError:
-            if not self._threads:
-                raise
-            self._most_threads = len(self._threads)
-        else:
+        with self._room:
+            if self._stopped or len(self._threads) >= min(self._most_threads, self._taken + 1, self._order.places):
+                return
             self._threads.append(thread)
+        try:
+            thread.start()  # without the lock, as it waits for the GIL to come round
+        except RuntimeError:
+            if thread is self._threads[0]:
+                raise
+            self._most_threads = 0  # no more are to be had
 
     def _serve(self) -> None:
         while (place := self._take()) is not None:
+            self._start_thread()
             outcome = _Outcome()
             try:
                 self._fill(place, outcome)
@@ -187,8 +190,6 @@ class Pipeline:
                 self._taken += 1
                 if step not in self._assemblies:
                     self._assemblies[step] = Assembly(len(order.places_of(step)), self._device, self._readers)
-                if len(self._threads) < min(self._most_threads, self._taken + 1, order.places):
-                    self._start_thread()
                 return place
         return None
 
@@ -227,7 +228,7 @@ class Pipeline:
                 given = self._sources[index]
                 name = label(given, index)
                 source = stack.enter_context(self._holding(self._recipe.open(given)))
-                with self._core(source, Request(place, step)), self._device.apart(), Span("open", name):
+                with self._core(source, Request(place, step, opening=True)), self._device.apart(), Span("open", name):
                     clip = stack.enter_context(self._holding(OpenClip(spooled(source), self._recipe)))
                     clip.choose(seed)
                 self._opened, self._timeouts = self._opened + 1, 0

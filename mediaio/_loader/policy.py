@@ -13,11 +13,13 @@ from dataclasses import dataclass
 from statistics import median
 
 # Seconds for a core and for an engine, until they have been measured. Only their proportions matter.
-_CORE_PIXEL, _CORE_BYTE = 2.5e-9, 80e-9
+_CORE_PIXEL, _CORE_PACKET, _CORE_BYTE = 2.5e-9, 200e-6, 80e-9
 _ENGINE_PIXEL, _ENGINE_PACKET = 0.32e-9, 120e-6
 _REMEMBERED = 9
 # Of the clips that wait for an engine, cores will take some too.
 _LEFT_TO_ENGINES = 0.8
+# Opening is mostly Python. More at once is no faster, and keeps the cores and the GIL from the threads that decode.
+_OPENING_AHEAD = 2
 
 
 @dataclass(frozen=True)
@@ -37,11 +39,15 @@ class Work:
     def guess(self, hardware: bool) -> float:
         if hardware:
             return self.packets * (self.pixels * _ENGINE_PIXEL + _ENGINE_PACKET)
-        return self.packets * self.pixels * _CORE_PIXEL + self.bytes * _CORE_BYTE
+        return self.packets * (self.pixels * _CORE_PIXEL + _CORE_PACKET) + self.bytes * _CORE_BYTE
 
 
 class Pace:
-    """How long one kind of decoder takes. Medians, since creating a decoder or a slow disk makes outliers."""
+    """How long one kind of decoder takes. Medians, since creating a decoder or a slow disk makes outliers.
+
+    Clips on NVDEC advance at the pace of the largest among them. So small ones measure as slow there, and rightly go
+    to the cores first: they hold a slot for as long.
+    """
 
     def __init__(self, hardware: bool) -> None:
         self._hardware = hardware
@@ -68,6 +74,7 @@ class Request:
     may_use_cores: bool = True
     may_use_engines: bool = False
     among: int = 1 << 30  # how many clips can be in progress together; where they are few, each gets several threads
+    opening: bool = False
     hardware: bool = False
     threads: int = 0
     began: float = 0.0
@@ -81,7 +88,7 @@ class Policy:
         self._core, self._engine = paces or (Pace(False), Pace(True))
         self._waiting: list[Request] = []  # in order of place
         self._on_engines: set[Request] = set()
-        self._busy_cores = self._busy_slots = 0
+        self._busy_cores = self._busy_slots = self._opening = 0
         # Clips on the engines are timed by a clock that slows down when they outnumber the engines.
         self._engine_clock = self._ticked = 0.0
 
@@ -95,6 +102,7 @@ class Policy:
             self._busy_slots -= request.threads
         else:
             self._busy_cores -= request.threads
+            self._opening -= request.opening
         if measure and request.work is not None and request.threads == 1:
             pace, clock = (self._engine, self._engine_clock) if request.hardware else (self._core, now)
             pace.record(request.work, clock - request.began)
@@ -115,6 +123,7 @@ class Policy:
                 free = self.cores - self._busy_cores - request.may_use_engines
                 request.threads, request.began = max(min(self.cores // request.among, free), 1), now
                 self._busy_cores += request.threads
+                self._opening += request.opening
         return granted
 
     def _tick(self, now: float) -> None:
@@ -124,8 +133,10 @@ class Policy:
 
     def _next(self) -> Request | None:
         free_cores = self.cores - self._busy_cores
-        if free_cores > 0 and (bound := next((each for each in self._waiting if not each.may_use_engines), None)):
-            return bound
+        may_open = not self.engines or self._opening < _OPENING_AHEAD + self.slots - self._busy_slots
+        for request in self._waiting if free_cores > 0 else ():
+            if not request.may_use_engines and (may_open or not request.opening):
+                return request
         first = next((each for each in self._waiting if each.may_use_engines), None)
         if first is None:
             return None
@@ -150,6 +161,6 @@ class Policy:
         best, lowest = None, float("inf")
         for (request, work), seconds in zip(queue, engine_seconds, strict=True):
             own = self._core.seconds(work)
-            if request.may_use_cores and own <= due[request.step] + seconds and own / seconds <= lowest:
+            if request.may_use_cores and own <= due[request.step] + seconds and own / seconds < lowest:
                 best, lowest = request, own / seconds
         return best
