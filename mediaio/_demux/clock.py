@@ -123,6 +123,7 @@ class RunningClock:
         self._first: float | None = None
         self._shift = self._step = 0.0
         self._tied, self._latest = 0, 0.0
+        self._adrift = False  # no frame has had a time yet; they will lead up to the first that has
         self._starts: list[float] = []
         self._ends: list[float] = []
 
@@ -134,7 +135,12 @@ class RunningClock:
     def add(self, ticks: float, length: float) -> None:
         """A frame's time, NaN if it has none; or infinity at the end."""
         if self._first is None:
-            ticks = self._first = 0.0 if math.isnan(ticks) else ticks
+            self._adrift = math.isnan(ticks) and not self._clock.untimed
+            ticks = self._first = (self._clock.origin or 0.0) if math.isnan(ticks) else ticks
+        elif self._adrift and math.isnan(ticks) and self._tied < _MOST_TIED:
+            ticks = self._latest
+        elif self._adrift and math.isfinite(ticks):
+            self._first = self._latest = ticks - self._tied * self._step
         elif not math.isfinite(ticks) or self._tied == _MOST_TIED:
             ticks = self._latest + self._tied * self._step
         elif (ticks := ticks + self._shift) < self._latest:
@@ -145,14 +151,14 @@ class RunningClock:
             edges = [*(self._latest + n * share for n in range(self._tied)), ticks]
             self._starts += edges[:-1]
             self._ends += edges[1:]
-            self._tied = 0
+            self._tied, self._adrift = 0, False
         self._tied, self._latest, self._step = self._tied + 1, ticks, length if length > 0 else self._clock.step
 
     @property
     def now(self) -> float:
         """The latest frame's time in seconds. That of a tied frame is a guess, because it depends on the next."""
         clock, first = self._clock, self._first or 0
-        ticks = self._latest + self._step * (1 - 0.5 ** (self._tied - 1))
+        ticks = self._latest + self._step * (self._tied - 1 if self._adrift else 1 - 0.5 ** (self._tied - 1))
         origin = first if clock.origin is None else min(clock.origin, first)
         return (ticks - origin) * clock.time_base.numerator / clock.time_base.denominator
 

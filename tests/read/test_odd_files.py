@@ -152,3 +152,13 @@ def test_times_in_single_precision_find_their_frames():
     with mediaio.VideoReader(media.get("plain").path) as reader:
         frames = reader.frames_at(reader.timestamps.astype(np.float32))
     assert barcodes(np.asarray(frames)) == list(range(75))
+
+
+@pytest.mark.parametrize("packs", [5, 10, 11, 12])
+def test_a_program_stream_entered_midway_has_even_times_through_a_pipe(packs):
+    """Only some of its frames state a time, and often not the first that can be shown."""
+    arguments = "-f lavfi -i testsrc2=s=160x120:d=3 -c:v mpeg2video -bf 2 -g 15 -f vob pipe:1"
+    data = ffmpeg(*arguments.split())[0][2048 * packs :]
+    piped = mediaio.read_video(Pipe(data))
+    np.testing.assert_allclose(np.diff(piped.pts), 1 / 25)
+    np.testing.assert_allclose(piped.pts, mediaio.read_video(data).pts, atol=1e-9)
