@@ -128,7 +128,7 @@ def costs(table: Table, jobs: Sequence[Job], timeout: float) -> Iterator[Cost]:
         if job.workload.callers == 1 and not job.workload.batch:
             job = replace(job, clips=job.clips[:1], sounds=job.sounds[:1])
         cost = Cost(job.workload.name, job.workload.description, job.workload.unit)
-        with closing(Worker(MEDIAIO, table, timeout)) as worker:
+        with closing(Worker(MEDIAIO, table, timeout * max(len(job.clips) // 1000, 1))) as worker:
             try:
                 cost.start_seconds = worker.ready().seconds
                 first = worker.run(job, watch_memory=True)

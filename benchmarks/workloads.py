@@ -152,7 +152,7 @@ _LOADER_NVDEC = replace(_LOADER, name="loader-nvdec", description="many-sparse o
 _LOADER_CPU = replace(_LOADER, description="many-sparse over 112 clips, in batches of 8", files=112)
 _LOADER_GROWTH = tuple(
     Workload(f"loader-{files // 1000}k", f"a frame of each of {files:,} clips of 256p, in batches of 32", "clips/s",
-             ("h264_256p",), 300, "first", size=(224, 224), files=files, batch=32, hybrid=True)
+             ("h264_256p",), 300, "first", size=(224, 224), files=files, batch=32, hybrid=True, optional=True)
     for files in (1000, 10_000)
 )
 _FIRST = Workload("first-frame", "the first frame of 720p", "files/s", ("h264_720p",), 300, "first")
