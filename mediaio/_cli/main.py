@@ -86,6 +86,9 @@ def _run(options: argparse.Namespace) -> int:
     except (MediaError, OSError, MemoryError) as error:
         complain(error)
         return 1
+    except Exception as error:
+        say(f"error: unexpected {type(error).__name__}: {error}")
+        return 1
     except KeyboardInterrupt as error:
         say(". ".join(["interrupted", *getattr(error, "__notes__", ())]))
         return 128 + (signal.SIGTERM if isinstance(error, _Terminated) else signal.SIGINT)

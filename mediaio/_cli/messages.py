@@ -8,7 +8,11 @@ import sys
 from mediaio._errors import DestinationExistsError
 
 # The library's messages name its arguments, and here the way out is an option.
-_ARGUMENT = re.compile(r"\b(audio_codec|codec|pixel_format|filter|stream|device|decoder|crf)=(?:'([^']*)'|(\d+))?")
+_ARGUMENT = re.compile(
+    r"(?<= )(audio_codec|codec|pixel_format|filter|stream|device|crf)="
+    r"(?![^\s']*(?:/|\.[A-Za-z]))"  # but a file may be called crf=23.mp4
+    r"(?:'([^']*)'|(\d+))?"
+)
 
 
 def printable(text: object) -> str:

@@ -117,6 +117,11 @@ class VideoCopy(_Copy):
             return  # It refers to what came before the keyframe.
         if self._midway and pts <= 0:  # Players enter an edit at the last keyframe, and some files flag every frame.
             packet.key = pts == self._entry
+        if self._hidden < self._stop and pts >= self._hidden and not packet.discard:
+            raise ArgumentError(
+                f"{self._source.name}: its edit list leaves out frames at {self.position:.3f} s, which a copy would "
+                "show; leave out codec='copy'"
+            )
         if (packet.dts or 0) >= max(self._limit, self._following()) and not packet.discard:
             self.done = True
         elif packet.discard and pts >= 0:
@@ -124,11 +129,6 @@ class VideoCopy(_Copy):
             self._beyond.append(packet)
         elif pts >= self._limit:
             self._beyond.append(packet)
-        elif pts >= self._hidden:
-            raise ArgumentError(
-                f"{self._source.name}: its edit list leaves out frames at {self.position:.3f} s, which a copy would "
-                "show; leave out codec='copy'"
-            )
         else:
             self._shown |= pts >= 0
             for needed in self._beyond:

@@ -4,9 +4,10 @@ import functools
 import subprocess
 
 import numpy as np
+import pytest
 
 from tests import media
-from tests.write.support import decoded, ffprobe, stream_of
+from tests.write import support
 
 RATE, FPS, FRAMES = 48000, 25, 75
 FAST = {"options": {"preset": "ultrafast"}}
@@ -43,17 +44,45 @@ def sweep(rate=RATE):
     return f"-f lavfi -i aevalsrc=0.5*sin(2*PI*t*(200+150*t))|0.4*sin(2*PI*t*(500+90*t)):s={rate}:d=3"
 
 
+def heavy(*values):
+    return pytest.param(*values, marks=pytest.mark.heavy)
+
+
+def _remembered(look):
+    """Starting ffmpeg takes longer than these files do, so each content is looked at once."""
+    cached = functools.lru_cache(32)(lambda content, *arguments: look(*arguments))
+    return lambda path, *arguments: cached(path.read_bytes(), path, *arguments)
+
+
+@_remembered
+def ffprobe(path, *arguments):
+    return support.ffprobe(path, "-show_chapters", "-show_packets", "-show_data_hash", "crc32", *arguments)
+
+
+def stream_of(path, kind="video", number=0):
+    return [stream for stream in ffprobe(path)["streams"] if stream["codec_type"] == kind][number]
+
+
+def packets(path, kind, number=0):
+    index = stream_of(path, kind, number)["index"]
+    return [packet for packet in ffprobe(path)["packets"] if packet["stream_index"] == index]
+
+
+def frame_times(path):
+    return sorted(float(packet["pts_time"]) for packet in packets(path, "video"))
+
+
+def audio_hashes(path, track=0):
+    return [packet["data_hash"] for packet in packets(path, "audio", track)]
+
+
 def codes(path):
-    stream = stream_of(path)
-    return [media.read_barcode(frame) for frame in decoded(path, (stream["height"], stream["width"], 3))]
+    data = ffmpeg("-i", path, "-map 0:V:0 -s 96x80 -fps_mode passthrough -pix_fmt rgb24 -f rawvideo -")
+    return [media.read_barcode(frame) for frame in np.frombuffer(data, np.uint8).reshape(-1, 80, 96, 3)]
 
 
+@_remembered
 def sound(path, track=0):
-    return _sound(path, track, path.read_bytes())
-
-
-@functools.lru_cache(8)
-def _sound(path, track, content):
     return np.frombuffer(ffmpeg("-i", path, f"-map 0:a:{track} -ac 2 -f f32le -"), np.float32).reshape(-1, 2)
 
 
@@ -62,11 +91,6 @@ def lag(part, whole):
     size = 2 * len(whole)
     spectra = np.fft.rfft(whole[:, 0], size) * np.fft.rfft(part[:, 0], size).conj()
     return int(np.fft.irfft(spectra).argmax())
-
-
-def packet_hashes(path, streams):
-    packets = ffprobe(path, "-select_streams", streams, "-show_packets", "-show_data_hash", "crc32")["packets"]
-    return [packet["data_hash"] for packet in packets]
 
 
 def kinds(path):

@@ -16,8 +16,8 @@ from mediaio._cli.main import main
 from mediaio._cli.sheet import label
 from tests import media
 from tests.helpers import barcodes
-from tests.transcode.support import codes, kinds
-from tests.write.support import decoded, ffprobe, stream_of
+from tests.transcode.support import codes, ffprobe, kinds, stream_of
+from tests.write.support import decoded
 
 ROOT = Path(__file__).resolve().parents[2]
 FAST = "--preset", "ultrafast"
@@ -165,6 +165,7 @@ def test_nothing_is_overwritten_without_the_option_and_never_the_source(run, cli
         ("transcode CLIP", 1, "give a destination"),
         ("transcode CLIP x.webm --copy", 1, "leave out --codec copy"),
         ("transcode CLIP x.mp4 --filter scale=oops,\nhflip", 1, "oops"),
+        ("probe crf=23.mp4", 1, " crf=23.mp4: no such file"),
         ("probe .", 1, "is a directory"),
     ],
 )
@@ -207,6 +208,7 @@ def test_the_module_runs_between_pipes(film, tmp_path):
     assert barcodes(mediaio.read_video(data)) == list(range(10))
 
 
+@pytest.mark.heavy
 def test_a_kill_leaves_no_temporary_file(film, tmp_path):
     with spawn("transcode", film, tmp_path / "out.mkv", "--filter", "loop=-1:1,realtime", *FAST) as process:
         while not os.listdir(tmp_path) and process.poll() is None:

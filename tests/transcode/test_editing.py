@@ -12,8 +12,18 @@ import mediaio._write.video
 from mediaio import transforms as T
 from tests import media
 from tests.helpers import Pipe, barcodes, host
-from tests.transcode.support import FAST, FRAMES, codes, ffmpeg, packet_hashes
-from tests.write.support import decoded, ffprobe, frame_times, stream_of
+from tests.transcode.support import (
+    FAST,
+    FRAMES,
+    audio_hashes,
+    codes,
+    ffmpeg,
+    ffprobe,
+    frame_times,
+    heavy,
+    stream_of,
+)
+from tests.write.support import decoded
 
 
 @pytest.mark.parametrize("piped", [False, True])
@@ -46,7 +56,7 @@ def test_what_fn_draws_is_written_with_the_audio(clip, tmp_path, device):
 
     mediaio.transcode(clip, out := tmp_path / "out.mp4", fn=draw, device=device)
     assert abs(decoded(out, (160, 192, 3))[:, 4:12, 4:12].mean((0, 1, 2)) - (0, 0, 200)).max() < 4
-    assert packet_hashes(out, "a") == packet_hashes(clip, "a")
+    assert audio_hashes(out) == audio_hashes(clip)
 
 
 def test_fn_may_return_the_same_array_each_time(clip, tmp_path):
@@ -63,11 +73,11 @@ def test_fn_may_return_the_same_array_each_time(clip, tmp_path):
 @pytest.mark.parametrize(
     ("how", "fn"),
     [
-        ({"format": "bgr"}, lambda data: data),
+        heavy({"format": "bgr"}, lambda data: data),
         ({"format": "yuv", "layout": "NCHW"}, lambda data: data),
         ({"dtype": "float32", "layout": "NCHW"}, lambda data: data.repeat(2, 2).repeat(2, 3)),
         ({"format": "rgba", "dtype": "uint16"}, lambda data: data[..., :3]),
-        ({"transforms": [T.Normalize([0.5], [0.25])], "dtype": "float32"}, lambda data: data / 4 + 0.5),
+        heavy({"transforms": [T.Normalize([0.5], [0.25])], "dtype": "float32"}, lambda data: data / 4 + 0.5),
         ({}, host),
     ],
 )

@@ -10,16 +10,22 @@ from tests.transcode.support import (
     FAST,
     FRAMES,
     X264,
+    audio_hashes,
     barcoded,
     codes,
     cues,
     ffmpeg,
+    ffprobe,
+    frame_times,
+    heavy,
     kinds,
-    packet_hashes,
+    packets,
     sound,
+    stream_of,
     sweep,
 )
-from tests.write.support import decoded, ffprobe, frame_times, need, stream_of
+from tests.write import support
+from tests.write.support import decoded, need
 
 COLOUR = ("pix_fmt", "color_range", "color_space", "color_primaries", "color_transfer")
 WAYS = {
@@ -30,7 +36,11 @@ WAYS = {
     "all": {"filter": "hflip", "transforms": [T.HorizontalFlip()], "fn": lambda frames: frames},
 }
 every_way = pytest.mark.parametrize(
-    "way", [pytest.param(way, id=name, marks=[pytest.mark.heavy] * (name == "filter")) for name, way in WAYS.items()]
+    "way",
+    [
+        pytest.param(way, id=name, marks=[pytest.mark.heavy] * (name in ("filter", "transforms")))
+        for name, way in WAYS.items()
+    ],
 )
 
 
@@ -38,7 +48,8 @@ every_way = pytest.mark.parametrize(
 def hdr(tmp_path_factory):
     path = tmp_path_factory.mktemp("hdr") / "hdr.mp4"
     ramp = "color=s=512x160:d=0.2,format=yuv420p10,geq=200+X:500+Y/4:520,setsar=4/3"
-    tags = "-colorspace bt2020nc -color_primaries bt2020 -color_trc smpte2084 -color_range tv"
+    ramp += ",setparams=colorspace=bt2020nc:color_primaries=bt2020:color_trc=smpte2084:range=tv"
+    tags = "-colorspace bt2020nc -color_primaries bt2020 -color_trc smpte2084 -color_range tv"  # for FFmpeg before 7
     ffmpeg("-f lavfi -i", ramp, tags, "-c:v libx265 -x265-params lossless=1:log-level=none -preset ultrafast", path)
     return path
 
@@ -47,7 +58,7 @@ def test_the_video_is_encoded_and_the_audio_copied(clip, tmp_path, device):
     out = tmp_path / "out.mp4"
     result = mediaio.transcode(clip, out, device=device)
     assert codes(out) == list(range(FRAMES))
-    assert packet_hashes(out, "a") == packet_hashes(clip, "a")
+    assert audio_hashes(out) == audio_hashes(clip)
     np.testing.assert_array_equal(sound(out), sound(clip))
     assert (result.start, result.stop, result.frames) == (0, pytest.approx(3), FRAMES)
     assert result.streams == {0: "encode", 1: "copy"}
@@ -55,7 +66,7 @@ def test_the_video_is_encoded_and_the_audio_copied(clip, tmp_path, device):
     assert float(ffprobe(out)["format"]["duration"]) == pytest.approx(3, abs=1e-3)
 
 
-@pytest.mark.parametrize("way", ["plain", "filter", "transforms"])
+@pytest.mark.parametrize("way", [heavy("plain"), heavy("filter"), "transforms"])
 def test_lossless_settings_keep_every_sample(hdr, clip, tmp_path, device, way):
     for source, format in ((clip, "yuv420p"), (hdr, "yuv420p10le")):
         mediaio.transcode(source, tmp_path / "out.mkv", codec="ffv1", device=device, **WAYS[way])
@@ -77,7 +88,7 @@ def test_depth_colour_tags_and_aspect_ratio(hdr, tmp_path, device, way):
     assert abs(planes[0] - planes[1]).max() <= 1
 
 
-@pytest.mark.parametrize("way", ["plain", "fn", pytest.param("transforms", marks=pytest.mark.heavy)])
+@pytest.mark.parametrize("way", ["plain", "fn", heavy("transforms")])
 @pytest.mark.parametrize("tags", ["", "-colorspace bt709 -color_range pc"])
 def test_colours_and_tags_stay_as_they_were(tmp_path, device, way, tags):
     convert = "-vf scale=out_color_matrix=bt709:out_range=pc" if tags else ""
@@ -111,22 +122,20 @@ def test_wide_pixels_keep_their_shape_through_a_resize(hdr, clip, tmp_path):
     assert stream_of(out)["sample_aspect_ratio"] == "1:1"
 
 
-@pytest.mark.parametrize("name", ["audio_first", "audio_first_ts"])
+@pytest.mark.parametrize("name", ["mp4", heavy("ts")])
 @pytest.mark.parametrize("how", [{}, {"audio_codec": "flac"}, {"codec": "copy"}])
-def test_video_that_starts_late_stays_as_late(tmp_path, name, how):
+def test_video_that_starts_late_stays_as_late(clip, tmp_path, name, how):
     def delay(path):
-        frames = ffprobe(path, "-show_entries", "frame=media_type,pts_time", "-read_intervals", "%+1.5")["frames"]
+        """From the loudest sample to the first frame. A first sample would not do, as Matroska shows the priming."""
+        frames = support.ffprobe(path, "-show_entries", "frame=media_type,pts_time")["frames"]
         first = {frame["media_type"]: float(frame["pts_time"]) for frame in reversed(frames)}
-        samples = ffprobe(path, "-select_streams", "a", "-show_entries", "frame=nb_samples")["frames"]
-        rate = int(stream_of(path, "audio")["sample_rate"])
-        return first["video"] - first["audio"] - sum(frame["nb_samples"] for frame in samples) / rate
+        return first["video"] - first["audio"] - abs(sound(path)[:, 0]).argmax() / 48000
 
-    # From the end of the sound, because Matroska shows the priming that an MP4 hides.
-    source, out = media.get(name).path, tmp_path / "out.mkv"
+    source, out = tmp_path / f"in.{name}", tmp_path / "out.mkv"
+    click = "-f lavfi -i aevalsrc=between(n\\,48000\\,48004)*0.9:s=48000:d=2"
+    ffmpeg("-itsoffset 0.5 -i", clip, click, "-map 1:a -map 0:v -c:v copy -c:a aac", source)
     mediaio.transcode(source, out, **how)
-    assert delay(out) == pytest.approx(
-        delay(source), abs=0.002 + 0.13 * ("audio_codec" in how and name == "audio_first")
-    )
+    assert delay(out) == pytest.approx(-0.5, abs=0.002)
 
 
 def test_a_gap_in_the_audio_becomes_silence(tmp_path):
@@ -142,10 +151,10 @@ def test_a_gap_in_the_audio_becomes_silence(tmp_path):
 def test_every_track_tag_and_chapter_of_a_film(film, tmp_path):
     out = tmp_path / "out.mkv"
     mediaio.transcode(film, out, **FAST, metadata={"comment": "new", "PROJECT": None})
-    found = ffprobe(out, "-show_chapters")
+    found = ffprobe(out)
     assert kinds(out) == kinds(film)
     assert [stream.get("tags", {}).get("language") for stream in found["streams"][1:4]] == ["eng", "fra", "deu"]
-    assert packet_hashes(out, "a:1") == packet_hashes(film, "a:1")
+    assert audio_hashes(out, 1) == audio_hashes(film, 1)
     assert cues(out) == cues(film)
     tags = {key.lower(): value for key, value in found["format"]["tags"].items()}
     assert (tags["title"], tags["comment"], tags.get("project")) == ("A film", "new", None)
@@ -180,7 +189,14 @@ def test_a_track_that_does_not_fit_is_warned_of(film, tmp_path):
 
 @pytest.mark.parametrize(
     ("extension", "codec"),
-    [("wav", "pcm_s16le"), ("mp3", "mp3"), ("flac", "flac"), ("m4a", "aac"), ("opus", "opus"), ("mka", "aac")],
+    [
+        ("wav", "pcm_s16le"),
+        ("mp3", "mp3"),
+        heavy("flac", "flac"),
+        ("m4a", "aac"),
+        heavy("opus", "opus"),
+        ("mka", "aac"),
+    ],
 )
 def test_the_sound_alone(clip, tmp_path, extension, codec):
     mediaio.transcode(clip, out := tmp_path / f"out.{extension}")
@@ -188,6 +204,7 @@ def test_the_sound_alone(clip, tmp_path, extension, codec):
     assert len(sound(out)) == pytest.approx(3 * 48000, abs=1600)
 
 
+@pytest.mark.heavy
 def test_audio_settings_apply_to_every_track(film, tmp_path):
     mediaio.transcode(film, out := tmp_path / "out.mka", sample_rate=16000, channels=1, audio_filter="atempo=2")
     tracks = [stream for stream in ffprobe(out)["streams"] if stream["codec_type"] == "audio"]
@@ -198,8 +215,7 @@ def test_audio_settings_apply_to_every_track(film, tmp_path):
 def test_matroskas_rounded_times_leave_no_gaps_in_an_mp4(tmp_path):
     ffmpeg(sweep(44100), "-c:a aac", tmp_path / "in.mka")
     mediaio.transcode(tmp_path / "in.mka", tmp_path / "out.m4a")
-    packets = ffprobe(tmp_path / "out.m4a", "-show_packets")["packets"]
-    assert set(np.diff([packet["pts"] for packet in packets])) == {1024}
+    assert set(np.diff([packet["pts"] for packet in packets(tmp_path / "out.m4a", "audio")])) == {1024}
 
 
 def test_cover_art(tmp_path):
@@ -210,6 +226,7 @@ def test_cover_art(tmp_path):
         assert media.read_barcode(mediaio.read_video(out, stream=1).data[0]) == 999
 
 
+@pytest.mark.heavy
 def test_a_container_with_a_constant_rate(tmp_path):
     source = media.get("vfr")
     with pytest.warns(mediaio.MediaWarning, match="spaced evenly"):
@@ -224,6 +241,7 @@ def test_a_container_with_a_constant_rate(tmp_path):
     assert ((edges[shown] <= slots + 0.51 * step) & (slots - 0.51 * step <= edges[shown + 1])).all()
 
 
+@pytest.mark.heavy
 def test_transparency_is_kept_or_warned_of(tmp_path):
     ffmpeg(
         "-f lavfi -i color=s=64x64:d=0.08,format=yuva420p,geq=X:a=100 -c:v libvpx-vp9", source := tmp_path / "in.webm"

@@ -6,13 +6,28 @@ import pytest
 
 import mediaio
 from tests.helpers import Pipe
-from tests.transcode.support import FAST, RATE, codes, cues, ffmpeg, kinds, lag, packet_hashes, sound, sweep
-from tests.write.support import Sink, ffprobe, frame_times, stream_of
+from tests.transcode.support import (
+    FAST,
+    RATE,
+    audio_hashes,
+    codes,
+    cues,
+    ffmpeg,
+    ffprobe,
+    frame_times,
+    heavy,
+    kinds,
+    lag,
+    sound,
+    stream_of,
+    sweep,
+)
+from tests.write.support import Sink
 
 pytestmark = pytest.mark.filterwarnings("error::mediaio.MediaWarning")
 # On frames, between them, within the first GOP, and up to the end.
 MORE = [(None, 0.5), (0.3, 0.7), (2.5, None), (2.0, 99)]
-SPANS = [(1.2, 2.2), (1.2345, 2.0625), *(pytest.param(*span, marks=pytest.mark.heavy) for span in MORE)]
+SPANS = [heavy(1.2, 2.2), (1.2345, 2.0625), *(heavy(*span) for span in MORE)]
 
 
 def frames_in(start, stop):
@@ -81,7 +96,7 @@ def test_a_timecode_track_does_not_outlast_the_cut(clip, tmp_path):
     assert float(ffprobe(out)["format"]["duration"]) == pytest.approx(1.55)
 
 
-@pytest.mark.parametrize(("given", "name"), [("mp4", "mp4"), ("mp4", "mkv"), ("mkv", "mp4"), ("avi", "mkv")])
+@pytest.mark.parametrize(("given", "name"), [("mp4", "mp4"), heavy("mp4", "mkv"), ("mkv", "mp4"), heavy("avi", "mkv")])
 def test_packets_are_copied_the_same_in_batches_as_one_by_one(clip, tmp_path, monkeypatch, given, name):
     ffmpeg("-i", clip, "-c copy", source := tmp_path / f"in.{given}")
     warnings.simplefilter("ignore", mediaio.MediaWarning)
@@ -109,7 +124,7 @@ def test_subtitles_and_chapters_are_cut_too(film, tmp_path):
         ("00:00:00,000 --> 00:00:00,300", "First"),
         ("00:00:00,500 --> 00:00:00,700", "<i>Zweiter</i> é"),
     ]
-    chapters = ffprobe(out, "-show_chapters")["chapters"]
+    chapters = ffprobe(out)["chapters"]
     assert [(float(c["start_time"]), float(c["end_time"])) for c in chapters] == [(0, 0.3), (0.3, 0.7)]
 
 
@@ -120,8 +135,8 @@ def test_sound_alone_is_encoded_for_an_exact_cut_unless_a_copy_is_asked_for(tmp_
     assert (lag(sound(out), sound(source)), len(sound(out))) == (RATE, RATE)
     with pytest.warns(mediaio.MediaWarning, match="runs from 0.9"):
         result = mediaio.transcode(source, out, start=1, stop=2, audio_codec="copy")
-    assert set(packet_hashes(out, "a")) < set(packet_hashes(source, "a"))
-    assert result.stop - result.start == pytest.approx(len(packet_hashes(out, "a")) * 1152 / RATE)
+    assert set(audio_hashes(out)) < set(audio_hashes(source))
+    assert result.stop - result.start == pytest.approx(len(audio_hashes(out)) * 1152 / RATE)
 
 
 def test_deep_pcm_stays_as_it_is(tmp_path):
