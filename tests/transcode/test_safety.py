@@ -3,7 +3,10 @@
 import io
 import os
 import shutil
+import subprocess
+import sys
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,7 +14,7 @@ import pytest
 import mediaio
 from mediaio import transforms as T
 from tests import media
-from tests.transcode.support import FAST, FRAMES, codes
+from tests.transcode.support import FAST, FRAMES, codes, ffmpeg
 
 
 @pytest.fixture(autouse=True)
@@ -139,6 +142,18 @@ def test_a_callable_is_told_the_progress(clip, tmp_path, monkeypatch, codec):
     assert earlier and all(now.fraction < 1 and now.duration == pytest.approx(2) for now in earlier)
     assert (last.fraction, last.remaining, last.frames, last.seconds) == (1, 0, FRAMES - 25, pytest.approx(2))
     assert (last.fps, last.speed) == pytest.approx((result.frames / last.elapsed, 2 / last.elapsed))
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("how", ["fn=lambda frames: frames, audio_codec='aac'", "codec='copy'"])
+def test_memory_does_not_grow_with_the_length(clip, tmp_path, how):
+    def peak(loops):
+        ffmpeg(f"-stream_loop {loops} -i", clip, "-c copy", source := tmp_path / "long.mkv")
+        call = f"mediaio.transcode({str(source)!r}, {str(tmp_path / 'out.ts')!r}, {how})"
+        code = f"import mediaio; {call}; print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+        return int(subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parents[2]))
+
+    assert peak(99) < peak(9) + 10_000  # kilobytes; the frames between them are over 600 MB
 
 
 def test_the_bar(clip, tmp_path, capsys):
