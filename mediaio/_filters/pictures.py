@@ -31,11 +31,12 @@ class Leveller:
 
     def __init__(self, wanted: VideoFormat, name: str) -> None:
         self._wanted, self._name = wanted, name
+        self._tick = float(wanted.time_base)
         self._scaler: tuple[VideoFormat, Graph] | None = None
 
     def level(self, frame: Frame, seconds: float) -> Frame:
         wanted = self._wanted
-        frame.pts = round(seconds / wanted.time_base)
+        frame.pts = round(seconds / self._tick)
         if (frame.height, frame.width, frame.format) != (wanted.height, wanted.width, wanted.format):
             found = dataclasses.replace(
                 wanted,

@@ -7,8 +7,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from fractions import Fraction
 from typing import Any, Protocol
 
-import numpy as np
-
 from mediaio._decode.device import Array
 from mediaio._demux.clock import LONGEST_SLIP
 from mediaio._demux.picture_format import default_decoder
@@ -167,7 +165,7 @@ class AudioDecoding:
             raise ArgumentError(f"{self._name}: decoder={decoder!r} can't decode {codec.name}; use {names}")
         self._options = ffmpeg_options(options)
         self.key: object = header.index, self._decoder_name, self._options
-        self._warned = False
+        self._warned, self._tick = False, header.time_base.as_integer_ratio()
         # Some demuxers count the priming into a stream's start. Without video, no other clock has to agree.
         has_video = any(other.media_type == "video" and not other.attached_picture for other in packets.headers)
         leads = header.start_time is None or packets.start == header.start_time * header.time_base
@@ -230,7 +228,7 @@ class AudioDecoding:
             self._origin = self._origin_from(block)
         if block.pts is None:
             return self._time or 0.0, 0.0
-        stated = float(block.pts * self._header.time_base) - self._origin - self._shift
+        stated = block.pts * self._tick[0] / self._tick[1] - self._origin - self._shift
         if self._time is None:
             return stated, 0.0
         gap = stated - self._time
@@ -248,5 +246,5 @@ class AudioDecoding:
         if not self._packets.container.format_name.startswith("mov,"):
             return block
         left = (header.start_time or 0) + header.duration - block.pts
-        room = int(np.rint(left * float(header.time_base) * block.sample_rate))
-        return block._replace(data=block.data[:room]) if room > 0 else block
+        room = round(left * self._tick[0] * block.sample_rate / self._tick[1])
+        return block._replace(data=block.data[:room]) if 0 < room < len(block.data) else block

@@ -67,9 +67,8 @@ class _Encoded(Lane):
     def _add(self, samples: Audio, time: float) -> None:
         """Samples, the first of which plays at a time. Those outside the cut are left out, and gaps become silence."""
         cut, rate = self._cut, self._format.sample_rate
-        first, stop = (
-            math.ceil(min(max((edge - time) * rate - 1e-4, 0), len(samples))) for edge in (cut.start, cut.stop)
-        )
+        first = math.ceil(max((cut.start - time) * rate - 1e-4, 0))
+        stop = math.ceil(min((cut.stop - time) * rate - 1e-4, len(samples)))
         self.done |= stop < len(samples)
         if first >= stop:
             return

@@ -20,11 +20,16 @@ class Stage:
 
     def __init__(self, pipeline: Pipeline, depth: int) -> None:
         self._pipeline = pipeline
-        self._queue: queue.Queue[Work | None] = queue.Queue(depth)
+        # A bounded queue.Queue is written in Python, and its cost shows on small frames.
+        self._queue: queue.SimpleQueue[Work | None] = queue.SimpleQueue()
+        self._room: queue.SimpleQueue[None] = queue.SimpleQueue()
+        for _ in range(depth):
+            self._room.put(None)
         self._closed = False
 
     def put(self, work: Work) -> None:
         self._pipeline.check()
+        self._room.get()
         self._queue.put(work)
 
     def close(self) -> None:
@@ -40,6 +45,7 @@ class Stage:
                     pass
                 else:
                     self._closed = work is None
+                    self._room.put(None)
                     if work is not None:
                         work()
                     del work  # so that its memory can serve the next
@@ -48,6 +54,7 @@ class Stage:
         except BaseException as error:
             self._pipeline.fail(error)
             while not self._closed:
+                self._room.put(None)
                 self._closed = self._queue.get() is None
 
 

@@ -38,7 +38,7 @@ from mediaio_ext.packets import Packets
 from mediaio_ext.sink import Sink
 from mediaio_ext.stream_header import StreamHeader
 
-_DEPTH = 4
+_DEPTH = 8
 
 
 class EncodedVideo(Lane):

@@ -202,9 +202,12 @@ class Output:
                 self._early.append((track, packet))
                 return
             self._taken += packet.size
-            with self._calling():
+            try:
                 self._limit_waiting(muxer)
                 muxer.write(self.tracks.index(track), packet)
+            except BaseException:
+                with self._calling():  # Entering it for every packet would cost more than writing a small one.
+                    raise
 
     def write_many(self, track: Track, batch: Packets, positions: Ints, times: Ints) -> None:
         """Some of a batch's packets, with rows of their pts, dts and durations. Every track must be ready."""
