@@ -109,6 +109,7 @@ def test_nvenc_is_used_where_it_exists(clip, tmp_path):
         assert codes(tmp_path / "out.mp4") == list(range(FRAMES))
 
 
+@pytest.mark.heavy
 def test_a_mask_is_written_as_grey(clip, tmp_path):
     mediaio.transcode(clip, out := tmp_path / "out.mp4", fn=lambda frames: frames.data[..., 1], stop=0.1, **FAST)
     assert media.read_colours(decoded(out, (160, 192, 3))[0])[1] == pytest.approx([200] * 3, abs=4)
@@ -122,6 +123,7 @@ def test_resizing_agrees_with_ffmpeg(clip, tmp_path, device):
 
 
 @pytest.mark.parametrize(("name", "width"), [("out.mp4", 116), ("out.webm", 115)])
+@pytest.mark.heavy
 def test_a_side_that_a_resize_leaves_open_is_made_even_where_it_must_be(clip, tmp_path, name, width):
     mediaio.transcode(clip, tmp_path / name, transforms=[T.Resize(96)], stop=0.04, audio=False)
     assert stream_of(tmp_path / name)["width"] == width
@@ -142,6 +144,7 @@ def test_a_filter_may_change_the_rate_and_the_size(clip, tmp_path, device, how):
     assert float(ffprobe(out)["format"]["duration"]) == pytest.approx(2)
 
 
+@pytest.mark.heavy
 def test_a_filter_that_works_in_rgb_does_not_change_the_files_format(clip, tmp_path):
     mediaio.transcode(clip, out := tmp_path / "out.mp4", filter="lutrgb", stop=0.1)
     assert stream_of(out)["pix_fmt"] == "yuv420p"

@@ -90,6 +90,7 @@ def test_depth_colour_tags_and_aspect_ratio(hdr, tmp_path, device, way):
 
 @pytest.mark.parametrize("way", ["plain", "fn", heavy("transforms")])
 @pytest.mark.parametrize("tags", ["", "-colorspace bt709 -color_range pc"])
+@pytest.mark.heavy
 def test_colours_and_tags_stay_as_they_were(tmp_path, device, way, tags):
     convert = "-vf scale=out_color_matrix=bt709:out_range=pc" if tags else ""
     source, out = barcoded(tmp_path / "in.mp4", convert, X264, tags, count=2), tmp_path / "out.mp4"
@@ -113,6 +114,7 @@ def test_orientation(tmp_path, device, way):
     assert [media.read_barcode(frame) for frame in shown] == sample.barcodes[:5]
 
 
+@pytest.mark.heavy
 def test_wide_pixels_keep_their_shape_through_a_resize(hdr, clip, tmp_path):
     out = tmp_path / "out.mp4"
     for way in ({"transforms": [T.Resize((80, 128))]}, {"transforms": [T.Resize(80)]}, {"filter": "scale=64:64"}):
@@ -138,6 +140,7 @@ def test_video_that_starts_late_stays_as_late(clip, tmp_path, name, how):
     assert delay(out) == pytest.approx(-0.5, abs=0.002)
 
 
+@pytest.mark.heavy
 def test_a_gap_in_the_audio_becomes_silence(tmp_path):
     source, out = tmp_path / "in.mkv", tmp_path / "out.wav"
     ffmpeg(sweep(), "-af asetpts=PTS+gte(T\\,1)*0.5/TB -c:a pcm_s16le", source)
@@ -218,6 +221,7 @@ def test_matroskas_rounded_times_leave_no_gaps_in_an_mp4(tmp_path):
     assert set(np.diff([packet["pts"] for packet in packets(tmp_path / "out.m4a", "audio")])) == {1024}
 
 
+@pytest.mark.heavy
 def test_cover_art(tmp_path):
     sample, out = media.get("cover_first"), tmp_path / "out.mp4"
     for start in (None, 1.5):
@@ -253,6 +257,7 @@ def test_transparency_is_kept_or_warned_of(tmp_path):
         mediaio.transcode(source, tmp_path / "out.mp4")
 
 
+@pytest.mark.heavy
 def test_an_animation_becomes_video_that_plays_everywhere(tmp_path):
     sample, out = media.get("gif"), tmp_path / "out.mp4"
     mediaio.transcode(sample.path, out, **FAST)

@@ -49,6 +49,7 @@ def test_an_encoded_trim_is_exact_to_the_frame_and_the_sample(film, tmp_path, de
     assert (result.start, result.stop) == pytest.approx((start or 0, min(stop or 3, 3)), abs=1e-4)
 
 
+@pytest.mark.heavy
 def test_a_pipe_is_trimmed_as_exactly(film, tmp_path):
     mediaio.transcode(Pipe(film.read_bytes()), out := tmp_path / "out.mkv", start=1.2345, stop=2.0625, **FAST)
     assert codes(out) == frames_in(1.2345, 2.0625)
@@ -89,6 +90,7 @@ def test_without_edit_lists_a_copy_says_where_it_was_cut(clip, tmp_path, extensi
     assert lag(sound(out), sound(clip)) / RATE == pytest.approx(1 + delay, abs=1e-3)
 
 
+@pytest.mark.heavy
 def test_a_timecode_track_does_not_outlast_the_cut(clip, tmp_path):
     ffmpeg("-i", clip, "-c copy -timecode 01:00:00:00", source := tmp_path / "in.mov")
     mediaio.transcode(source, out := tmp_path / "out.mov", codec="copy", stop=1.55)
@@ -110,6 +112,7 @@ def test_packets_are_copied_the_same_in_batches_as_one_by_one(clip, tmp_path, mo
         assert files[0] == files[1]
 
 
+@pytest.mark.heavy
 def test_a_fragmented_copy_says_where_it_ends(clip, tmp_path):
     sink = Sink()
     with pytest.warns(mediaio.MediaWarning, match="to 1.680 s"):
@@ -128,6 +131,7 @@ def test_subtitles_and_chapters_are_cut_too(film, tmp_path):
     assert [(float(c["start_time"]), float(c["end_time"])) for c in chapters] == [(0, 0.3), (0.3, 0.7)]
 
 
+@pytest.mark.heavy
 def test_sound_alone_is_encoded_for_an_exact_cut_unless_a_copy_is_asked_for(tmp_path):
     source, out = tmp_path / "in.mp3", tmp_path / "out.mp3"
     ffmpeg(sweep(), source)
@@ -139,6 +143,7 @@ def test_sound_alone_is_encoded_for_an_exact_cut_unless_a_copy_is_asked_for(tmp_
     assert result.stop - result.start == pytest.approx(len(audio_hashes(out)) * 1152 / RATE)
 
 
+@pytest.mark.heavy
 def test_deep_pcm_stays_as_it_is(tmp_path):
     ffmpeg(sweep(), "-c:a pcm_s24le", source := tmp_path / "in.wav")
     mediaio.transcode(source, out := tmp_path / "out.wav", start=0.5, stop=0.75)
