@@ -10,6 +10,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
+import numpy as np
+
 from mediaio._decode import machine
 from mediaio._decode.device import Device
 from mediaio._decode.gpu import Gpu, get_device
@@ -201,10 +203,10 @@ class ClipLoader:
         """Make the next loop yield what was left of the state's epoch. `batch_size` and `world_size` may differ."""
         if not isinstance(state, Mapping) or "version" not in state:
             raise ArgumentError("this is not what ClipLoader.state_dict returns: it has no version")
-        if state["version"] != _STATE_VERSION:
+        if not np.array_equal(state["version"], _STATE_VERSION):
             raise ArgumentError(f"the state has version {state['version']!r}, which needs another version of mediaio")
         for name in _FIXED_BY_STATE:
-            if state.get(name) != (own := getattr(self._order, name)):
+            if not np.array_equal(state.get(name, ()), own := getattr(self._order, name)):
                 raise ArgumentError(
                     f"the state was saved with {name}={state.get(name)!r}, and this loader has {name}={own!r}; "
                     "make them agree, or start the epoch afresh with set_epoch"

@@ -68,9 +68,15 @@ def fuzz(name, seconds, inputs):
     command, environment = _command(name)
     # The time limit is the wall's, and long because the machine may be busy.
     flags = [f"-max_total_time={seconds}", "-timeout=180", "-rss_limit_mb=2048", f"-artifact_prefix={corpus}-"]
-    flags += ["-verbosity=0", "-print_final_stats=1", "-print_funcs=0"]
-    print(f"Fuzzing {name}", flush=True)
-    return subprocess.run([*command, *flags, *(inputs or [corpus])], env=os.environ | environment).returncode == 0
+    log, before = FOLDER / f"{name}.log", sum(os.times()[2:4])
+    print(f"Fuzzing {name}; its log is {log}", flush=True)
+    with log.open("w") as file:
+        done = subprocess.run([*command, *flags, *(inputs or [corpus])], env=os.environ | environment, stderr=file,
+                              stdout=file)  # fmt: skip
+    lines = log.read_text(errors="replace").splitlines()
+    print(*(lines[-60:] if done.returncode else [line for line in lines if "DONE" in line]), sep="\n")
+    print(f"It had {sum(os.times()[2:4]) - before:.0f} s of CPU time.", flush=True)
+    return done.returncode == 0
 
 
 def main():

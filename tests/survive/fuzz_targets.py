@@ -23,7 +23,7 @@ from tests.survive import corpus
 
 
 def _first_packets(path, media_type, count):
-    container = open_container(open_source(path), timeout=None)
+    container = open_container(open_source(path, timeout=None), timeout=None)
     container.find_stream_info()
     stream = choose_stream(container.streams(), media_type, None, path.name).index
     packets = Packets(count)
