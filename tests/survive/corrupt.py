@@ -97,6 +97,8 @@ class Reader:
             try:
                 way(path, random.Random(seed), self.options.device)
                 outcomes.append("read")
+            except (mediaio.ArgumentError, mediaio.SourceError):
+                raise  # these blame the caller or the storage, and the cause is neither
             except mediaio.MediaError as error:
                 assert not _was_refused_memory(error), "a huge allocation was refused"
                 outcomes.append(type(error).__name__)

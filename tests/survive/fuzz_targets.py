@@ -46,14 +46,22 @@ class Headers:
 
 
 class Tables:
-    """MP4's boxes and sample tables, the index that is made from them, and the codecs' configuration records."""
+    """MP4's boxes and sample tables, the index that is made from them, and the codecs' configuration records.
 
-    @staticmethod
-    def seeds():
-        files = [path for path in corpus.videos() if path.suffix in (".mp4", ".mov")]
-        return [path.read_bytes() for path in files if path.stat().st_size < 13_000]
+    An input is the number of a file, and what replaces the moov box at its end. So no change is spent on pictures.
+    """
+
+    def __init__(self):
+        files = [path.read_bytes() for path in corpus.videos() if path.suffix in (".mp4", ".mov")]
+        cuts = [(data, data.rindex(b"moov") - 4) for data in files if len(data) < 30_000]
+        self._files = [(data[:cut], data[cut:]) for data, cut in cuts]
+
+    @classmethod
+    def seeds(cls):
+        return [bytes([number]) + movie for number, (_, movie) in enumerate(cls()._files)]
 
     def __call__(self, data):
+        data = self._files[int.from_bytes(data[:1]) % len(self._files)][0] + data[1:]
         for codec, box in (("h264", b"avcC"), ("hevc", b"hvcC"), ("av1", b"av1C")):
             assert 0 <= read_framing(codec, data.partition(box)[2]).length_size <= 4
 
@@ -65,12 +73,14 @@ class Tables:
             offsets = mp4.read_tables(read, len(data), 1, 25).composition_offsets
             assert offsets is None or len(offsets) == 25
         # Opening takes a hundred times as long.
-        if zlib.crc32(data) % 8 == 0:
+        if zlib.crc32(data) % 4 == 0:
             with contextlib.suppress(mediaio.MediaError), warnings.catch_warnings():
                 warnings.simplefilter("ignore", mediaio.MediaWarning)
                 with mediaio.VideoReader(data, container="mp4", threads=1) as video:
                     assert np.isfinite(video.timestamps).all() and (np.diff(video.timestamps) > 0).all()
-                    video[-1]
+                    layout = video._access.track.index.layout
+                    assert (layout.entry_packets[layout.entry_of(np.arange(len(video)))] <= layout.packet_of).all()
+                    video[[0, -1]]
 
 
 class Audio:
