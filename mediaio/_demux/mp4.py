@@ -14,6 +14,8 @@ Read = Callable[[int, int], bytes]
 Span = tuple[int, int]
 _MOST_BOXES = 4096
 _WINDOW = 16 << 10
+# The boxes that lead to a count of samples, and how deep they may lie.
+_PARENTS, _DEEPEST = {b"moov", b"trak", b"mdia", b"minf", b"stbl", b"moof", b"traf"}, 10
 
 
 class UnusualLayout(Exception):
@@ -96,6 +98,38 @@ def read_tables(read: Read, size: int, track_id: int, packets: int) -> TrackTabl
         )
     except (KeyError, StopIteration):
         raise UnusualLayout from None
+
+
+def phantom_samples(read: Read, size: int, *, fragments: bool) -> int:
+    """How many more samples the tables list than they, or else the file, have bytes for.
+
+    libavformat gives each its place in memory before it looks for any, so one wrong count can take gigabytes.
+    """
+    read, phantoms, room = _windowed(read), 0, size
+    for kind, content in boxes(read, (0, size)):
+        for count, table_bytes in _sample_counts(read, kind, (content[0], min(content[1], size)), 0):
+            phantoms += max(count - (room if table_bytes is None else table_bytes), 0)
+            room = max(room - count, 0) if table_bytes is None else room
+        if kind == b"moov" and not fragments:
+            break
+    return phantoms
+
+
+def _sample_counts(read: Read, kind: bytes, span: Span, depth: int) -> Iterator[tuple[int, int | None]]:
+    """Each count of samples in a box, with the length of its table; None if samples take no room there."""
+    if kind == b"trun":
+        flags, count = struct.unpack(">II", read(span[0], 8).ljust(8, b"\0"))
+        yield count, span[1] - span[0] if flags & 0xF00 else None
+    elif kind in _PARENTS and depth < _DEEPEST:
+        is_pcm = False
+        for child, (start, end) in boxes(read, span):
+            if child == b"stts":  # one entry, and a tick for each sample: those are indexed by the chunk
+                is_pcm = (entry := read(start + 4, 12))[:4] == entry[8:] == b"\0\0\0\1"
+            elif child == b"stsz":
+                same_size, count = struct.unpack(">II", read(start + 4, 8).ljust(8, b"\0"))
+                yield 0 if is_pcm and same_size else count, None if same_size else min(end, span[1]) - start
+            elif child in _PARENTS or child == b"trun":
+                yield from _sample_counts(read, child, (start, min(end, span[1])), depth + 1)
 
 
 def _track_id(read: Read, header: Span) -> int:

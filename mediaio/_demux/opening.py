@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from mediaio._demux import playlists
+from mediaio._demux import mp4, playlists
 from mediaio._demux.picture_format import check_refusal
 from mediaio._demux.sources import Source
 from mediaio._demux.sources.base import SEEK_REMEDY
@@ -36,6 +36,8 @@ _TEXT_ART = {"tty", "bin", "adf", "idf", "xbin"}
 _UNSUPERVISED = {"dash", "imf"}
 # FFmpeg 5.1 reads a GIF to the end and goes back. The others have no parser, so a picture is as long as its file.
 _NEED_THE_WHOLE = {"gif", *(f"{kind}_pipe" for kind in ("tiff", "exr", "psd", "dds", "sgi", "sunrast", "pcx"))}
+# An unfinished download lists samples that it lacks, and so many cost little.
+_MOST_PHANTOMS = 1 << 20
 _EXTENSION_SCORE = 50  # AVPROBE_SCORE_EXTENSION
 _EXTENSION = re.compile(r"\.[A-Za-z0-9]{1,8}$")
 _WAV_PROBE_SIZE = 1 << 17
@@ -109,6 +111,8 @@ def _open_bytes(
         demuxer = _detect(source, stream, url, settings)
     if demuxer == _MP4 and not source.seekable:
         _require_index_first(source)
+    elif demuxer == _MP4:
+        _require_likely_counts(source)
 
     if demuxer in _NEED_THE_WHOLE and not source.seekable:
         stream = ByteStream(_spooled(source), watch)
@@ -184,6 +188,15 @@ def _require_index_first(source: Source) -> None:
         if box[4:] == b"moov" or size < 8:
             return
         offset += size
+
+
+def _require_likely_counts(source: Source) -> None:
+    # Each fragment of a remote file would cost a request.
+    phantoms = mp4.phantom_samples(source.content.read, source.size or 0, fragments=not source.remote)
+    if phantoms > _MOST_PHANTOMS:
+        raise FormatError(
+            f"{source.name} is damaged: its tables list {phantoms:,} more samples than it can hold. Get another copy."
+        )
 
 
 def _explain(source: Source, demuxer: str, code: int, detail: str) -> MediaError:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 
+import numpy as np
+
 from mediaio._errors import ArgumentTypeError, NoSuchStreamError
 from mediaio_ext.stream_header import StreamHeader
 
@@ -24,7 +26,7 @@ def choose_stream(headers: Sequence[StreamHeader], media_type: str, stream: int 
         covers = [header.index for header in headers if header.media_type == media_type]
         hint = f" To read the cover art, pass stream={covers[0]}." if covers else ""
         raise NoSuchStreamError(f"{name} has no {media_type} stream. {_listing(headers)}{hint}")
-    if isinstance(stream, bool) or not hasattr(stream, "__index__"):
+    if isinstance(stream, bool) or not hasattr(stream, "__index__") or np.ndim(stream):
         raise ArgumentTypeError(f"stream must be a stream's index or None, not {stream!r}.")
     index = operator.index(stream)
     if not 0 <= index < len(headers):

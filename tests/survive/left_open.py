@@ -68,7 +68,12 @@ def loader(path, device, folder):
         yield from clips
 
 
-ACTIVITIES = (reader, parked_reader, audio_reader, stream_reader, writer, object_writer, loader)
+def transcoder(path, device, folder):
+    while True:
+        yield mediaio.transcode(path, folder / "made.mkv", stop=1, codec="mpeg4", device=device)
+
+
+ACTIVITIES = (reader, parked_reader, audio_reader, stream_reader, writer, object_writer, loader, transcoder)
 STATUS = 3
 
 

@@ -59,7 +59,7 @@ class Rounds:
         self.weights = {
             self.read: 8, self.read_remote: 2, self.abandon_loop: 2, self.read_pipe: 2, self.read_damaged: 4,
             self.fail_to_open: 2, self.lose_source: 1, self.read_audio: 2, self.read_clip: 1, self.stream: 1,
-            self.filter: 1, self.write: 1, self.fail_to_write: 1, self.load: 1,
+            self.filter: 1, self.write: 1, self.fail_to_write: 1, self.load: 1, self.transcode: 1,
         }  # fmt: skip
 
     def __call__(self, seed):
@@ -133,6 +133,12 @@ class Rounds:
         options = {"device": self.device, "shuffle": True, "seed": rng.randrange(100), "prefetch": 1}
         loader = mediaio.ClipLoader(sources, samplers.Uniform(2), **options)
         assert barcodes(next(iter(loader)).video.data[0]) == [0, 74]
+
+    def transcode(self, rng):
+        most = rng.choice((300, 1 << 20))
+        with pytest.raises(OSError, match="gone") if most == 300 else contextlib.nullcontext():
+            mediaio.transcode(self.with_audio, Failing(b"", most), container="matroska", stop=0.8, device=self.device,
+                              transforms=[T.Resize((32, 48))], **_FAST)  # fmt: skip
 
     def write(self, rng):
         with tempfile.TemporaryDirectory() as folder:

@@ -2,17 +2,20 @@
 
 import struct
 
+import numpy as np
 import pytest
 
 import mediaio
 from tests import media
+from tests.audio.cases import ffmpeg
 from tests.helpers import barcodes, open_case
 
 
-def with_number(name, box, offset, value):
-    """A case's bytes, with a 32-bit number written so far after the name of an MP4 box."""
+def with_numbers(name, box, changes):
+    """A case's bytes, with 32-bit numbers written at offsets in the content of its last such MP4 box."""
     data = bytearray(media.get(name).path.read_bytes())
-    struct.pack_into(">I", data, data.rindex(box) + 4 + offset, value)
+    for offset, value in changes.items():
+        struct.pack_into(">I", data, data.rindex(box) + 4 + offset, value)
     return bytes(data)
 
 
@@ -24,13 +27,32 @@ def restored(state):
 
 def test_an_absurd_table_is_damage_and_no_lack_of_memory():
     with pytest.raises(mediaio.FormatError, match="damaged"):
-        mediaio.probe(with_number("plain", b"stco", 4, 0x1FFFFFF0))
+        mediaio.probe(with_numbers("plain", b"stco", {4: 0x1FFFFFF0}))
 
 
 def test_the_frames_before_a_packet_of_absurd_size_can_be_read():
     with pytest.warns(mediaio.MediaWarning, match="truncated"):
-        video = mediaio.VideoReader(with_number("fragmented", b"trun", 16 + 8 * 2, 0x7FFFFFF0))
+        video = mediaio.VideoReader(with_numbers("fragmented", b"trun", {16 + 8 * 2: 0x7FFFFFF0}))
     assert barcodes(video[:72]) == list(range(72))
+
+
+@pytest.mark.parametrize(
+    ("name", "box", "changes"),
+    [
+        ("fragmented", b"trun", {4: 80_000_000}),
+        ("fragmented", b"trun", {0: 1, 4: 80_000_000}),  # with no field for each sample
+        ("plain", b"stsz", {4: 50, 8: 80_000_000}),  # all of one size
+    ],
+)
+def test_an_absurd_count_of_samples_never_reaches_the_demuxer(name, box, changes):
+    with pytest.raises(mediaio.FormatError, match=r"list 79,99.,... more samples"):
+        mediaio.probe(with_numbers(name, box, changes))
+
+
+def test_an_unfinished_download_of_pcm_may_lack_many_samples(tmp_path):
+    ffmpeg("-f lavfi -i sine=r=48000:d=30 -c:a pcm_u8 -movflags faststart", path := tmp_path / "long.mov")
+    with pytest.warns(mediaio.MediaWarning, match="truncated"):
+        assert len(mediaio.read_audio(path.read_bytes()[:50_000])) > 40_000
 
 
 def test_a_pickle_with_a_changed_index_gives_the_right_frames():
@@ -44,3 +66,11 @@ def test_a_pickle_with_a_changed_index_gives_the_right_frames():
 def test_a_damaged_pickle_is_refused(change):
     with open_case("plain") as video, pytest.raises(mediaio.FormatError, match="pickle is damaged"):
         restored(video.__getstate__() | change)
+
+
+def test_an_array_in_place_of_a_number():
+    with pytest.raises(mediaio.ArgumentTypeError, match="stream"):
+        open_case("plain", stream=np.arange(2))
+    loader = mediaio.ClipLoader(["a.mp4"], mediaio.samplers.Uniform(1))
+    with pytest.raises(mediaio.ArgumentError, match="seed"):
+        loader.load_state_dict(loader.state_dict() | {"seed": np.arange(2)})

@@ -1,6 +1,7 @@
 """The ways to read a file that may be damaged. Each may raise MediaError, and asserts what holds even then."""
 
 import contextlib
+import io
 import pickle
 
 import numpy as np
@@ -71,6 +72,14 @@ def as_a_stream(path, rng, device):
             pass
 
 
+def transcoded(path, rng, device):
+    cheap = {"codec": "mpeg4", "transforms": [T.Resize((32, 48))], "audio_codec": "flac", "device": device}
+    how = rng.choice((cheap, {"codec": "copy"})) | {"start": rng.choice((None, 1)), "stop": 10}
+    # Not every codec can be copied, or has a rate that the encoder takes.
+    with contextlib.suppress(mediaio.NoSuchEncoderError):
+        mediaio.transcode(path, io.BytesIO(), container="matroska", **how)
+
+
 def _audio_options(rng):
     resampled = {"sample_rate": 16000, "channels": 1} if rng.random() < 0.3 else {}
     return {"on_error": rng.choice(("raise", "silence", "silence")), **resampled}
@@ -90,5 +99,5 @@ def audio_through_a_pipe(path, rng, device):
     mediaio.read_audio(Pipe(path.read_bytes()), **_audio_options(rng))
 
 
-VIDEO = (by_index, through_a_pipe, as_a_clip, as_a_stream)
+VIDEO = (by_index, through_a_pipe, as_a_clip, as_a_stream, transcoded)
 AUDIO = (audio_by_index, audio_through_a_pipe, as_a_stream)
