@@ -167,25 +167,33 @@ cdef class OrderParser:
                 row.headers.traits |= MIO_BOTTOM_FIELD
 
 
+cdef void fill_rows(Packets packets, int syntax, int length_size, OrderParser parser, Row *row) noexcept nogil:
+    cdef const AVPacket *packet
+    cdef int i
+    for i in range(packets.count):
+        packet = packets.items[i]
+        row[i].pts, row[i].dts, row[i].duration = packet.pts, packet.dts, packet.duration
+        row[i].position, row[i].size, row[i].checksum = packet.pos, packet.size, checksum(packet.data, packet.size)
+        row[i].order = INT32_MIN
+        row[i].headers = mio_read_headers(syntax, length_size, packet.data, packet.size)
+        row[i].headers.traits |= container_traits(packet)
+        # Demuxers hand out a palette only once, and a packet that comes again without it is not the same.
+        row[i].checksum += row[i].headers.traits & HAS_PALETTE
+        if parser is not None:
+            parser.parse(packet, &row[i], syntax == MIO_H264)
+
+
 def describe(Packets packets not None, str codec, int length_size, OrderParser parser=None):
     """One ROW for each packet."""
     cdef int syntax = SYNTAXES.get(codec, MIO_OTHER)
-    cdef int i
     cdef bytearray memory = bytearray(packets.count * sizeof(Row))
-    cdef Row *row = <Row *><char *>memory
-    cdef const AVPacket *packet
-    with nogil:
-        for i in range(packets.count):
-            packet = packets.items[i]
-            row[i].pts, row[i].dts, row[i].duration = packet.pts, packet.dts, packet.duration
-            row[i].position, row[i].size, row[i].checksum = packet.pos, packet.size, checksum(packet.data, packet.size)
-            row[i].order = INT32_MIN
-            row[i].headers = mio_read_headers(syntax, length_size, packet.data, packet.size)
-            row[i].headers.traits |= container_traits(packet)
-            # Demuxers hand out a palette only once, and a packet that comes again without it is not the same.
-            row[i].checksum += row[i].headers.traits & HAS_PALETTE
-            if parser is not None:
-                parser.parse(packet, &row[i], syntax == MIO_H264)
+    cdef Row *rows = <Row *><char *>memory
+    # Stepping over units of known length takes microseconds. Getting the GIL back can take milliseconds.
+    if length_size and parser is None:
+        fill_rows(packets, syntax, length_size, parser, rows)
+    else:
+        with nogil:
+            fill_rows(packets, syntax, length_size, parser, rows)
     return np.frombuffer(memory, ROW)
 
 

@@ -25,6 +25,9 @@ from mediaio_ext.log cimport check, text
 
 from mediaio_ext.descriptions import Colour
 
+# Going through FFmpeg's several hundred codecs is a noticeable part of opening a file.
+cdef dict known_decoders = {}
+
 
 cdef class Codec:
     def __cinit__(self):
@@ -83,6 +86,8 @@ cdef class Codec:
 
     def decoders(self):
         """The names of FFmpeg's software decoders for this codec, the preferred one first."""
+        if self.parameters.codec_id in known_decoders:
+            return list(known_decoders[self.parameters.codec_id])
         cdef void *state = NULL
         cdef const AVCodec *codec = av_codec_iterate(&state)
         names = []
@@ -93,4 +98,5 @@ cdef class Codec:
                 if not (codec.capabilities & AV_CODEC_CAP_HARDWARE or name == "av1" or name.endswith("_qsv")):
                     names.append(name)
             codec = av_codec_iterate(&state)
+        known_decoders[self.parameters.codec_id] = tuple(names)
         return names

@@ -147,10 +147,11 @@ class Cursor:
         # Where the headers could not tell which packets are frames, they can't tell which are needless.
         disposable = index.sections[run.section].disposable(rows) & (index.method != "decode")
         self._disposable = {packet for packet in self._disposable if packet > first - 64 or packet in self._faults}
-        self._disposable.update((np.flatnonzero(disposable) + first).tolist())
+        self._disposable.update((disposable.nonzero()[0] + first).tolist())
         engine.decoder.push(batch, tag_packets(index, run, first, disposable, keep_later=self._open_ended))
         self._next += len(batch)
-        self._faults.update(index.corrupt[slice(*np.searchsorted(index.corrupt, [first, self._next]))].tolist())
+        if len(index.corrupt):
+            self._faults.update(index.corrupt[slice(*np.searchsorted(index.corrupt, [first, self._next]))].tolist())
 
     def _is_expected(self, packet: int) -> bool:
         """The pictures that lead the entry point lack their references, and nothing wanted needs them."""

@@ -14,7 +14,7 @@ from mediaio_ext import decoder as native
 _LONGEST_JOINED = 64
 _SHORTEST_SHARED = 8
 # The fractions of a GOP's work that each of its decoders might be left with. Any less of a gain is not worth it.
-_SHARES = (0.5, 0.6, 0.7, 0.8)
+_SHARES = (0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8)
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def plan(index: Index, frames: Ints, decoders: int = 1, offset: int = 0) -> list
         return []
     layout = index.layout
     entries = layout.entry_of(frames)
-    starts = np.flatnonzero(np.diff(entries, prepend=-1))
+    starts = np.concatenate(([True], entries[1:] != entries[:-1])).nonzero()[0]
     entries = entries[starts]
     firsts = layout.entry_packets[entries]
     stops = np.maximum.reduceat(layout.packet_of[frames], starts) + 1
@@ -53,7 +53,7 @@ def plan(index: Index, frames: Ints, decoders: int = 1, offset: int = 0) -> list
 
     spans: list[list[int]] = []
     columns = (firsts, stops, layout.entry_frames[entries], starts, index.section_of(firsts))
-    for span in np.stack(columns, 1).tolist():
+    for span in np.array(columns).T.tolist():
         last = spans[-1] if spans else None
         if last and span[0] <= last[1] < last[0] + enough and span[4] == last[4]:
             last[1] = max(last[1], span[1])
@@ -76,16 +76,17 @@ def divide(index: Index, run: Run, parts: int) -> list[Run]:
     # Judged before any packet is read: a picture that overtakes earlier packets, and that no later one overtakes.
     leaf = (shown < np.maximum.accumulate(shown)) & (shown == np.minimum.accumulate(shown[::-1])[::-1])
     needed = np.maximum.accumulate(layout.packet_of[run.frames]) - run.first
-    references = np.cumsum(~leaf)[needed]
-    own = np.cumsum(leaf[layout.packet_of[run.frames] - run.first])
-    whole = references[-1] + own[-1]
-    if len(layout.second_fields) or layout.shared_packets or np.ptp(layout.entry_of(run.frames[[0, -1]])):
+    references = (~leaf).cumsum()[needed]
+    own = leaf[layout.packet_of[run.frames] - run.first].cumsum()
+    work = references + own
+    whole, entries = int(work[-1]), layout.entry_of(run.frames)
+    if len(layout.second_fields) or layout.shared_packets or entries[0] != entries[-1]:
         return [run]
     for share in (share for share in _SHARES if share * whole >= references[-1]):
         cuts = [0]
         while cuts[-1] < len(own) and len(cuts) <= parts:
             before = own[cuts[-1] - 1] if cuts[-1] else 0
-            cuts.append(max(int(np.searchsorted(references + own, share * whole + before, "right")), cuts[-1] + 1))
+            cuts.append(max(int(work.searchsorted(int(share * whole + before), "right")), cuts[-1] + 1))
         if cuts[-1] == len(own):
             return [
                 replace(run, stop=run.first + int(needed[b - 1]) + 1, frames=run.frames[a:b], offset=run.offset + a)
@@ -102,7 +103,7 @@ def tag_packets(index: Index, run: Run, first: int, disposable: Bools, *, keep_l
     packets = np.arange(first, first + len(disposable))
     frames = index.layout.frame_of[packets]
     tags = np.where(frames >= run.first_frame, frames, native.UNSHOWN - packets)
-    wanted = run.frames[np.minimum(np.searchsorted(run.frames, frames), len(run.frames) - 1)] == frames
+    wanted = run.frames[run.frames[:-1].searchsorted(frames)] == frames
     if keep_later:
         wanted |= frames > run.frames[-1]
     tags[disposable & ~wanted] = native.SKIP

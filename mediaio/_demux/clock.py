@@ -74,7 +74,7 @@ class Clock:
     def frame_times(self, stamps: Floats, lengths: Ints, packet_of: Ints, restarts: Ints) -> tuple[Floats, float]:
         """Each frame's time and the end of the last, in seconds, from each packet's time and length in ticks."""
         ticks = stamps[packet_of]
-        if (np.diff(ticks) > 0).all() and not np.isnan(ticks[0]):
+        if (ticks[1:] > ticks[:-1]).all() and not math.isnan(ticks[0]):
             length = lengths[packet_of[-1]]
             end = ticks[-1] + (length if length > 0 else ticks[-1] - ticks[-2] if len(ticks) > 1 else self.step)
         else:
@@ -83,7 +83,7 @@ class Clock:
                 ticks = np.sort(ticks)  # they are decode times, whatever the container calls them
             ticks = self._continued(_filled(ticks, steps), steps, restarts)
             ticks, end = _untied(ticks, steps[-1])
-        times = self.seconds(np.append(ticks, end), ticks[0])
+        times = self.seconds(np.concatenate((ticks, [end])), ticks[0])
         return times[:-1], float(times[-1])
 
     def _continued(self, ticks: Floats, steps: Floats, restarts: Ints) -> Floats:

@@ -47,18 +47,21 @@ class Layout:
         rank = np.full(len(is_entry), -1)
         rank[pictures] = np.arange(len(pictures))
         rank[second_fields] = rank[second_fields - 1]
-        packets = np.flatnonzero(is_entry)
+        packets = is_entry.nonzero()[0]
         packets = packets[can_enter(pictures, packets)]
-        floor = np.repeat(np.append(-1, rank[packets]), np.diff(packets, prepend=0, append=len(rank)))
+        # For each packet, the rank of the entry point that it follows. Those rise.
+        floor = np.full(len(rank), -1)
+        floor[packets] = rank[packets]
+        np.maximum.accumulate(floor, out=floor)
         packet_of = pictures[shown]
-        frames = np.searchsorted(np.flatnonzero(shown), rank[packets])
+        frames = shown.nonzero()[0].searchsorted(rank[packets])
         clean = len(packets) > 0 and not (packet_of[: frames[0]] < packets[0]).any()
         if clean:
             frames[0] = 0
         else:
             packets, frames = np.append(0, packets), np.append(0, frames)
         # An edit list can hide all that lies between two entry points.
-        useful = np.diff(frames, append=len(packet_of)) > 0
+        useful = frames < np.concatenate((frames[1:], [len(packet_of)]))
         return cls(packet_of, packets[useful], frames[useful], rank < floor, second_fields, clean)
 
     @cached_property
@@ -74,7 +77,7 @@ class Layout:
         return bool((self.packet_of[1:] == self.packet_of[:-1]).any())
 
     def entry_of(self, frames: Ints) -> Ints:
-        return np.searchsorted(self.entry_frames, frames, "right") - 1
+        return self.entry_frames.searchsorted(frames, "right") - 1
 
     def restarts(self) -> Ints:
         """The frames at which one recording could have been joined to another."""
@@ -85,14 +88,15 @@ class Layout:
 def can_enter(pictures: Ints, packets: Ints) -> Bools:
     """For each packet, whether it has a picture that is shown after those of all earlier packets."""
     earliest = np.minimum.accumulate(pictures[::-1])[::-1]
-    return np.isin(packets, pictures[pictures == earliest], kind="table")
+    clear = np.concatenate((pictures[pictures == earliest], [-1]))  # they rise
+    return np.asarray(clear[clear[:-1].searchsorted(packets)] == packets)
 
 
 def reorder_depth(pictures: Ints) -> int:
     """How many pictures a decoder must hold back, given their packets in display order."""
     if not len(pictures):
         return 0
-    earlier = np.cumsum(np.bincount(pictures))[pictures] - 1
+    earlier = np.bincount(pictures).cumsum()[pictures] - 1
     return int((earlier - np.arange(len(pictures))).max())
 
 
@@ -111,9 +115,12 @@ class Index:
     def __len__(self) -> int:
         return len(self.timestamps)
 
+    @cached_property
+    def _later_sections(self) -> Ints:
+        return np.array([section.first_packet for section in self.sections[1:]], np.int64)
+
     def section_of(self, packets: Ints | int) -> Any:
-        starts = [section.first_packet for section in self.sections[1:]]
-        return np.searchsorted(starts, packets, "right")
+        return self._later_sections.searchsorted(packets, "right")
 
     def durations(self, frames: Ints) -> Floats:
         following = self.timestamps[np.minimum(frames + 1, len(self) - 1)]

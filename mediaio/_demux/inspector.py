@@ -100,7 +100,7 @@ class Inspector:
         rows = bits.describe(batch, self._codec.name, self._framing.length_size, self._parser)
         self._mark_entries(batch, rows)
         notable = has(rows, bits.ENTRY | bits.EXTRADATA) | (rows["signature"] != 0) | (rows["parameters"] != 0)
-        for i in np.flatnonzero(notable).tolist():
+        for i in notable.nonzero()[0].tolist():
             extradata = batch.new_extradata(i)
             if extradata and extradata != self._codec.extradata:
                 self._configure(self._codec.with_extradata(extradata))

@@ -155,4 +155,4 @@ def _offsets(read: Read, span: Span, packets: int) -> Ints:
         raise UnusualLayout
     if counts.sum() > packets:
         counts = np.diff(np.minimum(np.cumsum(counts), packets), prepend=0)
-    return np.repeat(offsets, counts)
+    return offsets.repeat(counts)

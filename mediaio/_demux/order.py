@@ -36,8 +36,8 @@ def is_regular(codec: str, rows: Rows) -> bool:
 
 def display_order(codec: str, rows: Rows, is_picture: Bools) -> Ints | None:
     """The pictures' packets in display order, or None if only decoding can tell."""
-    packets = np.flatnonzero(is_picture)
-    rows = rows[packets]
+    packets = is_picture.nonzero()[0]
+    rows = rows if len(packets) == len(rows) else rows[packets]
     intact = not has(rows, bits.BROKEN).any()
     order: Ints | None
     if codec in ("h264", "hevc"):
@@ -56,9 +56,10 @@ def display_order(codec: str, rows: Rows, is_picture: Bools) -> Ints | None:
 
 
 def _sort_between_restarts(rows: Rows, keys: Ints) -> Ints | None:
-    period = np.cumsum(has(rows, bits.RESTART))
+    period = has(rows, bits.RESTART).cumsum()
     order = np.lexsort((keys, period))
-    tied = (np.diff(keys[order]) == 0) & (np.diff(period[order]) == 0)
+    keys, period = keys[order], period[order]
+    tied = (keys[1:] == keys[:-1]) & (period[1:] == period[:-1])
     return None if tied.any() or reorder_depth(order) > MOST_REORDER else order
 
 

@@ -49,38 +49,39 @@ def index_from_tables(demuxer: Demuxer, clock: Clock) -> Index | None:
     # The edit list and negative offsets shift all times alike, by an amount that the first packet shows.
     times = times[:count] + (rows["pts"][0] - times[0])
     positions, sizes = positions[:count], sizes[:count]
-    pictures = np.argsort(times, kind="stable")
+    pictures = times.argsort(kind="stable")
+    in_order = times[pictures]
     reorder = reorder_depth(pictures)
     shown = is_discarded[pictures] == 0
     head_order = display_order(codec.name, rows, np.ones(len(rows), bool))
     trusted = (
         shown.any()
-        and np.array_equal(rows["pts"], times[: len(rows)])
-        and np.array_equal(rows["size"], sizes[: len(rows)])
+        and rows["pts"].tolist() == times[: len(rows)].tolist()
+        and rows["size"].tolist() == sizes[: len(rows)].tolist()
         and demuxer.container.read_bytes(int(positions[0]), int(sizes[0])) == head.data(0)
         and not has(rows, bits.PALETTE | bits.EXTRADATA).any()
         and not section.interlaced
         and reorder <= MOST_REORDER
         and (reorder > 0 or section.format.reorder == 0 or offsets is not None)
-        and (reorder == 0 or not _crowded(np.diff(times[pictures])))
+        and (reorder == 0 or not _crowded(in_order[1:] - in_order[:-1]))
         # Where clips were joined with an overlap, a keyframe's time is before that of an earlier packet.
         and (np.maximum.accumulate(times) == times)[is_key[:count] != 0].all()
         and not contradict(rows, section, reorder)
         and head_order is not None
-        and np.array_equal(head_order, pictures[pictures < len(rows)])
+        and head_order.tolist() == pictures[pictures < len(rows)].tolist()
         and (count <= _LONGEST_LIKELY_GOP or is_key[1:].any() or codec.intra_only)
         and not _has_placeholders(demuxer, positions, sizes)
     )
-    if not trusted or shown[: int(np.argmax(pictures == 0))].any():
+    if not trusted or shown[: int(pictures.argmin())].any():
         return None  # only a decoder knows whether it can show what leads the first keyframe
 
     is_entry = (is_key[:count] != 0) | codec.intra_only
     is_entry[: len(rows)] = has(rows, bits.ENTRY)
     layout = Layout.arrange(pictures, shown, is_entry, np.empty(0, np.int64))
-    lengths = np.diff(decode_times, append=decode_times[-1] + tables.last_length)
+    lengths = np.concatenate((decode_times[1:] - decode_times[:-1], [tables.last_length]))
     if reorder and shown.all() and count == listed:
         # These are steps between decoding times, so at a variable rate the last frame's is some other frame's.
-        rest = (demuxer.header.duration or 0) - np.ptp(times)
+        rest = (demuxer.header.duration or 0) - (in_order[-1] - in_order[0])
         lengths[pictures[-1]] = rest if 0 < rest <= lengths.max() else lengths[pictures[-1]]
     timestamps, end = clock.frame_times(times.astype(np.float64), lengths, layout.packet_of, layout.restarts())
     packets = PacketMap(positions, sizes, times, None, contiguous=True)
@@ -89,7 +90,7 @@ def index_from_tables(demuxer: Demuxer, clock: Clock) -> Index | None:
 
 def _crowded(steps: Ints) -> bool:
     """A muxer that is given times out of order ties them, or sets them a tick apart. The order is then lost."""
-    return bool(steps.min() <= (steps.mean() > _FINE_CLOCK))
+    return bool(steps.min() <= (steps.sum() > _FINE_CLOCK * len(steps)))
 
 
 def contradict(rows: Rows, section: Section, reorder: int) -> bool:
@@ -111,7 +112,7 @@ def _read_head(demuxer: Demuxer) -> tuple[Packets, Rows, Section]:
 
 def _has_placeholders(demuxer: Demuxer, positions: Ints, sizes: Ints) -> bool:
     codec = demuxer.codec
-    small = np.flatnonzero(sizes <= _MAYBE_NO_PICTURE)
+    small = (sizes <= _MAYBE_NO_PICTURE).nonzero()[0]
     if not len(small):
         return False
     # AV1 and VP9 show an earlier frame again in a byte or two.

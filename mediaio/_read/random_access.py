@@ -69,7 +69,10 @@ class RandomAccess:
         if not numbers.size:
             return self._describe(data, numbers, np.zeros(numbers.shape, np.uint8))
         flat = data.reshape(-1, *conversion.shape)
-        frames, slots, positions = np.unique(numbers.ravel(), return_index=True, return_inverse=True)
+        frames = numbers.flatten()
+        slots = positions = np.arange(len(frames))
+        if not (frames[1:] > frames[:-1]).all():
+            frames, slots, positions = np.unique(frames, return_index=True, return_inverse=True)
         states = self._source.read(frames, slots, conversion, flat)
         self._mend(flat, frames, slots, states, conversion)
         if len(frames) < numbers.size:
@@ -91,7 +94,7 @@ class RandomAccess:
     def _mend(self, data: Array, frames: Ints, slots: Ints, states: States, conversion: Conversion) -> None:
         pairs = []
         stand_in = None
-        for i in np.flatnonzero(states == LOST).tolist():
+        for i in (states == LOST).nonzero()[0].tolist():
             if not self._repeat:
                 raise lost_frame(self.track.name, int(frames[i]))
             follows = i > 0 and frames[i - 1] == frames[i] - 1
