@@ -42,7 +42,8 @@ def main() -> None:
 
     print(f"Wrote {result.frames} frames to {options.out}")
     for role, chosen in (("decoder", result.decoder), ("encoder", result.encoder)):
-        print(f"  {role}: {chosen.name} ({chosen.reason})")
+        if chosen is not None:
+            print(f"  {role}: {chosen.name} ({chosen.reason})")
     for number, how in result.streams.items():
         print(f"  stream {number}: {how}")
 

@@ -30,9 +30,9 @@ def decode(source: Any, nvdec: bool, resize: bool) -> int:
             option = {"resize": f"{WIDTH}x{HEIGHT}"} if resize else None
             reader.add_video_stream(CHUNK, decoder="h264_cuvid", hw_accel="cuda:0", decoder_option=option)
         else:
-            size = {"width": WIDTH, "height": HEIGHT} if resize else {}
-            reader.add_basic_video_stream(CHUNK, format="yuv420p", **size)
-        return sum(len(chunk) for (chunk,) in reader.stream())
+            width, height = (WIDTH, HEIGHT) if resize else (None, None)
+            reader.add_basic_video_stream(CHUNK, format="yuv420p", width=width, height=height)
+        return sum(len(chunk) for (chunk,) in reader.stream() if chunk is not None)
 
 
 @contextmanager
