@@ -17,6 +17,8 @@ NATIVE := setup.py $(shell find mediaio_ext -name '*.pyx' -o -name '*.px[di]' -o
 # The path reaches the recipes through the environment, so that neither make nor the shell interprets it.
 override VIDEO := $(value VIDEO)
 export VIDEO
+# Many tests start an interpreter, and compiling torch's source anew takes each of them several seconds.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-all lint bench build system browser clean
 

@@ -72,8 +72,8 @@ def home(name):
 
 @pytest.fixture(params=MODULES, ids=lambda module: f"mediaio{module}")
 def module(request):
-    if request.param.endswith("torch"):
-        pytest.importorskip("torch")
+    if request.param.startswith(".integrations."):
+        pytest.importorskip(request.param.removeprefix(".integrations."))
     return request.param
 
 
