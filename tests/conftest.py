@@ -1,4 +1,5 @@
 import functools
+import signal
 
 import pytest
 
@@ -8,6 +9,11 @@ import mediaio
 @functools.cache
 def has_gpu():
     return mediaio.cuda.is_available()
+
+
+def pytest_configure():
+    # A shell starts background commands with Ctrl-C ignored, and the tests' children would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_runtest_setup(item):

@@ -116,7 +116,10 @@ if {how == "interrupt"}:
         child.stdout.readline()
         if how == "interrupt":
             child.send_signal(signal.SIGINT)
-        said = child.communicate(timeout=60)[1].decode()
+        try:
+            said = child.communicate(timeout=60)[1].decode()
+        finally:
+            child.kill()
     assert child.returncode == (0 if how == "exit" else -signal.SIGINT), said
     assert said.strip().endswith("KeyboardInterrupt") if how == "interrupt" else not said
 
