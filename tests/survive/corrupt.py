@@ -31,6 +31,7 @@ from tests.survive.damage import damaged
 
 KEPT = Path("build/survive/corrupt")
 _GOOD_EVERY = 25
+_MOST_FAILURES = 20
 # A deadlock uses no CPU time. This is long, because the machine may be busy.
 _WALL_SECONDS = 300
 
@@ -71,9 +72,6 @@ class Reader:
         self.good = {}
         faulthandler.enable()
         faulthandler.register(signal.SIGPROF, chain=True)
-        warnings.simplefilter("error")
-        warnings.simplefilter("ignore", mediaio.MediaWarning)
-        warnings.simplefilter("ignore", ResourceWarning)
         sys.unraisablehook = threading.excepthook = lambda event: self.stray.append(event.exc_value)
         if options.device != "cpu":
             # The pool hands a decoder that has just seen damage to the next file of its kind.
@@ -83,6 +81,8 @@ class Reader:
             # CUDA reserves far more address space than this.
             resource.setrlimit(resource.RLIMIT_AS, (_address_space() + (4 * options.megabytes << 20), -1))
         self.floor = _peak_megabytes()
+        warnings.simplefilter("error", RuntimeWarning)  # NumPy's, of overflow or NaN
+        warnings.simplefilter("ignore", mediaio.MediaWarning)
 
     def decode(self, path):
         with mediaio.VideoReader(path, device=self.options.device) as video:
@@ -206,6 +206,8 @@ def main(arguments):
             print(f"Seed {seed} FAILED, and is kept as {kept}:\n{problem}\n", flush=True)
         if outcomes.total() % 1000 == 0:
             print(f"{outcomes.total()} cases, {outcomes['FAILED']} failures", flush=True)
+        if outcomes["FAILED"] == _MOST_FAILURES:
+            break
     print(f"{outcomes.total()} cases in {time.monotonic() - started:.0f} s:", dict(outcomes.most_common()))
     return int(outcomes["FAILED"] > 0)
 

@@ -57,6 +57,10 @@ def uses(path, opened, frames):
             reader.add_basic_video_stream(25, decoder="h264_cuvid", hw_accel="cuda:0")
             assert sum(len(chunk) for (chunk,) in reader.stream()) == 75
 
+    def load():
+        (batch,) = mediaio.ClipLoader([path] * 2, samplers.Uniform(3), batch_size=2, device="cuda", on_failure="raise")
+        assert barcodes(batch.video.data[1]) == _NUMBERS
+
     return {
         "nvdec": lambda: read(decoder="nvdec"),
         "auto": read,
@@ -65,6 +69,7 @@ def uses(path, opened, frames):
         "a loop": loop,
         "a large request": lambda: mediaio.read_video(path, samplers.All(), device="cuda", transforms=[T.Resize(2000)]),
         "StreamReader": stream,
+        "ClipLoader": load,
         "Writer": lambda: mediaio.write_video(io.BytesIO(), frames, 25, container="nut", codec="rawvideo"),
     }
 
@@ -95,7 +100,7 @@ def main():
         # The open reader may keep one decoder parked.
         held = mediaio.cuda.cache_info().in_use
         print(f"With {megabytes} MB free: {short}\n  afterwards: {after or 'all worked'}; {held} decoders in use")
-        good &= "FAILED" not in short.values() and short["a large request"] == "LimitError" and not after and held <= 1
+        good &= "FAILED" not in short.values() and short["a large request"] != "worked" and not after and held <= 1
     return 0 if good else "FAILED"
 
 

@@ -19,6 +19,7 @@ from tests.survive import corpus
 
 SIZES = ((1, 1), (1, 37), (33, 1), (2, 2), (7, 9), (31, 33), (65, 127), (161, 213))
 FORMATS = ("yuv420p", "yuv422p10le", "yuv444p", "yuv411p", "yuva420p", "nv12", "p010le", "gray", "rgb24", "rgba")
+_SURFACES = ("nv12", "p010le", "yuv444p")  # these are on the device already, as from NVDEC
 _STORED = ("yuv420p", "yuv422p10le", "yuv444p", "nv12", "p010le", "gray", "rgb24", "rgba")
 
 
@@ -52,7 +53,7 @@ def check_conversion(xp, rng, size, pixel_format):
         sink.convert(picture.raw(), out.ctypes.data)
     else:
         xp.cuda.Device().synchronize()
-        raw = picture.raw(planes.data.ptr, on_device=True) if rng.random() < 0.5 else picture.raw()
+        raw = picture.raw(planes.data.ptr, on_device=True) if pixel_format in _SURFACES else picture.raw()
         sink.convert(raw, out.data.ptr)
     assert distance(host(out), expected).max() <= _one_level(output["dtype"]), (size, pixel_format, chain, output)
 

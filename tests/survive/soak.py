@@ -3,6 +3,7 @@
 import argparse
 import ctypes
 import gc
+import itertools
 import logging
 import os
 import resource
@@ -17,7 +18,8 @@ from mediaio._decode import machine
 from tests.servers import WebServer
 from tests.survive.rounds import Rounds
 
-_STAGES, _WARM_STAGES = 10, 3
+# When to measure, as shares of the rounds: twice after a warm-up, and twice at the end.
+_MARKS = (0.2, 0.3, 0.9, 1)
 _LIBC = ctypes.CDLL(None)
 
 
@@ -63,7 +65,7 @@ def _allowances(device):
 
 def growth(stages, device):
     """What has grown by more than it may. A leak raises the floor, so the least of early and late stages count."""
-    early, late = stages[_WARM_STAGES : _WARM_STAGES + 2], stages[-2:]
+    early, late = stages[:2], stages[2:]
     grown = {name: min(stage[name] for stage in late) - min(stage[name] for stage in early) for name in stages[0]}
     return {name: amount for name, amount in grown.items() if amount > _allowances(device)[name]}
 
@@ -71,8 +73,8 @@ def growth(stages, device):
 def soak(one_round, count, threads, device):
     """Yields the measurements after each stage."""
     with ThreadPoolExecutor(threads) as pool:
-        for stage in range(_STAGES):
-            for _ in pool.map(one_round, range(stage * count // _STAGES, (stage + 1) * count // _STAGES)):
+        for start, stop in itertools.pairwise((0, *_MARKS)):
+            for _ in pool.map(one_round, range(round(start * count), round(stop * count))):
                 pass
             yield measure(device)
 
@@ -93,7 +95,7 @@ def main():
             rounds.weights = {getattr(rounds, name): 1 for name in options.only}
         for stage in soak(rounds, options.count, options.threads, options.device):
             stages.append(stage)
-            done = len(stages) * options.count // _STAGES
+            done = round(_MARKS[len(stages) - 1] * options.count)
             print(f"{done:6} rounds, {time.monotonic() - started:4.0f} s:", stage, flush=True)
     if grown := growth(stages, options.device):
         return f"These have grown: {grown}"
