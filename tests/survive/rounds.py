@@ -67,7 +67,8 @@ class Rounds:
         rng.choices(list(self.weights), list(self.weights.values()))[0](rng)
 
     def open(self, source, **options):
-        return mediaio.VideoReader(source, device=self.device, **options)
+        # The server is in this process, and a busy machine may hold both up for long.
+        return mediaio.VideoReader(source, device=self.device, timeout=600, **options)
 
     def read(self, rng, source=None):
         numbers = [rng.randrange(75) for _ in range(2)]
