@@ -59,6 +59,8 @@ def crf_options(traits: EncoderTraits, crf: float, name: str) -> dict[str, str]:
         return {"crf": str(whole), "b": "0"}
     if encoder == "libvpx":  # VP8 has only constrained quality, so the bit rate is a ceiling.
         return {"crf": str(whole), "qmin": "0", "b": "100M"}
+    if encoder == "libopenh264":  # FFmpeg can only bound its quantiser.
+        return {"qmin": str(whole), "qmax": str(whole)}
     if encoder == "librav1e":
         return {"qp": str(4 * whole)}
     if encoder.endswith("_nvenc"):
@@ -88,7 +90,7 @@ def default_options(traits: EncoderTraits, chosen: Mapping[str, str]) -> dict[st
     if not _RATE_CONTROL & chosen.keys() and "lossless" not in chosen.get("tune", "") + chosen.get("preset", ""):
         if traits.name in _QUANTISED or traits.name in ("libvpx", "libtheora"):
             options |= crf_options(traits, 18, "")
-        elif traits.name.endswith("_nvenc"):
+        elif traits.name == "libopenh264" or traits.name.endswith("_nvenc"):
             options |= crf_options(traits, 32 if traits.codec == "av1" else 23, "")
     return options
 

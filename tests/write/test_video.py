@@ -203,7 +203,9 @@ def test_the_shortest_videos_have_their_length(tmp_path, count):
     assert len(decoded(tmp_path / "a.mp4", SHAPE)) == count
 
 
-@pytest.mark.parametrize("codec", ["libx264", "libx265", "libvpx-vp9", "libvpx", "libsvtav1", "mpeg4", "mjpeg"])
+@pytest.mark.parametrize(
+    "codec", ["libx264", "libopenh264", "libx265", "libvpx-vp9", "libvpx", "libsvtav1", "mpeg4", "mjpeg"]
+)
 def test_a_lower_crf_is_a_larger_file(tmp_path, codec):
     need(codec)
     sizes = []
