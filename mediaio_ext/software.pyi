@@ -4,6 +4,7 @@ from mediaio_ext.codec import Codec
 from mediaio_ext.decoder import Decoder
 
 LARGEST_SIDE: int
+HEVC_NEEDS_REFERENCES: bool
 LIBRARY_VERSION: int
 
 class SoftwareDecoder(Decoder):

@@ -57,6 +57,7 @@ from mediaio_ext.sink cimport Sink
 
 cdef extern from "include/compat.h" nogil:
     int mio_frame_is_key(const AVFrame *)
+    bint MIO_HEVC_NEEDS_REFERENCES
 
 cdef extern from "frame_memory.h" nogil:
     ctypedef struct mio_decoder_state:
@@ -72,6 +73,7 @@ cdef enum:
     GENERATIONS = 256
 
 LARGEST_SIDE = MAX_SIDE
+HEVC_NEEDS_REFERENCES = MIO_HEVC_NEEDS_REFERENCES
 LIBRARY_VERSION = avcodec_version() >> 8
 
 

@@ -24,7 +24,7 @@ from mediaio_ext import decoder as native
 from mediaio_ext.codec import Codec
 from mediaio_ext.packets import Packets
 from mediaio_ext.sink import Sink
-from mediaio_ext.software import SoftwareDecoder
+from mediaio_ext.software import HEVC_NEEDS_REFERENCES, SoftwareDecoder
 
 if TYPE_CHECKING:
     from mediaio_ext.driver import Context
@@ -89,6 +89,8 @@ class SequentialFrames:
         """The first one. Like `clock`, it is settled once a frame has arrived."""
         self.truncated = self.finished = False
         self._codec, self._backend, self._name, self._midway = codec, backend, backend.selector.name, midway
+        # Nothing would come of what precedes the first keyframe but errors, which frame threads could blame on it.
+        self._midway |= codec.name == "hevc" and HEVC_NEEDS_REFERENCES
         self._threads = min(threads or _MOST_THREADS, scheduler.lane("cpu", machine.cores()).fair_share())
         if eager and threads is None and self._threads > 1:
             self._threads = min(scheduler.lane("cpu", machine.cores()).fair_share() + 2, 2 * _MOST_THREADS)

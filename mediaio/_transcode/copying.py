@@ -199,8 +199,9 @@ class AudioCopy(_Copy):
         super().feed(batch)
 
     def _take(self, packet: Packet, pts: int) -> None:
-        if abs(self._samples - packet.duration) <= self._slack and self._samples > 0:
-            packet.duration = self._samples
+        if self._samples > 0:
+            if abs(self._samples - packet.duration) <= self._slack:  # The last packet may be cut short.
+                packet.duration = self._samples
             pts = self._next if self._next is not None and abs(pts - self._next) <= self._slack else pts
         self._next = end = pts + packet.duration
         if pts >= self._stop:

@@ -126,4 +126,7 @@ static inline const void *mio_codec_config(const AVCodec *codec, enum AVCodecCon
 #define mio_codec_layouts(codec) ((codec)->ch_layouts)
 #endif
 
+/* Before FFmpeg 8, the HEVC decoder makes up the pictures that a stream refers to but lacks. */
+#define MIO_HEVC_NEEDS_REFERENCES (LIBAVCODEC_VERSION_MAJOR >= 62)
+
 #endif

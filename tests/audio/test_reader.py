@@ -126,7 +126,8 @@ def test_mixing():
     array = wav("array", INTEGERS.reshape(-1, 16)[:, :12])
     assert_allclose(read_audio(array, channels=1).data[:, 0], decode(array).mean(1), atol=1e-6)
     surround = path_of("ac3_5_1")
-    truth = decode(surround, "-af aresample=rematrix_maxval=1 -ac 2")
+    # FFmpeg 9's filter would take other weights from AC-3's side data.
+    truth = decode(surround, "-af asidedata=delete,aresample=rematrix_maxval=1 -ac 2")
     assert_allclose(read_audio(surround, channels=2).data, truth, atol=1e-6)
 
 
