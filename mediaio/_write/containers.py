@@ -18,6 +18,8 @@ _EVEN_RATE = PICTURES | {"avi", "yuv4mpegpipe", "mxf", "dv"}
 _BY_SCHEME = {"rtmp": "flv", "rtmps": "flv", "rtsp": "rtsp", "rtp": "rtp_mpegts", "udp": "mpegts", "srt": "mpegts"}
 # FFmpeg's own defaults for these are codecs that browsers don't play.
 _H264_AND_AAC = {"mpegts", "flv", "rtsp", "rtp_mpegts"}
+# So are its defaults for these when it lacks x264, even if it has OpenH264.
+_H264 = {"mp4", "mov", "psp", "matroska"}
 # Muxers that don't say what they hold, or that say no to what they do.
 _HOLDS = {
     "ogg": {"theora", "vp8", "vorbis", "opus", "flac", "speex"},
@@ -59,6 +61,8 @@ def choose_container(container: object, file_name: str, name: str, scheme: str =
             )
     else:
         raise ArgumentTypeError(f"container must be a name such as 'mp4', not {container!r}")
+    if found.name in _H264 and found.video_codec is not None:
+        return dataclasses.replace(found, video_codec="h264")
     return dataclasses.replace(found, video_codec="h264", audio_codec="aac") if found.name in _H264_AND_AAC else found
 
 

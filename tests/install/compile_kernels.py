@@ -1,11 +1,10 @@
 """`python -m tests.install.compile_kernels MAJOR` compiles every CUDA kernel with NVRTC. It needs no GPU."""
 
-import io
 import re
 import sys
 from pathlib import Path
 
-from cupy.cuda import compiler, nvrtc
+from cupy.cuda import nvrtc
 
 from mediaio._filters import gpu
 
@@ -17,8 +16,11 @@ assert Path(library).is_relative_to(sys.prefix), f"the extra must bring its own 
 supported = nvrtc.getSupportedArchs()
 for arch in sorted({min(supported), 90, max(supported)}):
     for kernel in gpu.KERNELS:
-        log = io.StringIO()
-        code, _ = compiler.compile_using_nvrtc(gpu.kernel_source(kernel), ("-ftz=true",), str(arch), log_stream=log)
-        assert kernel.encode() in code
-        assert ".cu(" not in log.getvalue(), log.getvalue()
+        # CuPy's own compiler asks the driver for the current device. These are the options that it passes.
+        program = nvrtc.createProgram(gpu.kernel_source(kernel), "kernel.cu", (), ())
+        try:
+            nvrtc.compileProgram(program, ("-ftz=true", f"-arch=sm_{arch}", "--device-as-default-execution-space"))
+        except nvrtc.NVRTCError:
+            sys.exit(nvrtc.getProgramLog(program))
+        assert kernel.encode() in nvrtc.getCUBIN(program)
         print(f"NVRTC {version[0]}.{version[1]}: {kernel} compiles for sm_{arch}")

@@ -34,7 +34,8 @@ def check_files(root):
 
 def check_video(path, codec, device):
     frames = np.broadcast_to(LEVELS[:, None, None, None], (LENGTH, HEIGHT, WIDTH, 3)).astype(np.uint8)
-    mediaio.write_video(path, frames, 30, codec=codec, crf=18)
+    mediaio.write_video(path, frames, 30, crf=18)
+    assert mediaio.probe(path).video.codec == codec
     decoder = "nvdec" if device == "cuda" else "auto"
     with mediaio.VideoReader(path, device=device, decoder=decoder, transforms=[T.Resize((224, 224))]) as video:
         clip = video.sample(mediaio.samplers.Uniform(16))
@@ -45,10 +46,10 @@ def check_video(path, codec, device):
 
 
 def check_audio(path):
-    tone = 0.5 * np.sin(2 * np.pi * 440 / RATE * np.arange(RATE, dtype=np.float32))[:, None]
+    tone = 0.5 * np.sin(2 * np.pi * 440 / RATE * np.arange(3 * RATE, dtype=np.float32))[:, None]
     mediaio.write_audio(path, tone, RATE)
     back = mediaio.read_audio(path).data
-    assert np.abs(back[:RATE] - tone).mean() < 0.03, path
+    assert np.abs(back[: len(tone)] - tone).mean() < 0.03, path
 
 
 def check_peers(path):
@@ -103,6 +104,7 @@ assert not (installed / "setup.py").exists(), f"this is the checkout at {install
 check_files(installed)
 with tempfile.TemporaryDirectory() as scratch:
     check_video(Path(scratch, "h264.mp4"), "h264", options.device)
+    check_video(Path(scratch, "h264.mkv"), "h264", options.device)
     check_video(Path(scratch, "vp9.webm"), "vp9", options.device)
     for suffix in ("opus", "mp3", "ogg", "m4a"):
         check_audio(Path(scratch, f"tone.{suffix}"))
