@@ -120,6 +120,10 @@ def check_size(traits: EncoderTraits, layout: PixelLayout, size: tuple[int, int]
     height, width = size
     if traits.name == "libsvtav1" and min(size) < 64:
         raise ArgumentError(f"{name}: libsvtav1 needs at least 64x64 pixels, not {height}x{width}; try 'libaom-av1'")
+    if traits.name == "libopenh264" and (min(size) < 16 or -(height // -16) * -(width // -16) > 36864):
+        raise ArgumentError(
+            f"{name}: libopenh264 takes from 16x16 to the area of 2304x4096 pixels, not {height}x{width}; try 'vp9'"
+        )
     odd = any(length % (1 << shift) for length, shift in zip(size, layout.chroma_shift, strict=True))
     if odd and (traits.codec in _NEED_EVEN_SIZE or traits.name == "libsvtav1" or is_nvenc(traits)):
         raise ArgumentError(

@@ -84,6 +84,8 @@ def default_options(traits: EncoderTraits, chosen: Mapping[str, str]) -> dict[st
     options = {"threads": "auto" if cores == os.cpu_count() else str(cores), **_SPEED.get(traits.name, {})}
     if traits.name == "libx265":
         options["x265-params"] = "log-level=none"  # It prints by itself, as SVT-AV1 does.
+    if traits.name == "libopenh264":
+        options["coder"] = "cabac"  # Frames are smaller, so that at the default quality it refuses not even noise.
     if traits.name == "libsvtav1":
         os.environ.setdefault("SVT_LOG", "0")
     # These default to a fixed bit rate, which ruins all but the smallest pictures.

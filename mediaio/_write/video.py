@@ -149,8 +149,13 @@ class VideoEncoder:
             self._encode(frame)
 
     def _encode(self, frame: Frame | None) -> None:
-        with self._errors:
-            packets = self._encoder.encode(frame)
+        try:
+            with self._errors:
+                packets = self._encoder.encode(frame)
+        except EncodeError as error:
+            if "EncodeFrame failed" in str(error):  # all that OpenH264 says of a frame that outgrows its buffer
+                raise EncodeError(f"{error}. It refuses frames that barely compress; use a crf of 23 or more") from None
+            raise
         for packet in packets:
             # Few encoders pass durations on, and without one the last frame is lost from the file's length.
             packet.duration = self._durations.pop(packet.pts or 0, packet.duration)

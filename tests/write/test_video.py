@@ -209,10 +209,21 @@ def test_the_shortest_videos_have_their_length(tmp_path, count):
 def test_a_lower_crf_is_a_larger_file(tmp_path, codec):
     need(codec)
     sizes = []
-    for crf in (10, 45):
+    for crf in (23 if codec == "libopenh264" else 10, 45):
         mediaio.write_video(tmp_path / "a.mkv", noise((2, 64, 64, 3)), 10, codec=codec, crf=crf)
         sizes.append((tmp_path / "a.mkv").stat().st_size)
     assert sizes[0] > 1.3 * sizes[1]
+
+
+def test_openh264_writes_noise_by_default_and_explains_its_limits(tmp_path):
+    need("libopenh264")
+    path, frames = tmp_path / "a.mp4", noise((3, 128, 128, 3)) // 128 * 255
+    mediaio.write_video(path, frames, 10, codec="libopenh264")
+    with pytest.raises(mediaio.EncodeError, match="crf of 23"):
+        mediaio.write_video(path, frames, 10, codec="libopenh264", crf=5)
+    with pytest.raises(mediaio.ArgumentError, match="16x16"):
+        mediaio.write_video(path, frames[:, :14], 10, codec="libopenh264")
+    assert len(decoded(path, frames.shape[1:])) == 3
 
 
 def test_uint16_keeps_ten_bits(tmp_path):
