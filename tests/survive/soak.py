@@ -18,20 +18,18 @@ from mediaio._decode import machine
 from tests.servers import WebServer
 from tests.survive.rounds import Rounds
 
-# When to measure, as shares of the rounds: twice after a warm-up, and twice at the end.
-_MARKS = (0.2, 0.3, 0.9, 1)
 _LIBC = ctypes.CDLL(None)
 
 
 class _MallocInfo(ctypes.Structure):
-    _fields_ = [(name, ctypes.c_size_t) for name in "arena a b c mapped d e used f g".split()]  # noqa: SIM905
+    _fields_ = [(name, ctypes.c_size_t) for name in "arena a b c mapped d e used unused g".split()]  # noqa: SIM905
 
 
-def _heap_bytes():
-    """What malloc has handed out and not got back. Unlike the resident size, it shows a leak of a few bytes a round."""
+def _heap():
+    """What malloc has handed out, which shows a leak of a few bytes a round; and what it holds unused."""
     _LIBC.mallinfo2.restype = _MallocInfo
     info = _LIBC.mallinfo2()
-    return info.used + info.mapped
+    return {"heap KB": (info.used + info.mapped) >> 10, "unused heap MB": info.unused >> 20}
 
 
 def measure(device):
@@ -48,11 +46,21 @@ def measure(device):
     _LIBC.malloc_trim(0)
     return found | {
         "resident MB": int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() >> 20,
-        "heap KB": _heap_bytes() >> 10,
+        **_heap(),
         "Python blocks": sys.getallocatedblocks(),
         "descriptors": len(os.listdir("/proc/self/fd")),
         "threads": len(os.listdir("/proc/self/task")),
     }
+
+
+def _marks(count, device):
+    """After how many rounds to measure: several times after a warm-up, and as often at the end.
+
+    The resident size swings with what malloc's arenas hold unused, so it takes many looks. On a GPU each look costs
+    all the decoders.
+    """
+    looks = 8 if device == "cpu" else 2
+    return [round(count * (start + 0.2 * i / (looks - 1))) for start in (0.2, 0.8) for i in range(looks)]
 
 
 def _allowances(device):
@@ -65,16 +73,16 @@ def _allowances(device):
 
 def growth(stages, device):
     """What has grown by more than it may. A leak raises the floor, so the least of early and late stages count."""
-    early, late = stages[:2], stages[2:]
+    early, late = stages[: len(stages) // 2], stages[len(stages) // 2 :]
     grown = {name: min(stage[name] for stage in late) - min(stage[name] for stage in early) for name in stages[0]}
-    return {name: amount for name, amount in grown.items() if amount > _allowances(device)[name]}
+    return {name: amount for name, amount in grown.items() if amount > _allowances(device).get(name, amount)}
 
 
 def soak(one_round, count, threads, device):
     """Yields the measurements after each stage."""
     with ThreadPoolExecutor(threads) as pool:
-        for start, stop in itertools.pairwise((0, *_MARKS)):
-            for _ in pool.map(one_round, range(round(start * count), round(stop * count))):
+        for start, stop in itertools.pairwise((0, *_marks(count, device))):
+            for _ in pool.map(one_round, range(start, stop)):
                 pass
             yield measure(device)
 
@@ -95,7 +103,7 @@ def main():
             rounds.weights = {getattr(rounds, name): 1 for name in options.only}
         for stage in soak(rounds, options.count, options.threads, options.device):
             stages.append(stage)
-            done = round(_MARKS[len(stages) - 1] * options.count)
+            done = _marks(options.count, options.device)[len(stages) - 1]
             print(f"{done:6} rounds, {time.monotonic() - started:4.0f} s:", stage, flush=True)
     if grown := growth(stages, options.device):
         return f"These have grown: {grown}"
