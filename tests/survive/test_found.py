@@ -26,8 +26,13 @@ def restored(state):
 
 
 def test_an_absurd_table_is_damage_and_no_lack_of_memory():
-    with pytest.raises(mediaio.FormatError, match="damaged"):
-        mediaio.probe(with_numbers("plain", b"stco", {4: 0x1FFFFFF0}))
+    data = with_numbers("plain", b"stco", {4: 0x1FFFFFF0})
+    try:
+        mediaio.probe(data)
+    except mediaio.FormatError as error:
+        assert "damaged" in str(error)
+    else:  # Later releases of FFmpeg count the entries by the size of the box.
+        assert barcodes(mediaio.read_video(data)) == media.get("plain").barcodes
 
 
 def test_the_frames_before_a_packet_of_absurd_size_can_be_read():
