@@ -75,8 +75,8 @@ def as_a_stream(path, rng, device):
 def transcoded(path, rng, device):
     cheap = {"codec": "mpeg4", "transforms": [T.Resize((32, 48))], "audio_codec": "flac", "device": device}
     how = rng.choice((cheap, {"codec": "copy"})) | {"start": rng.choice((None, 1)), "stop": 10}
-    # Not every codec can be copied, or has a rate that the encoder takes.
-    with contextlib.suppress(mediaio.NoSuchEncoderError):
+    # Not every codec can be copied to Matroska, and the encoder does not take every depth or rate.
+    with contextlib.suppress(mediaio.ArgumentError):
         mediaio.transcode(path, io.BytesIO(), container="matroska", **how)
 
 
