@@ -142,7 +142,7 @@ def _open_bytes(
         if error.code == -errno.ENOMEM:
             raise
         detail = redact(error.message if hls is None else hls.without_aliases(error.message))
-        problem = _explain(source, demuxer, error.code, detail)
+        problem = _explain(source, demuxer, error.code, detail, has_options=bool(options))
     raise problem
 
 
@@ -199,7 +199,7 @@ def _require_likely_counts(source: Source) -> None:
         )
 
 
-def _explain(source: Source, demuxer: str, code: int, detail: str) -> MediaError:
+def _explain(source: Source, demuxer: str, code: int, detail: str, *, has_options: bool) -> MediaError:
     if blocked := _NOT_ALLOWED.search(detail):
         return playlists.refusal(source.name, f"an address for {blocked[1]}", f"file,{blocked[1]},...")
     # The concat demuxer's own message replaces the one about the whitelist, and leaves only the code to go by.
@@ -207,7 +207,8 @@ def _explain(source: Source, demuxer: str, code: int, detail: str) -> MediaError
         return playlists.refusal(source.name, blocked[1], "file,http,https,tcp,tls" if "://" in blocked[1] else "file")
     if code == -errno.ENOENT:
         return SourceNotFoundError(f"{source.name} refers to a file that is missing: {detail}.")
-    if _BAD_OPTION.search(detail):
+    # Demuxers say "out of range" of damaged fields too.
+    if has_options and _BAD_OPTION.search(detail):
         return ArgumentError(f"{source.name}: an option has a value that FFmpeg refuses: {detail}.")
     check_refusal(detail, source.name)
     if "moov atom not found" in detail:

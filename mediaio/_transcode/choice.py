@@ -9,7 +9,7 @@ from fractions import Fraction
 from typing import Literal
 
 from mediaio._demux.streams import choose_stream, default_stream
-from mediaio._errors import ArgumentError, MediaError, NoSuchStreamError, warn
+from mediaio._errors import ArgumentError, FormatError, MediaError, NoSuchStreamError, warn
 from mediaio._filters import Orientation
 from mediaio._streaming.packets import PacketReader
 from mediaio._transcode.request import COPY, Request
@@ -103,12 +103,18 @@ class Chooser:
         return True
 
     def _copy(self, header: StreamHeader, argument: str) -> Route:
-        if not self._holds(header):
-            raise ArgumentError(
-                f"{self._output.name}: the container {self._container.name!r} can't hold the {header.codec} of "
-                f"{self._packets.name}. Write a .mkv file, or leave out {argument}='copy' to encode it"
+        if self._holds(header):
+            return Route(header, "copy")
+        if not (header.width and header.height if header.media_type == "video" else header.sample_rate):
+            raise FormatError(
+                f"{self._packets.name}: the headers of its {header.codec} stream are missing or damaged, "
+                "so it can't be copied"
             )
-        return Route(header, "copy")
+        other = "another kind of file" if self._container.name == "matroska" else "a .mkv file"
+        raise ArgumentError(
+            f"{self._output.name}: the container {self._container.name!r} can't hold the {header.codec} of "
+            f"{self._packets.name}. Write {other}, or leave out {argument}='copy' to encode it"
+        )
 
     def _video(self) -> Iterator[Route]:
         request, headers, container = self._request, self._packets.headers, self._container

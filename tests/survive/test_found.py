@@ -79,3 +79,10 @@ def test_an_array_in_place_of_a_number():
     loader = mediaio.ClipLoader(["a.mp4"], mediaio.samplers.Uniform(1))
     with pytest.raises(mediaio.ArgumentError, match="seed"):
         loader.load_state_dict(loader.state_dict() | {"seed": np.arange(2)})
+
+
+def test_copying_a_stream_without_headers_blames_the_source(tmp_path):
+    remove = ["-c", "copy", "-bsf:v", "filter_units=remove_types=32-34"]
+    ffmpeg("-i", str(media.get("hevc_open_gop_ts").path), *remove, str(tmp_path / "bare.ts"))
+    with pytest.raises(mediaio.FormatError, match="headers of its hevc stream"):
+        mediaio.transcode(tmp_path / "bare.ts", tmp_path / "out.mkv", codec="copy")
