@@ -28,7 +28,9 @@ _FORK_REMEDY = (
     "CUDA does not survive a fork: start worker processes with 'spawn' or 'forkserver' "
     "(in torch's DataLoader, multiprocessing_context='spawn'), or use device='cpu' in them"
 )
-_CUPY_REMEDY = "run `pip install cupy-cuda12x` or `pip install cupy-cuda13x` (mediaio's extras cuda12 and cuda13)"
+_CUPY_REMEDY = (
+    "install mediaio's extra cuda12 or cuda13; or, with a CUDA toolkit, `pip install cupy-cuda12x` or `cupy-cuda13x`"
+)
 # A decoder is created at least this large, so that the next file rarely needs another.
 _ROOMY_SIZE = (1088, 1920)
 

@@ -69,7 +69,10 @@ class Clock:
     def seconds(self, ticks: Floats, first: float) -> Floats:
         """From the start of the file, given the time of the first frame."""
         origin = first if self.origin is None else min(self.origin, first)
-        return (ticks - origin) * self.time_base.numerator / self.time_base.denominator
+        seconds = np.subtract(ticks, origin, dtype=np.float64)
+        seconds *= self.time_base.numerator
+        seconds /= self.time_base.denominator
+        return seconds
 
     def frame_times(self, stamps: Floats, lengths: Ints, packet_of: Ints, restarts: Ints) -> tuple[Floats, float]:
         """Each frame's time and the end of the last, in seconds, from each packet's time and length in ticks."""

@@ -49,12 +49,12 @@ class Layout:
         rank[second_fields] = rank[second_fields - 1]
         packets = is_entry.nonzero()[0]
         packets = packets[can_enter(pictures, packets)]
-        # For each packet, the rank of the entry point that it follows. Those rise.
-        floor = np.full(len(rank), -1)
-        floor[packets] = rank[packets]
-        np.maximum.accumulate(floor, out=floor)
-        packet_of = pictures[shown]
-        frames = shown.nonzero()[0].searchsorted(rank[packets])
+        # For each packet, the rank of the entry point that it follows.
+        edges = np.concatenate(([0], packets, [len(rank)]))
+        floor = np.concatenate(([-1], rank[packets])).repeat(edges[1:] - edges[:-1])
+        hidden = (~shown).nonzero()[0]
+        packet_of = pictures[shown] if len(hidden) else pictures
+        frames = rank[packets] - hidden.searchsorted(rank[packets])
         clean = len(packets) > 0 and not (packet_of[: frames[0]] < packets[0]).any()
         if clean:
             frames[0] = 0
@@ -68,7 +68,7 @@ class Layout:
     def frame_of(self) -> Ints:
         """For each packet, its (first) frame, or -1."""
         frames = np.full(len(self.leading), -1)
-        frames[self.packet_of[::-1]] = np.arange(len(self.packet_of))[::-1]
+        frames[self.packet_of[::-1]] = np.arange(len(self.packet_of) - 1, -1, -1)
         return frames
 
     @cached_property
@@ -87,17 +87,22 @@ class Layout:
 
 def can_enter(pictures: Ints, packets: Ints) -> Bools:
     """For each packet, whether it has a picture that is shown after those of all earlier packets."""
-    earliest = np.minimum.accumulate(pictures[::-1])[::-1]
-    clear = np.concatenate((pictures[pictures == earliest], [-1]))  # they rise
-    return np.asarray(clear[clear[:-1].searchsorted(packets)] == packets)
+    earliest = np.empty_like(pictures)
+    np.minimum.accumulate(pictures[::-1], out=earliest[::-1])
+    # That never falls, and it takes a packet's number only if no earlier packet's picture is shown later.
+    return np.asarray(earliest.searchsorted(packets, "right") > earliest.searchsorted(packets))
 
 
-def reorder_depth(pictures: Ints) -> int:
-    """How many pictures a decoder must hold back, given their packets in display order."""
+def reorder_depth(pictures: Ints, *, every_packet: bool = False) -> int:
+    """How many pictures a decoder must hold back, given their packets in display order.
+
+    If those are known to be `every_packet`, each once, there is less to do.
+    """
     if not len(pictures):
         return 0
-    earlier = np.bincount(pictures).cumsum()[pictures] - 1
-    return int((earlier - np.arange(len(pictures))).max())
+    earlier = pictures if every_packet else np.bincount(pictures).cumsum()[pictures] - 1
+    lead = np.arange(len(pictures))
+    return int(np.subtract(earlier, lead, out=lead).max())
 
 
 @dataclass(frozen=True)

@@ -149,8 +149,7 @@ def _offsets(read: Read, span: Span, packets: int) -> Ints:
     size = 8 * _number(read, span, 4)
     if span[0] + 8 + size > span[1] or len(data := read(span[0] + 8, size)) != size:
         raise UnusualLayout
-    table = np.frombuffer(data, ">i4").astype(np.int64)
-    counts, offsets = table[::2], table[1::2]
+    counts, offsets = np.frombuffer(data, ">i4").reshape(-1, 2).T.astype(np.int64, order="C")
     if not size or counts.min() < 0 or counts.sum() < packets:
         raise UnusualLayout
     if counts.sum() > packets:

@@ -45,14 +45,15 @@ def index_from_tables(demuxer: Demuxer, clock: Clock) -> Index | None:
         return None
 
     offsets = tables.composition_offsets
-    times = decode_times if offsets is None else decode_times + offsets
+    times = decode_times[:count] + (0 if offsets is None else offsets[:count])
     # The edit list and negative offsets shift all times alike, by an amount that the first packet shows.
-    times = times[:count] + (rows["pts"][0] - times[0])
+    times += rows["pts"][0] - times[0]
     positions, sizes = positions[:count], sizes[:count]
     pictures = times.argsort(kind="stable")
     in_order = times[pictures]
-    reorder = reorder_depth(pictures)
-    shown = is_discarded[pictures] == 0
+    reorder = reorder_depth(pictures, every_packet=True)
+    shown = is_discarded[pictures] == 0 if is_discarded.any() else np.ones(count, bool)
+    is_entry = is_key[:count] != 0
     head_order = display_order(codec.name, rows, np.ones(len(rows), bool))
     trusted = (
         shown.any()
@@ -65,7 +66,7 @@ def index_from_tables(demuxer: Demuxer, clock: Clock) -> Index | None:
         and (reorder > 0 or section.format.reorder == 0 or offsets is not None)
         and (reorder == 0 or not _crowded(in_order[1:] - in_order[:-1]))
         # Where clips were joined with an overlap, a keyframe's time is before that of an earlier packet.
-        and (np.maximum.accumulate(times) == times)[is_key[:count] != 0].all()
+        and _none_overtaken(times, is_entry.nonzero()[0])
         and not contradict(rows, section, reorder)
         and head_order is not None
         and head_order.tolist() == pictures[pictures < len(rows)].tolist()
@@ -75,10 +76,11 @@ def index_from_tables(demuxer: Demuxer, clock: Clock) -> Index | None:
     if not trusted or shown[: int(pictures.argmin())].any():
         return None  # only a decoder knows whether it can show what leads the first keyframe
 
-    is_entry = (is_key[:count] != 0) | codec.intra_only
+    is_entry |= codec.intra_only
     is_entry[: len(rows)] = has(rows, bits.ENTRY)
     layout = Layout.arrange(pictures, shown, is_entry, np.empty(0, np.int64))
-    lengths = np.concatenate((decode_times[1:] - decode_times[:-1], [tables.last_length]))
+    lengths = np.full(listed, tables.last_length)
+    np.subtract(decode_times[1:], decode_times[:-1], out=lengths[:-1])
     if reorder and shown.all() and count == listed:
         # These are steps between decoding times, so at a variable rate the last frame's is some other frame's.
         rest = (demuxer.header.duration or 0) - (in_order[-1] - in_order[0])
@@ -86,6 +88,13 @@ def index_from_tables(demuxer: Demuxer, clock: Clock) -> Index | None:
     timestamps, end = clock.frame_times(times.astype(np.float64), lengths, layout.packet_of, layout.restarts())
     packets = PacketMap(positions, sizes, times, None, contiguous=True)
     return Index("tables", packets, layout, (section,), timestamps, end, reorder, truncated=count < listed)
+
+
+def _none_overtaken(times: Ints, keys: Ints) -> bool:
+    """Whether each of these packets has a time no earlier than those of all before it."""
+    keys = keys[keys > 0]
+    latest = np.maximum.reduceat(times, np.concatenate(([0], keys)))[:-1]
+    return bool((latest <= times[keys]).all())
 
 
 def _crowded(steps: Ints) -> bool:
