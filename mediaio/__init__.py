@@ -1,4 +1,4 @@
-"""Video to NumPy and CuPy arrays."""
+"""Video and audio to NumPy and CuPy arrays, and back."""
 
 import importlib
 from typing import TYPE_CHECKING
