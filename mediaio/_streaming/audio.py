@@ -11,7 +11,7 @@ from mediaio._decode.device import Array
 from mediaio._demux.clock import LONGEST_SLIP
 from mediaio._demux.picture_format import default_decoder
 from mediaio._demux.sources.options import ffmpeg_options
-from mediaio._errors import ArgumentError, warn
+from mediaio._errors import ArgumentError, FormatError, warn
 from mediaio._filters.graph import SAMPLE_TYPES, AudioFormat, Graph, audio_frame, sample_dtype, samples_of
 from mediaio._filters.resampling import Audio, Resampler
 from mediaio._native import translated
@@ -172,7 +172,7 @@ class AudioDecoding:
         untimed = packets.start is None or packets.container.format_flags & NO_TIMESTAMPS
         self._starts_the_file = untimed or (leads and not has_video)
         self._origin = None if packets.fresh else float(packets.start or 0)
-        with translated(self._name, ArgumentError):
+        with translated(self._name, ArgumentError if options else FormatError):
             self.restart(Landing())
         if unknown := self._decoder.unused_options:
             raise ArgumentError(f"{self._name}: {self._decoder_name} has no option {unknown[0]!r}")

@@ -86,3 +86,10 @@ def test_copying_a_stream_without_headers_blames_the_source(tmp_path):
     ffmpeg("-i", str(media.get("hevc_open_gop_ts").path), *remove, str(tmp_path / "bare.ts"))
     with pytest.raises(mediaio.FormatError, match="headers of its hevc stream"):
         mediaio.transcode(tmp_path / "bare.ts", tmp_path / "out.mkv", codec="copy")
+
+
+def test_an_audio_header_that_the_decoder_refuses_blames_the_source():
+    data = bytearray(ffmpeg("-f lavfi -i sine=d=0.2 -c:a adpcm_ms -f wav pipe:1"))
+    struct.pack_into("<H", data, data.index(b"fmt ") + 10, 40)  # channels
+    with pytest.raises(mediaio.FormatError), mediaio.StreamReader(bytes(data)) as reader:
+        reader.add_basic_audio_stream(100)
