@@ -13,6 +13,7 @@ from mediaio import _trace
 from mediaio._decode.engine import Addresses, Backend, Engine
 from mediaio._decode.plan import Run, packet_of_tag, plan, tag_packets, tainted
 from mediaio._demux.index import Index, Ints
+from mediaio._demux.inspector import Rows
 from mediaio._demux.track import StaleIndex, Track
 from mediaio._filters import Conversion
 from mediaio_ext import decoder as native
@@ -39,6 +40,7 @@ class Cursor:
         """Go to a run's entry point. An open-ended run never drains the decoder, so that it can be continued."""
         self._run, self._threads, self._open_ended, self._careful = run, threads, open_ended, careful
         self._next = run.first
+        self._last_rows: Rows | None = None
         self._alone: int | None = None
         self._ended = self._placed = self._cancelled = False
         self._disposable: set[int] = set()
@@ -143,7 +145,8 @@ class Cursor:
             engine.decoder.end()
             return
         with reading(), _trace.Span("demux", self._track.name):
-            batch, rows = self._track.fetch(index, first, stop, entering=first == run.first)
+            batch, rows = self._track.fetch(index, first, stop, self._last_rows)
+        self._last_rows = rows
         # Where the headers could not tell which packets are frames, they can't tell which are needless.
         disposable = index.sections[run.section].disposable(rows) & (index.method != "decode")
         self._disposable = {packet for packet in self._disposable if packet > first - 64 or packet in self._faults}

@@ -13,6 +13,7 @@ from mediaio_ext.picture import layout
 _CHROMA = {(1, 1): "4:2:0", (1, 0): "4:2:2", (0, 0): "4:4:4"}
 # FFmpeg's own VP8 and VP9 decoders ignore the alpha plane that WebM keeps beside each packet.
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
+MPEG4_OBSTACLE = "NVDEC numbers MPEG-4's packed B-frames and placeholders differently"
 
 
 @public

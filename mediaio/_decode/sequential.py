@@ -5,18 +5,17 @@ from __future__ import annotations
 import math
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
 from mediaio._decode import machine, scheduler
 from mediaio._decode.engine import Backend, Engine
+from mediaio._decode.ledger import Arrival, Fed, Ledger
 from mediaio._decode.selection import DecoderInfo
 from mediaio._demux.clock import Clock
 from mediaio._demux.inspector import Section
 from mediaio._demux.intake import Intake, Packet
-from mediaio._demux.order import MOST_REORDER
 from mediaio._demux.picture_format import PictureFormat, check_refusal, check_size
 from mediaio._errors import ClosedError, FormatError
 from mediaio_ext import bitstream as bits
@@ -31,34 +30,8 @@ if TYPE_CHECKING:
 
 _MOST_THREADS = 8
 _LARGEST_PLACEHOLDER = 16
-# Packets are remembered for this long after they are fed: more than any decoder holds one back.
-_MEMORY = 4 * (MOST_REORDER + _MOST_THREADS)
 _KEPT_SINKS = 32
 _UNKNOWN = PictureFormat(0, 0, "yuv420p", 2, None, None, None, None, (0, 1), None, 0)
-
-
-@dataclass
-class _Fed:
-    """A packet that has gone into the decoder."""
-
-    ticks: float
-    length: float
-    entry: int  # the last entry point up to it
-    disposable: bool
-    section: Section
-    awaited: bool  # its frame has yet to come out
-    faulty: bool
-    leading: bool = False  # it is shown before its entry point, and is no reference for what follows that
-
-
-@dataclass(frozen=True)
-class Arrival:
-    """The next frame. Times are the container's, in ticks; `ticks` may be NaN."""
-
-    ticks: float
-    length: float
-    packet: int
-    lost: bool = False
 
 
 class Target(Protocol):
@@ -99,11 +72,8 @@ class SequentialFrames:
         self._intake = Intake(codec, self._name)
         self._waiting: deque[Packet] = deque()
         self._arrived: deque[Arrival] = deque()
-        self._fed: dict[int, _Fed] = {}
+        self._ledger = Ledger()
         self._sinks: dict[tuple[Target, int, int], Sink] = {}
-        self._count = self._entry = self._taint = 0
-        self._last_fault = -math.inf
-        self._last_ticks = self._entry_ticks = -math.inf
         self._packet = -1
         self._engine: Engine | None = None
         self._section = self.section
@@ -167,7 +137,7 @@ class SequentialFrames:
         if self._engine is None and not self._closed:
             while self._midway and self._waiting and self._waiting[0].section is None:
                 self._waiting.popleft()
-                self._count += 1
+                self._ledger.pass_over()
             if not self._waiting:
                 self.finished = self._ended
                 return False
@@ -177,7 +147,7 @@ class SequentialFrames:
             engine = self._current()
             packet, status = engine.decoder.peek()
             self._note_faults(engine)
-            if status == native.FILLED and packet in self._fed:
+            if status == native.FILLED and packet in self._ledger.fed:
                 self._arrive(engine, packet)
                 return True
             if status == native.FILLED:
@@ -192,7 +162,7 @@ class SequentialFrames:
                 del engine  # so that its session can serve the next
                 self._open()
             elif status == native.MISSING:
-                self._lose_before(math.inf)
+                self._arrived += self._ledger.lost_before(math.inf)
                 self.finished = True
         return bool(self._arrived)
 
@@ -200,25 +170,18 @@ class SequentialFrames:
         decoder = engine.decoder
         if self._packet < 0 and self.section.format is _UNKNOWN and isinstance(decoder, SoftwareDecoder):
             self.section = Section(0, PictureFormat.of(decoder) or _UNKNOWN, self._codec.extradata, enterable=False)
-        fed = self._fed[packet]
-        fed.awaited = False
-        self._lose_before(fed.ticks)
-        self._take_earliest_time(packet, fed)
-        self._last_ticks, self._packet = fed.ticks, packet
-        self._arrived.append(Arrival(fed.ticks, fed.length, packet))
-        decoder.set_colour(*self._backend.colour(fed.section, engine.hardware))
+        self._arrived += self._ledger.arrive(packet, all_shown="skip_frame" not in self._backend.options)
+        self._packet = packet
+        decoder.set_colour(*self._backend.colour(self._ledger.fed[packet].section, engine.hardware))
 
     def _note_faults(self, engine: Engine) -> None:
         for tag in engine.decoder.take_faults():
             packet = tag if tag >= 0 else native.UNSHOWN - tag
             # With frame threads, the report is about any of the packets in flight.
-            for suspect in range(packet - engine.threads + 1, packet + 1):
-                if suspect in self._fed:
-                    self._fed[suspect].faulty = True
-                    self._last_fault = self._count
+            self._ledger.blame(range(packet - engine.threads + 1, packet + 1))
 
     def _feed(self, engine: Engine) -> None:
-        batch, rows, traits, begun, corrupt = self._waiting[0]
+        batch, rows, traits, begun, spoiled = self._waiting[0]
         section = begun or self._section
         previous, self._section = self._section, section
         # FFmpeg follows a change of format by itself. NVDEC is drained, and chosen afresh.
@@ -232,22 +195,15 @@ class SequentialFrames:
         self._waiting.popleft()
         self._entering = False
 
-        packet, shown = self._count, not (traits & (bits.HIDDEN | bits.DISCARD) or undecodable)
-        self._entry = packet if traits & bits.ENTRY else self._entry
-        ticks, length = self.clock.stamp(row), float(row["duration"])
+        shown = not (traits & (bits.HIDDEN | bits.DISCARD) or undecodable)
         half = bool(traits & (bits.TOP_FIELD | bits.BOTTOM_FIELD)) and not traits & bits.TWO_PICTURES
         second_field, self._open_field = half and self._open_field, half and not self._open_field
         placeholder = traits & bits.IRREGULAR and row["size"] <= _LARGEST_PLACEHOLDER
         awaited = shown and not second_field and not placeholder
         disposable = bool(traits & bits.DISPOSABLE and section.disposable(rows)[0])
-        self._fed[packet] = _Fed(ticks, length * (1 + half), self._entry, disposable, section, awaited, corrupt)
-        self._last_fault = packet if corrupt else self._last_fault
-        self._entry_ticks = ticks if packet == self._entry else self._entry_ticks
-        self._fed[packet].leading = ticks < self._entry_ticks
-        old = self._fed.pop(packet - _MEMORY, None)
-        if old is not None and old.faulty and not old.disposable and not old.leading:
-            self._taint = packet - _MEMORY + 1
-        self._count += 1
+        ticks, length = self.clock.stamp(row), float(row["duration"]) * (1 + half)
+        fed = Fed(ticks, length, self.clock.is_guess(row), disposable, section, awaited, spoiled)
+        packet = self._ledger.add(fed, is_entry=bool(traits & bits.ENTRY))
         tag = native.SKIP if undecodable and self._midway else packet if shown else native.UNSHOWN - packet
         engine.decoder.push(batch, np.array([tag]))
 
@@ -264,41 +220,9 @@ class SequentialFrames:
                 self._open_start = None
         return False
 
-    @property
-    def _remembers_faults(self) -> bool:
-        return self._count - self._last_fault <= _MEMORY
-
-    def _lose_before(self, ticks: float) -> None:
-        late = [
-            (fed.ticks, packet, fed)
-            for packet, fed in (self._fed.items() if self._remembers_faults else ())
-            if fed.awaited and fed.faulty and -math.inf < self._last_ticks < fed.ticks < ticks
-        ]
-        for _, packet, fed in sorted(late):
-            fed.awaited = False
-            self._arrived.append(Arrival(fed.ticks, fed.length, packet, lost=True))
-
-    def _take_earliest_time(self, packet: int, fed: _Fed) -> None:
-        """Where a container has only decode times, a frame that overtakes others takes the earliest of theirs."""
-        if packet == fed.entry or "skip_frame" in self._backend.options:
-            return  # what is still awaited has not been overtaken, but left out
-        for number in range(packet - 1, packet - MOST_REORDER - 1, -1):
-            other = self._fed.get(number)
-            if other and other.awaited and -math.inf < self._last_ticks < other.ticks < fed.ticks:
-                fed.ticks, other.ticks = other.ticks, fed.ticks
-
     def is_damaged(self) -> bool:
         """Of the frame that has arrived. NVDEC knows only after it has been written."""
-        packet, fed = self._packet, self._fed[self._packet]
-        entry = self._fed.get(fed.entry)
-        leading = entry is not None and entry.awaited and fed.entry - 1 in self._fed
-        start = self._fed[fed.entry - 1].entry if leading else fed.entry
-        if fed.faulty or self._taint > start:
-            return True
-        return self._remembers_faults and any(
-            other.faulty and not other.disposable and start <= number < packet and (leading or not other.leading)
-            for number, other in self._fed.items()
-        )
+        return self._ledger.is_damaged(self._packet)
 
     def write(self, target: Target, address: int, context: Context | None) -> None:
         """Convert the frame that has arrived, into a GPU's memory or the host's. It may be written several times."""

@@ -41,13 +41,15 @@ class Clock:
     step: float  # the length of a frame that does not state one
     untimed: bool = False
     decode_times: bool = False  # the container has no others; libavformat's guesses at them are often wrong
+    sparse: bool = False  # of the frames that share one of the container's packs, only the first has a time
 
     @classmethod
     def of(cls, container: Container, header: StreamHeader, start: Fraction | None) -> Clock:
         untimed = bool(container.format_flags & NO_TIMESTAMPS)
         origin = None if start is None or untimed else float(start / header.time_base)
         step = float(1 / ((header.frame_rate or _USUAL_RATE) * header.time_base))
-        return cls(header.time_base, origin, step, untimed, container.format_name == "avi")
+        kind = container.format_name
+        return cls(header.time_base, origin, step, untimed, kind in ("avi", "gxf"), kind == "mpeg")
 
     def for_packets(self, rows: Rows) -> Clock:
         """Fall back to decode times if none of these packets has a display time."""
@@ -65,6 +67,10 @@ class Clock:
         """`stamps` for one packet."""
         ticks = int(row["dts" if self.decode_times else "pts"])
         return math.nan if self.untimed or ticks == bits.NO_TIME else float(ticks)
+
+    def is_guess(self, row: np.void) -> bool:
+        """Whether libavformat made a packet's time up. At the start of a pipe, it does that before it knows how."""
+        return self.sparse and bool(row["position"] < 0)
 
     def seconds(self, ticks: Floats, first: float) -> Floats:
         """From the start of the file, given the time of the first frame."""
@@ -135,8 +141,8 @@ class RunningClock:
         """How many frames `take` can describe."""
         return len(self._starts)
 
-    def add(self, ticks: float, length: float) -> None:
-        """A frame's time, NaN if it has none; or infinity at the end."""
+    def add(self, ticks: float, length: float, guessed: bool) -> None:
+        """A frame's time, NaN if it has none; or infinity at the end. A guess can't tie, or restart the clock."""
         if self._first is None:
             self._adrift = math.isnan(ticks) and not self._clock.untimed
             ticks = self._first = (self._clock.origin or 0.0) if math.isnan(ticks) else ticks
@@ -144,7 +150,7 @@ class RunningClock:
             ticks = self._latest
         elif self._adrift and math.isfinite(ticks):
             self._first = self._latest = ticks - self._tied * self._step
-        elif not math.isfinite(ticks) or self._tied == _MOST_TIED:
+        elif not math.isfinite(ticks) or self._tied == _MOST_TIED or (guessed and ticks + self._shift <= self._latest):
             ticks = self._latest + self._tied * self._step
         elif (ticks := ticks + self._shift) < self._latest:
             following = self._latest + self._tied * self._step

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,13 +45,16 @@ class Section:
         if not self.number_bits:
             return np.empty(0, np.int64)
         pictures = (rows["traits"] & bits.HIDDEN == 0).nonzero()[0]
-        traits, numbers = rows["traits"][pictures], rows["number"][pictures] >> 16 - self.number_bits
-        steps = (numbers[1:] - numbers[:-1]) & (1 << self.number_bits) - 1
+        traits, numbers = rows["traits"][pictures], rows["number"][pictures]
+        return np.asarray(pictures[1:][self.skips(traits[:-1], numbers[:-1], traits[1:], numbers[1:])])
+
+    def skips(self, traits: Any, number: Any, next_traits: Any, next_number: Any) -> Any:
+        """Whether a reference picture is missing between two pictures. It takes ints, or arrays of them."""
+        number, next_number = number >> 16 - self.number_bits, next_number >> 16 - self.number_bits
+        step = (next_number - number) & (1 << self.number_bits) - 1
         # The count rises after each reference picture, and any picture may start it again.
-        gaps = (steps > (traits[:-1] & bits.DISPOSABLE == 0)) & (numbers[1:] > 1)
-        if gaps.any():
-            gaps &= (traits[1:] & (bits.ENTRY | bits.BROKEN) == 0) & (traits[:-1] & bits.BROKEN == 0)
-        return np.asarray(pictures[1:][gaps])
+        jumps = (step > (traits & bits.DISPOSABLE == 0)) & (next_number > 1)
+        return jumps & ((next_traits & bits.ENTRY | (traits | next_traits) & bits.BROKEN) == 0)
 
     def prime(self, codec: str, batch: Packets, rows: Rows) -> None:
         """Make the batch's first packet decodable by a decoder that has seen nothing."""

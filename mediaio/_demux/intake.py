@@ -17,7 +17,7 @@ class Packet(NamedTuple):
     rows: Rows
     traits: int
     section: Section | None  # the one that it begins
-    lost_bytes: bool
+    spoiled: bool  # it has lost bytes, or a picture that it may refer to
 
 
 class Intake:
@@ -26,6 +26,8 @@ class Intake:
     def __init__(self, codec: Codec, name: str) -> None:
         self._inspector = Inspector(codec, name)
         self._held: list[Packet] = []
+        self._last_picture: tuple[int, int] | None = None  # its traits and number
+        self._in_gap = False
 
     def add(self, batch: Packets) -> list[Packet]:
         """Take a batch of one packet, and return those that are ready."""
@@ -34,10 +36,23 @@ class Intake:
         rows = self._inspector.inspect(batch)
         begun = sections[-1] if len(sections) > known else None
         del sections[:-1]
-        self._held.append(Packet(batch, rows, int(rows["traits"][0]), begun, False))
+        traits = int(rows["traits"][0])
+        if begun is not None:
+            self._last_picture = None
+        self._held.append(Packet(batch, rows, traits, begun, self._lacks_reference(traits, rows)))
         if self._held[0].traits & bits.CORRUPT and len(self._held) <= JOIN_DISTANCE:
             return []
         return self._release()
+
+    def _lacks_reference(self, traits: int, rows: Rows) -> bool:
+        """True from a gap up to the next reference picture, which passes the damage on."""
+        sections = self._inspector.sections
+        if not sections or not sections[-1].number_bits or traits & bits.HIDDEN:
+            return False
+        last, self._last_picture = self._last_picture, (traits, int(rows["number"][0]))
+        lacks = self._in_gap or (last is not None and sections[-1].skips(*last, *self._last_picture))
+        self._in_gap = lacks and bool(traits & bits.DISPOSABLE)
+        return lacks and not traits & bits.ENTRY
 
     def end(self) -> tuple[list[Packet], bool]:
         """The last packets, and whether a partial one at the very end was left out."""
@@ -50,4 +65,4 @@ class Intake:
         if len(held) < 2:
             return held
         lost = lost_bytes(np.concatenate([packet.rows for packet in held])).tolist()
-        return [packet._replace(lost_bytes=flag) for packet, flag in zip(held, lost, strict=True)]
+        return [packet._replace(spoiled=packet.spoiled or flag) for packet, flag in zip(held, lost, strict=True)]

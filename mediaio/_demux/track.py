@@ -8,7 +8,7 @@ from mediaio._demux.clock import Clock, file_start
 from mediaio._demux.demuxer import Demuxer
 from mediaio._demux.framing import read_framing
 from mediaio._demux.index import Index, Ints
-from mediaio._demux.inspector import Rows, has
+from mediaio._demux.inspector import Rows, Section, has
 from mediaio._demux.scan import index_from_scan
 from mediaio._demux.tables import contradict, index_from_tables
 from mediaio._errors import DecodeError
@@ -30,6 +30,12 @@ def _scan(demuxer: Demuxer) -> Index:
     return index_from_scan(demuxer, clock_of(demuxer))
 
 
+def _lost_between(before: Rows | None, rows: Rows, section: Section) -> bool:
+    if before is None or not section.number_bits:
+        return False
+    return bool(section.skips(*(int(row[field]) for row in (before[-1], rows[0]) for field in ("traits", "number"))))
+
+
 class Track:
     def __init__(self, demuxer: Demuxer, index: Index | None = None) -> None:
         self.demuxer = demuxer
@@ -39,15 +45,15 @@ class Track:
         self.index = _scan(demuxer) if index is None else index
         self._entries_checked = False
 
-    def fetch(self, index: Index, first: int, stop: int, *, entering: bool) -> tuple[Packets, Rows]:
-        """A batch from `first` on. When `entering`, it is made ready for a decoder that has seen nothing."""
-        codec = self.demuxer.codec.name
+    def fetch(self, index: Index, first: int, stop: int, before: Rows | None) -> tuple[Packets, Rows]:
+        """A batch from `first` on, given the rows of the one `before`. The first is made ready for a new decoder."""
+        codec, entering = self.demuxer.codec.name, before is None
         section = index.sections[index.section_of(first)]
         batch = self.demuxer.fetch(index.packets, index.layout.entry_packets, first, stop)
         rows = bits.describe(batch, codec, read_framing(codec, section.extradata).length_size)
         if index.method == "tables":
             not_entry = entering and codec in bits.SYNTAXES and not has(rows, bits.ENTRY)[0]
-            if not_entry or contradict(rows, section, index.reorder):
+            if not_entry or contradict(rows, section, index.reorder) or _lost_between(before, rows, section):
                 raise StaleIndex
         if entering and first >= section.first_packet:
             section.prime(codec, batch, rows)
@@ -72,7 +78,7 @@ class Track:
                     raise StaleIndex  # or so it may be: some muxers flag nothing but the first
                 with translated(self.name):
                     for packet in index.layout.entry_packets.tolist():
-                        self.fetch(index, packet, packet + 1, entering=True)
+                        self.fetch(index, packet, packet + 1, None)
             except StaleIndex:
                 self.rescan(index)
             self._entries_checked = True

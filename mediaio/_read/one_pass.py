@@ -13,7 +13,8 @@ import numpy as np
 
 from mediaio._decode.device import Array
 from mediaio._decode.engine import Backend
-from mediaio._decode.sequential import Arrival, SequentialFrames
+from mediaio._decode.ledger import Arrival
+from mediaio._decode.sequential import SequentialFrames
 from mediaio._demux.clock import RunningClock
 from mediaio._demux.demuxer import Demuxer
 from mediaio._demux.sources.base import SEEK_REMEDY
@@ -24,6 +25,8 @@ from mediaio._native import translated
 from mediaio._read.frames import Frames
 from mediaio._read.random_access import lost_frame
 from mediaio_ext.packets import Packets
+
+_END = Arrival(math.inf, 0, -1)
 
 
 def _arrivals(demuxer: Demuxer, frames: SequentialFrames) -> Iterator[Arrival]:
@@ -75,7 +78,8 @@ class OnePass:
                     raise NotSeekableError(f"{self._name} can't seek, so a forked process can't read on; open it there")
                 with translated(self._name, DecodeError):
                     arrival = next(self._arrivals, None)
-                clock.add(*((math.inf, 0) if arrival is None else (arrival.ticks, arrival.length)))
+                latest = arrival or _END
+                clock.add(latest.ticks, latest.length, latest.guessed)
                 while waiting and (len(waiting[0][1]) == size or arrival is None) and clock.known >= len(waiting[0][1]):
                     data, damaged = waiting.popleft()
                     if previous is not None and self._repeat:

@@ -17,7 +17,7 @@ from mediaio._decode.device import Array
 from mediaio._decode.engine import Backend
 from mediaio._decode.gpu import Gpu, check_process, get_device
 from mediaio._decode.indexed import IndexedFrames
-from mediaio._decode.selection import DecoderInfo, Selector, has_side_alpha
+from mediaio._decode.selection import MPEG4_OBSTACLE, DecoderInfo, Selector, has_side_alpha
 from mediaio._decode.turns import OPENING
 from mediaio._demux.clock import RunningClock
 from mediaio._demux.demuxer import Demuxer
@@ -142,7 +142,7 @@ class VideoReader:
         )
         self._backend = Backend(selector, codec, device, settings.matrix)
         if codec.name == "mpeg4" and (track is None or track.index.method == "decode"):
-            self._backend.obstacle = "NVDEC numbers MPEG-4's packed B-frames and placeholders differently"
+            self._backend.obstacle = MPEG4_OBSTACLE
         if settings.filter is not None:
             self._backend.obstacle = _FILTER_COST
         repeat = settings.on_error == "repeat"

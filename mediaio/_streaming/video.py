@@ -10,8 +10,9 @@ from typing import Any, Protocol
 from mediaio._decode.device import HOST, Device, parse_device
 from mediaio._decode.engine import Backend
 from mediaio._decode.gpu import Gpu, get_device
-from mediaio._decode.selection import Selector
-from mediaio._decode.sequential import Arrival, SequentialFrames
+from mediaio._decode.ledger import Arrival
+from mediaio._decode.selection import MPEG4_OBSTACLE, Selector
+from mediaio._decode.sequential import SequentialFrames
 from mediaio._demux.clock import RunningClock
 from mediaio._demux.picture_format import check_size, default_decoder
 from mediaio._demux.sources.options import ffmpeg_options
@@ -135,7 +136,7 @@ class VideoDecoding:
         backend = Backend(self._selector, codec, settings.device, None)
         backend.options = settings.options
         if codec.name == "mpeg4" and not self._selector.demands_hardware:
-            backend.obstacle = "NVDEC numbers MPEG-4's packed B-frames and placeholders differently"
+            backend.obstacle = MPEG4_OBSTACLE
         threads = settings.threads
         if threads is None and not self.alone:
             room = min(output.buffer.size for output in self.outputs if isinstance(output, VideoOutput))
@@ -181,6 +182,6 @@ class VideoDecoding:
             return float(index.timestamps[self._frame]) if self._frame < len(index) else index.end
         if self._clock is None:
             self._clock = RunningClock(frames.clock)
-        self._clock.add(arrival.ticks, arrival.length)
+        self._clock.add(arrival.ticks, arrival.length, arrival.guessed)
         self._clock.forget()
         return self._clock.now

@@ -83,9 +83,7 @@ def test_a_pipe_gives_the_same_frames_and_times(name, device):
     assert barcodes(frames)[whole] == barcodes(expected)[whole]
     if device == "cpu":
         np.testing.assert_array_equal(frames.data[whole], expected.data[whole])
-    # Where many frames share a pack of a program stream, FFmpeg gives a pipe other times; ffprobe shows that too.
-    same = slice(10 if name == "mpeg1" else None)
-    np.testing.assert_allclose(frames.pts[same], expected.pts[same], atol=1e-6)
+    np.testing.assert_allclose(frames.pts, expected.pts, atol=1e-6)
     assert frames.indices.tolist() == expected.indices.tolist()
 
 

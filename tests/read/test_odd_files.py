@@ -79,11 +79,13 @@ def test_short_recordings_joined_continue_the_clock(make):
     np.testing.assert_allclose(frames.pts, np.arange(20) / 25, atol=1e-6)
 
 
-@pytest.mark.parametrize("extension", ["mp4", "mkv"])
-def test_what_follows_a_missing_reference_is_marked(extension, make, device):
+@pytest.mark.parametrize(("extension", "batch"), [("mp4", 256), ("mp4", 1), ("mkv", 256), ("mkv", "pipe")])
+def test_what_follows_a_missing_reference_is_marked(extension, batch, make, device, monkeypatch):
     # In decode order, packet 23 is the P-frame that shows picture 26.
     path = make(extension, copied(small(H264), "mkv", after=r"-bsf:v 'noise=drop=eq(n\,23)'"))
-    frames = mediaio.read_video(path, device=device, on_error="repeat")
+    if batch != "pipe":
+        monkeypatch.setattr("mediaio._demux.demuxer.BATCH_PACKETS", batch)
+    frames = mediaio.read_video(Pipe(path.read_bytes()) if batch == "pipe" else path, device=device, on_error="repeat")
     assert np.flatnonzero(frames.damaged).tolist() == list(range(23, 35))
     assert barcodes(host(frames.data)[~frames.damaged]) == [*range(23), *range(36, 40)]
 
@@ -124,6 +126,12 @@ def test_a_stream_that_ends_with_leading_pictures_is_not_taken_for_cut(make):
 def test_the_rate_is_that_of_the_frames_not_of_empty_slots(make):
     with mediaio.VideoReader(make("avi", copied(small(H264), "mp4"))) as reader:
         assert reader.info.fps == pytest.approx(25, rel=0.001)
+
+
+def test_gxf_has_only_decode_times(make):
+    frames = mediaio.read_video(make("gxf", video(MPEG2, count=8, size=(720, 576))))
+    assert barcodes(frames) == list(range(8))
+    np.testing.assert_allclose(frames.pts, np.arange(8) / 25, atol=1e-9)
 
 
 def test_video_that_starts_long_after_its_sound(make):
