@@ -50,7 +50,7 @@ bench: build
 # The long checks, which docs/testing.md describes.
 .PHONY: sanitize corrupt fuzz soak exits survive-gpu sanitize-gpu
 sanitize: $(VENV)/.tools
-	scripts/sanitize $(BIN)/python -m pytest -n auto -m 'not heavy and not cuda' $(ARGS)
+	scripts/sanitize $(BIN)/python -m pytest -n auto -m 'not heavy' $(ARGS)
 
 corrupt soak exits: build
 	$(BIN)/python -m tests.survive.$@ $(ARGS)

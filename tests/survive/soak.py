@@ -19,6 +19,7 @@ from tests.servers import WebServer
 from tests.survive.rounds import Rounds
 
 _LIBC = ctypes.CDLL(None)
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 class _MallocInfo(ctypes.Structure):
@@ -30,6 +31,15 @@ def _heap():
     _LIBC.mallinfo2.restype = _MallocInfo
     info = _LIBC.mallinfo2()
     return {"heap KB": (info.used + info.mapped) >> 10, "unused heap MB": info.unused >> 20}
+
+
+def _return_free_memory():
+    """malloc_trim leaves the free top of each thread's arena resident, which hides a leak among megabytes of noise.
+
+    Large blocks stay on the heap, as glibc would soon choose by itself, so that fragmentation still shows.
+    """
+    _LIBC.mallopt(_M_TRIM_THRESHOLD, 128 << 10)
+    _LIBC.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
 
 
 def measure(device):
@@ -56,8 +66,7 @@ def measure(device):
 def _marks(count, device):
     """After how many rounds to measure: several times after a warm-up, and as often at the end.
 
-    The resident size swings with what malloc's arenas hold unused, so it takes many looks. On a GPU each look costs
-    all the decoders.
+    On a GPU each look costs all the decoders.
     """
     looks = 8 if device == "cpu" else 2
     return [round(count * (start + 0.2 * i / (looks - 1))) for start in (0.2, 0.8) for i in range(looks)]
@@ -67,7 +76,7 @@ def _allowances(device):
     """Caches are bounded, but what they hold at a given moment varies. So does the number of idle workers."""
     common = {"Python blocks": 5000, "descriptors": 0, "decoders in use": 0, "GPU MB": 32, "CuPy KB": 1024}
     if device == "cpu":
-        return common | {"resident MB": 16, "heap KB": 1024, "threads": machine.cores() // 2}
+        return common | {"resident MB": 8, "heap KB": 1024, "threads": machine.cores() // 2}
     return common | {"resident MB": 64, "heap KB": 16384, "threads": machine.cores()}
 
 
@@ -96,6 +105,7 @@ def main():
     options = parser.parse_args()
     warnings.simplefilter("ignore", mediaio.MediaWarning)
     logging.getLogger("mediaio").setLevel(logging.CRITICAL)
+    _return_free_memory()
     stages, started = [], time.monotonic()
     with WebServer({}) as server:
         rounds = Rounds(options.device, server)
