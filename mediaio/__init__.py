@@ -43,7 +43,8 @@ if TYPE_CHECKING:
     from mediaio._loader.stats import LoaderStats
     from mediaio._read.audio import AudioReader, read_audio
     from mediaio._read.clip import Clip, read_clip
-    from mediaio._read.filtering import FilterGraph, FilterOutput
+    from mediaio._read.filter_run import FilterOutput
+    from mediaio._read.filtering import FilterGraph
     from mediaio._read.frames import Frames
     from mediaio._read.functions import read_video
     from mediaio._read.samples import Samples
@@ -143,7 +144,7 @@ _HOMES = {
     "Failure": "_loader.failures",
     "Filter": "_filters.description",
     "FilterGraph": "_read.filtering",
-    "FilterOutput": "_read.filtering",
+    "FilterOutput": "_read.filter_run",
     "Frames": "_read.frames",
     "LoaderStats": "_loader.stats",
     "MediaInfo": "_demux.info",

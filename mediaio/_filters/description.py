@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import numpy as np
+
 from mediaio._errors import ArgumentTypeError, FilterError
 from mediaio._native import forward_log, redact
 from mediaio._public import public
@@ -109,7 +111,7 @@ class Filter:
 def _value(value: Any) -> str:
     if isinstance(value, str | bytes | os.PathLike):
         return os.fsdecode(value)
-    if isinstance(value, bool):
+    if isinstance(value, bool | np.bool_):
         return str(int(value))
     if isinstance(value, Fraction | numbers.Real):
         return str(value)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from mediaio._errors import ArgumentError, ArgumentTypeError
 from mediaio._filters.graph import SAMPLE_TYPES, AudioFormat, Format, VideoFormat, as_bytes, audio_frame
+from mediaio._filters.output import CHANNELS
 from mediaio_ext.frame import Frame, default_layout
 
 _DTYPES = ("uint8", "uint16", "float32")
@@ -24,7 +25,6 @@ PIXELS: dict[str, tuple[tuple[str, tuple[int, ...] | None], ...]] = {
     "gray": (("gray", None), ("gray16", None), ("grayf32", None)),
 }
 _BY_CHANNELS = {1: "gray", 3: "rgb", 4: "rgba"}
-_CHANNELS = {"gray": 1, "rgb": 3, "bgr": 3, "rgba": 4}
 _USUAL_RATE = Fraction(25)
 _MICROSECOND = Fraction(1, 1_000_000)
 _SAMPLES_PER_FRAME = 4096
@@ -44,7 +44,7 @@ def pixels(format: str, dtype: np.dtype[Any]) -> tuple[str, tuple[int, ...] | No
 
 
 def picture_shape(height: int, width: int, format: str) -> tuple[int, int, int]:
-    return height, width, _CHANNELS[format]
+    return height, width, CHANNELS[format]
 
 
 def copy_picture(frame: Frame, format: str, out: NDArray[Any]) -> None:
@@ -90,6 +90,7 @@ class Feed:
         """When the last frame ends, in the time base."""
         self._bgr, self._fps, self._sample_rate = bgr, fps, sample_rate
         self._shape: tuple[int, ...] = ()
+        self._timed = False  # whether frames go by their own times, and not by a rate
 
     @property
     def seconds(self) -> float:

@@ -1,9 +1,11 @@
 """FilterGraph and Filter, against NumPy and the ffmpeg command."""
 
+import gc
 import itertools
 import pickle
 import subprocess
 import sys
+import weakref
 
 import numpy as np
 import pytest
@@ -128,6 +130,24 @@ def test_streams_may_be_endless_or_empty():
     assert all(len(piece) and piece.min() >= 254 for piece in pieces)
 
 
+def test_a_none_does_not_end_a_stream():
+    video = noise(5, 8, 8, 3)
+    pieces = FilterGraph("hflip").stream([None, video[:2], None, video[2:]])
+    np.testing.assert_array_equal(np.concatenate(list(pieces)), video[:, :, ::-1])
+
+
+def test_a_graph_is_freed_without_the_collector():
+    graph = FilterGraph("reverse")
+    graph.push(noise(2, 8, 8, 3))
+    gc.disable()
+    try:
+        reference = weakref.ref(graph)
+        del graph
+        assert reference() is None
+    finally:
+        gc.enable()
+
+
 def test_an_endless_graph_is_stopped(monkeypatch):
     assert FilterGraph("sine=d=0.5:r=8000")().shape == (4000, 1)
     monkeypatch.setattr("mediaio._decode.machine.available_memory", lambda: 1 << 20)
@@ -197,6 +217,7 @@ def test_filters_compose_and_pickle():
     chain = "hflip" | Filter("scale", 4, -2, flags=None) | Filter("format", ["gray", "rgb24"]).outputs("a")
     assert str(chain | Filter("null").inputs("a")) == "hflip,scale=4:-2,format=gray|rgb24[a];[a]null"
     assert pickle.loads(pickle.dumps(chain)) == chain
+    assert str(Filter("scale", np.int64(4), interl=np.True_)) == "scale=4:interl=1"
     graph = pickle.loads(pickle.dumps(FilterGraph(chain, output_format="gray")))
     assert graph(noise(8, 8, 3)).shape == (4, 4, 1)
 
