@@ -5,16 +5,24 @@ from __future__ import annotations
 import codecs
 import contextlib
 import os
+import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any, overload
 
 from mediaio._demux.sources import open_source, scheme_of
 from mediaio._demux.sources.local import printable
 from mediaio._errors import ArgumentError, ArgumentTypeError
-from mediaio._native import name_of
+from mediaio._native import name_of, redact
 
 _PIECE = 4 << 20
+# Windows PowerShell and Notepad's "Unicode" write UTF-16.
+_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _ONE_VIDEO = "To load one video, pass it in a list."
+_EXTENSION = r"\.\d?[A-Za-z][A-Za-z\d]{1,3}"
+_HAS_EXTENSION = re.compile(rf"{_EXTENSION}(?:$|[?#])")
+# "a.mp4,dancing" or "a.mp4 17". A URL's own commas and semicolons are followed by more of its path, or by a "=".
+_NAME_AND_LABEL = re.compile(rf"""{_EXTENSION}["']?(?:\s*[,;\t][^/=]*|\s[\d\s.,-]+)$""")
 
 
 class Listed(Sequence[str]):
@@ -33,23 +41,67 @@ class Listed(Sequence[str]):
     def __getitem__(self, index: int | slice) -> str | Listed:
         if isinstance(index, slice):
             return Listed(self._lines[index], self._folder, self._prefix)
-        line = self._lines[index]
-        name = line.strip()
-        if len(name) > 2 and name[0] == name[-1] and name[0] in "\"'":
-            name = name[1:-1]
-        line, name = self._prefix + line, self._prefix + name
-        if scheme_of(name) is not None:
-            return name
-        readings = [line, name]
+        return self._resolve(self._lines[index])
+
+    def _resolve(self, line: str) -> str:
+        name = _bare(line)
+        if scheme_of(self._prefix + name) is not None:
+            return self._prefix + name
+        # Windows writes backslashes, and macOS keeps accents apart from their letters.
+        foreign = (unicodedata.normalize(form, name.replace("\\", "/")) for form in ("NFC", "NFD"))
+        paths = [self._prefix + _file_name(text) for text in dict.fromkeys((line, name, *foreign))]
         if self._folder is not None:
-            readings += [os.path.join(self._folder, reading) for reading in readings]
-        return next(filter(os.path.exists, readings), name)
+            paths += [os.path.join(self._folder, path) for path in paths]
+        return next(filter(os.path.exists, paths), self._prefix + _file_name(name))
+
+    def objection(self) -> str | None:
+        """Why this is not a plain list. A heading, taken for a missing source, would shift every source's number.
+
+        Only the ends are looked at, as a list may have millions of lines.
+        """
+        if not self._lines:
+            return None
+        first, last = self._lines[0], self._lines[-1]
+        for line in (last, first):
+            if not self._names_a_file(line) and self._has_columns(line):
+                return f"the line {redact(line)!r} has several columns. Read the table yourself, as with `csv`"
+        if _looks_like_a_source(last) and not _looks_like_a_source(first) and not self._names_a_file(first):
+            return f"its first line, {redact(first)!r}, names no file. Remove any heading, or read the list yourself"
+        return None
+
+    def _names_a_file(self, line: str) -> bool:
+        return os.path.isfile(self._resolve(line))
+
+    def _has_columns(self, line: str) -> bool:
+        if _NAME_AND_LABEL.search(line) and not _HAS_EXTENSION.search(_bare(line)):
+            return True
+        return any(map(self._names_a_file, [*re.split("[,;\t]", line), line.split()[0]]))
+
+
+def _bare(line: str) -> str:
+    name = line.strip()
+    return name[1:-1] if len(name) > 2 and name[0] == name[-1] and name[0] in "\"'" else name
+
+
+def _file_name(text: str) -> str:
+    """The file whose name has the list's bytes, whatever the locale."""
+    return os.fsdecode(text.encode("utf-8", "surrogateescape"))
+
+
+def _looks_like_a_source(line: str) -> bool:
+    return scheme_of(name := _bare(line)) is not None or bool(_HAS_EXTENSION.search(name))
 
 
 def as_sequence(sources: Any, prefix: Any, options: Mapping[str, Any] | None, timeout: float | None) -> Sequence[Any]:
     """`options` and `timeout` serve a list that is itself at a URL."""
     if isinstance(sources, str | os.PathLike):
-        return Listed(*_read_list(sources, options, timeout), _checked_prefix(prefix))
+        listed = Listed(*_read_list(sources, options, timeout), _checked_prefix(prefix))
+        if (reason := listed.objection()) is not None:
+            raise ArgumentError(
+                f"{label(sources, 0)} must have one source on each line and nothing else, but {reason}, "
+                "and pass a list of the names."
+            )
+        return listed
     if prefix is not None:
         raise ArgumentError("prefix goes before the lines of a text file; in a sequence, give each source's whole name")
     if isinstance(sources, bytes | bytearray | memoryview) or hasattr(sources, "read"):
@@ -92,14 +144,9 @@ def _read_list(name: Any, options: Mapping[str, Any] | None, timeout: float | No
         data = bytearray()
         while piece := source.content.read(len(data), _PIECE):
             data += piece
-            # Windows PowerShell and Notepad's "Unicode" write UTF-16.
-            wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-            if not wide and b"\0" in bytes(piece):
+            if not data.startswith(_UTF16_MARKS) and b"\0" in bytes(piece):
                 raise ArgumentError(f"{source.name} is not a text file that lists sources. {_ONE_VIDEO}")
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = data.decode("utf-16", "replace")
-    else:
-        text = data.decode("utf-8", "surrogateescape")
+    text = data.decode("utf-16", "replace") if data.startswith(_UTF16_MARKS) else data.decode(errors="surrogateescape")
     # Lists that were joined have a mark in the middle. `splitlines` would also split at characters that names may hold.
     lines = text.replace("\ufeff", "").replace("\r", "\n").split("\n")
     return [line for line in lines if line and not line.isspace()], source.path and os.path.dirname(source.path)
