@@ -5,6 +5,7 @@ Each worker is a process with its own share of the list, and its own GPU if ther
 
 import argparse
 import contextlib
+import ctypes
 import logging
 import multiprocessing
 import multiprocessing.connection
@@ -12,7 +13,6 @@ import signal
 import sys
 import time
 from pathlib import Path
-from typing import Any
 
 import mediaio
 from mediaio import samplers
@@ -21,6 +21,12 @@ from mediaio import transforms as T
 SIZE = (224, 224)
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 log = logging.getLogger("video_dataloading")
+
+
+class Counters(ctypes.Structure):
+    """A worker's progress, in memory that it shares with the main process. A time is 0 until it has come."""
+
+    _fields_ = tuple((name, ctypes.c_double) for name in ("clips", "frames", "failed", "began", "ended"))
 
 
 def count(text: str) -> int:
@@ -56,8 +62,8 @@ def device_of(rank: int, nvdec: bool) -> str:
     return "cpu"
 
 
-def load(rank: int, options: argparse.Namespace, counters: Any) -> None:
-    """One worker's share. `counters` holds its clips, frames and failures, and when it began and ended."""
+def load(rank: int, options: argparse.Namespace, counters: Counters) -> None:
+    """One worker's share."""
     listed = mediaio.ClipLoader(options.input_flist, samplers.All(), prefix=options.prefix).sources
     sources = listed[: options.max_samples]
     loader = mediaio.ClipLoader(
@@ -71,21 +77,21 @@ def load(rank: int, options: argparse.Namespace, counters: Any) -> None:
         workers=options.num_threads or max(multiprocessing.cpu_count() // options.num_workers, 1),
         prefetch=options.queue_size,
     )
-    counters[3] = time.monotonic()
+    counters.began = time.monotonic()
     try:
         for batch in loader:
             if not batch.padded[0]:
-                counters[0] += 1
-                counters[1] += batch.video.indices.size
+                counters.clips += 1
+                counters.frames += batch.video.indices.size
                 log.debug("%s: %s", sources[batch.source_indices[0]], batch.video.data.shape[1:])
             elif rank + options.num_workers * (loader.stats.clips - 1) < len(sources):
-                counters[2] += 1  # otherwise the repeat only evens out the workers
+                counters.failed += 1  # otherwise the repeat only evens out the workers
     finally:
-        counters[4] = time.monotonic()
+        counters.ended = time.monotonic()
         log.info("%s", loader.stats)
 
 
-def work(rank: int, options: argparse.Namespace, counters: Any) -> None:
+def work(rank: int, options: argparse.Namespace, counters: Counters) -> None:
     def stop(*_: object) -> None:
         for number in STOP_SIGNALS:
             signal.signal(number, signal.SIG_IGN)
@@ -105,26 +111,31 @@ def work(rank: int, options: argparse.Namespace, counters: Any) -> None:
         sys.exit(f"{type(error).__name__}: {error}")
 
 
-def report(title: str, counters: list[Any]) -> None:
-    rows = [[*each[:4], each[4] or time.monotonic()] for each in counters]
-    started = [row for row in rows if row[3]] or [[0.0] * 5]
-    total = [*(sum(row[i] for row in rows) for i in range(3)), min(r[3] for r in started), max(r[4] for r in started)]
+def summary(counters: list[Counters]) -> str:
+    """The rates of these workers together."""
+    clips, frames = sum(each.clips for each in counters), sum(each.frames for each in counters)
+    failed = sum(each.failed for each in counters)
+    started = [each for each in counters if each.began]
+    ended = max((each.ended or time.monotonic() for each in started), default=0)
+    seconds = ended - min((each.began for each in started), default=0)
+    frame_rate, clip_rate = (amount / seconds if seconds else 0 for amount in (frames, clips))
+    return (
+        f"{frame_rate:.0f} frames/s, {clip_rate:.2f} clips/s "
+        f"({frames:.0f} frames, {clips:.0f} clips, {failed:.0f} failed, {seconds:.1f} s)"
+    )
+
+
+def report(title: str, counters: list[Counters]) -> None:
     print(title)
-    for name, row in [*((f"worker {rank}", row) for rank, row in enumerate(rows)), ("total", total)]:
-        clips, frames, failed, began, ended = row
-        seconds = ended - began if began else 0
-        frame_rate, clip_rate = (amount / seconds if seconds else 0 for amount in (frames, clips))
-        print(
-            f"  {name}: {frame_rate:.0f} frames/s, {clip_rate:.2f} clips/s "
-            f"({frames:.0f} frames, {clips:.0f} clips, {failed:.0f} failed, {seconds:.1f} s)",
-            flush=True,
-        )
+    for rank, each in enumerate(counters):
+        print(f"  worker {rank}: {summary([each])}")
+    print(f"  total: {summary(counters)}", flush=True)
 
 
 def main() -> int:
     options = parse()
     context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork
-    counters = [context.RawArray("d", 5) for _ in range(options.num_workers)]
+    counters = [context.RawValue(Counters) for _ in range(options.num_workers)]
     workers = [context.Process(target=work, args=(rank, options, each)) for rank, each in enumerate(counters)]
     stopping = False
 
