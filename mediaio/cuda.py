@@ -77,9 +77,9 @@ def cache_info(device: str | int = "cuda") -> CacheInfo:
 
 def clear_cache(device: str | int | None = None) -> None:
     """Give back the memory of idle decoders and closed encoders, and CuPy's unused blocks. By default on all GPUs."""
-    used = gpus_in_use()
+    number, used = None if device is None else _number(device), gpus_in_use()
     if used and device is not None:
-        chosen = get_gpu(_number(device))
+        chosen = get_gpu(number)
         used = {chosen.context.device: chosen}
     parking.drop_hardware()
     for gpu in used.values():

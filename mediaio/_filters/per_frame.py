@@ -26,6 +26,20 @@ if TYPE_CHECKING:
 _TRIAL_FRAMES = 3
 
 
+def check_per_frame(description: str, name: str) -> None:
+    """What can be told without a video."""
+    check_simple(description, "video", name)
+    if (reason := objection(description)) is not None:
+        raise _refusal(description, name, reason)
+
+
+def _refusal(description: str, name: str, reason: str) -> FilterError:
+    return FilterError(
+        f"{name}: filter={description!r} can't be used, because {reason}, and a VideoReader makes each "
+        "frame on its own. mediaio.StreamReader and mediaio.FilterGraph run any filter"
+    )
+
+
 class FrameFilter:
     """A graph that has been checked. `time_of` gives the seconds of the frame with a decoder's tag.
 
@@ -36,21 +50,13 @@ class FrameFilter:
     def __init__(self, description: str, source: VideoFormat, time_of: Callable[[int], float], name: str) -> None:
         self.source, self.time_of, self.name = source, time_of, name
         self._description = description
-        check_simple(description, "video", name)
-        if (reason := objection(description)) is not None:
-            raise self._refusal(reason)
+        check_per_frame(description, name)
         self.reusable = is_stateless(description)
         output = self.graph(source.colour).outputs[0]
         assert isinstance(output, VideoFormat)
         self.size = output.height, output.width
         if not self.reusable:
             self._try_out()
-
-    def _refusal(self, reason: str) -> FilterError:
-        return FilterError(
-            f"{self.name}: filter={self._description!r} can't be used, because {reason}, and a VideoReader makes each "
-            "frame on its own. mediaio.StreamReader and mediaio.FilterGraph run any filter"
-        )
 
     def graph(self, colour: tuple[int, int]) -> Graph:
         return Graph(self._description, [dataclasses.replace(self.source, colour=colour)], [()], self.name)
@@ -64,7 +70,8 @@ class FrameFilter:
             running.end((frames[-1].pts or 0) + self._step())
         results = list(itertools.islice(running.ready(), len(frames) + 1))
         if len(results) != len(frames):
-            raise self._refusal("it changes the number of frames (an overlay on a source needs shortest=1)")
+            reason = "it changes the number of frames (an overlay on a source needs shortest=1)"
+            raise _refusal(self._description, self.name, reason)
         return results
 
     def _step(self) -> int:
@@ -82,7 +89,7 @@ class FrameFilter:
         for frame, slot in zip((played, alone), pixels, strict=True):
             frame.convert(CpuSink(conversion.plan(frame.height, frame.width)), slot.ctypes.data)
         if not np.array_equal(*pixels):
-            raise self._refusal("its frames depend on those before them, or on chance")
+            raise _refusal(self._description, self.name, "its frames depend on those before them, or on chance")
 
 
 class FilteredConversion(Conversion):

@@ -161,6 +161,11 @@ class Recipe:
         return values * (channels // len(values))
 
 
+def check_values(chain: Chain, output: Output) -> None:
+    """Refuse what the output's dtype or channels rule out at any frame size."""
+    Recipe((1, 1), tuple(step for step in chain if isinstance(step, T.Normalize | T.Letterbox)), output, None)
+
+
 def _check_limits(transform: T.Transform, height: int, width: int) -> None:
     if max(height, width) > MAX_SIDE or height * width > MAX_PIXELS:
         raise LimitError(

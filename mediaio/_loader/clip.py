@@ -11,11 +11,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mediaio._decode.device import Array
+from mediaio._decode.device import Array, parse_device
 from mediaio._decode.plan import plan
 from mediaio._decode.selection import kind_of
 from mediaio._demux.sources import Source, open_source
-from mediaio._errors import ArgumentTypeError
+from mediaio._demux.sources.named import find_demuxer
+from mediaio._errors import ArgumentTypeError, HardwareError
+from mediaio._filters.graph import check_simple
+from mediaio._filters.per_frame import check_per_frame
+from mediaio._filters.recipe import check_values
 from mediaio._loader.policy import Work
 from mediaio._read.audio_settings import AudioSettings
 from mediaio._read.clip import audio_during, open_soundtrack
@@ -38,12 +42,14 @@ class _Unopened(VideoReader):
 
 
 def reader_settings(options: Mapping[str, Any]) -> Settings:
-    """`VideoReader`'s arguments, checked once, so that a mistake in them is not blamed on every source."""
+    """`VideoReader`'s arguments, with its defaults."""
     if unknown := set(options) - (set(inspect.signature(VideoReader).parameters) - {"source"}):
         raise ArgumentTypeError(f"neither ClipLoader nor VideoReader has the argument {min(unknown)!r}")
-    settings = _Unopened(b"", **options)._settings
-    open_source(b"", timeout=settings.timeout, options=settings.options).close()
-    return settings
+    return _Unopened(b"", **options)._settings
+
+
+def demands_engines(decoder: str) -> bool:
+    return decoder == "nvdec" or decoder.endswith("_cuvid")
 
 
 @dataclass(frozen=True)
@@ -54,6 +60,20 @@ class Recipe:
     video: Settings
     audio: AudioSettings | None
     audio_samples: int | None
+
+    def check(self) -> None:
+        """Beforehand, so that a mistake in the arguments is not blamed on every source."""
+        video = self.video
+        open_source(b"", timeout=video.timeout, options=video.options).close()
+        check_values(video.transforms, video.output)
+        if video.container is not None:
+            find_demuxer(video.container)
+        if demands_engines(video.decoder) and not parse_device(video.device)[0]:
+            raise HardwareError(f"decoder={video.decoder!r} needs device='cuda'; decoder='auto' works on any device")
+        if video.filter is not None:
+            check_per_frame(video.filter, "ClipLoader")
+        if self.audio is not None and self.audio.filter is not None:
+            check_simple(self.audio.filter, "audio", "ClipLoader")
 
     def open(self, source: object) -> Source:
         video = self.video

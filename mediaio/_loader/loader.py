@@ -19,7 +19,7 @@ from mediaio._decode.sharing import decoder_slots
 from mediaio._errors import ArgumentError, ArgumentTypeError, HardwareError
 from mediaio._filters.description import Filter
 from mediaio._loader.batch import Batch, Readers
-from mediaio._loader.clip import Recipe, reader_settings
+from mediaio._loader.clip import Recipe, demands_engines, reader_settings
 from mediaio._loader.failures import Failure, Tally
 from mediaio._loader.listing import as_sequence
 from mediaio._loader.order import Order
@@ -110,6 +110,7 @@ class ClipLoader:
         audio = None if sample_rate is None else AudioSettings(audio_stream, sample_rate, channels, filter=audio_filter)
         length = None if audio_samples is None else positive("audio_samples", audio_samples)
         self._recipe = Recipe(sampler, video, audio, length)
+        self._recipe.check()
         self._workers = None if workers is None else positive("workers", workers)
         self._prefetch = None if prefetch is None else positive("prefetch", prefetch)
         self._skip = on_failure == "skip"
@@ -253,7 +254,7 @@ class ClipLoader:
 
 
 def _engines(device: Device, decoder: str) -> int:
-    if not isinstance(device, Gpu) or not (decoder in ("auto", "nvdec") or decoder.endswith("_cuvid")):
+    if not isinstance(device, Gpu) or not (decoder == "auto" or demands_engines(decoder)):
         return 0
     try:
         limits = device.limits(("h264", "4:2:0", 8))

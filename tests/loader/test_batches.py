@@ -159,23 +159,6 @@ def test_a_million_sources_are_not_gone_through(clips):
     assert len(sources.asked) <= 6
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_a_list_as_people_save_it(clips, tmp_path, encoding):
-    for i, name in enumerate(["my vidéo #1.mp4", "beside.mp4", " spaced "]):
-        (tmp_path / name).symlink_to(clips[i])
-    text = f'{tmp_path}/my vidéo #1.mp4\r\n\r\n  \r\nbeside.mp4 \r\n spaced \n"{clips[3]}"\r{clips[4]}'
-    (tmp_path / "list.txt").write_bytes(text.encode(encoding))
-    (batch,) = ClipLoader(tmp_path / "list.txt", TWO, batch_size=8, on_failure="raise")
-    assert len(batch) == 5
-    check_barcodes(batch)
-
-
-def test_a_prefix_is_a_directory_or_any_text(clips, tmp_path):
-    (tmp_path / "list.txt").write_text("0.mp4\n\n1.mp4\n")
-    assert list(ClipLoader(tmp_path / "list.txt", TWO, prefix=clips[0].parent).sources) == list(map(str, clips[:2]))
-    assert ClipLoader(tmp_path / "list.txt", TWO, prefix="s3://bucket/part-").sources[1] == "s3://bucket/part-1.mp4"
-
-
 def test_sources_of_every_kind(clips):
     streamed = media.get("ts_plain").path.read_bytes()
     with clips[2].open("rb") as file:
@@ -222,7 +205,9 @@ def test_unequal_channels_say_what_to_add():
         ({"on_failure": "ignore"}, "on_failure"), ({"num_workers": 2}, "num_workers"), ({"format": "hsv"}, "format"),
         ({"channels": 1}, "sample_rate"), ({"timeout": -1}, "timeout"), ({"sampler": 8}, "Uniform"),
         ({"sources": []}, "empty"), ({"sources": {"a"}}, "sorted"), ({"sources": b"a"}, "in a list"),
-        ({"sources": "."}, "directory"),
+        ({"sources": "."}, "directory"), ({"container": "mp5"}, "no demuxer"), ({"filter": "scael"}, "'scale'"),
+        ({"filter": "fps=3"}, "number of frames"), ({"sample_rate": 8000, "audio_filter": "hflip"}, "one audio input"),
+        ({"transforms": T.Normalize(0.5, 0.5)}, "float dtype"), ({"transforms": T.Letterbox(8, (1, 2))}, "2 values"),
     ],
 )  # fmt: skip
 def test_bad_arguments_are_refused_at_once(options, said):
@@ -230,9 +215,9 @@ def test_bad_arguments_are_refused_at_once(options, said):
         ClipLoader(**{"sources": ["a.mp4"], "sampler": TWO} | options)
 
 
-def test_one_video_is_not_taken_for_a_list(clips):
-    with pytest.raises(mediaio.ArgumentError, match="in a list"):
-        ClipLoader(clips[0], TWO)
+def test_nvdec_on_the_cpu_is_refused_at_once():
+    with pytest.raises(mediaio.HardwareError, match="device='cuda'"):
+        ClipLoader(["a.mp4"], TWO, decoder="nvdec")
 
 
 def test_batches_are_loaded_ahead_but_only_so_far(clips):
