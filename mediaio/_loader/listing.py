@@ -65,7 +65,8 @@ class Listed(Sequence[str]):
         for line in (last, first):
             if not self._names_a_file(line) and self._has_columns(line):
                 return f"the line {redact(line)!r} has several columns. Read the table yourself, as with `csv`"
-        if _looks_like_a_source(last) and not _looks_like_a_source(first) and not self._names_a_file(first):
+        has_sources = any(map(_looks_like_a_source, [*self._lines[1:2], last]))
+        if has_sources and not _looks_like_a_source(first) and not self._names_a_file(first):
             return f"its first line, {redact(first)!r}, names no file. Remove any heading, or read the list yourself"
         return None
 

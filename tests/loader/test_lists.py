@@ -66,7 +66,7 @@ def test_the_locale_does_not_matter(listed, tmp_path):
 @pytest.mark.parametrize("source", ["a.mp4", "absent.mp4", "s3://bucket/a"])
 def test_a_heading_is_not_counted_as_a_source(listed, heading, source):
     with pytest.raises(mediaio.ArgumentError, match=rf"list\.txt.*first line, '{heading.strip()}'.*heading"):
-        listed(f"{heading}\n{source}\n", ["a.mp4"])
+        listed(f"{heading}\n{source}\n" + "```" * (heading == "```"), ["a.mp4"])
 
 
 @pytest.mark.parametrize(
