@@ -10,7 +10,6 @@ from libavcodec cimport (
     avcodec_alloc_context3,
     avcodec_find_decoder_by_name,
     avcodec_free_context,
-    avcodec_open2,
     avcodec_parameters_to_context,
     avcodec_receive_frame,
     avcodec_send_packet,
@@ -19,10 +18,8 @@ from libavutil cimport (
     AV_CHANNEL_ORDER_NATIVE,
     AV_NOPTS_VALUE,
     AVERROR_EOF,
-    AVDictionary,
     AVFrame,
     AVSampleFormat,
-    av_dict_free,
     av_frame_alloc,
     av_frame_free,
     av_frame_unref,
@@ -36,8 +33,7 @@ from libc.stdlib cimport free, realloc
 from libc.string cimport memcpy
 from posix.unistd cimport getpid
 
-from mediaio_ext.bytestream cimport fill_dictionary, read_dictionary
-from mediaio_ext.codec cimport Codec
+from mediaio_ext.codec cimport Codec, open_codec
 from mediaio_ext.log cimport check, take_last_error, text
 from mediaio_ext.packets cimport Packets
 
@@ -81,7 +77,6 @@ cdef class AudioDecoder:
 
     def __cinit__(self, Codec codec not None, str name, time_base, options=None):
         cdef const AVCodec *implementation = avcodec_find_decoder_by_name(name.encode())
-        cdef AVDictionary *settings = NULL
         if implementation == NULL or implementation.id != codec.parameters.codec_id:
             raise ValueError(name)
         self.pid = getpid()
@@ -92,14 +87,7 @@ cdef class AudioDecoder:
         # Without this, a frame's time is not moved on when its start is trimmed.
         self.context.pkt_timebase.num, self.context.pkt_timebase.den = time_base.numerator, time_base.denominator
         self.context.thread_count = 1
-        try:
-            fill_dictionary(&settings, options or {})
-            take_last_error()
-            with nogil:
-                check(avcodec_open2(self.context, implementation, &settings))
-            self.unused_options = list(read_dictionary(settings))
-        finally:
-            av_dict_free(&settings)
+        self.unused_options = open_codec(self.context, options)
         self.delay = self.context.delay
         # These label the first frame after a change of rate with the old rate.
         self.rate_lags = codec.name in ("mp1", "mp2", "mp3")

@@ -1,27 +1,30 @@
-"""A stream's codec parameters, copied so that they outlive the container."""
+"""A stream's codec parameters, copied so that they outlive the container, and the opening of a codec."""
 
 from libavcodec cimport (
     AV_CODEC_CAP_HARDWARE,
     AV_CODEC_PROP_INTRA_ONLY,
     AV_INPUT_BUFFER_PADDING_SIZE,
     AVCodec,
+    AVCodecContext,
     AVCodecDescriptor,
     AVCodecParameters,
     av_codec_is_decoder,
     av_codec_iterate,
     avcodec_descriptor_get,
     avcodec_get_name,
+    avcodec_open2,
     avcodec_parameters_alloc,
     avcodec_parameters_copy,
     avcodec_parameters_free,
 )
-from libavutil cimport av_freep, av_mallocz
+from libavutil cimport AVDictionary, av_dict_free, av_freep, av_mallocz
 from libc.stdint cimport uint8_t
 from libc.string cimport memcpy
 
+from mediaio_ext.bytestream cimport fill_dictionary, read_dictionary
 from mediaio_ext.container cimport Container
 from mediaio_ext.frame cimport layout_name
-from mediaio_ext.log cimport check, text
+from mediaio_ext.log cimport check, take_last_error, text
 
 from mediaio_ext.descriptions import Colour
 
@@ -100,3 +103,16 @@ cdef class Codec:
             codec = av_codec_iterate(&state)
         known_decoders[self.parameters.codec_id] = tuple(names)
         return names
+
+
+cdef list open_codec(AVCodecContext *context, options):
+    """Open the codec that a context was allocated for. Returns the names of the options that it does not have."""
+    cdef AVDictionary *settings = NULL
+    try:
+        fill_dictionary(&settings, options or {})
+        take_last_error()
+        with nogil:
+            check(avcodec_open2(context, NULL, &settings))
+        return list(read_dictionary(settings))
+    finally:
+        av_dict_free(&settings)

@@ -14,7 +14,6 @@ from libavcodec cimport (
     avcodec_find_decoder_by_name,
     avcodec_flush_buffers,
     avcodec_free_context,
-    avcodec_open2,
     avcodec_parameters_to_context,
     avcodec_receive_frame,
     avcodec_send_packet,
@@ -27,7 +26,6 @@ from libavutil cimport (
     AV_PICTURE_TYPE_NONE,
     AVERROR_EOF,
     AVERROR_EXIT,
-    AVDictionary,
     AVFrame,
     AVFrameSideData,
     AVPixelFormat,
@@ -36,7 +34,6 @@ from libavutil cimport (
     av_color_range_name,
     av_color_space_name,
     av_color_transfer_name,
-    av_dict_free,
     av_frame_alloc,
     av_frame_free,
     av_frame_get_side_data,
@@ -47,8 +44,7 @@ from libc.errno cimport EAGAIN, ENOMEM
 from libc.stdint cimport int32_t, int64_t
 from posix.unistd cimport getpid
 
-from mediaio_ext.bytestream cimport fill_dictionary, read_dictionary
-from mediaio_ext.codec cimport Codec
+from mediaio_ext.codec cimport Codec, open_codec
 from mediaio_ext.decoder cimport DRAINED, HAS_PICTURE, NEEDS_INPUT, Decoder
 from mediaio_ext.log cimport check, count_damage, take_last_error, text
 from mediaio_ext.picture cimport FrameView, mio_picture
@@ -107,7 +103,6 @@ cdef class SoftwareDecoder(Decoder):
 
     def __cinit__(self, Codec codec not None, str name, int threads=1, int reorder=0, *, rough=False,
                   headers_only=False, options=None):
-        cdef AVDictionary *settings = NULL
         cdef const AVCodec *implementation = avcodec_find_decoder_by_name(name.encode())
         if implementation == NULL:
             raise ValueError(name)
@@ -134,14 +129,7 @@ cdef class SoftwareDecoder(Decoder):
         else:
             count_damage(self.context, &self.state.damage)
             mio_use_huge_pages(self.context, &self.state)
-        try:
-            fill_dictionary(&settings, options or {})
-            take_last_error()
-            with nogil:
-                check(avcodec_open2(self.context, implementation, &settings))
-            self.unused_options = list(read_dictionary(settings))
-        finally:
-            av_dict_free(&settings)
+        self.unused_options = open_codec(self.context, options)
 
     def __dealloc__(self):
         # In a forked child the decoder's threads don't exist, and freeing it would wait for them for ever.
