@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterator
 from fractions import Fraction
 
@@ -10,7 +11,7 @@ import numpy as np
 from mediaio._demux.audio_packets import Batch, Head
 from mediaio._demux.demuxer import BATCH_BYTES, BATCH_PACKETS, Demuxer
 from mediaio._demux.index import Ints
-from mediaio._errors import SourceError
+from mediaio._errors import FormatError
 from mediaio._fork import renew_in_child
 from mediaio_ext import bitstream as bits
 from mediaio_ext.audio_headers import SampleCounter
@@ -21,6 +22,8 @@ _PCM_FORMATS = {"wav", "w64", "aiff", "au", "caf"}
 _FAR = 1 << 36
 # A frame number that is further ahead than so many seconds is itself damaged.
 _LONGEST_LOSS = 60
+# More than the decodes that a reader keeps going.
+_MOST_LEFT = 16
 
 
 def is_timed(demuxer: Demuxer, head: Head) -> bool:
@@ -31,7 +34,18 @@ def is_timed(demuxer: Demuxer, head: Head) -> bool:
         and header.time_base == Fraction(1, head.sample_rate)
         and bool(head.packets)
         and bits.describe(head.packets[0], "", 0)["pts"][0] != bits.NO_TIME
+        # A wrong block size in the header makes packets end within a sample, and the decoder drops that part.
+        and not (is_pcm and _sample_bytes(demuxer, head) % 1)
     )
+
+
+def _position(packets: Packets) -> int:
+    return int(bits.describe(packets, "", 0)["position"][0])
+
+
+def _sample_bytes(demuxer: Demuxer, head: Head) -> Fraction:
+    first = head.packets[0]
+    return Fraction(first.size, max(int(SampleCounter(demuxer.codec).count(first)["samples"][0]), 1))
 
 
 class TimedPackets:
@@ -40,9 +54,13 @@ class TimedPackets:
     def __init__(self, demuxer: Demuxer, head: Head) -> None:
         self._demuxer, self._rate = demuxer, head.sample_rate
         self._counter = SampleCounter(demuxer.codec)
-        self._origin = int(bits.describe(head.packets[0], "", 0)["pts"][0])
+        first = bits.describe(head.packets[0], "", 0)[0]
+        self._origin, self._first_byte = int(first["pts"]), int(first["position"])
+        self._sample_bytes = None if demuxer.codec.name == "flac" else int(_sample_bytes(demuxer, head))
         self._held = list(head.packets)  # read from the demuxer, and not yet handed out
         self._at: int | None = 0
+        self._byte: int | None = None  # where sample `_at` lies
+        self._left: deque[tuple[int | None, int | None]] = deque(maxlen=_MOST_LEFT)  # those two, before each seek
         self.reached = 0
         """The stream has at least so many samples."""
         self._slip = 0  # by how much the file's numbers have jumped to values that were not believed
@@ -69,27 +87,45 @@ class TimedPackets:
 
     def seek(self, sample: int) -> int:
         """Go to a packet that starts at or before a sample, and say where."""
-        demuxer, self._at, self._slip = self._demuxer, None, 0
+        self._left.append((self._at, self._byte))
+        demuxer, self._at, self._byte, self._slip = self._demuxer, None, None, 0
         for target in self._targets(sample):
             packet = Packets(1)
             if demuxer.seek(target + self._origin):
                 demuxer.read_on(packet, 1)
-            if packet and 0 <= (start := int(self._starts(packet)[0])) <= sample:
-                self._held, self._at = [packet], start
+            if packet and 0 <= (start := int(self._starts(packet)[0])) <= sample and self._lies_at(packet, start):
+                self._held, self._at, self._byte = [packet], start, _position(packet)
                 self.reached = max(self.reached, start + int(self._counter.count(packet)["samples"][0]))
                 return start
         demuxer.rewind()
         self._held, self._at = [], 0
         return 0
 
+    def _lies_at(self, packet: Packets, start: int) -> bool:
+        """A seek in PCM goes by the header's block size and byte rate, which a plain read does not depend on."""
+        return self._sample_bytes is None or _position(packet) == self._first_byte + start * self._sample_bytes
+
     def read(self, first: int, count: int) -> Batch:
         if self._at != first:
-            at = self.seek(first)
-            while at < first and (passed := self._next(at, 1)).packets:
-                at = passed.following
-            if at > first:
-                raise SourceError(f"{self._demuxer.source.name} has changed since it was opened; open it again")
+            self._return_to(first)
         return self._next(first, count)
+
+    def _return_to(self, first: int) -> None:
+        byte = dict(self._left).get(first)
+        if self._pass_to(first, self.seek(first)) and byte in (None, self._byte):
+            return
+        # Where frames have wrong numbers, only counting from the start finds the same place again.
+        if not self._pass_to(first, self.seek(0)):
+            raise FormatError(
+                f"{self._demuxer.source.name} is damaged: its frames are wrongly numbered, so sample {first:,} can't "
+                "be found again. Read it from the start, with `chunks` or `read_audio`."
+            )
+
+    def _pass_to(self, first: int, at: int) -> bool:
+        """Read on from sample `at`. False if `first` lies within a packet."""
+        while at < first and (passed := self._next(at, 1)).packets:
+            at = passed.following
+        return at <= first
 
     def _frames(self, count: int) -> tuple[Packets, Ints]:
         """The next packets and their lengths, after any junk. The next frame's number tells what that has replaced."""
@@ -116,4 +152,7 @@ class TimedPackets:
         if not 0 <= missing <= _LONGEST_LOSS * self._rate:
             self._slip, missing = self._slip + missing, 0
         self._at = first + missing + int(samples.sum())
+        if packets:
+            last = packets.slice(len(packets) - 1, len(packets))
+            self._byte = _position(last) + last.size
         return Batch(packets, np.full(len(packets), bits.NO_TIME), samples, self._at, missing)

@@ -7,7 +7,7 @@ import pytest
 
 import mediaio
 from tests import media
-from tests.audio.cases import ffmpeg
+from tests.audio.cases import decode, ffmpeg
 from tests.helpers import barcodes, open_case
 
 
@@ -93,3 +93,29 @@ def test_an_audio_header_that_the_decoder_refuses_blames_the_source():
     struct.pack_into("<H", data, data.index(b"fmt ") + 10, 40)  # channels
     with pytest.raises(mediaio.FormatError), mediaio.StreamReader(bytes(data)) as reader:
         reader.add_basic_audio_stream(100)
+
+
+@pytest.mark.parametrize(
+    ("channels", "block_size"), [(8, 12), (4, 6), (4, 3)], ids=["split samples", "seeks within a sample", "small"]
+)
+def test_ranges_of_a_wav_with_a_wrong_block_size(tmp_path, channels, block_size):
+    ffmpeg(f"-f lavfi -i anoisesrc=r=8000:d=4:seed=1 -ac {channels} -c:a pcm_u8", path := tmp_path / "odd.wav")
+    data = bytearray(path.read_bytes())
+    start = data.index(b"data") + 8
+    data[start:] = np.random.default_rng(0).bytes(len(data) - start)
+    struct.pack_into("<HHIIH", data, data.index(b"fmt ") + 8, 1, channels, 8000, 8000 * block_size, block_size)
+    path.write_bytes(data)
+    truth = decode(path)
+    with mediaio.AudioReader(path) as audio:
+        assert len(audio) == len(truth)
+        for first in (30001, 20002, 10003, 20100, 0):
+            np.testing.assert_array_equal(audio[first : first + 9000], truth[first : first + 9000])
+
+
+def test_two_loops_take_turns_over_flac_frames_that_are_numbered_twice():
+    parts = [ffmpeg(f"-f lavfi -i sine=r=8000:d={seconds} -f flac pipe:1") for seconds in (2.1, 6)]
+    with mediaio.AudioReader(b"".join(parts), on_error="silence") as audio:
+        whole = audio[:]
+        turns = list(zip(audio.chunks(8000), audio.chunks(8000), strict=True))
+    for chunks in zip(*turns, strict=True):
+        np.testing.assert_array_equal(np.concatenate([chunk.data for chunk in chunks]), whole)
