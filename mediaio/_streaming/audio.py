@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, Protocol
 
@@ -30,47 +31,48 @@ from mediaio_ext.stream_header import StreamHeader
 _LEAST_GAP, _LEAST_GAP_SAMPLES = 0.02, 900
 
 
-class AudioOutput:
-    """Samples of one format, through a graph if there is a description. None leaves a property as it is."""
+@dataclass(frozen=True)
+class AudioRequest:
+    """None leaves a property as it is."""
 
-    def __init__(
-        self,
-        header: StreamHeader,
-        buffer: Buffer,
-        name: str,
-        description: str | None = None,
-        format: str | None = None,
-        sample_rate: int | None = None,
-        channels: int | None = None,
-    ) -> None:
+    description: str | None = None
+    format: str | None = None
+    sample_rate: int | None = None
+    channels: int | None = None
+
+
+class AudioOutput:
+    """Samples of one format, through a graph if there is a description."""
+
+    def __init__(self, header: StreamHeader, request: AudioRequest, buffer: Buffer, name: str) -> None:
+        format = request.format
         if format is not None and (not isinstance(format, str) or format.removesuffix("p") not in SAMPLE_TYPES):
             raise ArgumentError(f"format={format!r} is not one of {', '.join(SAMPLE_TYPES)}, with or without a final p")
         self.buffer = buffer
-        self._header, self._name, self._description = header, name, description
-        self._wanted = format, sample_rate, channels
+        self._header, self._request, self._name = header, request, name
         self._settled = False
         self._prepare(header.sample_rate or 48000, header.channels or 2, header.sample_format or "fltp", 0)
         self.restart(-math.inf)
 
     def _prepare(self, sample_rate: int, channels: int, format: str, layout: int) -> None:
-        wanted_format, wanted_rate, wanted_channels = self._wanted
-        rate, count = wanted_rate or sample_rate, wanted_channels or channels
+        wanted = self._request
+        rate, count = wanted.sample_rate or sample_rate, wanted.channels or channels
         speakers = hex(layout) if layout else default_layout(count)
-        self._format = result = AudioFormat(rate, count, speakers, wanted_format or format, Fraction(1, rate))
-        if self._description is not None:
+        self._format = result = AudioFormat(rate, count, speakers, wanted.format or format, Fraction(1, rate))
+        if wanted.description is not None:
             (output,) = self._new_graph().outputs
             assert isinstance(output, AudioFormat)
             result = output
-        options = [f"sample_fmts={wanted_format}"] * bool(wanted_format)
-        options += [f"channel_layouts={wanted_channels}c"] * bool(wanted_channels)
-        steps = [f"aresample={rate}"] * bool(wanted_rate) + [f"aformat={':'.join(options)}"] * bool(options)
-        text = self._description or ",".join(steps) or "anull"
+        options = [f"sample_fmts={wanted.format}"] * bool(wanted.format)
+        options += [f"channel_layouts={wanted.channels}c"] * bool(wanted.channels)
+        steps = [f"aresample={rate}"] * bool(wanted.sample_rate) + [f"aformat={':'.join(options)}"] * bool(options)
+        text = wanted.description or ",".join(steps) or "anull"
         self.info = OutputAudioStream(
             self._header.index, text, "audio", result.format, float(result.sample_rate), result.channels
         )
 
     def _new_graph(self) -> Graph:
-        return Graph.simple(self._description or "anull", self._format, name=self._name)
+        return Graph.simple(self._request.description or "anull", self._format, name=self._name)
 
     def restart(self, start: float) -> None:
         """Forget everything. Nothing before `start` is wanted."""
@@ -98,7 +100,7 @@ class AudioOutput:
                 return
             block, self._zero = block._replace(data=block.data[aligned - first :]), time - first / block.sample_rate
             self._resampler, gap = resampler, 0
-            self._graph = None if self._description is None else self._new_graph()
+            self._graph = None if self._request.description is None else self._new_graph()
         self._zero += gap
         yield from self._pass_on(self._resampler.convert(block))
 

@@ -1,4 +1,4 @@
-"""StreamReader."""
+"""StreamReader: torchaudio's interface, and the checks of its arguments."""
 
 from __future__ import annotations
 
@@ -23,22 +23,20 @@ from mediaio._errors import (
     NotSeekableError,
     OutOfRangeError,
     StateError,
-    warn,
 )
 from mediaio._filters.description import Description, describe
 from mediaio._filters.feeds import rate
 from mediaio._native import translated
 from mediaio._read.audio_settings import AudioSettings
 from mediaio._read.settings import positive
-from mediaio._streaming.audio import AudioDecoding, AudioOutput
+from mediaio._streaming.audio import AudioDecoding, AudioOutput, AudioRequest
 from mediaio._streaming.chunks import Buffer, with_time
 from mediaio._streaming.info import OutputStream, SourceStream, source_stream
 from mediaio._streaming.packets import PacketReader
-from mediaio._streaming.seeking import Seeker
+from mediaio._streaming.pump import Pump
 from mediaio._streaming.video import DecoderSettings, VideoDecoding
 from mediaio._streaming.video_output import VideoOutput, VideoRequest
 from mediaio_ext.container import bit_depth
-from mediaio_ext.packets import Packets
 
 Options = Mapping[str, Any] | None
 
@@ -75,12 +73,8 @@ class StreamReader:
         positive("buffer_size", buffer_size)
         self._packets = PacketReader(src, format, option, timeout)
         self._name, self._headers = self._packets.name, self._packets.headers
-        self._seeker = Seeker(self._packets)
-        self._outputs: list[AudioOutput | VideoOutput] = []
-        self._decodings: list[AudioDecoding | VideoDecoding] = []
-        self._work: Iterator[None] | None = None
-        self._seek: tuple[float, bool] | None = None
-        self._ended = self._closed = False
+        self._pump = Pump(self._packets)
+        self._closed = False
         self._lock, self._process = threading.RLock(), os.getpid()
 
     def close(self) -> None:
@@ -89,8 +83,7 @@ class StreamReader:
         self._packets.source.close()
         if self._process == os.getpid():
             with self._lock:
-                self._outputs, self._decodings, self._work = [], [], None
-                self._packets.close()
+                self._pump.close()
 
     def __enter__(self) -> Self:
         return self
@@ -101,7 +94,7 @@ class StreamReader:
         self.close()
 
     def __repr__(self) -> str:
-        return f"<StreamReader {self._name}: {'closed' if self._closed else f'{len(self._outputs)} outputs'}>"
+        return f"<StreamReader {self._name}: {'closed' if self._closed else f'{self.num_out_streams} outputs'}>"
 
     def __getstate__(self) -> object:
         raise ArgumentTypeError("a StreamReader can't be pickled; open it in the process that uses it")
@@ -124,7 +117,7 @@ class StreamReader:
     @property
     def num_out_streams(self) -> int:
         """How many outputs have been added."""
-        return len(self._outputs)
+        return len(self._pump.outputs)
 
     @property
     def default_audio_stream(self) -> int | None:
@@ -146,11 +139,11 @@ class StreamReader:
 
     def get_out_stream_info(self, i: int) -> OutputStream:
         """What output `i` gives."""
-        return self._outputs[self._index(i, len(self._outputs), "output")].info
+        return self._pump.outputs[self._index(i, self.num_out_streams, "output")].info
 
     def _index(self, i: object, count: int, what: str) -> int:
         if isinstance(i, bool) or not isinstance(i, numbers.Integral):
-            raise ArgumentTypeError(f"the index of a {what} is a whole number, not {i!r}")
+            raise ArgumentTypeError(f"{what}s are named by whole numbers, not {i!r}")
         if not 0 <= int(i) < count:
             raise OutOfRangeError(f"{self._name} has no {what} {i}: it has {count}")
         return int(i)
@@ -174,8 +167,8 @@ class StreamReader:
         """
         wanted = AudioSettings(sample_rate=_whole(sample_rate), channels=num_channels)
         buffer = Buffer(frames_per_chunk, buffer_chunk_size, self._name)
-        how = None, format, wanted.sample_rate, wanted.channels
-        self._add_audio(buffer, stream_index, decoder, decoder_option, *how)
+        request = AudioRequest(None, format, wanted.sample_rate, wanted.channels)
+        self._add_audio(buffer, stream_index, decoder, decoder_option, request)
 
     def add_audio_stream(
         self,
@@ -189,13 +182,16 @@ class StreamReader:
     ) -> None:
         """Add an output of audio as it is decoded, or as a filter graph makes it."""
         buffer = Buffer(frames_per_chunk, buffer_chunk_size, self._name)
-        self._add_audio(buffer, stream_index, decoder, decoder_option, describe(filter_desc) if filter_desc else None)
+        request = AudioRequest(describe(filter_desc) if filter_desc else None)
+        self._add_audio(buffer, stream_index, decoder, decoder_option, request)
 
-    def _add_audio(self, buffer: Buffer, stream: int | None, decoder: str | None, option: Options, *how: Any) -> None:
+    def _add_audio(
+        self, buffer: Buffer, stream: int | None, decoder: str | None, option: Options, request: AudioRequest
+    ) -> None:
         with self._in_use():
             header = choose_stream(self._headers, "audio", stream, self._name)
             decoding = AudioDecoding(self._packets, header, decoder, _decoder_options(decoder, option))
-            self._attach(decoding, AudioOutput(header, buffer, self._name, *how))
+            self._pump.add(decoding, AudioOutput(header, request, buffer, self._name))
 
     def add_basic_video_stream(
         self,
@@ -255,25 +251,12 @@ class StreamReader:
             decoding = VideoDecoding(self._packets, header, settings)
             request = VideoRequest(settings.crop, settings.resize, **how)
             output = VideoOutput(header, request, buffer, self._name, settings.device, settings.destination)
-            self._attach(decoding, output)
-
-    def _attach(self, decoding: AudioDecoding | VideoDecoding, output: Any) -> None:
-        shared = next((other for other in self._decodings if other.key == decoding.key), decoding)
-        if shared is decoding:
-            self._decodings.append(decoding)
-        shared.outputs.append(output)
-        self._outputs.append(output)
-        for other in self._decodings:
-            if isinstance(other, VideoDecoding):
-                other.alone = all(out in other.outputs or out.buffer.most == math.inf for out in self._outputs)
+            self._pump.add(decoding, output)
 
     def remove_stream(self, i: int) -> None:
         """Remove output `i`. The later ones move down."""
         with self._in_use():
-            output = self._outputs.pop(self._index(i, len(self._outputs), "output"))
-            for decoding in self._decodings:
-                decoding.outputs[:] = [other for other in decoding.outputs if other is not output]  # type: ignore[misc]
-            self._decodings = [decoding for decoding in self._decodings if decoding.outputs]
+            self._pump.remove(self._index(i, self.num_out_streams, "output"))
 
     def seek(self, timestamp: float, mode: str = "precise") -> None:
         """Empty the buffers, and go on from a time in seconds.
@@ -288,40 +271,7 @@ class StreamReader:
         with self._in_use():
             if not self._packets.source.seekable:
                 raise NotSeekableError(f"{self._name} can't seek. {SEEK_REMEDY}")
-            # Where to go depends on the outputs, which may yet be added.
-            self._seek, self._work, self._ended = (float(timestamp), mode == "key"), None, False
-            for output in self._outputs:
-                output.buffer.clear()
-
-    def _carry_out_seek(self, time: float, to_keyframe: bool) -> None:
-        landing = self._seeker.seek(time, {decoding.stream for decoding in self._decodings}, to_keyframe)
-        for decoding in self._decodings:
-            decoding.restart(landing)
-        for output in self._outputs:
-            output.restart(landing.start)
-        self._seek = None
-
-    def _step(self, patience: float | None) -> bool:
-        """Work until a packet is used up or a chunk is complete. False at the end.
-
-        One packet can fill any number of chunks, and so can the frames that come out at the end. Stopping at each
-        chunk gives the caller its turn before the buffer overflows.
-        """
-        if self._work is None:
-            if self._ended:
-                return False
-            self._packets.select(decoding.stream for decoding in self._decodings)
-            if self._seek is not None and self._decodings:
-                self._carry_out_seek(*self._seek)
-            batch = self._packets.read(patience)
-            self._ended = batch is None
-            self._work = _use(batch, tuple(self._decodings))
-            if self._ended and self._packets.gave_up:
-                warn(f"{self._name} is damaged, and can't be read any further")
-        work, self._work = self._work, None
-        if next(work, True) is None:
-            self._work = work
-        return self._work is not None or not self._ended
+            self._pump.seek(float(timestamp), to_keyframe=mode == "key")
 
     def process_packet(self, timeout: float | None = None, backoff: float = 10.0) -> int:
         """Read and decode the next packet, pausing if that completes a chunk. Returns 0, or 1 at the end.
@@ -332,31 +282,31 @@ class StreamReader:
         """
         patience = _patience(timeout, backoff)
         with self._in_use():
-            return 0 if self._step(patience) else 1
+            return 0 if self._pump.step(patience) else 1
 
     def process_all_packets(self) -> None:
         """Decode the rest of the source into the buffers."""
         with self._in_use():
-            while self._step(None):
+            while self._pump.step(None):
                 pass
 
     def is_buffer_ready(self) -> bool:
         """Whether every output has a whole chunk."""
-        return all(output.buffer.ready for output in self._outputs)
+        return self._pump.ready
 
     def fill_buffer(self, timeout: float | None = None, backoff: float = 10.0) -> int:
         """Process packets until every output has a whole chunk, and return 0; or until the end, and return 1."""
         patience = _patience(timeout, backoff)
         with self._in_use():
-            while not self.is_buffer_ready():
-                if not self._step(patience):
+            while not self._pump.ready:
+                if not self._pump.step(patience):
                     return 1
             return 0
 
     def pop_chunks(self) -> list[Array | None]:
         """Each output's oldest chunk, whole or not, and None for one that has nothing."""
         with self._in_use():
-            return [self._pop(output) for output in self._outputs]
+            return [self._pop(output) for output in self._pump.outputs]
 
     def _pop(self, output: AudioOutput | VideoOutput) -> Array | None:
         chunk = output.buffer.pop()
@@ -372,35 +322,20 @@ class StreamReader:
         """
         patience = _patience(timeout, backoff)
         with self._in_use():
-            if not self._outputs:
+            if not self._pump.outputs:
                 raise StateError(f"{self._name}: it has no output; call add_basic_video_stream or the like")
         return self._stream(patience)
-
-    def _waits_in_vain(self) -> bool:
-        """Whether a buffer is about to overflow, while only streams that do not play at its time lack a chunk."""
-        times = [time for output in self._outputs if (time := output.buffer.full_at) is not None]
-        spans = (self._packets.span(output.info.source_index) for output in self._outputs if not output.buffer.ready)
-        return bool(times) and all(max(times) >= end or min(times) < start for start, end in spans)
 
     def _stream(self, patience: float | None) -> Iterator[list[Array | None]]:
         while True:
             with self._in_use():
                 more = True
-                while more and not (self.is_buffer_ready() or self._waits_in_vain()):
-                    more = self._step(patience)
-                chunks = [self._pop(output) if output.buffer.ready or not more else None for output in self._outputs]
+                while more and not (self._pump.ready or self._pump.waits_in_vain()):
+                    more = self._pump.step(patience)
+                chunks = [self._pop(out) if out.buffer.ready or not more else None for out in self._pump.outputs]
             if all(chunk is None for chunk in chunks):
                 return
             yield chunks
-
-
-def _use(batch: Packets | None, decodings: tuple[AudioDecoding | VideoDecoding, ...]) -> Iterator[None]:
-    for decoding in decodings:
-        if batch is None:
-            yield from decoding.finish()
-        elif decoding.stream == batch.stream(0):
-            # A video decoder writes its tag over a packet's time.
-            yield from decoding.feed(batch if decoding is decodings[-1] else batch.slice(0, 1))
 
 
 def _number(name: str, value: object) -> float:
