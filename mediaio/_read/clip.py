@@ -116,4 +116,4 @@ def spooled(source: Source) -> Source:
         if len(data) > most:
             raise LimitError(f"{source.name} can't seek, and is too large to hold in memory. {SEEK_REMEDY}")
     content = MemoryBytes(failures(source.name), memoryview(data))
-    return Source(source.name, content, url=source.url, used_options=source.used_options)
+    return Source(source.name, content, url=source.url, portable=source.portable, used_options=source.used_options)

@@ -169,3 +169,11 @@ def test_a_concat_script_on_disk(files, tmp_path):
     (tmp_path / "a.mkv").write_bytes(files["a.mkv"])
     (tmp_path / "list.txt").write_text("ffconcat version 1.0\nfile a.mkv\nfile a.mkv\n")
     assert len(packets(tmp_path / "list.txt")) == 2 * len(packets(files["a.mkv"]))
+
+
+def test_a_clip_of_a_playlist_from_a_server_without_ranges(folder, site):
+    with WebServer(site) as server:
+        server.ranges = False
+        clip = mediaio.read_clip(server.url("hls/plain.m3u8"), start=0, stop=0.2)
+    assert clip.video.data.tobytes() == mediaio.read_video(folder / "plain.m3u8", stop=0.2).data.tobytes()
+    assert len(clip.video) == 5
