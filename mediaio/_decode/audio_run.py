@@ -9,14 +9,13 @@ from itertools import accumulate
 import numpy as np
 
 from mediaio._decode.audio_track import AudioTrack, Entry
+from mediaio._demux.audio_edges import TRUNCATED, is_tags
 from mediaio._demux.audio_packets import Batch, NumberedPackets
 from mediaio._demux.index import Ints
 from mediaio_ext import bitstream as bits
 from mediaio_ext.audio_block import AudioBlock
 from mediaio_ext.audio_decoder import AudioDecoder
 
-# Joined files have their tags and headers in the middle.
-_TAGS = (b"ID3", b"TAG", b"APETAGEX", b"LYRICS", b"Opus")
 # Samples for each pull. Fewer cost more in Python; more fall out of the cache, and make malloc map fresh pages.
 _LEAST_SAMPLES, _MOST_SAMPLES = 1 << 13, 1 << 17
 
@@ -145,7 +144,7 @@ class AudioRun:
         samples = int(batch.samples[position])
         if samples:
             return self._silence(samples if samples > 0 else self._track.frame)
-        if not batch.packets.data(position).lstrip(b"\0").startswith(_TAGS):
+        if not is_tags(batch.packets.data(position)):
             self._warn("has bytes among its audio that are not audio; they are left out")
         return None
 
@@ -167,9 +166,6 @@ class AudioRun:
             self._warn(TRUNCATED)
         track.clock.finish()
         return self._decoder.drain()
-
-
-TRUNCATED = "is truncated; the audio before the cut can be read"
 
 
 def _discard(decoder: AudioDecoder, batch: Batch) -> int:

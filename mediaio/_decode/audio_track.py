@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mediaio._demux.audio_clock import AudioClock
+from mediaio._demux.audio_edges import declared_end, starts_the_file
 from mediaio._demux.audio_packets import Head, NumberedPackets
 from mediaio._demux.audio_timed import TimedPackets, is_timed
 from mediaio._demux.clock import file_start
@@ -23,7 +24,6 @@ from mediaio._errors import DecodeError
 from mediaio_ext.audio_block import AudioBlock
 from mediaio_ext.audio_decoder import AudioDecoder
 from mediaio_ext.audio_headers import SampleCounter
-from mediaio_ext.container import NO_TIMESTAMPS
 from mediaio_ext.packets import Packets
 
 # The seconds before the first restart. Until then, the samples are the ffmpeg command's to the bit.
@@ -89,7 +89,7 @@ class AudioTrack:
         else:
             self.packets = NumberedPackets(demuxer, head, self.clock)
         self.restarts = self._restarts() if self.codec in _RESTARTS and not continuous else None
-        self.declared_end = self._declared_end()
+        self.declared_end = declared_end(demuxer.container, self.header)
 
     def new_decoder(self) -> AudioDecoder:
         return AudioDecoder(self.demuxer.codec, self._decoder_name, self.header.time_base)
@@ -130,24 +130,9 @@ class AudioTrack:
         header, headers = self.header, self.demuxer.headers
         ticks = header.start_time if block.pts is None else block.pts
         first, origin = float((ticks or 0) * header.time_base), file_start(headers)
-        # Some demuxers count the priming into a stream's start. Without video, no other clock has to agree.
-        has_video = any(other.media_type == "video" and not other.attached_picture for other in headers)
-        leads = header.start_time is None or origin == header.start_time * header.time_base
-        if origin is None or (leads and not has_video) or self.demuxer.container.format_flags & NO_TIMESTAMPS:
+        if origin is None or starts_the_file(self.demuxer.container, headers, header):
             return AudioClock(first, first, header.time_base)
         return AudioClock(first, min(float(origin), first), header.time_base)
-
-    def _declared_end(self) -> int | None:
-        """In ticks. An MP4 declares padding by ending within its last packet, which FFmpeg before 9 overlooks."""
-        header = self.header
-        if (
-            not self.demuxer.is_mp4
-            or not header.frame_count
-            or not header.duration
-            or self.demuxer.codec.name == "alac"
-        ):
-            return None
-        return (header.start_time or 0) + header.duration
 
     def _restarts(self) -> Restarts:
         period, pre_roll = _HE_AAC_RESTARTS if self.codec == "aac" and self.frame > 1024 else _RESTARTS[self.codec]

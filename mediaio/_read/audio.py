@@ -13,9 +13,9 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from mediaio._decode.audio_run import TRUNCATED
 from mediaio._decode.audio_track import AudioTrack
 from mediaio._demux import truncation
+from mediaio._demux.audio_edges import TRUNCATED
 from mediaio._demux.demuxer import Demuxer
 from mediaio._demux.info import AudioInfo, audio_info
 from mediaio._demux.opening import open_container

@@ -9,7 +9,9 @@ from fractions import Fraction
 from typing import Any, Protocol
 
 from mediaio._decode.device import Array
+from mediaio._demux.audio_edges import declared_end, is_tags, starts_the_file
 from mediaio._demux.clock import LONGEST_SLIP
+from mediaio._demux.demuxer import read_on
 from mediaio._demux.picture_format import default_decoder
 from mediaio._demux.sources.options import ffmpeg_options
 from mediaio._errors import ArgumentError, FormatError, warn
@@ -22,7 +24,6 @@ from mediaio._streaming.packets import PacketReader
 from mediaio._streaming.seeking import Landing
 from mediaio_ext.audio_block import AudioBlock
 from mediaio_ext.audio_decoder import AudioDecoder
-from mediaio_ext.container import NO_TIMESTAMPS
 from mediaio_ext.frame import default_layout
 from mediaio_ext.packets import Packets
 from mediaio_ext.stream_header import StreamHeader
@@ -168,11 +169,8 @@ class AudioDecoding:
         self._options = ffmpeg_options(options)
         self.key: object = header.index, self._decoder_name, self._options
         self._warned, self._tick = False, header.time_base.as_integer_ratio()
-        # Some demuxers count the priming into a stream's start. Without video, no other clock has to agree.
-        has_video = any(other.media_type == "video" and not other.attached_picture for other in packets.headers)
-        leads = header.start_time is None or packets.start == header.start_time * header.time_base
-        untimed = packets.start is None or packets.container.format_flags & NO_TIMESTAMPS
-        self._starts_the_file = untimed or (leads and not has_video)
+        self._starts_the_file = starts_the_file(packets.container, packets.headers, header)
+        self._declared_end = declared_end(packets.container, header)
         self._origin = None if packets.fresh else float(packets.start or 0)
         with translated(self._name, ArgumentError if options else FormatError):
             self.restart(Landing())
@@ -186,6 +184,7 @@ class AudioDecoding:
     def restart(self, landing: Landing) -> None:
         self._decoder = self._new_decoder()
         self._time: float | None = None
+        self._refusal: str | None = None
         self._shift = landing.shift
         if self._origin is None and self.stream in landing.midway:
             self._origin = self._origin_from(self._first_block())
@@ -193,7 +192,7 @@ class AudioDecoding:
     def _first_block(self) -> AudioBlock | None:
         container, decoder = self._packets.open_container(), self._new_decoder()
         for _ in range(64):
-            (batch := Packets(1)).demux(container, self.stream, 1)
+            read_on(container, batch := Packets(1), self.stream, 1)
             if blocks := decoder.decode(batch).blocks:
                 return blocks[0]
         return None
@@ -207,14 +206,22 @@ class AudioDecoding:
 
     def feed(self, batch: Packets) -> Iterator[None]:
         blocks, _, error = self._decoder.decode(batch)
-        # Decoders refuse the first packets after a seek, which refer to earlier ones.
-        if error is not None and self._time is not None and not self._warned:
-            self._warned = True
-            warn(f"{self._name}: audio that can't be decoded is left out, first at {self._time:.3f} s: {error}")
+        if error is not None and not is_tags(batch.data(0)):
+            self._refusal = error
+            # Decoders refuse the first packets after a seek, which refer to earlier ones.
+            if self._time is not None:
+                self._warn(f"audio that can't be decoded is left out, first at {self._time:.3f} s: {error}")
         yield from self._hand_out(blocks)
+
+    def _warn(self, problem: str) -> None:
+        if not self._warned:
+            self._warned = True
+            warn(f"{self._name}: {problem}")
 
     def finish(self) -> Iterator[None]:
         yield from self._hand_out(self._decoder.drain())
+        if self._time is None and self._refusal is not None:
+            self._warn(f"its audio can't be decoded, and is left out: {self._refusal}")
         for output in tuple(self.outputs):
             yield from output.finish()
 
@@ -241,12 +248,7 @@ class AudioDecoding:
         return self._time, 0.0
 
     def _without_padding(self, block: AudioBlock) -> AudioBlock:
-        """An MP4 declares padding by ending within its last packet, which FFmpeg before 9 overlooks."""
-        header = self._header
-        if block.pts is None or not (header.frame_count and header.duration) or header.codec == "alac":
+        if block.pts is None or self._declared_end is None:
             return block
-        if not self._packets.container.format_name.startswith("mov,"):
-            return block
-        left = (header.start_time or 0) + header.duration - block.pts
-        room = round(left * self._tick[0] * block.sample_rate / self._tick[1])
+        room = round((self._declared_end - block.pts) * self._tick[0] * block.sample_rate / self._tick[1])
         return block._replace(data=block.data[:room]) if 0 < room < len(block.data) else block

@@ -6,6 +6,8 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+from mediaio._demux import truncation
+from mediaio._demux.audio_edges import TRUNCATED
 from mediaio._errors import warn
 from mediaio._streaming.audio import AudioDecoding, AudioOutput
 from mediaio._streaming.packets import PacketReader
@@ -76,12 +78,21 @@ class Pump:
             batch = self._packets.read(patience)
             self._ended = batch is None
             self._work = _use(batch, tuple(self._decodings))
-            if self._ended and self._packets.gave_up:
-                warn(f"{self._packets.name} is damaged, and can't be read any further")
+            if self._ended:
+                self._warn_of_an_early_end()
         work, self._work = self._work, None
         if next(work, True) is None:
             self._work = work
         return self._work is not None or not self._ended
+
+    def _warn_of_an_early_end(self) -> None:
+        packets = self._packets
+        # A video decoder tells of a cut itself.
+        only_audio = all(isinstance(decoding, AudioDecoding) for decoding in self._decodings)
+        if packets.gave_up:
+            warn(f"{packets.name} is damaged, and can't be read any further")
+        elif only_audio and packets.source.seekable and truncation.ends_early(packets):
+            warn(f"{packets.name} {TRUNCATED}")
 
     @property
     def ready(self) -> bool:

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from mediaio._decode.plan import plan
-from mediaio._demux.demuxer import Demuxer
+from mediaio._demux.demuxer import Demuxer, read_on
 from mediaio._demux.framing import read_framing
 from mediaio._demux.index import Index
 from mediaio._demux.timeline import TOLERANCE
@@ -102,7 +102,7 @@ class Seeker:
             return False
         if stream not in self._timed:
             # Matroska gives frames before 0 no time, and all the others come that much later than it says.
-            (first := Packets(1)).demux(packets.open_container(), stream, 1)
+            read_on(packets.open_container(), first := Packets(1), stream, 1)
             self._timed[stream] = bool((bits.describe(first, "", 0)["pts"] != bits.NO_TIME).all())
         return self._timed[stream]
 

@@ -347,3 +347,22 @@ def test_mistakes_are_explained(movies, attempt, kind, message):
     with pytest.raises(kind, match=message) as caught:
         attempt(reader)
     assert isinstance(caught.value, mediaio.MediaError) and reader.num_out_streams == 0
+
+
+def test_the_headers_between_joined_files_are_no_damage(movies, tmp_path):
+    (path := tmp_path / "twice.opus").write_bytes((movies / "a.opus").read_bytes() * 2)
+    assert collect(audio_of(path, 48000))[0].shape == by_ffmpeg(path).shape
+
+
+def test_truncated_audio_warns(movies, tmp_path):
+    (path := tmp_path / "cut.wav").write_bytes((movies / "a.wav").read_bytes()[:50_002])
+    with pytest.warns(mediaio.MediaWarning, match="truncated") as caught:
+        np.testing.assert_array_equal(collect(audio_of(path))[0], by_ffmpeg(path))
+    assert len(caught) == 1
+
+
+def test_audio_that_is_all_damage_warns(tmp_path):
+    data = ffmpeg("-f lavfi -i sine=d=0.3 -c:a aac -movflags +faststart", tmp_path / "a.m4a").read_bytes()
+    start = data.index(b"mdat") + 4
+    with pytest.warns(mediaio.MediaWarning, match="its audio can't be decoded"):
+        assert not list(audio_of(data[:start].ljust(len(data), b"\x55")).stream())
