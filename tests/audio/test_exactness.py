@@ -131,7 +131,8 @@ def test_ogg_files_that_were_joined(name, chained):
     first = path_of(name).read_bytes()
     second = ffmpeg("-i", path_of(name), "-c copy -f ogg pipe:1") if chained else first
     (path := scratch("joined.ogg")).write_bytes(first + second)
-    assert_array_equal(check_ranges(path, {}, 3), decode(path))
+    assert_array_equal(whole := check_ranges(path, {}, 3), decode(path))
+    assert_array_equal(read_audio(Pipe(first + second)).data, whole)
 
 
 @pytest.mark.parametrize(("name", "rate"), [("flac", 16000), ("wav_24", 44100), ("mp3_low_rate", 48000)])
