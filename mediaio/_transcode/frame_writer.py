@@ -4,20 +4,18 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
 
 from mediaio._decode.device import Array
-from mediaio._errors import HardwareError, warn
+from mediaio._errors import warn
 from mediaio._filters.graph import VideoFormat
 from mediaio._transcode.stages import Stage
 from mediaio._write.containers import PICTURES
 from mediaio._write.encoders import EncoderInfo
 from mediaio._write.output import Track
-from mediaio._write.packing import Packing, Pictures, whole_format
-from mediaio._write.pixel_formats import layout_of
+from mediaio._write.packing import Packing, Pictures
 from mediaio._write.video import VideoEncoder
 from mediaio._write.video_plan import VideoPlan, VideoSettings, check_video, plan_video
 from mediaio_ext.descriptions import Colour, PixelLayout
@@ -66,6 +64,7 @@ class FrameWriter:
         self._track, self._settings, self._gpu, self._stage = track, settings, gpu, stage
         self.info: EncoderInfo | None = None
         self._encoder: VideoEncoder | None = None
+        self._packing: Packing | None = None
         self._held: tuple[Frame, int] | None = None
         self._warned = False
 
@@ -75,7 +74,7 @@ class FrameWriter:
 
     def open_for_frames(self, look: Look, first: Frame) -> None:
         given = VideoFormat(first.height, first.width, first.format, look.time_base, colour=first.colour)
-        self._open(look, (first.height, first.width), lambda plan: self._start(plan, look, given, None))
+        self._plan(look, (first.height, first.width)).carry_out(lambda plan: self._start(plan, look, given))
 
     def open_for_arrays(self, look: Look, pictures: Pictures, gpu: int | None) -> None:
         """`gpu` is where the arrays are."""
@@ -87,41 +86,27 @@ class FrameWriter:
         self._gpu = self._gpu if gpu is None else gpu
 
         def start(plan: VideoPlan) -> None:
-            layout = plan.layout
-            if not layout.direct:  # The encoder's own conversion does the rest.
-                layout = layout_of(whole_format(layout.family, layout.alpha and given.alpha, layout.depth > 8))
-            self._packing = Packing(pictures, layout, plan.colour, gpu, plan.gpu is not None, self._track.output.name)
-            packed = VideoFormat(*pictures.size, layout.name, look.time_base, colour=plan.colour[:2])
-            self._start(plan, look, packed, self._packing)
+            packing = self._packing = Packing.for_plan(plan, pictures, gpu, self._track.output.name)
+            packed = VideoFormat(*pictures.size, packing.target.name, look.time_base, colour=plan.colour[:2])
+            self._start(plan, look, packed)
 
-        self._open(look, pictures.size, start)
+        self._plan(look, pictures.size).carry_out(start)
 
-    def _plan(self, look: Look, size: tuple[int, int], gpu: int | None) -> VideoPlan:
-        plan = partial(plan_video, self._settings, self._track.output, tags=look.colour, size=size, gpu=gpu)
+    def _plan(self, look: Look, size: tuple[int, int]) -> VideoPlan:
+        plan = partial(plan_video, self._settings, self._track.output, tags=look.colour, size=size, gpu=self._gpu)
         if look.layout.family == "rgb" and (kept := plan(source=look.layout)).layout.family == "rgb":
             return kept
         # RGB that must become YUV is treated as an array is, and gets the 4:2:0 that plays everywhere.
         return plan(source=dataclasses.replace(look.layout, name="") if look.layout.family == "rgb" else look.layout)
 
-    def _open(self, look: Look, size: tuple[int, int], start: Callable[[VideoPlan], None]) -> None:
-        plan = self._plan(look, size, self._gpu)
-        try:
-            start(plan)
-        except HardwareError as error:
-            if plan.gpu is None or self._settings.codec is not None:
-                raise
-            # All of the GPU's sessions may be taken.
-            plan = self._plan(look, size, None)
-            start(dataclasses.replace(plan, info=dataclasses.replace(plan.info, reason=f"NVENC failed: {error}")))
-
-    def _start(self, plan: VideoPlan, look: Look, given: VideoFormat, packing: Packing | None) -> None:
+    def _start(self, plan: VideoPlan, look: Look, given: VideoFormat) -> None:
         container = self._track.output.container
         # The average of a variable rate is no round number, and some codecs have only 16 bits for it.
         fps = look.fps if look.fps.numerator < 1 << 16 else look.fps.limit_denominator(max(60000 // look.fps, 1))
         time_base = plan.time_base(container, fps, subdivided(look.time_base))
         aspect = look.aspect.limit_denominator(65535).as_integer_ratio()
         given = dataclasses.replace(given, time_base=time_base, frame_rate=fps, aspect=aspect)
-        self._encoder = VideoEncoder(self._track, plan, given, packing.pool if packing else None)
+        self._encoder = VideoEncoder(self._track, plan, given, self._packing.pool if self._packing else None)
         self._ticks, self._even, self.info = Ticks(time_base), plan.needs_even_rate(container), plan.info
         # With no sound to keep in step with, it is better to lose the times than any frames.
         self._counted = self._even and len(self._track.output.tracks) == 1
@@ -132,6 +117,7 @@ class FrameWriter:
 
     def add_array(self, picture: Array, seconds: float) -> None:
         """The array may be reused as soon as this returns."""
+        assert self._packing is not None
         self.add(self._packing.pack(picture), seconds)
 
     def add(self, frame: Frame, seconds: float) -> None:
@@ -179,5 +165,4 @@ class FrameWriter:
                     self._encode(*self._held, None)
                 self._encoder.finish()
         finally:
-            self._encoder = self._held = None
-            self.__dict__.pop("_packing", None)
+            self._encoder = self._packing = self._held = None

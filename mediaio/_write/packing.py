@@ -14,6 +14,8 @@ from mediaio._filters.gpu import Gpu
 from mediaio._native import translated
 from mediaio._write.arrays import on_host
 from mediaio._write.colour import packing_matrix
+from mediaio._write.pixel_formats import layout_of
+from mediaio._write.video_plan import VideoPlan
 from mediaio_ext.descriptions import Colour, PixelLayout
 from mediaio_ext.encoder import Hardware
 from mediaio_ext.frame import Frame
@@ -70,7 +72,7 @@ class Packing:
     def __init__(
         self, source: Pictures, target: PixelLayout, colour: Colour, gpu: int | None, resident: bool, name: str
     ) -> None:
-        self._source, self._gpu = source, gpu
+        self._source, self._gpu, self.target = source, gpu, target
         self._errors = translated(name, EncodeError)
         self.pool: Hardware | None = None
         """Where resident frames come from."""
@@ -79,6 +81,14 @@ class Packing:
             self._packer = Packer(target.name, target.depth, *source.size, matrix, colour)
             if gpu is not None:
                 self._start_on_gpu(gpu, resident)
+
+    @classmethod
+    def for_plan(cls, plan: VideoPlan, source: Pictures, gpu: int | None, name: str) -> Packing:
+        """To the encoder's format, or where the kernel can't write that, to one that VideoEncoder converts."""
+        layout = plan.layout
+        if not layout.direct:
+            layout = layout_of(whole_format(layout.family, layout.alpha and source.layout.alpha, layout.depth > 8))
+        return cls(source, layout, plan.colour, gpu, plan.gpu is not None, name)
 
     def _start_on_gpu(self, number: int, resident: bool) -> None:
         from mediaio._decode.gpu import get_gpu

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from functools import partial
 
 from mediaio._errors import ArgumentError, HardwareError
 from mediaio._write import colour, encoders, nvenc, pixel_formats, quality
@@ -42,6 +43,18 @@ class VideoPlan:
     options: Mapping[str, str]
     gpu: int | None
     """For NVENC."""
+    fallback: Callable[[], VideoPlan] | None = None
+    """Plans for software, where NVENC was chosen without being asked for."""
+
+    def carry_out(self, start: Callable[[VideoPlan], None]) -> None:
+        """`start` opens an encoder. Only then does it show whether all of a GPU's sessions are taken."""
+        try:
+            start(self)
+        except HardwareError as error:
+            if self.fallback is None:
+                raise
+            plan = self.fallback()
+            start(replace(plan, info=replace(plan.info, reason=f"NVENC failed: {error}")))
 
     def needs_even_rate(self, container: MuxerInfo) -> bool:
         return has_even_rate(container) or self.traits.codec in _EVEN_RATE_CODECS
@@ -104,7 +117,8 @@ def plan_video(
                 raise HardwareError(f"this FFmpeg has no NVENC encoder for {candidates[0].codec}")
             if settings.options or settings.crf == 0:
                 raise HardwareError(f"the settings are taken to be {candidates[0].name}'s, as no codec is named")
-            return _plan(settings, hardware, source, tags, size, gpu, f"the frames are on cuda:{gpu}", name)
+            plan = _plan(settings, hardware, source, tags, size, gpu, f"the frames are on cuda:{gpu}", name)
+            return replace(plan, fallback=partial(plan_video, settings, output, source, tags, size, None))
         except (ArgumentError, HardwareError) as error:
             reason = str(error).removeprefix(f"{name}: ")
     errors = []
@@ -142,7 +156,7 @@ def _options(settings: VideoSettings, traits: EncoderTraits, name: str) -> dict[
                 f"{name}: the option {key!r} would retag the samples without converting; use {argument}"
             )
     rate = encoders.bit_rate_option(settings.bit_rate, traits, name)
-    chosen = quality.merge(rate if settings.crf is None else quality.crf_options(traits, settings.crf, name))
+    chosen = rate if settings.crf is None else quality.crf_options(traits, settings.crf, name)
     chosen = quality.merge(chosen, settings.options)
     return quality.merge(quality.default_options(traits, chosen), chosen)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import math
 import numbers
 from collections.abc import Iterable, Iterator
@@ -12,17 +11,16 @@ from typing import Any
 import numpy as np
 
 from mediaio._decode.device import Array
-from mediaio._errors import ArgumentError, ArgumentTypeError, HardwareError, warn
+from mediaio._errors import ArgumentError, ArgumentTypeError, warn
 from mediaio._filters.graph import Steps, VideoFormat, check_simple
 from mediaio._write import arrays, colour
 from mediaio._write.filtering import PictureFilter
 from mediaio._write.output import Output
-from mediaio._write.packing import CHANNELS, Packing, Pictures, device_of, whole_format
-from mediaio._write.pixel_formats import layout_of
+from mediaio._write.packing import CHANNELS, Packing, Pictures, device_of
 from mediaio._write.stream import Stream
 from mediaio._write.video import VideoEncoder
 from mediaio._write.video_plan import VideoPlan, VideoSettings, check_video, fine_time_base, plan_video
-from mediaio_ext.descriptions import Colour, PixelLayout
+from mediaio_ext.descriptions import Colour
 
 # Times that were read from a file may have been rounded to milliseconds.
 _ROUNDING = 1e-3
@@ -223,29 +221,15 @@ class VideoStream(Stream):
         def start(plan: VideoPlan) -> None:
             time_base = plan.time_base(output.container, fps, wanted)
             # Filters leave their frames on the host.
-            packing, layout = self._packing(plan, encoded, gpu if self._filter is None else None)
-            tags = plan.colour.matrix, plan.colour.range
-            source = VideoFormat(*encoded.size, layout.name, time_base, fps, aspect, tags)
+            packing = Packing.for_plan(plan, encoded, gpu if self._filter is None else None, output.name)
+            source = VideoFormat(*encoded.size, packing.target.name, time_base, fps, aspect, plan.colour[:2])
             self._running = packing, VideoEncoder(self._track, plan, source, packing.pool, steady=steady)
             self._time_base = time_base if self._filter is None else fine_time_base(self._fps)
             self._even = self._filter is None and plan.needs_even_rate(output.container)
             self._drops_alpha = pictures.layout.alpha and not plan.layout.alpha and not self._settings.pixel_format
             self._pictures, self._gpu, self.encoder = pictures, gpu, plan.info
 
-        try:
-            start(plan)
-        except HardwareError as error:
-            if plan.gpu is None or self._settings.codec is not None:
-                raise
-            # All of the GPU's sessions may be taken.
-            plan = plan_video(self._settings, output, pictures.layout, pictures.colour, encoded.size, None)
-            start(dataclasses.replace(plan, info=dataclasses.replace(plan.info, reason=f"NVENC failed: {error}")))
-
-    def _packing(self, plan: VideoPlan, pictures: Pictures, gpu: int | None) -> tuple[Packing, PixelLayout]:
-        layout = plan.layout
-        if not layout.direct:  # The encoder's own conversion does the rest.
-            layout = layout_of(whole_format(layout.family, layout.alpha and pictures.layout.alpha, layout.depth > 8))
-        return Packing(pictures, layout, plan.colour, gpu, plan.gpu is not None, self._output.name), layout
+        plan.carry_out(start)
 
     def _encode(self, picture: Array, tick: int) -> None:
         assert self._running is not None
