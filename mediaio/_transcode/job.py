@@ -91,7 +91,7 @@ class Job:
 
     def _abandon(self, error: BaseException) -> None:
         try:
-            for lane in self._lanes:
+            for lane in () if self._pipeline.is_running else self._lanes:  # An encoder takes one call at a time.
                 with contextlib.suppress(Exception):  # An encoder that has failed may do so again, in any way.
                     lane.close()
         finally:

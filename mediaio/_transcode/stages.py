@@ -66,6 +66,13 @@ class Pipeline:
         self._encoders: list[Stage] = []
         self._interrupt = interrupt
         self._errors: list[BaseException] = []
+        # Before Python 3.13, a thread whose `join` was interrupted is taken to have ended. So each has an event.
+        self._threads: list[tuple[threading.Thread, threading.Event]] = []
+
+    @property
+    def is_running(self) -> bool:
+        """After `run`, only if a second Ctrl-C has cut its wait short."""
+        return not all(ended.is_set() for _, ended in self._threads)
 
     def encoder(self, depth: int) -> Stage:
         self._encoders.append(Stage(self, depth))
@@ -82,18 +89,40 @@ class Pipeline:
 
     def run(self, read: Work, tick: Work) -> None:
         """Return, or raise the first failure, once every thread has ended. `tick` is called often meanwhile."""
-        threads = [_start("mediaio-encode", stage.serve) for stage in self._encoders]
-        threads.append(_start("mediaio-demux", lambda: self._read(read)))
-        self.caller.serve(tick)
-        for stage in self._encoders:
-            stage.close()
-        for thread in threads:
-            thread.join()
+        try:
+            for stage in self._encoders:
+                self._start("mediaio-encode", stage.serve)
+            self._start("mediaio-demux", lambda: self._read(read))
+            self.caller.serve(tick)
+        finally:
+            for stage in self._encoders:
+                stage.close()
+        try:
+            self._join()
+        except BaseException as error:  # Ctrl-C, while the encoders catch up
+            self.fail(error)
+            self._join()
         if self._errors:
             try:
                 raise self._errors[0]
             finally:
                 self._errors.clear()  # their tracebacks refer to this object
+
+    def _start(self, name: str, work: Work) -> None:
+        def run() -> None:
+            try:
+                work()
+            finally:
+                ended.set()
+
+        thread, ended = threading.Thread(target=run, name=name, daemon=True), threading.Event()
+        thread.start()
+        self._threads.append((thread, ended))
+
+    def _join(self) -> None:
+        for thread, ended in self._threads:
+            ended.wait()
+            thread.join()
 
     def _read(self, read: Work) -> None:
         try:
@@ -102,9 +131,3 @@ class Pipeline:
             self.fail(error)
         finally:
             self.caller.close()
-
-
-def _start(name: str, target: Work) -> threading.Thread:
-    thread = threading.Thread(target=target, name=name, daemon=True)
-    thread.start()
-    return thread

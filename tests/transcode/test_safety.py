@@ -3,9 +3,11 @@
 import io
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 import numpy as np
@@ -58,6 +60,26 @@ def test_a_failure_in_fn_keeps_the_old_file_and_names_a_partial_one(clip, tmp_pa
     assert out.read_text() == "mine"
     assert str(tmp_path / "out.partial.mp4") in caught.value.__notes__[0]
     assert codes(tmp_path / "out.partial.mp4") == list(range(20))
+
+
+def test_ctrl_c_waits_for_an_encoder_that_is_behind(clip, tmp_path, request):
+    class Slow(io.FileIO):
+        interrupted = False
+
+        def write(self, data):
+            if threading.current_thread().name == "mediaio-encode" and not self.interrupted:
+                self.interrupted = True
+                while any(thread.name == "mediaio-demux" for thread in threading.enumerate()):
+                    time.sleep(0.001)
+                signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+                time.sleep(0.03)
+            return super().write(data)
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job ignores it.
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+    with Slow(tmp_path / "out.nut", "a") as file, pytest.raises(KeyboardInterrupt):
+        mediaio.transcode(clip, file, stop=0.2, codec="ffv1", audio=False)
+    assert codes(tmp_path / "out.nut") == list(range(5))
 
 
 def test_a_destination_that_fails_stops_everything(clip):
