@@ -17,7 +17,7 @@ from mediaio._streaming.codec_config import CodecConfig, options_of
 from mediaio._streaming.declared import DeclaredAudio, DeclaredVideo
 from mediaio._write.audio import AudioSettings
 from mediaio._write.audio_stream import MOST_CHANNELS, MOST_RATE, checked_count
-from mediaio._write.filtering import EXACT_SCALING
+from mediaio._write.colour import EXACT_SCALING
 from mediaio._write.opening import DestinationLike
 from mediaio._write.output import Output, checked_mapping, checked_metadata
 from mediaio._write.quality import merge

@@ -12,6 +12,7 @@ from mediaio._decode.device import Array
 from mediaio._errors import warn
 from mediaio._filters.graph import VideoFormat
 from mediaio._transcode.stages import Stage
+from mediaio._write.colour import after_rgb
 from mediaio._write.containers import PICTURES
 from mediaio._write.encoders import EncoderInfo
 from mediaio._write.output import Track
@@ -21,9 +22,6 @@ from mediaio._write.video_plan import VideoPlan, VideoSettings, check_video, pla
 from mediaio_ext.descriptions import Colour, PixelLayout
 from mediaio_ext.frame import Frame
 
-_BT709 = 1
-# Those that the packer can apply: BT.709, BT.601 under its two tags and under none, and BT.2020.
-_PACKED_MATRICES = (1, 2, 5, 6, 9)
 # A frame that moves by no more than this was only rounded by its container.
 _ROUNDING = 1.5e-3
 
@@ -81,8 +79,8 @@ class FrameWriter:
         given, source = pictures.layout, look.layout
         if source.family != "yuv" or (given.alpha and not source.alpha):
             look = dataclasses.replace(look, layout=dataclasses.replace(given, depth=source.depth))
-        elif given.family != "yuv" and look.colour.matrix not in _PACKED_MATRICES:
-            look = dataclasses.replace(look, colour=look.colour._replace(matrix=_BT709))
+        elif given.family != "yuv":
+            look = dataclasses.replace(look, colour=after_rgb(look.colour, pictures.colour))
         self._gpu = self._gpu if gpu is None else gpu
 
         def start(plan: VideoPlan) -> None:

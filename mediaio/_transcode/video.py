@@ -28,7 +28,7 @@ from mediaio._transcode.lane import Cut, Lane, exhaust
 from mediaio._transcode.request import Request
 from mediaio._transcode.source import TrimmedSource
 from mediaio._transcode.stages import Pipeline
-from mediaio._write.colour import FULL, LIMITED
+from mediaio._write.colour import FULL, LIMITED, after_rgb
 from mediaio._write.output import Track
 from mediaio._write.pixel_formats import layout_of
 from mediaio._write.video_plan import check_video
@@ -223,8 +223,10 @@ class EncodedVideo(Lane):
         look, layout, tags = self._look, layout_of(frame.format), colour_of(frame)
         # Decoded frames are given a range even where the source has none.
         tags = tags._replace(range=0) if tags.range == LIMITED and not look.colour.range else tags
-        # A filter that works in RGB has not asked for the file to be so.
-        if layout.family != "rgb" or look.layout.family != "yuv":
+        if layout.family == "rgb" and look.layout.family == "yuv":
+            # A filter that works in RGB has not asked for the file to be so. But it may have mapped tones.
+            look = dataclasses.replace(look, colour=after_rgb(look.colour, tags))
+        else:
             look = dataclasses.replace(look, layout=layout, colour=tags)
         if filtered is None:
             return look

@@ -18,6 +18,8 @@ _BT601_WEIGHTS = (0.299, 0.114)
 # Other codecs leave the tags to the container, which may drop them; and what has no tags is read as BT.601.
 _SELF_DESCRIBING = {"h264", "hevc", "av1", "vp9", "prores", "mpeg2video"}
 _ONLY_BT601 = {"mjpeg", "vp8", "webp", "theora"}
+# FFmpeg's default conversion between RGB and YUV is a level or two too dark.
+EXACT_SCALING = "bicubic+accurate_rnd+full_chroma_int"
 
 
 def check_matrix(color_matrix: object) -> None:
@@ -51,6 +53,16 @@ def target_colour(
     # Chroma is the mean of the pixels that share it. AV1 has no way to say so.
     location = _CENTRE if codec in ("h264", "hevc") and target.chroma_shift == (1, 1) else 0
     return Colour(matrix, FULL if full else LIMITED, primaries, transfer, location)
+
+
+def after_rgb(source: Colour, rgb: Colour) -> Colour:
+    """The tags for YUV that was tagged `source`, has been worked on as RGB that is tagged `rgb`, and goes back."""
+    primaries = source.primaries if rgb.primaries == Colour().primaries else rgb.primaries
+    transfer = source.transfer if rgb.transfer == Colour().transfer else rgb.transfer
+    matrix = source.matrix
+    if primaries != source.primaries or matrix not in (Colour().matrix, *SCALER_NAMES):  # or it can't be applied
+        matrix = _BT2020 if primaries == _BT2020 else _BT709
+    return source._replace(matrix=matrix, primaries=primaries, transfer=transfer)
 
 
 def _to_samples(family: str, colour: Colour, depth: int) -> NDArray[np.float64]:

@@ -11,14 +11,11 @@ import numpy as np
 from mediaio._decode.device import Array
 from mediaio._errors import FilterError
 from mediaio._filters.graph import Graph, Steps, VideoFormat, as_bytes
-from mediaio._write.colour import FULL
+from mediaio._write.colour import EXACT_SCALING, FULL
 from mediaio._write.packing import CHANNELS, Packing, Pictures, whole_format
 from mediaio._write.pixel_formats import layout_of
 from mediaio._write.video_plan import fine_time_base
 from mediaio_ext.descriptions import Colour
-
-# FFmpeg's default conversion between RGB and YUV is a level or two too dark.
-EXACT_SCALING = "bicubic+accurate_rnd+full_chroma_int"
 
 
 class PictureFilter:

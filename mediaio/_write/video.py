@@ -10,7 +10,7 @@ from mediaio._errors import ArgumentError, EncodeError, HardwareError, LimitErro
 from mediaio._filters.graph import Graph, VideoFormat
 from mediaio._native import forward_log, translated
 from mediaio._write import nvenc, quality
-from mediaio._write.colour import FULL, SCALER_NAMES
+from mediaio._write.colour import EXACT_SCALING, FULL, SCALER_NAMES
 from mediaio._write.containers import MP4_FAMILY
 from mediaio._write.decode_times import DecodeTimes, reach_the_end
 from mediaio._write.encoders import new_encoder
@@ -36,7 +36,7 @@ def _conversion(plan: VideoPlan, source: VideoFormat) -> str | None:
         return None
     if plan.layout.name == "pal8":
         return _PALETTE
-    scale = "scale=flags=bicubic+accurate_rnd+full_chroma_int"
+    scale = f"scale=flags={EXACT_SCALING}"
     if plan.layout.family != "rgb":
         scale += f":out_range={'pc' if target.range == FULL else 'tv'}"
     if plan.layout.family == "yuv" and target.matrix in SCALER_NAMES:

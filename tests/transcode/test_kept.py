@@ -88,6 +88,21 @@ def test_depth_colour_tags_and_aspect_ratio(hdr, tmp_path, device, way):
     assert abs(planes[0] - planes[1]).max() <= 1
 
 
+@pytest.mark.parametrize(("name", "codec"), [("out.mkv", "copy"), heavy("out.ts", "copy"), heavy("out.mp4", "hevc")])
+def test_hlg_stays_hlg(tmp_path, name, codec):
+    mediaio.transcode(media.get("bt2020_10bit").path, tmp_path / name, stop=0.04, codec=codec)
+    found = stream_of(tmp_path / name)
+    assert [found[key] for key in COLOUR] == ["yuv420p10le", "tv", "bt2020nc", "bt2020", "arib-std-b67"]
+
+
+@pytest.mark.parametrize("format", ["gbrp10", heavy("yuv420p10")])
+def test_a_filter_that_maps_tones_changes_the_tags(hdr, tmp_path, format):
+    mapped = f"format={format},setparams=color_primaries=bt709:color_trc=bt709"
+    mapped += ":colorspace=bt709" * format.startswith("yuv")
+    mediaio.transcode(hdr, tmp_path / "out.mp4", filter=mapped, **FAST)
+    assert [stream_of(tmp_path / "out.mp4")[key] for key in COLOUR] == ["yuv420p10le", "tv", *["bt709"] * 3]
+
+
 @pytest.mark.parametrize("way", ["plain", "fn", heavy("transforms")])
 @pytest.mark.parametrize("tags", ["", "-colorspace bt709 -color_range pc"])
 @pytest.mark.heavy
