@@ -207,11 +207,13 @@ class StreamWriter(Session):
 
     def write_audio_chunk(self, i: int, chunk: Any, pts: float | None = None) -> None:
         """Add (frames, channels) to stream `i`, after the last chunk or at the sample nearest to `pts` seconds."""
-        self._stream(i, DeclaredAudio).write_chunk(chunk, pts)
+        with (stream := self._stream(i, DeclaredAudio))._writing():
+            stream.write_chunk(chunk, pts)
 
     def write_video_chunk(self, i: int, chunk: Any, pts: float | None = None) -> None:
         """Add (frames, channels, height, width) to stream `i`, next or at the frame nearest to `pts` seconds."""
-        self._stream(i, DeclaredVideo).write_chunk(chunk, pts)
+        with (stream := self._stream(i, DeclaredVideo))._writing():
+            stream.write_chunk(chunk, pts)
 
     def flush(self) -> None:
         """Write all that the filters and the encoders hold, which ends them. `close` does so too."""

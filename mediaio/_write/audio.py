@@ -158,7 +158,8 @@ class AudioEncoder:
         if self._graph is not None:
             self._graph.end(self.position)
             self._encode_filtered(self._graph)
-        self._encode(None, self.target.time_base)
+        if self._encoded:  # FLAC would give a packet even for no samples.
+            self._encode(None, self.target.time_base)
 
     def _encode_filtered(self, graph: Graph) -> None:
         for frame in graph.ready():
@@ -170,7 +171,7 @@ class AudioEncoder:
             position = round(frame.pts * time_base * rate)
             if not self._encoded or position - self._encoder.position > _JITTER * rate:
                 self._encoder.position = position
-            self._encoded = True
+        self._encoded = True
         with self._errors:
             packets = self._encoder.encode(frame)
         for packet in packets:

@@ -242,8 +242,6 @@ class Output:
         muxer = self._working_muxer()
         self.tracks = [track for track in self.tracks if track.is_ready]
         self.start_if_ready()
-        if not self._started:
-            raise EncodeError(f"{self.name} was not created, because nothing was written to it")
         with self._calling():
             muxer.end()
             edits = [track.edit for track in self.tracks if track.media_type == "video"]
@@ -252,7 +250,7 @@ class Output:
         muxer.close()
 
     def finish(self) -> None:
-        """Complete the file and put it in its place. Tracks that never became ready are left out."""
+        """Complete the file and put it in its place. One track must be ready; any that is not is left out."""
         with self._lock:
             try:
                 self._end_file()
@@ -287,6 +285,7 @@ class Output:
 
     def _release(self) -> None:
         ended, self._ended, self._early = self._ended, True, []
+        self.tracks = []  # They refer to this object, and the cycle would keep a destination's memory.
         if not ended and self._process == os.getpid():
             if self._muxer is not None:
                 self._muxer.close()

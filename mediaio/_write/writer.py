@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from fractions import Fraction
 from types import TracebackType
 from typing import Any, Self
@@ -58,17 +58,24 @@ class Session:
         return self._output.partial
 
     def close(self) -> None:
-        """Finish the file and put it in its place. Closing again does nothing."""
+        """Finish the file and put it in its place. Closing again does nothing.
+
+        If nothing has been written, this raises `EncodeError` and leaves the destination as it was.
+        """
         if not self._open or self._process != os.getpid():
             return
-        streams = self._streams
+        streams, name = self._streams, self._output.name
         self._end_streams()
-        if not any(stream.encoder for stream in streams) and (self._refused or any(one._refused for one in streams)):
-            self._abandon(None)  # The caller has been told why.
-            return
+        unused = [stream._track.media_type for stream in streams if not stream._track.packets]
+        if len(unused) == len(streams):  # Few containers can be read without a packet, and no such file is of use.
+            self._abandon(None)
+            if self._refused or any(stream._refused for stream in streams):
+                return  # The caller has been told why.
+            raise EncodeError(f"{name} was not created, because nothing was written to it")
         self._open = False
         self._output.finish()
-        _warn_of_unused(streams)
+        for media_type in unused:
+            warn(f"{name} lacks its {media_type}, as nothing was written to that stream")
 
     def _end_streams(self) -> None:
         try:
@@ -90,12 +97,6 @@ class Session:
                     stream._close()
         finally:
             self._output.abandon(error)
-
-
-def _warn_of_unused(streams: Sequence[Stream]) -> None:
-    for stream in streams:
-        if stream.encoder is None:
-            warn(f"{stream._output.name} lacks its {stream._track.media_type} stream, as nothing was written to that")
 
 
 class Writer(Session):

@@ -232,6 +232,25 @@ def test_a_failure_leaves_the_old_file(tmp_path):
     assert error(decoded(writer.partial, SHAPE), FRAMES) <= 4
 
 
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
+def test_closing_without_a_chunk_leaves_the_old_file(tmp_path, name):
+    def opened():
+        writer = StreamWriter(path)
+        writer.add_video_stream(10, 96, 64)
+        writer.add_audio_stream(8000, 1)
+        return writer.open()
+
+    (path := tmp_path / name).write_bytes(b"old")
+    with pytest.raises(mediaio.EncodeError, match="nothing was written"), opened() as writer:
+        writer.flush()
+    with opened() as writer, pytest.raises(mediaio.ArgumentError):  # Closing raises no second error.
+        writer.write_video_chunk(0, FRAMES)
+    assert list(tmp_path.iterdir()) == [path] and path.read_bytes() == b"old"
+    with pytest.warns(mediaio.MediaWarning, match="lacks its audio"), opened() as writer:
+        writer.write_video_chunk(0, CHUNK)
+    assert error(decoded(path, SHAPE), FRAMES) <= 4
+
+
 def test_a_stream_readers_tensors_are_written_back(tmp_path):
     pytest.importorskip("torch")
     from mediaio.integrations import torch as io

@@ -81,6 +81,7 @@ def test_sound_is_interleaved_with_the_frames(tmp_path, together):
         ("a.m4a", tone(99, 8000), {"codec": "libx264"}, "no audio encoder.*'aac'"),
         ("a.gif", tone(99, 8000), {}, "holds no audio"),
         ("a.wav", [], {}, "nothing was written"),
+        *((f"a.{kind}", np.zeros(0), {}, "nothing was written") for kind in ("wav", "m4a", "flac", "mp3")),
     ],
 )
 def test_mistakes_are_explained_and_leave_nothing(tmp_path, name, samples, arguments, message):

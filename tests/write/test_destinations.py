@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import gzip
 import http.server
 import io
@@ -8,6 +9,7 @@ import socket
 import subprocess
 import sys
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -59,6 +61,18 @@ def test_objects_that_only_claim_to_seek(tmp_path):
         mediaio.write_video(packed, FRAMES, 10, container="mp4")
     check_plays(tmp_path / "a.mp4")
     check_plays(gzip.decompress((tmp_path / "b.gz").read_bytes()))
+
+
+def test_an_object_is_let_go_without_the_cycle_collector():
+    gc.disable()
+    try:
+        mediaio.write_video(first := io.BytesIO(), FRAMES, 10, container="mp4", audio=tone(800, 8000), sample_rate=8000)
+        mediaio.transcode(first.getvalue(), second := io.BytesIO(), container="mp4", audio_codec="aac")
+        references = weakref.ref(first), weakref.ref(second)
+        del first, second
+        assert [reference() for reference in references] == [None, None]
+    finally:
+        gc.enable()
 
 
 def test_an_object_that_fails():

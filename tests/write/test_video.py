@@ -265,6 +265,7 @@ def test_numbered_pictures(tmp_path, extension, tolerance):
         ("a.mp4", FRAMES * np.nan, {}, "NaN"),
         ("a.mp4", FRAMES.transpose(0, 3, 1, 2), {}, "layout='NCHW'"),
         ("a.mp4", FRAMES[:0], {}, "no frames"),
+        ("a.mp4", FRAMES, {"filter": "select=0"}, "nothing was written"),
         ("a.mp4", "frames", {}, "must be an array"),
         ("a.mp4", FRAMES, {"options": {"prest": "fast"}}, "no option 'prest'.*'preset'"),
         ("a.mp4", FRAMES, {"options": {"g": "often"}}, "bad value"),
