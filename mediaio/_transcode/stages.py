@@ -33,18 +33,18 @@ class Stage:
         self._queue.put(work)
 
     def close(self) -> None:
+        self._closed = True  # The None alone is lost if Ctrl-C comes just as it is taken.
         self._queue.put(None)
 
     def serve(self, tick: Work | None = None) -> None:
         """Until it is closed. After a failure it throws work away, so that nobody is left waiting to give more."""
         try:
-            while not self._closed:
+            while self._expects_more():
                 try:
                     work = self._queue.get(timeout=None if tick is None else _TICK)
                 except queue.Empty:
                     pass
                 else:
-                    self._closed = work is None
                     self._room.put(None)
                     if work is not None:
                         work()
@@ -53,9 +53,12 @@ class Stage:
                     tick()
         except BaseException as error:
             self._pipeline.fail(error)
-            while not self._closed:
+            while self._expects_more():
                 self._room.put(None)
-                self._closed = self._queue.get() is None
+                self._queue.get()
+
+    def _expects_more(self) -> bool:
+        return not (self._closed and self._queue.empty())
 
 
 class Pipeline:
