@@ -17,6 +17,7 @@ import mediaio
 from mediaio import transforms as T
 from tests import media
 from tests.transcode.support import FAST, FRAMES, codes, ffmpeg
+from tests.write.support import need
 
 
 @pytest.fixture(autouse=True)
@@ -89,6 +90,21 @@ def test_a_destination_that_fails_stops_everything(clip):
 
     with pytest.raises(OSError, match="No space"):
         mediaio.transcode(clip, Full(), container="matroska", fn=lambda frames: frames, **FAST)
+
+
+def test_software_takes_over_when_nvenc_does_not_open(clip, tmp_path, monkeypatch):
+    def busy(gpu, name):
+        raise mediaio.HardwareError("no session is free")
+
+    need("h264_nvenc")
+    monkeypatch.setattr("mediaio._transcode.request.Request.gpu", 0)
+    monkeypatch.setattr("mediaio._write.nvenc.require", lambda *arguments: None)
+    monkeypatch.setattr("mediaio._write.nvenc.shared_context", busy)
+    encoder = mediaio.transcode(clip, tmp_path / "out.mp4", stop=0.12).encoder
+    assert (encoder.hardware, encoder.reason) == (False, "NVENC failed: no session is free")
+    assert codes(tmp_path / "out.mp4") == [0, 1, 2]
+    with pytest.raises(mediaio.HardwareError, match="no session"):
+        mediaio.transcode(clip, tmp_path / "out.mp4", codec="h264_nvenc")
 
 
 def test_a_failure_ends_a_read_that_is_waiting(film, tmp_path):
