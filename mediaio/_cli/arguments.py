@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import os
 import re
 import shutil
 import sys
@@ -11,10 +12,11 @@ import tempfile
 from collections.abc import Iterator
 from typing import Any
 
+from mediaio._demux.sources import scheme_of
 from mediaio._errors import ArgumentError
 from mediaio._read.video import VideoReader
 from mediaio._transcode.request import identity
-from mediaio._write.files import check_replaceable
+from mediaio._write.files import check_replaceable, system_errors
 
 SOURCE_HELP = "a file, a URL, or - for standard input"
 
@@ -75,6 +77,13 @@ def check_destination(path: str, source: str, overwrite: bool) -> None:
     if identity(path) == identity(source_of(source)):
         raise ArgumentError(f"{path} is the source itself. Write to another name")
     check_replaceable(path, overwrite)
+
+
+def make_directory(name: str) -> None:
+    """A URL needs none, and would get a local one called "s3:"."""
+    if name and scheme_of(name) is None:
+        with system_errors(name):
+            os.makedirs(name, exist_ok=True)
 
 
 @contextlib.contextmanager

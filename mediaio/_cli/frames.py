@@ -46,6 +46,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     destination = arguments.one_output(options)
+    if destination == "-":
+        raise ArgumentError("frames can't go to standard output; name a directory, an image or a .npy file")
     if (options.at or options.index) and (options.start, options.stop) != (None, None):
         raise ArgumentError("--at and --index name the frames themselves, so leave out --start and --stop")
     transforms = [T.Resize(options.resize)] if options.resize else []
@@ -126,8 +128,7 @@ def _save_images(video: VideoReader, numbers: Ints, name: str, one_image: bool, 
         raise ArgumentError(f"{name}: beside the field for the number, write a % as %%") from None
     for path in paths:
         arguments.check_destination(path, options.source, options.overwrite)
-    with system_errors(directory):
-        os.makedirs(directory or ".", exist_ok=True)
+    arguments.make_directory(directory)
     for number, path, picture in zip(numbers, paths, _pictures(video, numbers), strict=True):
         write_video(path, picture, 1, overwrite=options.overwrite)
         print(f"{number}\t{video.timestamps[number]:.3f}\t{printable(path)}")

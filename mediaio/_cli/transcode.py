@@ -14,7 +14,7 @@ from mediaio._demux.sources import scheme_of
 from mediaio._errors import ArgumentError, MediaError
 from mediaio._transcode.function import transcode
 from mediaio._transcode.request import identity
-from mediaio._write.files import is_pattern, system_errors
+from mediaio._write.files import is_pattern
 
 _PASSED_ON = (
     "start", "stop", "stream", "device", "overwrite", "codec", "crf", "bit_rate", "pixel_format", "filter", "video",
@@ -108,8 +108,7 @@ def _jobs(options: argparse.Namespace) -> list[tuple[str, str]]:
         if (clash := taken.get(key := identity(destination))) is not None:
             raise ArgumentError(f"{destination} {clash}; nothing was written")
         taken[key] = "would be written from two sources of the same name"
-    with system_errors(target):
-        os.makedirs(target, exist_ok=True)
+    arguments.make_directory(target)
     return jobs
 
 

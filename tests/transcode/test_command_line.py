@@ -167,12 +167,21 @@ def test_nothing_is_overwritten_without_the_option_and_never_the_source(run, cli
         ("transcode CLIP x.mp4 --filter scale=oops,\nhflip", 1, "oops"),
         ("probe crf=23.mp4", 1, " crf=23.mp4: no such file"),
         ("probe .", 1, "is a directory"),
+        ("frames CLIP -", 1, "standard output"),
     ],
 )
 def test_an_error_is_one_line(run, clip, command, status, message):
     output = run(*(clip if word == "CLIP" else word for word in command.split(" ") if word), status=status)
     assert (output.out, output.err.count("\n"), os.listdir()) == ("", 1, [])
     assert output.err.startswith("mediaio: error: ") and message in output.err
+
+
+def test_a_remote_directory_leaves_no_local_one(run, clip, request):
+    store = pytest.importorskip("fsspec").filesystem("memory")
+    request.addfinalizer(lambda: store.rm("/remote", recursive=True))
+    run("transcode", clip, "memory://remote/", "--copy")
+    run("frames", clip, "memory://remote/", "--index", 3)
+    assert (store.find("/remote"), os.listdir()) == (["/remote/000003.png", "/remote/clip.mp4"], [])
 
 
 def test_a_warning_is_one_line(run, clip):
