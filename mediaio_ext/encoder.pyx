@@ -80,7 +80,7 @@ from libavutil cimport (
 from libc.errno cimport EAGAIN
 from libc.stdint cimport int64_t
 
-from mediaio_ext.bytestream cimport fill_dictionary, read_dictionary
+from mediaio_ext.bytestream cimport fill_dictionary
 from mediaio_ext.codec cimport Codec
 from mediaio_ext.frame cimport Frame, layout_name
 from mediaio_ext.log cimport check, take_last_error, text
@@ -110,7 +110,6 @@ cdef class Encoder:
     cdef AVAudioFifo *samples
     cdef int process
     cdef bint opened
-    cdef readonly list unused_options
     cdef public int64_t position  # The pts that the next sample to be given will have.
 
     def __cinit__(self, str name not None, options, bint global_header):
@@ -127,7 +126,6 @@ cdef class Encoder:
         try:
             fill_dictionary(&settings, options)
             check(av_opt_set_dict2(self.context, &settings, AV_OPT_SEARCH_CHILDREN))
-            self.unused_options = list(read_dictionary(settings))
         finally:
             av_dict_free(&settings)
         if global_header:

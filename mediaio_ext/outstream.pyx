@@ -7,12 +7,10 @@ from libavformat cimport (
     avformat_new_stream,
     mio_stream_copy_picture_side_data,
     mio_stream_copy_side_data,
-    mio_stream_set_display_matrix,
 )
-from libavutil cimport AVRational, av_dict_copy, av_dict_free
-from libc.stdint cimport int32_t
+from libavutil cimport AVRational, av_dict_free
 
-from mediaio_ext.bytestream cimport fill_dictionary, read_dictionary
+from mediaio_ext.bytestream cimport fill_dictionary
 from mediaio_ext.codec cimport Codec
 from mediaio_ext.container cimport Container
 from mediaio_ext.log cimport check
@@ -46,12 +44,11 @@ cdef class OutStream:
             self.stream.sample_aspect_ratio = codec.parameters.sample_aspect_ratio
 
     def inherit(self, Container container not None, unsigned index, *, bint side_data):
-        """Take a demuxed stream's tags and disposition, and its side data or only what survives encoding."""
+        """Take a demuxed stream's disposition, and its side data or only what survives encoding."""
         if container.context == NULL or index >= container.context.nb_streams:
             raise IndexError(index)
         cdef const AVStream *source = container.context.streams[index]
         self.stream.disposition = source.disposition
-        check(av_dict_copy(&self.stream.metadata, source.metadata, 0))
         if side_data:
             check(mio_stream_copy_side_data(self.stream, source))
         else:
@@ -61,10 +58,9 @@ cdef class OutStream:
         """The shape of a pixel, where the container is to overrule the codec."""
         self.stream.sample_aspect_ratio = AVRational(ratio.numerator, ratio.denominator)
 
-    def set_display_matrix(self, values):
-        cdef int32_t matrix[9]
-        matrix = values
-        check(mio_stream_set_display_matrix(self.stream, matrix))
+    def set_metadata(self, entries):
+        av_dict_free(&self.stream.metadata)
+        fill_dictionary(&self.stream.metadata, entries)
 
     def set_codec_tag(self, bytes tag not None):
         self.stream.codecpar.codec_tag = int.from_bytes(tag, "little")
@@ -72,20 +68,3 @@ cdef class OutStream:
     @property
     def time_base(self):
         return Fraction(self.stream.time_base.num, self.stream.time_base.den or 1)
-
-    @property
-    def disposition(self):
-        return self.stream.disposition
-
-    @disposition.setter
-    def disposition(self, int flags):
-        self.stream.disposition = flags
-
-    @property
-    def metadata(self):
-        return read_dictionary(self.stream.metadata)
-
-    @metadata.setter
-    def metadata(self, entries):
-        av_dict_free(&self.stream.metadata)
-        fill_dictionary(&self.stream.metadata, entries)

@@ -26,7 +26,7 @@ from mediaio._transcode.progress import Bar, Progress
 from mediaio._transcode.request import Editing, Request, identity
 from mediaio._transcode.source import TrimmedSource
 from mediaio._write.audio import AudioSettings
-from mediaio._write.audio_stream import MOST_CHANNELS, checked_count
+from mediaio._write.audio_stream import MOST_CHANNELS, MOST_RATE, checked_count
 from mediaio._write.opening import DestinationLike
 from mediaio._write.output import Output, checked_mapping
 from mediaio._write.video_plan import VideoSettings
@@ -146,7 +146,7 @@ def transcode(
             bit_rate=audio_bit_rate,
             filter=None if audio_filter is None else describe(audio_filter),
             options=encoder_options(audio_options),
-            sample_rate=None if sample_rate is None else checked_count("sample_rate", sample_rate, 10_000_000),
+            sample_rate=None if sample_rate is None else checked_count("sample_rate", sample_rate, MOST_RATE),
             channels=None if channels is None else checked_count("channels", channels, MOST_CHANNELS),
         ),
         subtitles=_switch("subtitles", subtitles),

@@ -130,7 +130,7 @@ class Job:
         for route, track in zip(self._routes, tracks, strict=True):
             header, copied, arguments = route.header, route.how == "copy", (source, route.header, track, cut)
             track.stream.inherit(source.container, header.index, side_data=copied)
-            track.stream.metadata = tags.stream_tags(header.metadata, copied=copied, moved=cut.start > 0)
+            track.stream.set_metadata(tags.stream_tags(header.metadata, copied=copied, moved=cut.start > 0))
             lane: Lane
             if header.media_type == "subtitle":
                 lane = SubtitleCopy(*arguments, route.codec)

@@ -12,7 +12,7 @@ import stat
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from mediaio._errors import ArgumentError, MediaError
+from mediaio._errors import MediaError
 from mediaio._write.destination import Destination, failure
 from mediaio_ext.bytestream import CallbackBytes, Watch
 from mediaio_ext.outlet import Outlet
@@ -128,8 +128,6 @@ class NumberedFiles(Destination):
     """Pictures, which FFmpeg's image2 muxer writes into a temporary directory."""
 
     def __init__(self, pattern: str, overwrite: bool) -> None:
-        if not is_pattern(pattern):
-            raise ArgumentError(f'{pattern}: container="image2" takes a file name with one field such as %04d.')
         self._overwrite = overwrite
         self._directory, self._pattern = os.path.split(os.path.abspath(pattern))
         self._temporary = _temporary_name(os.path.join(self._directory, "pictures"))
