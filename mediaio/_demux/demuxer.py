@@ -31,6 +31,10 @@ _MOST_ERRORS_IN_A_ROW = 32
 # After a seek, so many packets may be unrecognisable: a parser's first is often a fragment.
 _MOST_STRANGERS = 16
 _SEEK_TRIES = (0, 1, 4, 16)
+_UNREADABLE_LINK = (
+    "it is a chain of Ogg files, and FFmpeg can't go on to the next if they have several streams or differ in codec. "
+    "Read them one by one"
+)
 
 
 def _started(header: StreamHeader) -> StreamHeader:
@@ -52,6 +56,9 @@ def read_on(container: Container, batch: Packets, stream: int, most_bytes: int) 
         except FFmpegError as error:
             if error.code == -errno.ENOMEM:
                 raise
+            # The Ogg demuxer says this of every page of such a link, so going on would pass over all of it.
+            if "failed to create or replace stream" in error.message:
+                raise FFmpegError(error.code, _UNREADABLE_LINK) from None
     return None
 
 

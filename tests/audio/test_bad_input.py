@@ -155,3 +155,15 @@ def test_mp3_files_that_were_joined_keep_all_their_sound():
         joined = read_audio(path.read_bytes() * 3).data
     assert 3 * len(one) <= len(joined) < 3 * len(one) + 3 * 2304
     assert_allclose(joined[: len(one)], one, atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", [bytes, Pipe])
+@pytest.mark.parametrize("links", [("-c:a libvorbis", "-c:a libopus"), ("-map 0 -map 0 -c:a flac",) * 2])
+def test_an_ogg_link_that_cannot_be_read_is_an_error(links, kind):
+    data = b"".join(ffmpeg(f"-f lavfi -i sine=d=0.5:r=8000 {link} -f ogg pipe:1") for link in links)
+    with pytest.raises(mediaio.MediaError, match="chain of Ogg files"):
+        read_audio(kind(data))
+    reader = mediaio.StreamReader(kind(data))
+    reader.add_basic_audio_stream(-1)
+    with pytest.raises(mediaio.MediaError, match="chain of Ogg files"):
+        reader.process_all_packets()
