@@ -62,7 +62,7 @@ def set_log_level(level: int) -> None:
     """
     if isinstance(level, bool) or not isinstance(level, numbers.Integral):
         raise ArgumentTypeError(f"level must be one of FFmpeg's integers, such as 24 for warnings, not {level!r}")
-    _libraries().set_log_level(level)
+    _libraries().set_log_level(min(max(int(level), -(2**31)), 2**31 - 1))
 
 
 def get_demuxers() -> dict[str, str]:

@@ -46,6 +46,10 @@ Kind = tuple[str, str, int]
 Lookup = Callable[[Kind], DecodeLimits | None]
 
 
+def demands_hardware(decoder: str) -> bool:
+    return decoder == "nvdec" or decoder.endswith("_cuvid")
+
+
 def kind_of(codec: str, picture: PictureFormat) -> Kind:
     family, depth, shift_x, shift_y, _ = layout(picture.pixel_format)
     return codec, _CHROMA.get((shift_x, shift_y), picture.pixel_format) if family == "yuv" else family, depth
@@ -64,7 +68,7 @@ class Selector:
 
     @property
     def demands_hardware(self) -> bool:
-        return self.request == "nvdec" or self.request.endswith("_cuvid")
+        return demands_hardware(self.request)
 
     def choose(self, picture: PictureFormat, obstacle: str | None = None) -> DecoderInfo:
         """`obstacle` is a reason, known to the caller, why NVDEC can't take these pictures."""

@@ -18,6 +18,7 @@ from mediaio._demux.sources import SourceLike, open_source
 from mediaio._demux.streams import default_stream
 from mediaio._errors import FormatError, LimitError
 from mediaio._native import translated
+from mediaio._public import public
 from mediaio_ext import log
 from mediaio_ext.codec import Codec
 from mediaio_ext.container import Container, bit_depth
@@ -29,6 +30,7 @@ from mediaio_ext.stream_header import StreamHeader
 _LONGEST_SEARCH = 1000
 
 
+@public
 @dataclass(frozen=True, kw_only=True)
 class StreamInfo:
     """One stream, as its header describes it. What the file does not say is None."""
@@ -51,6 +53,7 @@ class StreamInfo:
         return dataclasses.asdict(self)
 
 
+@public
 @dataclass(frozen=True, kw_only=True)
 class VideoInfo(StreamInfo):
     """A video stream. The names of pixel formats and colour tags are FFmpeg's."""
@@ -78,6 +81,7 @@ class VideoInfo(StreamInfo):
     """Whether it is cover art."""
 
 
+@public
 @dataclass(frozen=True, kw_only=True)
 class AudioInfo(StreamInfo):
     """An audio stream."""
@@ -87,6 +91,7 @@ class AudioInfo(StreamInfo):
     sample_format: str | None
 
 
+@public
 @dataclass(frozen=True, kw_only=True)
 class MediaInfo:
     """A source and its streams."""

@@ -12,10 +12,9 @@ from mediaio._demux import mp4, playlists
 from mediaio._demux.picture_format import check_refusal
 from mediaio._demux.sources import Source
 from mediaio._demux.sources.base import SEEK_REMEDY
-from mediaio._demux.sources.local import open_buffer
 from mediaio._demux.sources.named import find_demuxer
 from mediaio._demux.sources.options import ffmpeg_options
-from mediaio._demux.sources.sequential import HEAD_SIZE
+from mediaio._demux.sources.sequential import HEAD_SIZE, in_memory
 from mediaio._errors import (
     ArgumentError,
     FormatError,
@@ -25,7 +24,7 @@ from mediaio._errors import (
     SourceNotFoundError,
 )
 from mediaio._native import redact, translated
-from mediaio_ext.bytestream import ByteSource, ByteStream, Watch
+from mediaio_ext.bytestream import ByteStream, Watch
 from mediaio_ext.container import Container
 from mediaio_ext.errors import FFmpegError
 
@@ -36,6 +35,7 @@ _TEXT_ART = {"tty", "bin", "adf", "idf", "xbin"}
 _UNSUPERVISED = {"dash", "imf"}
 # FFmpeg 5.1 reads a GIF to the end and goes back. The others have no parser, so a picture is as long as its file.
 _NEED_THE_WHOLE = {"gif", *(f"{kind}_pipe" for kind in ("tiff", "exr", "psd", "dds", "sgi", "sunrast", "pcx"))}
+_LARGEST_WHOLE = 2 << 30
 # An unfinished download lists samples that it lacks, and so many cost little.
 _MOST_PHANTOMS = 1 << 20
 _EXTENSION_SCORE = 50  # AVPROBE_SCORE_EXTENSION
@@ -115,7 +115,7 @@ def _open_bytes(
         _require_likely_counts(source)
 
     if demuxer in _NEED_THE_WHOLE and not source.seekable:
-        stream = ByteStream(_spooled(source), watch)
+        stream = ByteStream(in_memory(source, _LARGEST_WHOLE).content, watch)
 
     allowed = playlists.allowed_schemes(source, settings)
     hls = None
@@ -153,13 +153,6 @@ def _may_hide_dts(source: Source) -> bool:
     """
     start = source.content.read(0, _WAV_PROBE_SIZE)
     return any(sync in start for sync in _DTS_SYNCS)
-
-
-def _spooled(source: Source) -> ByteSource:
-    data = bytearray()
-    while piece := source.content.read(len(data), HEAD_SIZE):
-        data += piece
-    return open_buffer(memoryview(data), source.name, lambda: data).content
 
 
 def _detect(source: Source, stream: ByteStream, url: str, settings: Mapping[str, str]) -> str:

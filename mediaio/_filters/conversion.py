@@ -12,7 +12,7 @@ import numpy as np
 from mediaio._errors import ArgumentError
 from mediaio._filters.axis import Axis
 from mediaio._filters.chain import Chain
-from mediaio._filters.gpu import Gpu
+from mediaio._filters.gpu import Kernels
 from mediaio._filters.orientation import Orientation
 from mediaio._filters.output import Output
 from mediaio._filters.recipe import Recipe
@@ -69,7 +69,7 @@ class Conversion:
         # A build without NVIDIA's headers lacks this module.
         from mediaio_ext.cuda_sink import CudaSink
 
-        gpu = Gpu.of(context.device)
+        gpu = Kernels.of(context.device)
         with self._lock:
             if prepared.plan.tables and context.device not in prepared.uploads:
                 prepared.uploads[context.device] = gpu.upload(prepared.plan.tables)

@@ -15,7 +15,7 @@ KERNELS = {
     "mio_pack": ("numbers.h", "pack.h", "pack.cu"),
 }
 _lock = threading.Lock()
-_devices: dict[int, Gpu] = {}
+_devices: dict[int, Kernels] = {}
 
 
 def kernel_source(kernel: str = "mio_convert") -> str:
@@ -24,8 +24,8 @@ def kernel_source(kernel: str = "mio_convert") -> str:
     return re.sub(r"^#include .*$", "", text, flags=re.MULTILINE)
 
 
-class Gpu:
-    """Get one from `Gpu.of`."""
+class Kernels:
+    """Get one from `Kernels.of`."""
 
     def __init__(self, device: int) -> None:
         import cupy
@@ -56,7 +56,7 @@ class Gpu:
             return int(self._kernels[name].ptr)
 
     @classmethod
-    def of(cls, device: int) -> Gpu:
+    def of(cls, device: int) -> Kernels:
         with _lock:
             if device not in _devices:
                 _devices[device] = cls(device)

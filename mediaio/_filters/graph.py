@@ -22,6 +22,13 @@ Steps: TypeAlias = Sequence[tuple[str, str]]
 
 SAMPLE_TYPES = {"u8": "uint8", "s16": "int16", "s32": "int32", "s64": "int64", "flt": "float32", "dbl": "float64"}
 UNSPECIFIED_COLOUR = (2, 0)
+# FFmpeg's default conversion between RGB and YUV is a level or two too dark.
+EXACT_SCALING = "bicubic+accurate_rnd+full_chroma_int"
+
+
+def scaling_flags(description: str) -> str:
+    """What to put before a graph so that its conversions are exact, unless it chooses for itself."""
+    return "" if description.lstrip().startswith("sws_flags=") else f"sws_flags={EXACT_SCALING};"
 
 
 @dataclass(frozen=True)

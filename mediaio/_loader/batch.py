@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from mediaio._decode.device import HOST, Array, Device, Fence, Shape
 from mediaio._errors import ArgumentError
-from mediaio._loader.clip import Recipe, Sound
+from mediaio._loader.clip import Reading, Sound
 from mediaio._public import public
 from mediaio._read.frames import Frames
 from mediaio._read.samples import Samples
@@ -113,14 +113,14 @@ class Assembly:
             fence()
         return out
 
-    def finish(self, clips: Sequence[Loaded], recipe: Recipe) -> Batch:
+    def finish(self, clips: Sequence[Loaded], reading: Reading) -> Batch:
         data = self._gather(clips) if self._aside else self._data
         self._data = None
         names = ("pts", "duration", "indices", "damaged")
         fields = [np.stack([getattr(clip.frames, name) for clip in clips]) for name in names]
         on_gpu = self._device.context is not None
         video = _WatchedFrames(data, *fields, _note=self._readers.note) if on_gpu else Frames(data, *fields)
-        audio, lengths = (None, None) if recipe.audio is None else _audio(clips, video, recipe)
+        audio, lengths = (None, None) if reading.audio is None else _audio(clips, video, reading)
         indices, padded = np.array([clip.index for clip in clips], np.int64), np.array([clip.padded for clip in clips])
         return Batch(video, audio, indices, padded, lengths)
 
@@ -149,18 +149,18 @@ def _unequal(first: str, first_shape: Shape, other: str, other_shape: Shape) -> 
     )
 
 
-def _audio(clips: Sequence[Loaded], video: Frames, recipe: Recipe) -> tuple[Samples, NDArray[np.int64]]:
-    assert recipe.audio is not None and recipe.audio.sample_rate is not None
+def _audio(clips: Sequence[Loaded], video: Frames, reading: Reading) -> tuple[Samples, NDArray[np.int64]]:
+    assert reading.audio is not None and reading.audio.sample_rate is not None
     sounds = [clip.sound for clip in clips if clip.sound is not None]
     layouts = {s.data.shape[-1]: clip.name for clip, s in zip(clips, sounds, strict=True) if s.data is not None}
     if len(layouts) > 1:
         found = " and ".join(f"{name} has {count}" for count, name in layouts.items())
         raise ArgumentError(f"The clips of a batch must have as many audio channels, but {found}: add channels=1 or 2.")
-    shape = (*video.pts.shape[:-1], max(s.length for s in sounds), next(iter(layouts), recipe.audio.channels or 1))
-    data = HOST.empty(shape, np.dtype(recipe.audio.dtype), clips[0].name)
+    shape = (*video.pts.shape[:-1], max(s.length for s in sounds), next(iter(layouts), reading.audio.channels or 1))
+    data = HOST.empty(shape, np.dtype(reading.audio.dtype), clips[0].name)
     data[...] = 0
     for place, sound in zip(data, sounds, strict=True):
         if sound.data is not None:
             place[..., : sound.length, :] = sound.data
     starts = video.pts.min(-1) if video.pts.size else np.zeros(shape[:-2])
-    return Samples(data, recipe.audio.sample_rate, starts), np.stack([sound.filled for sound in sounds])
+    return Samples(data, reading.audio.sample_rate, starts), np.stack([sound.filled for sound in sounds])

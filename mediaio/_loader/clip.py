@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from mediaio._decode.device import Array, parse_device
 from mediaio._decode.plan import plan
-from mediaio._decode.selection import kind_of
+from mediaio._decode.selection import demands_hardware, kind_of
 from mediaio._demux.sources import Source, open_source
 from mediaio._demux.sources.named import find_demuxer
 from mediaio._errors import ArgumentTypeError, HardwareError
@@ -48,12 +48,8 @@ def reader_settings(options: Mapping[str, Any]) -> Settings:
     return _Unopened(b"", **options)._settings
 
 
-def demands_engines(decoder: str) -> bool:
-    return decoder == "nvdec" or decoder.endswith("_cuvid")
-
-
 @dataclass(frozen=True)
-class Recipe:
+class Reading:
     """What is read from every source."""
 
     sampler: Sampler
@@ -68,7 +64,7 @@ class Recipe:
         check_values(video.transforms, video.output)
         if video.container is not None:
             find_demuxer(video.container)
-        if demands_engines(video.decoder) and not parse_device(video.device)[0]:
+        if demands_hardware(video.decoder) and not parse_device(video.device)[0]:
             raise HardwareError(f"decoder={video.decoder!r} needs device='cuda'; decoder='auto' works on any device")
         if video.filter is not None:
             check_per_frame(video.filter, "ClipLoader")
@@ -76,8 +72,7 @@ class Recipe:
             check_simple(self.audio.filter, "audio", "ClipLoader")
 
     def open(self, source: object) -> Source:
-        video = self.video
-        return open_source(source, timeout=video.timeout, container=video.container, options=video.options)
+        return open_source(source, **self.video.opening)
 
 
 @dataclass(frozen=True)
@@ -90,16 +85,16 @@ class Sound:
 
 
 class OpenClip:
-    def __init__(self, source: Source, recipe: Recipe) -> None:
-        self._recipe = recipe
+    def __init__(self, source: Source, reading: Reading) -> None:
+        self._reading = reading
         self._video = VideoReader.__new__(VideoReader)
-        self._video._open(source, recipe.video)
+        self._video._open(source, reading.video)
 
     def choose(self, seed: int) -> None:
         """Pick the frames, and find what they cost and who may decode them."""
         video = self._video
         self._rng, timeline = generator(seed), video._timeline("sampling")
-        self._numbers = frame_numbers(self._recipe.sampler.indices(timeline, self._rng), len(timeline), video._name)
+        self._numbers = frame_numbers(self._reading.sampler.indices(timeline, self._rng), len(timeline), video._name)
         self.shape: tuple[int, ...] = (*self._numbers.shape, *video._fixed.shape)
         self.dtype = video._fixed.dtype
         self._survey()
@@ -111,7 +106,7 @@ class OpenClip:
         sections = [index.sections[number] for number in sorted({run.section for run in runs})]
         kinds = [kind_of(codec, section.format) for section in sections]
         self.may_use_engines = any(backend.choose(section).hardware for section in sections)
-        mixed = self._recipe.video.decoder == "auto" and INTERCHANGEABLE.issuperset(kinds)
+        mixed = self._reading.video.decoder == "auto" and INTERCHANGEABLE.issuperset(kinds)
         self.may_use_cores = mixed or not self.may_use_engines
         self.work: Work | None = None
         if runs:
@@ -132,7 +127,7 @@ class OpenClip:
         assert settings.sample_rate is not None
         ends = (frames.pts + frames.duration).max(-1, initial=0)
         spans = np.rint((ends - frames.pts.min(-1, initial=math.inf)).clip(0) * settings.sample_rate).astype(np.int64)
-        length = self._recipe.audio_samples or self._nominal_samples(settings.sample_rate) or int(spans.max(initial=0))
+        length = self._reading.audio_samples or self._nominal_samples(settings.sample_rate) or int(spans.max(initial=0))
         audio = open_soundtrack(self._video, settings)
         if audio is None:
             return Sound(None, length, np.zeros_like(spans))
@@ -141,7 +136,7 @@ class OpenClip:
 
     def _nominal_samples(self, rate: int) -> int | None:
         """A clip's length at a steady frame rate. Unlike its real one, that does not vary with rounded timestamps."""
-        sampler = self._recipe.sampler
+        sampler = self._reading.sampler
         if not isinstance(sampler, _Clips):
             return None
         if sampler.fps is not None:

@@ -15,11 +15,12 @@ import numpy as np
 from mediaio._decode import machine
 from mediaio._decode.device import Device
 from mediaio._decode.gpu import Gpu, get_device
+from mediaio._decode.selection import demands_hardware
 from mediaio._decode.sharing import decoder_slots
 from mediaio._errors import ArgumentError, ArgumentTypeError, HardwareError
 from mediaio._filters.description import Filter
 from mediaio._loader.batch import Batch, Readers
-from mediaio._loader.clip import Recipe, demands_engines, reader_settings
+from mediaio._loader.clip import Reading, reader_settings
 from mediaio._loader.failures import Failure, Tally
 from mediaio._loader.listing import as_sequence
 from mediaio._loader.order import Order
@@ -109,8 +110,8 @@ class ClipLoader:
         video = reader_settings({"transforms": transforms, "device": device, "decoder": decoder} | video_reader_options)
         audio = None if sample_rate is None else AudioSettings(audio_stream, sample_rate, channels, filter=audio_filter)
         length = None if audio_samples is None else positive("audio_samples", audio_samples)
-        self._recipe = Recipe(sampler, video, audio, length)
-        self._recipe.check()
+        self._reading = Reading(sampler, video, audio, length)
+        self._reading.check()
         self._workers = None if workers is None else positive("workers", workers)
         self._prefetch = None if prefetch is None else positive("prefetch", prefetch)
         self._skip = on_failure == "skip"
@@ -142,7 +143,7 @@ class ClipLoader:
         self._position, self._resuming, self._generation = position, resuming, self._generation + 1
 
     def _batches(self, order: Order, generation: int) -> Iterator[Batch]:
-        device = get_device(self._recipe.video.device)
+        device = get_device(self._reading.video.device)
         readers = self._readers.setdefault(device.name, Readers(device))
         # Only now, since frameworks make iterators that they never use.
         self._resuming &= generation != self._generation
@@ -169,14 +170,14 @@ class ClipLoader:
 
     def _start(self, order: Order, device: Device, readers: Readers) -> Pipeline:
         # "cuda" is the consumer's current GPU, which the loader's threads would not know.
-        recipe = replace(self._recipe, video=replace(self._recipe.video, device=device.name))
-        engines = _engines(device, recipe.video.decoder)
+        reading = replace(self._reading, video=replace(self._reading.video, device=device.name))
+        engines = _engines(device, reading.video.decoder)
         cores = max(min(self._workers or self._fair_cores(), machine.cores()) // order.processes, 1)
         if engines and cores == machine.cores():
             cores += 1  # the policy leaves one free for feeding the engines, which needs no whole core of its own
         policy = Policy(cores, engines, decoder_slots(engines) if engines else 0, self._paces)
         tally = Tally(order.sources, self._failures) if self._skip else None
-        return Pipeline(self._sources, order, recipe, device, readers, policy, tally, self._prefetch)
+        return Pipeline(self._sources, order, reading, device, readers, policy, tally, self._prefetch)
 
     def _fair_cores(self) -> int:
         return machine.cores()
@@ -254,7 +255,7 @@ class ClipLoader:
 
 
 def _engines(device: Device, decoder: str) -> int:
-    if not isinstance(device, Gpu) or not (decoder == "auto" or demands_engines(decoder)):
+    if not isinstance(device, Gpu) or not (decoder == "auto" or demands_hardware(decoder)):
         return 0
     try:
         limits = device.limits(("h264", "4:2:0", 8))

@@ -23,7 +23,7 @@ from mediaio._errors import ClosedError, LimitError, SourceTimeoutError
 from mediaio._exit import end_thread_if_exiting, stop_at_exit
 from mediaio._loader import failures
 from mediaio._loader.batch import Assembly, Batch, Loaded, Readers
-from mediaio._loader.clip import OpenClip, Recipe
+from mediaio._loader.clip import OpenClip, Reading
 from mediaio._loader.failures import Failure, Tally
 from mediaio._loader.gate import Gate, Stopped
 from mediaio._loader.listing import label
@@ -64,7 +64,7 @@ class Pipeline:
         self,
         sources: Sequence[Any],
         order: Order,
-        recipe: Recipe,
+        reading: Reading,
         device: Device,
         readers: Readers,
         policy: Policy,
@@ -73,9 +73,9 @@ class Pipeline:
     ) -> None:
         """Without a `tally`, the first failure is raised."""
         self.process = os.getpid()
-        self._sources, self._order, self._recipe, self._tally = sources, order, recipe, tally
+        self._sources, self._order, self._reading, self._tally = sources, order, reading, tally
         self._device, self._readers, self._gate = device, readers, Gate(policy)
-        mixing = policy.engines > 0 and recipe.video.decoder == "auto"
+        mixing = policy.engines > 0 and reading.video.decoder == "auto"
         decoders = policy.slots + (policy.cores if mixing or not policy.engines else 0)
         threads = min(decoders * (_THREADS_TO_MIX if mixing else _THREADS), decoders + _MOST_SLEEPING)
         self._most_threads = max(threads, _FEWEST_THREADS)
@@ -103,7 +103,7 @@ class Pipeline:
             assembly = self._assemblies.pop(step)
             self._window.advance()
             self._room.notify_all()
-        return assembly.finish(clips, self._recipe), [clip.decoder for clip in clips]
+        return assembly.finish(clips, self._reading), [clip.decoder for clip in clips]
 
     def _require_running(self) -> None:
         if self._stopped:
@@ -227,16 +227,16 @@ class Pipeline:
             with ExitStack() as stack:
                 given = self._sources[index]
                 name = label(given, index)
-                source = stack.enter_context(self._holding(self._recipe.open(given)))
+                source = stack.enter_context(self._holding(self._reading.open(given)))
                 with self._core(source, Request(place, step, opening=True)), self._device.apart(), Span("open", name):
-                    clip = stack.enter_context(self._holding(OpenClip(spooled(source), self._recipe)))
+                    clip = stack.enter_context(self._holding(OpenClip(spooled(source), self._reading)))
                     clip.choose(seed)
                 self._opened, self._timeouts = self._opened + 1, 0
                 frames, decoder = self._decode(place, clip, name)
                 sound = None
-                if self._recipe.audio is not None:
+                if self._reading.audio is not None:
                     with self._core(source, Request(place, step)), Span("audio", name):
-                        sound = clip.sound(frames, self._recipe.audio)
+                        sound = clip.sound(frames, self._reading.audio)
                 return Loaded(index, name, padded, frames, decoder, sound)
         except _Fatal:
             raise

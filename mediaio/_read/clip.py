@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from mediaio._decode import machine
 from mediaio._decode.device import HOST
 from mediaio._demux.sources import Source, SourceLike, open_source
-from mediaio._demux.sources.base import SEEK_REMEDY, failures
+from mediaio._demux.sources.sequential import in_memory
 from mediaio._demux.streams import default_stream
-from mediaio._errors import LimitError, NotSeekableError
+from mediaio._errors import NotSeekableError
 from mediaio._filters.description import Filter
 from mediaio._public import public
 from mediaio._read.audio import AudioReader
@@ -25,9 +25,6 @@ from mediaio._read.requests import optional_seconds
 from mediaio._read.samples import Samples
 from mediaio._read.video import VideoReader
 from mediaio.samplers import All, Sampler
-from mediaio_ext.bytestream import MemoryBytes
-
-_SPOOL_PIECE = 1 << 20
 
 
 @public
@@ -77,9 +74,8 @@ def open_soundtrack(video: VideoReader, settings: AudioSettings) -> AudioReader 
     assert video._demuxer is not None
     if settings.stream is None and default_stream(video._demuxer.headers, "audio") is None:
         return None
-    shared = {name: getattr(video._settings, name) for name in ("container", "options", "timeout")}
     on_error = "raise" if video._settings.on_error == "raise" else "silence"
-    return AudioReader._over(video._source, dataclasses.replace(settings, on_error=on_error, **shared))
+    return AudioReader._over(video._source, dataclasses.replace(settings, on_error=on_error, **video._settings.opening))
 
 
 def audio_during(
@@ -110,10 +106,4 @@ def spooled(source: Source) -> Source:
         return source
     if source.demuxer is not None:
         raise NotSeekableError(f"{source.name} is live, and `read_clip` needs to seek. Use StreamReader.")
-    data, most = bytearray(), machine.available_memory() // 4
-    while piece := source.content.read(len(data), _SPOOL_PIECE):
-        data += piece
-        if len(data) > most:
-            raise LimitError(f"{source.name} can't seek, and is too large to hold in memory. {SEEK_REMEDY}")
-    content = MemoryBytes(failures(source.name), memoryview(data))
-    return Source(source.name, content, url=source.url, portable=source.portable, used_options=source.used_options)
+    return in_memory(source, machine.available_memory() // 4)

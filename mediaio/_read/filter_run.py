@@ -17,7 +17,7 @@ from mediaio._decode.device import HOST, Array
 from mediaio._errors import ArgumentError, FilterError, LimitError
 from mediaio._filters import feeds
 from mediaio._filters.feeds import Feed
-from mediaio._filters.graph import AudioFormat, Graph, Steps, VideoFormat, as_bytes, sample_dtype
+from mediaio._filters.graph import AudioFormat, Graph, Steps, VideoFormat, as_bytes, sample_dtype, scaling_flags
 from mediaio._filters.wiring import Wiring
 from mediaio._public import public
 from mediaio_ext.frame import Frame
@@ -25,8 +25,6 @@ from mediaio_ext.frame import Frame
 _NAME = "FilterGraph"
 # What a run in pieces takes at a time from a graph that has more ready.
 _PIECE_BYTES = 32 << 20
-# FFmpeg's default conversion between RGB and YUV is a level or two too dark.
-_EXACT_SCALING = "sws_flags=bicubic+accurate_rnd+full_chroma_int;"
 
 
 @public
@@ -106,7 +104,7 @@ class FilterRun:
         }
         formats = [format for index in wiring.input_of_pad if (format := self.feeds[index].format)]
         text = wiring.description
-        text = text if text.lstrip().startswith("sws_flags=") else _EXACT_SCALING + text
+        text = scaling_flags(text) + text
         self._graph = Graph(text, formats, [tails[kind] for _, kind in wiring.outputs])
         early, self._early = self._early, []
         for index, frame in early:

@@ -71,6 +71,11 @@ class Settings:
             generator(self.seed)
 
     @property
+    def opening(self) -> dict[str, Any]:
+        """The arguments of `open_source` and `open_container`."""
+        return {"container": self.container, "options": self.options, "timeout": self.timeout}
+
+    @property
     def output(self) -> Output:
         return Output(self.format, self.dtype, self.layout)
 

@@ -112,7 +112,7 @@ class VideoReader:
         self._rng: np.random.Generator | None = None
         self._process = os.getpid()
         self._device = get_device(settings.device)
-        how: dict[str, Any] = {name: getattr(settings, name) for name in ("container", "options", "timeout")}
+        how = settings.opening
         self._source = open_source(source, **how)
         self._name = self._source.name
         self._demuxer: Demuxer | None = None

@@ -12,12 +12,11 @@ from mediaio._decode.device import parse_device
 from mediaio._decode.gpu import get_gpu
 from mediaio._errors import ArgumentError, ArgumentTypeError, OutOfRangeError, StateError
 from mediaio._filters.description import Description, describe
-from mediaio._filters.graph import Steps
+from mediaio._filters.graph import EXACT_SCALING, Steps
 from mediaio._streaming.codec_config import CodecConfig, options_of
 from mediaio._streaming.declared import DeclaredAudio, DeclaredVideo
 from mediaio._write.audio import AudioSettings
 from mediaio._write.audio_stream import MOST_CHANNELS, MOST_RATE, checked_count
-from mediaio._write.colour import EXACT_SCALING
 from mediaio._write.opening import DestinationLike
 from mediaio._write.output import Output, checked_mapping, checked_metadata
 from mediaio._write.quality import merge

@@ -18,8 +18,6 @@ _BT601_WEIGHTS = (0.299, 0.114)
 # Other codecs leave the tags to the container, which may drop them; and what has no tags is read as BT.601.
 _SELF_DESCRIBING = {"h264", "hevc", "av1", "vp9", "prores", "mpeg2video"}
 _ONLY_BT601 = {"mjpeg", "vp8", "webp", "theora"}
-# FFmpeg's default conversion between RGB and YUV is a level or two too dark.
-EXACT_SCALING = "bicubic+accurate_rnd+full_chroma_int"
 
 
 def check_matrix(color_matrix: object) -> None:

@@ -10,8 +10,8 @@ import numpy as np
 
 from mediaio._decode.device import Array
 from mediaio._errors import FilterError
-from mediaio._filters.graph import Graph, Steps, VideoFormat, as_bytes
-from mediaio._write.colour import EXACT_SCALING, FULL
+from mediaio._filters.graph import Graph, Steps, VideoFormat, as_bytes, scaling_flags
+from mediaio._write.colour import FULL
 from mediaio._write.packing import CHANNELS, Packing, Pictures, whole_format
 from mediaio._write.pixel_formats import layout_of
 from mediaio._write.video_plan import fine_time_base
@@ -33,7 +33,7 @@ class PictureFilter:
         self._packing = Packing(source, whole, colour, gpu, False, name)
         self._name, self._planar = name, layout.family == "yuv"
         given = VideoFormat(*source.size, whole.name, fine_time_base(fps), fps, colour=colour[:2])
-        flags = "" if description.lstrip().startswith("sws_flags=") else f"sws_flags={EXACT_SCALING};"
+        flags = scaling_flags(description)
         self._graph = Graph.simple(flags + description, given, [*tail, ("format", whole.name)], name)
         output = self._graph.outputs[0]
         assert isinstance(output, VideoFormat)

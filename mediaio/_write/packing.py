@@ -10,7 +10,7 @@ import numpy as np
 
 from mediaio._decode.device import HOST, Array
 from mediaio._errors import EncodeError
-from mediaio._filters.gpu import Gpu
+from mediaio._filters.gpu import Kernels
 from mediaio._native import translated
 from mediaio._write.arrays import on_host
 from mediaio._write.colour import packing_matrix
@@ -94,7 +94,7 @@ class Packing:
         from mediaio._decode.gpu import get_gpu
         from mediaio_ext.cuda_packer import CudaPacker
 
-        context, gpu = get_gpu(number).context, Gpu.of(number)
+        context, gpu = get_gpu(number).context, Kernels.of(number)
         scratch = None if resident else gpu.allocate(self._packer.size)
         self._cuda_packer = CudaPacker(self._packer, context, gpu.function("mio_pack"), scratch)
         self.pool = self._cuda_packer.hardware

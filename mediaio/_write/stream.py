@@ -22,7 +22,7 @@ class Stream:
         self._track = output.add_track(media_type)
         self._lock = threading.RLock()
         self._closed = False
-        self._refused = False
+        self._refused = self._accepted = False
         self._failure: MediaError | None = None
 
     @contextlib.contextmanager
@@ -34,6 +34,7 @@ class Stream:
             self._output.check_process()
             try:
                 yield
+                self._accepted = True
             except MediaError as error:
                 self._refused = True
                 if self._track.is_ready and not isinstance(error, ArgumentError):

@@ -7,10 +7,10 @@ import re
 from fractions import Fraction
 
 from mediaio._errors import ArgumentError, EncodeError, HardwareError, LimitError
-from mediaio._filters.graph import Graph, VideoFormat
+from mediaio._filters.graph import EXACT_SCALING, Graph, VideoFormat
 from mediaio._native import forward_log, translated
 from mediaio._write import nvenc, quality
-from mediaio._write.colour import EXACT_SCALING, FULL, SCALER_NAMES
+from mediaio._write.colour import FULL, SCALER_NAMES
 from mediaio._write.containers import MP4_FAMILY
 from mediaio._write.decode_times import DecodeTimes, reach_the_end
 from mediaio._write.encoders import new_encoder

@@ -14,6 +14,7 @@ from mediaio._errors import EncodeError, MediaError, warn
 from mediaio._filters.description import Description, describe
 from mediaio._write.audio import AudioSettings
 from mediaio._write.audio_stream import AudioStream
+from mediaio._write.containers import MAY_BE_EMPTY
 from mediaio._write.opening import DestinationLike
 from mediaio._write.output import Output, checked_mapping
 from mediaio._write.stream import Stream
@@ -67,7 +68,9 @@ class Session:
         streams, name = self._streams, self._output.name
         self._end_streams()
         unused = [stream._track.media_type for stream in streams if not stream._track.packets]
-        if len(unused) == len(streams):  # Few containers can be read without a packet, and no such file is of use.
+        if self._output.container.name in MAY_BE_EMPTY and any(each._accepted and each.encoder for each in streams):
+            unused = []  # An array of no samples is a sound too.
+        elif len(unused) == len(streams):
             self._abandon(None)
             if self._refused or any(stream._refused for stream in streams):
                 return  # The caller has been told why.

@@ -84,7 +84,7 @@ def read_clips(
     resources, threads = _resources(ray_remote_args, loader_options.get("device"))
     options: dict[str, Any] = {"workers": threads} | loader_options
     checked = mediaio.ClipLoader(sources, sampler, seed=seed, prefix=prefix, **options)
-    options["transforms"] = checked._recipe.video.transforms  # they may have been an iterator
+    options["transforms"] = checked._reading.video.transforms  # they may have been an iterator
     numbered = [(index, _portable(checked.sources[index])) for index in range(len(checked.sources))]
     size = min(math.ceil(len(numbered) / _FEWEST_TASKS), _MOST_IN_A_TASK)
     # Pickled, since Arrow holds neither a mixture of names and bytes nor names that are not valid Unicode.
@@ -118,7 +118,7 @@ class _Read:
 
     def _blank(self, loader: mediaio.ClipLoader) -> dict[str, Any]:
         """Arrays without elements. Ray joins a column's arrays only if they have one dtype and one rank."""
-        recipe = loader._recipe
+        recipe = loader._reading
         axes = (0, 0) if getattr(self.sampler, "num_clips", None) else (0,)
         blank = {"video": np.zeros((*axes, 0, 0, 0), recipe.video.output.numpy_dtype)}
         blank |= {name: np.zeros(axes, dtype) for name, dtype in _FRAME_COLUMNS.items()}

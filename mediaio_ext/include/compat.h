@@ -82,21 +82,6 @@ static inline int mio_stream_add_side_data(AVStream *to, const AVStream *from, i
 
 #define MIO_MATROSKA_KEEPS_DISPLAY_MATRIX (LIBAVFORMAT_VERSION_INT >= AV_VERSION_INT(60, 16, 100))
 
-static inline int mio_stream_set_display_matrix(AVStream *stream, const int32_t matrix[9])
-{
-#if LIBAVCODEC_VERSION_INT >= AV_VERSION_INT(60, 31, 100)
-    AVPacketSideData *side = av_packet_side_data_new(
-        &stream->codecpar->coded_side_data, &stream->codecpar->nb_coded_side_data, AV_PKT_DATA_DISPLAYMATRIX, 36, 0);
-    uint8_t *data = side ? side->data : NULL;
-#else
-    uint8_t *data = av_stream_new_side_data(stream, AV_PKT_DATA_DISPLAYMATRIX, 36);
-#endif
-    if (!data)
-        return AVERROR(ENOMEM);
-    memcpy(data, matrix, 36);
-    return 0;
-}
-
 static inline AVIOContext *mio_avio_alloc_writer(unsigned char *buffer, int size, void *opaque,
                                                  int (*write)(void *, const uint8_t *, int),
                                                  int64_t (*seek)(void *, int64_t, int))

@@ -138,7 +138,6 @@ cdef extern from "libavformat/avformat.h" nogil:
 
 cdef extern from "include/compat.h" nogil:
     const int32_t *mio_stream_display_matrix(const AVStream *)
-    int mio_stream_set_display_matrix(AVStream *, const int32_t *)
     int mio_stream_copy_side_data(AVStream *, const AVStream *)
     int mio_stream_copy_picture_side_data(AVStream *, const AVStream *)
     enum:

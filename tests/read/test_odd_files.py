@@ -156,6 +156,12 @@ def test_a_picture_without_a_parser_through_a_pipe(make):
     assert barcodes(mediaio.read_video(Pipe(data))) == [7]
 
 
+def test_an_endless_pipe_that_must_be_read_whole_is_refused(monkeypatch):
+    monkeypatch.setattr("mediaio._demux.opening._LARGEST_WHOLE", 1000)
+    with pytest.raises(mediaio.LimitError, match="too large to hold"):
+        mediaio.VideoReader(Pipe(media.get("gif").path.read_bytes()))
+
+
 def test_times_in_single_precision_find_their_frames():
     with mediaio.VideoReader(media.get("plain").path) as reader:
         frames = reader.frames_at(reader.timestamps.astype(np.float32))

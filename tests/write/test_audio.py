@@ -1,3 +1,5 @@
+import wave
+
 import numpy as np
 import pytest
 
@@ -81,10 +83,16 @@ def test_sound_is_interleaved_with_the_frames(tmp_path, together):
         ("a.m4a", tone(99, 8000), {"codec": "libx264"}, "no audio encoder.*'aac'"),
         ("a.gif", tone(99, 8000), {}, "holds no audio"),
         ("a.wav", [], {}, "nothing was written"),
-        *((f"a.{kind}", np.zeros(0), {}, "nothing was written") for kind in ("wav", "m4a", "flac", "mp3")),
+        *((f"a.{kind}", np.zeros(0), {}, "nothing was written") for kind in ("m4a", "mp3")),
     ],
 )
 def test_mistakes_are_explained_and_leave_nothing(tmp_path, name, samples, arguments, message):
     with pytest.raises(mediaio.MediaError, match=message):
         mediaio.write_audio(tmp_path / name, samples, 8000, **arguments)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_no_samples_make_an_empty_file_where_the_format_allows(tmp_path):
+    mediaio.write_audio(path := tmp_path / "a.wav", np.zeros((0, 2), np.int16), 8000)
+    with wave.open(str(path)) as file:
+        assert (file.getnframes(), file.getnchannels(), file.getframerate()) == (0, 2, 8000)

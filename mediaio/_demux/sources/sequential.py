@@ -7,9 +7,10 @@ import os
 import threading
 from collections.abc import Callable
 
-from mediaio._demux.sources.base import failure
+from mediaio._demux.sources.base import SEEK_REMEDY, Source, failure, failures
 from mediaio._demux.sources.waiting import Job, PerProcess, Waiter
-from mediaio._errors import NotSeekableError
+from mediaio._errors import LimitError, NotSeekableError
+from mediaio_ext.bytestream import MemoryBytes
 
 HEAD_SIZE = 1 << 20
 """This much of the start is kept, so that the source can be examined and then opened, even more than once."""
@@ -17,6 +18,17 @@ HEAD_SIZE = 1 << 20
 _SKIP_SIZE = 1 << 18
 
 Read = Callable[[int], bytes]
+
+
+def in_memory(source: Source, most: int) -> Source:
+    """All of a source that can't seek, as one that can, if it has at most so many bytes."""
+    data = bytearray()
+    while piece := source.content.read(len(data), HEAD_SIZE):
+        data += piece
+        if len(data) > most:
+            raise LimitError(f"{source.name} can't seek, and is too large to hold in memory. {SEEK_REMEDY}")
+    content = MemoryBytes(failures(source.name), memoryview(data))
+    return Source(source.name, content, url=source.url, portable=source.portable, used_options=source.used_options)
 
 
 class Sequential:
