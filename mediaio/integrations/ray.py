@@ -118,11 +118,11 @@ class _Read:
 
     def _blank(self, loader: mediaio.ClipLoader) -> dict[str, Any]:
         """Arrays without elements. Ray joins a column's arrays only if they have one dtype and one rank."""
-        recipe = loader._reading
+        reading = loader._reading
         axes = (0, 0) if getattr(self.sampler, "num_clips", None) else (0,)
-        blank = {"video": np.zeros((*axes, 0, 0, 0), recipe.video.output.numpy_dtype)}
+        blank = {"video": np.zeros((*axes, 0, 0, 0), reading.video.output.numpy_dtype)}
         blank |= {name: np.zeros(axes, dtype) for name, dtype in _FRAME_COLUMNS.items()}
-        return blank | ({} if recipe.audio is None else {"audio": np.zeros((*axes, 0), recipe.audio.dtype)})
+        return blank | ({} if reading.audio is None else {"audio": np.zeros((*axes, 0), reading.audio.dtype)})
 
 
 def _columns(batch: mediaio.Batch) -> dict[str, Any]:
