@@ -8,11 +8,13 @@ cdef class Watch:
     cdef object error
     cdef bint failed
     cdef bint refused_seek
+    cdef bint abandoned
     cdef int64_t timeout
     cdef int64_t active_at
     cdef int64_t polled_at
 
     cdef void begin(self) noexcept nogil
+    cdef void abandon(self) noexcept nogil
     cdef void keep(self, error) noexcept
     cdef void fail(self, int number) noexcept with gil
     cdef void poll_signals(self) noexcept with gil

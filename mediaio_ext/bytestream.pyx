@@ -2,6 +2,7 @@
 
 from posix.unistd cimport close, pread
 
+cimport cython
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.bytes cimport PyBytes_AsString, PyBytes_FromStringAndSize
 from cpython.exc cimport PyErr_CheckSignals
@@ -50,12 +51,15 @@ cdef extern from * nogil:
 cdef enum:
     BUFFER_SIZE = 32768
     SIGNAL_INTERVAL = 100000  # microseconds
+    LONGEST_GOODBYE = 1000000
     # ByteSource.state: two flags, and above them the number of reads in progress.
     CLOSED = 1
     RELEASED = 2
     READER = 4
 
 
+# FFmpeg polls it from its owner's destructor too.
+@cython.no_gc_clear
 cdef class Watch:
     """Keeps what goes wrong in FFmpeg's callbacks during one call, to be raised when FFmpeg returns.
 
@@ -69,6 +73,10 @@ cdef class Watch:
     cdef void begin(self) noexcept nogil:
         self.refused_seek = False
         self.active_at = self.polled_at = av_gettime_relative()
+
+    cdef void abandon(self) noexcept nogil:
+        """For a destructor. The collector may have emptied any Python object by then, so none is called again."""
+        self.abandoned = True
 
     cdef void keep(self, error) noexcept:
         if not self.failed:
@@ -101,6 +109,8 @@ cdef bint should_stop(Watch watch) noexcept nogil:
     cdef int64_t now = av_gettime_relative()
     if watch.failed:
         return True
+    if watch.abandoned:
+        return watch.origin.is_closed() or now - watch.active_at > LONGEST_GOODBYE
     if watch.origin.is_closed():
         watch.fail(EBADF)
     elif watch.timeout and now - watch.active_at > watch.timeout:
@@ -264,6 +274,7 @@ cdef class CallbackBytes(ByteSource):
         self.callback = None
 
 
+@cython.no_gc_clear
 cdef class ByteStream:
     """An AVIOContext over a ByteSource, with a position of its own."""
 
@@ -307,7 +318,7 @@ cdef int on_read(void *stream, uint8_t *into, int size) noexcept nogil:
 
 
 cdef int read_stream(ByteStream stream, uint8_t *into, int size) noexcept nogil:
-    if should_stop(stream.watch):
+    if stream.watch.abandoned or should_stop(stream.watch):
         return AVERROR_EXIT
     cdef int64_t count = stream.source.fetch(stream.position, into, size, stream.watch)
     if count <= 0:

@@ -137,6 +137,8 @@ cdef class Container:
             av_dict_free(&settings)
 
     def __dealloc__(self):
+        if self.context != NULL:
+            self.watch.abandon()
         self.free()
 
     def close(self):
@@ -319,14 +321,14 @@ cdef class NestedStreams:
 
     cdef object opener
     cdef Watch watch
-    cdef dict streams
+    cdef tuple streams  # which, unlike a list, the collector can't empty before the demuxer has closed them
     cdef int (*default_open)(AVFormatContext *, AVIOContext **, const char *, int, AVDictionary **) noexcept nogil
     cdef int (*default_close)(AVFormatContext *, AVIOContext *) noexcept nogil
 
     def __cinit__(self, opener, Watch watch):
         self.opener = opener
         self.watch = watch
-        self.streams = {}
+        self.streams = ()
 
     cdef void install(self, AVFormatContext *context) noexcept:
         self.default_open = context.io_open
@@ -341,7 +343,7 @@ cdef int open_nested(
 ) noexcept with gil:
     cdef NestedStreams nested = <NestedStreams>context.opaque
     cdef ByteStream stream
-    if nested.watch.failed:
+    if nested.watch.failed or nested.watch.abandoned:
         return AVERROR_EXIT
     try:
         settings = read_dictionary(options[0] if options != NULL else NULL)
@@ -353,7 +355,7 @@ cdef int open_nested(
         if avio_seek(stream.context, int(settings.get("offset", 0)), SEEK_SET) < 0:
             nested.watch.fail(ESPIPE)
             return AVERROR_EXIT
-        nested.streams[<size_t>stream.context] = stream
+        nested.streams += (stream,)
     except BaseException as error:
         nested.watch.keep(error)
         return AVERROR_EXIT
@@ -363,8 +365,10 @@ cdef int open_nested(
 
 cdef int close_nested(AVFormatContext *context, AVIOContext *opened) noexcept with gil:
     cdef NestedStreams nested = <NestedStreams>context.opaque
-    if nested.streams.pop(<size_t>opened, None) is None:
+    cdef tuple others = tuple([stream for stream in nested.streams if (<ByteStream>stream).context != opened])
+    if len(others) == len(nested.streams):
         return nested.default_close(context, opened)
+    nested.streams = others
     return 0
 
 

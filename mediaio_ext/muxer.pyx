@@ -95,6 +95,8 @@ cdef class Muxer:
             self.context.io_close2 = on_close
 
     def __dealloc__(self):
+        if self.context != NULL:
+            self.watch.abandon()
         self.free()
 
     def close(self):

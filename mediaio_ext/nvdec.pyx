@@ -4,6 +4,7 @@ The parser hands timestamps out in rising order, so one lost picture would shift
 They are not used: a surface takes the tag of the packet that was being parsed when it was decoded.
 """
 
+cimport cython
 from cuda cimport CUDA_SUCCESS, CUresult
 from cuvid cimport (
     CUVID_PKT_ENDOFPICTURE,
@@ -48,6 +49,8 @@ ctypedef struct Shown:
     int64_t tag
 
 
+# __dealloc__ needs the session.
+@cython.no_gc_clear
 cdef class NvdecDecoder(Decoder):
     """Decodes pictures of one size. `header` is what the container holds apart from the packets."""
 
@@ -78,8 +81,7 @@ cdef class NvdecDecoder(Decoder):
             memcpy(self.extension.raw_seqhdr_data, self.header_data, len(header))
 
     def __dealloc__(self):
-        if self.session is not None:
-            self.drop_parser()
+        self.drop_parser()
         free(self.scratch)
 
     cdef void drop_parser(self) noexcept nogil:

@@ -60,6 +60,7 @@ cdef class Connection:
         # A forked child must not say goodbye on its parent's connection.
         if self.context != NULL and self.process == getpid():
             with nogil:
+                self.watch.abandon()
                 self.watch.begin()
                 avio_closep(&self.context)
 

@@ -1,5 +1,6 @@
 """One hardware decoder and its surfaces. Creating it takes tens of milliseconds, so it outlives files."""
 
+cimport cython
 from cuvid cimport (
     CUVIDDECODECAPS,
     CUVIDDECODECREATEINFO,
@@ -83,6 +84,8 @@ def limits(Context context not None, str codec, str chroma, int depth):
     return max(caps.nNumNVDECs, 1), caps.nMinHeight, caps.nMinWidth, caps.nMaxHeight, caps.nMaxWidth, caps.nMaxMBCount
 
 
+# Its own destructor needs the context, and so does a decoder's.
+@cython.no_gc_clear
 cdef class Session:
     """The decoder is created with the first stream, with room for at least `height` by `width`."""
 
@@ -92,8 +95,7 @@ cdef class Session:
         self.least_height, self.least_width = height, width
 
     def __dealloc__(self):
-        if self.context is not None:
-            self.destroy()
+        self.destroy()
 
     def take_counts(self):
         """How often the decoder was (created, reconfigured) since the last call."""

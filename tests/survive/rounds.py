@@ -60,6 +60,7 @@ class Rounds:
             self.read: 8, self.read_remote: 2, self.abandon_loop: 2, self.read_pipe: 2, self.read_damaged: 4,
             self.fail_to_open: 2, self.lose_source: 1, self.read_audio: 2, self.read_clip: 1, self.stream: 1,
             self.filter: 1, self.write: 1, self.fail_to_write: 1, self.load: 1, self.transcode: 1,
+            self.leave_to_the_collector: 1,
         }  # fmt: skip
 
     def __call__(self, seed):
@@ -82,6 +83,11 @@ class Rounds:
     def abandon_loop(self, rng):
         video = self.open(rng.choice(self.videos), transforms=[T.RandomResizedCrop(32)])
         next(iter(video)), video[1], video[3]
+
+    def leave_to_the_collector(self, rng):
+        cycle = [video := self.open(rng.choice(self.videos)), video.chunks(2), mediaio.StreamReader(self.with_audio)]
+        cycle[2].add_basic_video_stream(2, hw_accel=None if self.device == "cpu" else self.device)
+        cycle += [next(cycle[1]), next(cycle[2].stream()), cycle]
 
     def read_pipe(self, rng):
         with self.open(Pipe(rng.choice(self.videos[1:]).read_bytes())) as video:
