@@ -1,44 +1,30 @@
 """The FFmpeg libraries that are slow to load. Import this only when it is needed."""
 
 from libavcodec cimport AVCodec, av_codec_is_decoder, av_codec_iterate, avcodec_version
-from libavformat cimport avformat_version
-from libavutil cimport av_get_media_type_string, av_version_info, avutil_version
+from libavdevice cimport avdevice_register_all, avdevice_version
+from libavfilter cimport avfilter_version
+from libavformat cimport (
+    AVInputFormat,
+    AVOutputFormat,
+    av_demuxer_iterate,
+    av_muxer_iterate,
+    avformat_configuration,
+    avformat_version,
+    avio_enum_protocols,
+)
+from libavutil cimport (
+    AV_IS_INPUT_DEVICE,
+    AV_IS_OUTPUT_DEVICE,
+    av_get_media_type_string,
+    av_log_get_level,
+    av_log_set_level,
+    av_version_info,
+    avutil_version,
+)
+from libswresample cimport swresample_version
+from libswscale cimport swscale_version
 
 from mediaio_ext.log cimport text
-
-
-cdef extern from "libavdevice/avdevice.h" nogil:
-    unsigned avdevice_version()
-    void avdevice_register_all()
-
-cdef extern from "libavformat/avformat.h" nogil:
-    ctypedef struct AVClass:
-        int category
-    ctypedef struct AVInputFormat:
-        const char *name
-        const char *long_name
-        const AVClass *priv_class
-    ctypedef struct AVOutputFormat:
-        const char *name
-        const char *long_name
-        const AVClass *priv_class
-    bint AV_IS_INPUT_DEVICE(int)
-    bint AV_IS_OUTPUT_DEVICE(int)
-    const AVInputFormat *av_demuxer_iterate(void **)
-    const AVOutputFormat *av_muxer_iterate(void **)
-    const char *avio_enum_protocols(void **, int)
-    const char *avformat_configuration()
-    int av_log_get_level()
-    void av_log_set_level(int)
-
-cdef extern from "libavfilter/avfilter.h" nogil:
-    unsigned avfilter_version()
-
-cdef extern from "libswresample/swresample.h" nogil:
-    unsigned swresample_version()
-
-cdef extern from "libswscale/swscale.h" nogil:
-    unsigned swscale_version()
 
 
 def register_devices():

@@ -18,6 +18,7 @@ cdef extern from "libavfilter/avfilter.h" nogil:
         AVFilterContext *filter_ctx
         int pad_idx
         AVFilterInOut *next
+    unsigned avfilter_version()
     const AVFilter *av_filter_iterate(void **)
     const AVFilter *avfilter_get_by_name(const char *)
     const AVClass *avfilter_get_class()

@@ -1,5 +1,5 @@
 from libavcodec cimport AVCodecID, AVCodecParameters, AVDiscard, AVPacket
-from libavutil cimport AVDictionary, AVFrame, AVMediaType, AVRational
+from libavutil cimport AVClass, AVDictionary, AVFrame, AVMediaType, AVRational
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
 
@@ -55,6 +55,7 @@ cdef extern from "libavformat/avformat.h" nogil:
         const char *name
         const char *long_name
         int flags
+        const AVClass *priv_class
     struct AVCodecTag
     ctypedef struct AVOutputFormat:
         const char *name
@@ -63,6 +64,7 @@ cdef extern from "libavformat/avformat.h" nogil:
         AVCodecID audio_codec
         AVCodecID subtitle_codec
         const AVCodecTag *const *codec_tag
+        const AVClass *priv_class
     ctypedef struct AVStream:
         int index
         int id
@@ -102,6 +104,9 @@ cdef extern from "libavformat/avformat.h" nogil:
         int (*io_open)(AVFormatContext *, AVIOContext **, const char *, int, AVDictionary **) noexcept nogil
         int (*io_close2)(AVFormatContext *, AVIOContext *) noexcept nogil
     unsigned avformat_version()
+    const char *avformat_configuration()
+    const AVInputFormat *av_demuxer_iterate(void **)
+    const AVOutputFormat *av_muxer_iterate(void **)
     const AVInputFormat *av_find_input_format(const char *)
     int av_probe_input_buffer2(AVIOContext *, const AVInputFormat **, const char *, void *, unsigned, unsigned)
     AVFormatContext *avformat_alloc_context()

@@ -212,12 +212,20 @@ cdef extern from "libavutil/hwcontext.h" nogil:
     int av_hwframe_transfer_data(AVFrame *, const AVFrame *, int)
 
 
+cdef extern from "libavutil/log.h" nogil:
+    ctypedef struct AVClass:
+        int category
+    bint AV_IS_INPUT_DEVICE(int)
+    bint AV_IS_OUTPUT_DEVICE(int)
+    int av_log_get_level()
+    void av_log_set_level(int)
+
+
 cdef extern from "libavutil/opt.h" nogil:
     enum:
         AV_OPT_TYPE_CONST
         AV_OPT_FLAG_ENCODING_PARAM
         AV_OPT_SEARCH_CHILDREN
-    ctypedef struct AVClass
     ctypedef struct AVOption:
         const char *name
         int type

@@ -18,3 +18,4 @@ cdef extern from "libswresample/swresample.h" nogil:
         const AVChannelLayout *, const AVChannelLayout *, double, double, double, double, double, double *, ptrdiff_t,
         AVMatrixEncoding, void *
     )
+    unsigned swresample_version()

@@ -16,3 +16,4 @@ cdef extern from "libswscale/swscale.h" nogil:
     const int *sws_getCoefficients(int)
     int sws_setColorspaceDetails(SwsContext *, const int *, int, const int *, int, int, int, int)
     int sws_scale(SwsContext *, const uint8_t *const *, const int *, int, int, uint8_t *const *, const int *)
+    unsigned swscale_version()

@@ -65,6 +65,14 @@ def test_any_order_equals_the_plain_decode(name, make, device):
     assert (np.diff(frames.pts) > 0).all()
 
 
+def test_tables_whose_order_the_decoder_contradicts_are_given_up(make, device):
+    swapped = r"-bsf:v 'setts=pts=PTS+40*eq(N\,21)-40*eq(N\,20):dts=DTS-200'"
+    path = make("mp4", copied(copied(small(H264), "mkv", after=swapped), "mkv"))
+    with mediaio.VideoReader(path, device=device) as reader:
+        assert barcodes(reader[:]) == list(range(40))
+        assert barcodes(reader[[20]]) == [20]
+
+
 def test_a_join_at_an_open_gop_gives_the_same_frames_in_any_order(make):
     with mediaio.VideoReader(make("mp4", spliced("mp4", small(HEVC_OPEN), trimmed(HEVC_OPEN, 0.9)))) as reader:
         frames = reader[:]

@@ -1,0 +1,3 @@
+cdef extern from "libavdevice/avdevice.h" nogil:
+    unsigned avdevice_version()
+    void avdevice_register_all()
