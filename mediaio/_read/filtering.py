@@ -92,13 +92,18 @@ class FilterGraph:
         return self._stream(sources, FilterRun(self._wiring, self._settings, in_pieces=True))
 
     def _stream(self, sources: dict[int, Iterator[Any]], run: FilterRun) -> Iterator[Any]:
+        idle: set[int] = set()  # those that had nothing to give, and wait until another has
         while True:
             if sources and not run.has_output:
-                behind = min(sources, key=lambda index: run.feeds[index].seconds)
+                idle = idle if sources.keys() - idle else set()
+                behind = min(sources, key=lambda index: (index in idle, run.feeds[index].seconds))
                 if (piece := next(sources[behind], _ENDED)) is _ENDED:
                     del sources[behind]
                     run.end(behind)
+                elif piece is None:
+                    idle.add(behind)
                 else:
+                    idle.clear()
                     run.push([piece if index == behind else None for index in range(len(run.feeds))])
             if not sources:
                 if run.feeds and all(feed.format is None for feed in run.feeds):

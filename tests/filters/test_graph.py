@@ -225,3 +225,11 @@ def test_filters_compose_and_pickle():
 def test_importing_mediaio_does_not_load_the_slow_libraries():
     code = "import mediaio, sys; assert not {'mediaio_ext.graph', 'mediaio_ext.libraries', 'torch'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_an_input_that_has_nothing_holds_up_no_other():
+    pictures = np.zeros((1, 2, 2, 3), np.uint8)
+    second = itertools.chain([pictures], itertools.repeat(None, 1000))
+    results = FilterGraph("[a]hflip[x];[b]vflip[y]").stream([pictures] * 5, second)
+    assert sum(len(result[0]) for result in itertools.islice(results, 3)) >= 3
+    assert len(list(second)) > 990
