@@ -20,7 +20,7 @@ _PIECE = 4 << 20
 _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _ONE_VIDEO = "To load one video, pass it in a list."
 _EXTENSION = r"\.\d?[A-Za-z][A-Za-z\d]{1,3}"
-_HAS_EXTENSION = re.compile(rf"{_EXTENSION}(?:$|[?#])")
+_HAS_EXTENSION = re.compile(r"\.\w{1,8}(?:$|[?#])")
 # "a.mp4,dancing" or "a.mp4 17". A URL's own commas and semicolons are followed by more of its path, or by a "=".
 _NAME_AND_LABEL = re.compile(rf"""{_EXTENSION}["']?(?:\s*[,;\t][^/=]*|\s[\d\s.,-]+)$""")
 
@@ -62,10 +62,11 @@ class Listed(Sequence[str]):
         if not self._lines:
             return None
         first, last = self._lines[0], self._lines[-1]
-        for line in (last, first):
-            if not self._names_a_file(line) and self._has_columns(line):
-                return f"the line {redact(line)!r} has several columns. Read the table yourself, as with `csv`"
-        has_sources = any(map(_looks_like_a_source, [*self._lines[1:2], last]))
+        rows = self._lines[not _looks_like_a_source(first) : 3]
+        if all(not self._names_a_file(line) and self._has_columns(line) for line in (last, *rows)):
+            return f"the line {redact(last)!r} has several columns. Read the table yourself, as with `csv`"
+        # Behind a URL, only a request could tell a heading from a name.
+        has_sources = any(map(_looks_like_a_source, [*self._lines[1:2], last])) and scheme_of(self._prefix) is None
         if has_sources and not _looks_like_a_source(first) and not self._names_a_file(first):
             return f"its first line, {redact(first)!r}, names no file. Remove any heading, or read the list yourself"
         return None
@@ -74,7 +75,7 @@ class Listed(Sequence[str]):
         return os.path.isfile(self._resolve(line))
 
     def _has_columns(self, line: str) -> bool:
-        if _NAME_AND_LABEL.search(line) and not _HAS_EXTENSION.search(_bare(line)):
+        if _NAME_AND_LABEL.search(line.partition("?")[0]) and not re.search(f"{_EXTENSION}$", _bare(line)):
             return True
         return any(map(self._names_a_file, [*re.split("[,;\t]", line), line.split()[0]]))
 

@@ -97,3 +97,13 @@ def test_odd_names_are_neither_headings_nor_tables(listed, line):
 
 def test_names_need_no_extensions(listed):
     assert listed("x1\nx2", prefix="s3://bucket/") == ["s3://bucket/x1", "s3://bucket/x2"]
+
+
+@pytest.mark.parametrize("line", ["a.mjpeg", "a.264", "x1", "a.mp4;1", "Dr.Who 2005", "v?id=1&mirrors=a.com,b"])
+def test_odd_names_behind_a_url(listed, line):
+    for lines in ([line, "b.mp4"], ["a.mp4", line]):
+        assert listed("\n".join(lines), prefix="s3://bucket/") == [f"s3://bucket/{name}" for name in lines]
+
+
+def test_a_missing_first_source_is_no_heading(listed):
+    assert listed("gone.264\nb.mp4", ["b.mp4"]) == ["gone.264", "b.mp4"]
