@@ -93,9 +93,7 @@ class Pipeline:
     def run(self, read: Work, tick: Work) -> None:
         """Return, or raise the first failure, once every thread has ended. `tick` is called often meanwhile."""
         try:
-            for stage in self._encoders:
-                self._start("mediaio-encode", stage.serve)
-            self._start("mediaio-demux", lambda: self._read(read))
+            self._start_all(read)
             self.caller.serve(tick)
         finally:
             for stage in self._encoders:
@@ -111,6 +109,18 @@ class Pipeline:
             finally:
                 self._errors.clear()  # their tracebacks refer to this object
 
+    def _start_all(self, read: Work) -> None:
+        try:
+            for stage in self._encoders:
+                self._start("mediaio-encode", stage.serve)
+            self._start("mediaio-demux", lambda: self._read(read))
+        except BaseException as error:  # Ctrl-C, or no more threads
+            self.fail(error)
+            # A thread that has not begun by now will find the failure, and do nothing.
+            self._threads = [(thread, ended) for thread, ended in self._threads if thread.is_alive()]
+            if len(self._threads) <= len(self._encoders):
+                self.caller.close()
+
     def _start(self, name: str, work: Work) -> None:
         def run() -> None:
             try:
@@ -119,8 +129,8 @@ class Pipeline:
                 ended.set()
 
         thread, ended = threading.Thread(target=run, name=name, daemon=True), threading.Event()
-        thread.start()
         self._threads.append((thread, ended))
+        thread.start()
 
     def _join(self) -> None:
         for thread, ended in self._threads:
@@ -129,6 +139,7 @@ class Pipeline:
 
     def _read(self, read: Work) -> None:
         try:
+            self.check()
             read()
         except BaseException as error:
             self.fail(error)

@@ -199,3 +199,20 @@ def test_the_bar(clip, tmp_path, capsys):
     output = capsys.readouterr()
     assert not output.out
     assert all(part in output.err for part in ("out.mp4: 100%", "00:03 of 00:03", "frames/s"))
+
+
+@pytest.mark.parametrize("begun", [False, True])
+def test_ctrl_c_as_the_threads_start(tmp_path, monkeypatch, begun):
+    def interrupted(thread):
+        if begun or thread.name != "mediaio-demux":
+            start(thread)
+            started.append(thread)
+        if thread.name == "mediaio-demux":
+            raise KeyboardInterrupt
+
+    start, started, source = threading.Thread.start, [], media.get("plain").path
+    monkeypatch.setattr(threading.Thread, "start", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        mediaio.transcode(source, tmp_path / "a.mp4", codec="mpeg4")
+    assert not any(thread.is_alive() for thread in started if thread.name in ("mediaio-demux", "mediaio-encode"))
+    assert started and not (tmp_path / "a.mp4").exists()
