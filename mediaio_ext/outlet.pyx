@@ -1,5 +1,7 @@
 """The AVIOContext through which a muxer writes."""
 
+cimport cython
+
 from posix.unistd cimport pwrite
 
 from libavformat cimport (
@@ -20,6 +22,7 @@ cdef enum:
     BUFFER_SIZE = 262144
 
 
+@cython.no_gc_clear
 cdef class Outlet:
     """`target` is a file's descriptor, which stays the caller's, or `write(offset, data)`, which takes all the data.
 
@@ -75,6 +78,8 @@ cdef class Outlet:
         return size
 
     cdef int call(self, const uint8_t *data, int size) noexcept with gil:
+        if self.watch.abandoned:
+            return AVERROR_EXIT
         try:
             # A copy, because the receiver may keep what it is given.
             self.target(self.position, (<const char *>data)[:size])

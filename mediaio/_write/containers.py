@@ -14,7 +14,7 @@ from mediaio_ext.descriptions import MuxerInfo
 
 MP4_FAMILY = frozenset({"mp4", "mov", "ipod", "3gp", "3g2", "f4v", "psp"})
 PICTURES = frozenset({"image2", "image2pipe"})
-MAY_BE_EMPTY = frozenset({"wav", "w64", "aiff", "au", "caf", "flac"})
+MAY_BE_EMPTY = frozenset({"wav", "aiff", "au", "caf", "flac"})
 _EVEN_RATE = PICTURES | {"avi", "yuv4mpegpipe", "mxf", "dv"}
 _BY_SCHEME = {"rtmp": "flv", "rtmps": "flv", "rtsp": "rtsp", "rtp": "rtp_mpegts", "udp": "mpegts", "srt": "mpegts"}
 # FFmpeg's own defaults for these are codecs that browsers don't play.

@@ -72,7 +72,8 @@ class Session:
             unused = []  # An array of no samples is a sound too.
         elif len(unused) == len(streams):
             self._abandon(None)
-            if self._refused or any(stream._refused for stream in streams):
+            refused = self._refused or any(stream._refused for stream in streams)
+            if refused and not any(stream._accepted for stream in streams):
                 return  # The caller has been told why.
             raise EncodeError(f"{name} was not created, because nothing was written to it")
         self._open = False

@@ -324,3 +324,11 @@ def test_what_is_lost_is_announced(tmp_path):
         out.add_audio(8000)
         out.add_video(10).write(FRAMES)
     assert len(ffprobe(tmp_path / "b.mp4")["streams"]) == 1
+
+
+def test_an_earlier_refusal_does_not_hide_that_nothing_was_written(tmp_path):
+    with pytest.raises(mediaio.EncodeError, match="nothing was written"), mediaio.Writer(tmp_path / "a.mp4") as out:
+        video = out.add_video(10, filter="select=0")
+        with pytest.raises(mediaio.ArgumentError):
+            video.write(FRAMES * np.nan)
+        video.write(FRAMES)
