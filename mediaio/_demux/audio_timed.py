@@ -114,8 +114,8 @@ class TimedPackets:
         byte = dict(self._left).get(first)
         if self._pass_to(first, self.seek(first)) and byte in (None, self._byte):
             return
-        # Where frames have wrong numbers, only counting from the start finds the same place again.
-        if not self._pass_to(first, self.seek(0)):
+        # Where frames have wrong numbers, only reading from the start finds the same place again.
+        if not (self._pass_to(first, self.seek(0)) if byte is None else self._resume_at(byte, first)):
             raise FormatError(
                 f"{self._demuxer.source.name} is damaged: its frames are wrongly numbered, so sample {first:,} can't "
                 "be found again. Read it from the start, with `chunks` or `read_audio`."
@@ -126,6 +126,15 @@ class TimedPackets:
         while at < first and (passed := self._next(at, 1)).packets:
             at = passed.following
         return at <= first
+
+    def _resume_at(self, byte: int, first: int) -> bool:
+        """Go to a byte, and call it sample `first`. Where it began decides how the parser counts frames at a join."""
+        at = self.seek(0)
+        while (self._byte or 0) < byte and (passed := self._next(at, 1)).packets:
+            at = passed.following
+        if self._byte == byte:
+            self._slip, self._at = self._slip + at - first, first
+        return self._byte == byte
 
     def _frames(self, count: int) -> tuple[Packets, Ints]:
         """The next packets and their lengths, after any junk. The next frame's number tells what that has replaced."""
