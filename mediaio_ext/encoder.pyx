@@ -8,6 +8,7 @@ from libavcodec cimport (
     AV_CODEC_CAP_HYBRID,
     AV_CODEC_CAP_VARIABLE_FRAME_SIZE,
     AV_CODEC_FLAG_GLOBAL_HEADER,
+    AV_CODEC_ID_RPZA,
     AV_CODEC_PROP_LOSSY,
     AVCodec,
     AVCodecContext,
@@ -67,6 +68,7 @@ from libavutil cimport (
     av_frame_alloc,
     av_frame_free,
     av_frame_get_buffer,
+    av_frame_make_writable,
     av_frame_ref,
     av_frame_unref,
     av_get_media_type_string,
@@ -211,6 +213,9 @@ cdef class Encoder:
             raise ValueError("the frame is not of the encoder's size and format")
         av_frame_unref(self.staged)
         check(av_frame_ref(self.staged, frame))
+        if context.codec_id == AV_CODEC_ID_RPZA:
+            # FFmpeg 5.1's encoder writes to a picture of its own with this one's stride. A copy has the same as that.
+            check(av_frame_make_writable(self.staged))
         # A decoded frame's own type would force the encoder's hand.
         self.staged.pict_type = AV_PICTURE_TYPE_NONE
         self.staged.quality = context.global_quality

@@ -8,6 +8,7 @@ from mediaio._errors import ArgumentError, ArgumentTypeError
 from mediaio._write.encoders import all_encoders
 from mediaio_ext.descriptions import EncoderTraits, PixelLayout
 from mediaio_ext.packer import pixel_layout
+from mediaio_ext.software import LIBRARY_VERSION
 
 # For the encoders that take anything.
 _PLAIN = (
@@ -124,6 +125,9 @@ def check_size(traits: EncoderTraits, layout: PixelLayout, size: tuple[int, int]
         raise ArgumentError(
             f"{name}: libopenh264 takes from 16x16 to the area of 2304x4096 pixels, not {height}x{width}; try 'vp9'"
         )
+    # Before libavcodec 61, its packets can be too small for whole blocks, and it writes past them.
+    if traits.name == "rpza" and min(size) < 4 and LIBRARY_VERSION >> 8 < 61:
+        raise ArgumentError(f"{name}: this FFmpeg's rpza needs at least 4x4 pixels, not {height}x{width}; try 'qtrle'")
     odd = any(length % (1 << shift) for length, shift in zip(size, layout.chroma_shift, strict=True))
     if odd and (traits.codec in _NEED_EVEN_SIZE or traits.name == "libsvtav1" or is_nvenc(traits)):
         raise ArgumentError(

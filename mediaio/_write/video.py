@@ -37,6 +37,8 @@ def _conversion(plan: VideoPlan, source: VideoFormat) -> str | None:
     if plan.layout.name == "pal8":
         return _PALETTE
     scale = f"scale=flags={EXACT_SCALING}"
+    if source.width % 2:
+        scale += "+full_chroma_inp"  # Or RGB is read in pairs, and the last pixel is mixed with what follows the row.
     if plan.layout.family != "rgb":
         scale += f":out_range={'pc' if target.range == FULL else 'tv'}"
     if plan.layout.family == "yuv" and target.matrix in SCALER_NAMES:

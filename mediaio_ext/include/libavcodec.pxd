@@ -38,6 +38,8 @@ cdef extern from "libavcodec/avcodec.h" nogil:
     enum AVCodecID:
         AV_CODEC_ID_NONE
         AV_CODEC_ID_H264
+        AV_CODEC_ID_RAWVIDEO
+        AV_CODEC_ID_RPZA
     enum AVDiscard:
         AVDISCARD_DEFAULT
         AVDISCARD_ALL
@@ -104,6 +106,7 @@ cdef extern from "libavcodec/avcodec.h" nogil:
     const AVCodecDescriptor *avcodec_descriptor_get(AVCodecID)
     const AVCodecDescriptor *avcodec_descriptor_get_by_name(const char *)
     const char *avcodec_get_name(AVCodecID)
+    unsigned avcodec_pix_fmt_to_codec_tag(AVPixelFormat)
 
     ctypedef struct AVCodec:
         const char *name

@@ -119,6 +119,7 @@ cdef extern from "libavutil/pixdesc.h" nogil:
         uint64_t flags
         AVComponentDescriptor comp[4]
     const AVPixFmtDescriptor *av_pix_fmt_desc_get(AVPixelFormat)
+    const AVPixFmtDescriptor *av_pix_fmt_desc_next(const AVPixFmtDescriptor *)
     AVPixelFormat av_get_pix_fmt(const char *)
     AVPixelFormat av_pix_fmt_swap_endianness(AVPixelFormat)
     const char *av_color_space_name(AVColorSpace)
@@ -170,6 +171,7 @@ cdef extern from "libavutil/frame.h" nogil:
     int av_frame_ref(AVFrame *, const AVFrame *)
     void av_frame_unref(AVFrame *)
     int av_frame_get_buffer(AVFrame *, int)
+    int av_frame_make_writable(AVFrame *)
     AVFrameSideData *av_frame_get_side_data(const AVFrame *, AVFrameSideDataType)
 
 

@@ -31,7 +31,7 @@ def make(tmp_path):
 
 
 def plain_barcodes(path):
-    args = "-fps_mode passthrough -pix_fmt rgb24 -f rawvideo pipe:1"
+    args = "-fps_mode passthrough -s 144x144 -pix_fmt rgb24 -f rawvideo pipe:1"
     data, _ = ffmpeg("-threads", "1", "-i", str(path), *args.split(), log="quiet")
     return barcodes(np.frombuffer(data, np.uint8).reshape(-1, 144, 144, 3))
 
@@ -47,7 +47,8 @@ FILES = {
     "times_out_of_order": ("mp4", copied(copied(small(H264), "mkv", after=TWO_TIMES_SWAPPED), "mkv")),
     "palette_avi": ("avi", small(f"-vf {PALETTE} -c:v rawvideo", count=5)),
     "palette_mov": ("mov", small(f"-vf {PALETTE} -c:v smc", count=5)),
-    "all_flagged_key": ("mov", small("-c:v rpza", count=6)),
+    # With AVX-512, FFmpeg 5.1's command crashes in this encoder unless the width is a multiple of 64.
+    "all_flagged_key": ("mov", small("-c:v rpza", count=6, size=(192, 144))),
     "ffv1_without_flags": ("avi", edited(small("-c:v ffv1 -g 5", count=12), lambda d: d.replace(b"idx1", b"JUNK"))),
 }
 

@@ -332,3 +332,17 @@ def test_an_earlier_refusal_does_not_hide_that_nothing_was_written(tmp_path):
         with pytest.raises(mediaio.ArgumentError):
             video.write(FRAMES * np.nan)
         video.write(FRAMES)
+
+
+@pytest.mark.parametrize("size", [(144, 144), (144, 112), (70, 101), (4, 5), (2, 2), (64, 1)])
+def test_rpza_survives_any_size(tmp_path, size):
+    need("rpza")
+    path, frames = tmp_path / "a.mov", np.concatenate([flat_colours(3, *size), noise((3, *size, 3))])
+    if min(size) < 4 and mediaio.ffmpeg_utils.get_versions()["libavcodec"] < (61,):
+        with pytest.raises(mediaio.ArgumentError, match="at least 4x4"):
+            mediaio.write_video(path, frames, 25, codec="rpza", pixel_format="rgb555le")
+        return
+    mediaio.write_video(path, frames, 25, codec="rpza", pixel_format="rgb555le")
+    written = decoded(path, (*size, 3))
+    assert len(written) == 6
+    assert error(written[:3], frames[:3]) <= 16  # Two steps of 5 bits: one for dithering, and one for the codec.
