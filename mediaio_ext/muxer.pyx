@@ -6,6 +6,7 @@ from posix.unistd cimport getpid
 
 from libavcodec cimport (
     AV_CODEC_ID_NONE,
+    AV_CODEC_ID_RAWVIDEO,
     AVCodecDescriptor,
     AVCodecID,
     AVPacket,
@@ -13,6 +14,7 @@ from libavcodec cimport (
     avcodec_descriptor_get_by_name,
     avcodec_get_name,
     avcodec_parameters_copy,
+    avcodec_pix_fmt_to_codec_tag,
 )
 from libavformat cimport (
     AVFMT_GLOBALHEADER,
@@ -48,11 +50,14 @@ from libavutil cimport (
     AVERROR_EXIT,
     AVMEDIA_TYPE_VIDEO,
     AVDictionary,
+    AVPixFmtDescriptor,
     AVRational,
     av_dict_copy,
     av_dict_free,
+    av_get_pix_fmt,
     av_mallocz,
     av_opt_set_dict2,
+    av_pix_fmt_desc_next,
 )
 from libc.errno cimport EBADF, ENOSYS
 from libc.stdint cimport int64_t
@@ -336,6 +341,20 @@ def can_hold(str muxer_name, str codec):
         return False
     cdef int answer = avformat_query_codec(muxer, descriptor.id, 0)
     return None if answer < 0 else answer > 0
+
+
+def tagged_pixel_formats(str muxer_name):
+    """Those of raw video that the muxer has a tag for."""
+    cdef const AVOutputFormat *muxer = av_guess_format(muxer_name.encode(), NULL, NULL)
+    cdef const AVPixFmtDescriptor *pixels = av_pix_fmt_desc_next(NULL)
+    cdef unsigned tag
+    names = []
+    while muxer != NULL and pixels != NULL:
+        tag = avcodec_pix_fmt_to_codec_tag(av_get_pix_fmt(pixels.name))
+        if tag and av_codec_get_id(muxer.codec_tag, tag) == AV_CODEC_ID_RAWVIDEO:
+            names.append(text(pixels.name))
+        pixels = av_pix_fmt_desc_next(pixels)
+    return names
 
 
 def keeps_display_matrix(str muxer_name):

@@ -13,7 +13,7 @@ from mediaio._errors import ArgumentError, FormatError, MediaError, NoSuchStream
 from mediaio._filters import Orientation
 from mediaio._streaming.packets import PacketReader
 from mediaio._transcode.request import COPY, Request
-from mediaio._write.containers import MP4_FAMILY, can_hold
+from mediaio._write.containers import MP4_FAMILY, can_copy_raw, can_hold
 from mediaio._write.encoders import software_encoders
 from mediaio._write.output import Output
 from mediaio_ext import muxer
@@ -82,6 +82,9 @@ class Chooser:
     def _holds(self, header: StreamHeader) -> bool:
         container = self._container
         if not can_hold(container, header.codec) or header.codec in {"gif", "apng"} - {container.name}:
+            return False
+        demuxer = self._packets.container.format_name.partition(",")[0]
+        if header.codec == "rawvideo" and not can_copy_raw(container, demuxer, header.pixel_format or ""):
             return False
         usual = (container.video_codec, container.audio_codec, container.subtitle_codec)
         unsaid = muxer.can_hold(container.name, header.codec) is None and header.codec not in usual

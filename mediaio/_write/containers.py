@@ -32,6 +32,15 @@ _HOLDS = {
     **{name: {name} for name in ("gif", "apng", "flac", "opus", "h264", "hevc")},
     "adts": {"aac"},
 }  # fmt: skip
+# The muxers that must name raw video's pixel format, each with those that it can name by other means than a tag.
+_UNTAGGED_RAW = {
+    "avi": ("bgr24", "bgra", "rgb555le", "pal8", "monow"),
+    "mov": (
+        "rgb24", "bgr24", "rgba", "argb", "abgr", "bgra", "rgb48be", "rgb565be", "rgb565le", "rgb555be", "rgb555le",
+        "uyvy422", "yuyv422", "gray", "gray16be", "monow",
+    ),
+    **dict.fromkeys(("matroska", "nut", "asf", "asf_stream"), ()),
+}  # fmt: skip
 # MP4 drops any other tag, unless it stores all of them in QuickTime's way, which fewer players read.
 _MP4_TAGS = {
     "title", "artist", "album_artist", "composer", "album", "date", "comment", "genre", "copyright", "grouping",
@@ -96,6 +105,31 @@ def can_hold(info: MuxerInfo, codec: str) -> bool:
     # WAV shares its table with AVI, and Matroska's says nothing of the codecs that it stores as AVI does.
     answer = muxer.can_hold(info.name, codec)
     return answer is not False or (info.name == "matroska" and codec not in ("mov_text", "bin_data", "none"))
+
+
+def raw_formats(info: MuxerInfo) -> tuple[str, ...]:
+    """The pixel formats of raw video that are read back as themselves. Empty if the muxer sets no limit.
+
+    Given another, FFmpeg writes it without complaint, and readers guess from its number of bits.
+    """
+    if info.name not in _UNTAGGED_RAW:
+        return ()
+    # The full-range formats share their tags with the others. Only Matroska notes the range too.
+    tagged = [name for name in muxer.tagged_pixel_formats(info.name) if "yuvj" not in name or info.name == "matroska"]
+    return tuple(dict.fromkeys((*_UNTAGGED_RAW[info.name], *tagged)))
+
+
+def can_copy_raw(info: MuxerInfo, demuxer: str, pixel_format: str) -> bool:
+    """Whether raw video from this demuxer keeps its pixel format without the encoder, which describes it afresh."""
+    formats = raw_formats(info)
+    if not formats or demuxer == info.name:
+        return True
+    # NUT goes by tags alone, and these two describe most RGB by its number of bits.
+    if {demuxer, info.name} == {"avi", "nut"} or (demuxer, info.name) == ("mov", "nut"):
+        other = demuxer if info.name == "nut" else info.name
+        if pixel_format not in (*muxer.tagged_pixel_formats(other), "yuyv422", "uyvy422"):
+            return False
+    return pixel_format in formats and (info.name, pixel_format) != ("mov", "gray")  # MOV's grey is inverted.
 
 
 def has_even_rate(info: MuxerInfo) -> bool:

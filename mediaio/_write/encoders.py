@@ -6,12 +6,12 @@ import difflib
 import functools
 import numbers
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mediaio._errors import ArgumentError, ArgumentTypeError, EncodeError, NoSuchEncoderError
 from mediaio._native import translated
 from mediaio._public import public
-from mediaio._write.containers import can_hold
+from mediaio._write.containers import can_hold, raw_formats
 from mediaio_ext import encoder
 from mediaio_ext.descriptions import EncoderTraits, MuxerInfo
 
@@ -89,7 +89,7 @@ def find_encoders(codec: object, media_type: str, container: MuxerInfo, name: st
             f"{name}: the container {container.name!r} can't hold {found[0].codec}. "
             f"Write a .mkv file, or use one of {listing(others)}"
         )
-    return found
+    return [replace(one, formats=raw_formats(container)) if one.codec == "rawvideo" else one for one in found]
 
 
 def check_options(traits: EncoderTraits, options: Mapping[str, str], name: str) -> None:
