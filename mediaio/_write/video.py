@@ -34,7 +34,7 @@ def _conversion(plan: VideoPlan, source: VideoFormat) -> str | None:
     same_range = plan.layout.family != "yuv" or _is_full(source.format, source.colour[1]) == (target.range == FULL)
     if source.format == plan.layout.name and same_matrix and same_range:
         return None
-    if plan.layout.name == "pal8":
+    if plan.layout.name == "pal8" and plan.traits.codec != "smc":  # Its files hold one palette, so it gets a fixed one.
         return _PALETTE
     scale = f"scale=flags={EXACT_SCALING}"
     if source.width % 2:

@@ -16,7 +16,7 @@ from mediaio._write.output import Output
 from mediaio._write.pixel_formats import is_nvenc
 from mediaio_ext.descriptions import Colour, EncoderTraits, MuxerInfo, PixelLayout
 
-_EVEN_RATE_CODECS = {"mpeg1video", "mpeg2video", "theora", "h261", "h263", "dvvideo"}
+_EVEN_RATE_CODECS = {"mpeg1video", "mpeg2video", "theora", "h261", "h263", "dvvideo", "dirac"}
 _FINE_CLOCK = 90000
 _FINEST_CLOCK = 1_000_000
 

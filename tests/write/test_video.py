@@ -346,3 +346,12 @@ def test_rpza_survives_any_size(tmp_path, size):
     written = decoded(path, (*size, 3))
     assert len(written) == 6
     assert error(written[:3], frames[:3]) <= 16  # Two steps of 5 bits: one for dithering, and one for the codec.
+
+
+# VC-2 takes each tick for a frame when it shares out its bits. SMC's fixed palette has four levels of blue.
+@pytest.mark.parametrize(("codec", "tolerance"), [("vc2", 4), ("smc", 255 / 3 / 2)])
+def test_rare_codecs_keep_every_frames_colour(tmp_path, codec, tolerance):
+    need(codec)
+    frames = flat_colours(4, 144, 176)  # FFmpeg's VC-2 spoils the edge of some smaller sizes.
+    mediaio.write_video(tmp_path / "a.mov", frames, 25, codec=codec)
+    assert error(decoded(tmp_path / "a.mov", frames.shape[1:]).mean((1, 2)), frames[:, 0, 0]) <= tolerance
