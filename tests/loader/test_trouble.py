@@ -85,15 +85,18 @@ def test_leaving_stops_everything_even_a_stalled_source(clips, device, threads_e
     os.mkfifo(silent := tmp_path / "fifo")
     writer = os.open(silent, os.O_RDWR)
     loader = ClipLoader([clips[0], silent, *clips * 9], TWO, timeout=None, device=device)
+    closer = threading.Timer(0.05, loader.close)
     try:
         for _ in loader:
             if how == "break":
                 break
             if how == "raise":
                 raise KeyError
-            threading.Timer(0.05, loader.close).start()
+            closer.start()
     except (KeyError, mediaio.ClosedError):
         assert how != "break"
+    if how == "close":
+        closer.join()  # The loop ends as soon as closing starts.
     threads_end()
     os.close(writer)
     opened = [os.path.realpath(f"/proc/self/fd/{number}") for number in os.listdir("/proc/self/fd")]
