@@ -158,6 +158,8 @@ def _options(settings: VideoSettings, traits: EncoderTraits, name: str) -> dict[
     rate = encoders.bit_rate_option(settings.bit_rate, traits, name)
     chosen = rate if settings.crf is None else quality.crf_options(traits, settings.crf, name)
     chosen = quality.merge(chosen, settings.options)
+    if traits.name == "libopenh264":
+        chosen["threads"] = "1"  # With more, release 2.3 writes past its buffer where it should refuse a frame.
     return quality.merge(quality.default_options(traits, chosen), chosen)
 
 

@@ -220,7 +220,7 @@ def test_openh264_writes_noise_by_default_and_explains_its_limits(tmp_path):
     path, frames = tmp_path / "a.mp4", noise((3, 128, 128, 3)) // 128 * 255
     mediaio.write_video(path, frames, 10, codec="libopenh264")
     try:
-        mediaio.write_video(path, frames, 10, codec="libopenh264", crf=5)
+        mediaio.write_video(path, frames, 10, codec="libopenh264", crf=5, options={"threads": 2})
     except mediaio.EncodeError as error:  # Only its older releases refuse.
         assert "crf of 23" in str(error)
     with pytest.raises(mediaio.ArgumentError, match="16x16"):
