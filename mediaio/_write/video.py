@@ -83,6 +83,7 @@ class VideoEncoder:
         self._last: int | None = None
         self._end = 0
         self._lead: int | None = None
+        self._is_x265 = plan.traits.name == "libx265"
         mended = plan.traits.name in ("h264_nvenc", "hevc_nvenc")
         self._decode_times = DecodeTimes(self._usual_duration) if mended else None
         if plan.traits.codec == "gif" and source.frame_rate > _FASTEST_GIF:
@@ -158,6 +159,10 @@ class VideoEncoder:
             if "EncodeFrame failed" in str(error):  # all that OpenH264 says of a frame that outgrows its buffer
                 raise EncodeError(f"{error}. It refuses frames that barely compress; use a crf of 23 or more") from None
             raise
+        if frame is None and self._lead is None and len(packets) < 3 and self._is_x265:
+            # It sets its delay at the third frame, and until then uses whatever was in memory.
+            for packet in packets:
+                packet.dts = packet.pts
         for packet in packets:
             # Few encoders pass durations on, and without one the last frame is lost from the file's length.
             packet.duration = self._durations.pop(packet.pts or 0, packet.duration)

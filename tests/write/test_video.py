@@ -1,4 +1,5 @@
 import io
+import os
 import subprocess
 import sys
 from fractions import Fraction
@@ -355,3 +356,16 @@ def test_rare_codecs_keep_every_frames_colour(tmp_path, codec, tolerance):
     frames = flat_colours(4, 144, 176)  # FFmpeg's VC-2 spoils the edge of some smaller sizes.
     mediaio.write_video(tmp_path / "a.mov", frames, 25, codec=codec)
     assert error(decoded(tmp_path / "a.mov", frames.shape[1:]).mean((1, 2)), frames[:, 0, 0]) <= tolerance
+
+
+def test_hevc_of_one_or_two_frames(tmp_path):
+    """x265 leaves their decoding times to chance, so glibc is told to hand out memory that is not zero."""
+    need("libx265")
+    script = """
+import mediaio, numpy
+for count in 1, 2:
+    mediaio.write_video(f"{count}.mp4", numpy.zeros((count, 64, 64, 3), "u1"), 25, codec="hevc")
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=os.environ | {"MALLOC_PERTURB_": "90"}, check=True)
+    assert frame_times(tmp_path / "1.mp4") == [0]
+    assert frame_times(tmp_path / "2.mp4") == pytest.approx([0, 0.04])
