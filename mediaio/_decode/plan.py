@@ -8,6 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from mediaio._demux.index import Bools, Index, Ints
+from mediaio._sets import is_among
 from mediaio_ext import decoder as native
 
 # Starting a decoder costs about as much as a few frames, so neighbouring short GOPs share a run.
@@ -47,7 +48,7 @@ def plan(index: Index, frames: Ints, decoders: int = 1, offset: int = 0) -> list
     firsts = layout.entry_packets[entries]
     stops = np.maximum.reduceat(layout.packet_of[frames], starts) + 1
     if len(layout.second_fields):
-        stops += np.isin(stops, layout.second_fields)
+        stops += is_among(stops, layout.second_fields)
     share = int((stops - firsts).sum()) // decoders
     enough = len(layout.leading) if decoders == 1 else max(min(share, _LONGEST_JOINED), _SHORTEST_SHARED)
 

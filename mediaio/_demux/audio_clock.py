@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from mediaio._demux.clock import LONGEST_SLIP
 from mediaio._demux.index import Floats, Ints
+from mediaio._sets import distinct
 
 # A shift is believed when so many packets in a row show it. Those of live recorders jitter.
 _WITNESSES = 8
@@ -27,7 +28,7 @@ def telling(uneven: NDArray[np.bool_]) -> Ints:
     if len(changes) > count // (4 * _WITNESSES):
         return np.arange(count)
     near = np.concatenate([[0], changes + 1, [count - 1]])[:, None] + np.arange(-_WITNESSES, 2 * _WITNESSES)
-    return np.unique(near.clip(0, count - 1))
+    return distinct(near.clip(0, count - 1))
 
 
 class AudioClock:

@@ -11,6 +11,7 @@ import numpy as np
 
 from mediaio._demux.index import Floats, Ints
 from mediaio._demux.inspector import Rows
+from mediaio._sets import is_among
 from mediaio_ext import bitstream as bits
 from mediaio_ext.container import NO_TIMESTAMPS, Container
 from mediaio_ext.stream_header import StreamHeader
@@ -98,7 +99,7 @@ class Clock:
     def _continued(self, ticks: Floats, steps: Floats, restarts: Ints) -> Floats:
         back = np.flatnonzero(np.diff(ticks) < 0) + 1
         far = ticks[back - 1] - ticks[back] > LONGEST_SLIP / float(self.time_base)
-        cuts = back[far | np.isin(back, restarts)].tolist()
+        cuts = back[far | is_among(back, restarts)].tolist()
         for start, stop in zip([0, *cuts], [*cuts, len(ticks)], strict=True):
             ticks[start:stop].sort()
             if start:

@@ -12,6 +12,7 @@ from mediaio._demux.index import Bools, Index, Ints, Layout, Method, PacketMap, 
 from mediaio._demux.inspector import Inspector, Rows, Section, has, lost_bytes
 from mediaio._demux.picture_format import PictureFormat, check_refusal, check_size
 from mediaio._errors import FormatError
+from mediaio._sets import is_among
 from mediaio_ext import bitstream as bits
 from mediaio_ext.packets import Packets
 
@@ -101,13 +102,14 @@ class _Scan:
             if self.codec not in bits.SYNTAXES:
                 # A container without a list of keyframes flags every packet, so then nothing vouches for any.
                 vouched = count.typed or self.demuxer.codec.intra_only or not has(rows, bits.KEY).all()
-                is_entry &= np.isin(np.arange(len(rows)), count.keys if vouched else count.keys[:1])
-            if self.codec == "hevc" and not can_enter(pictures, np.intersect1d(self.entries, pictures)).all():
+                is_entry &= is_among(np.arange(len(rows)), count.keys if vouched else count.keys[:1])
+            if self.codec == "hevc" and not can_enter(pictures, self.entries[is_among(self.entries, pictures)]).all():
                 # After a splice at an open GOP, what its decoder shows depends on the open GOP that it entered at.
                 is_entry[start + 1 :] &= has(rows[start + 1 :], bits.RESTART)
             if pairs is None:
                 halves = has(rows, bits.TOP_FIELD | bits.BOTTOM_FIELD)
-                second_fields = np.setdiff1d(np.flatnonzero(halves[1:] & halves[:-1]) + 1, pictures)
+                following = np.flatnonzero(halves[1:] & halves[:-1]) + 1
+                second_fields = following[~is_among(following, pictures)]
         shown = ~has(rows, bits.DISCARD)[pictures]
         if not shown.any():
             raise FormatError(f"{self.demuxer.source.name}: its video has no whole frame; is the file cut short?")

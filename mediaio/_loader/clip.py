@@ -27,6 +27,7 @@ from mediaio._read.frames import Frames
 from mediaio._read.requests import frame_numbers
 from mediaio._read.settings import Settings, generator
 from mediaio._read.video import VideoReader
+from mediaio._sets import distinct
 from mediaio.samplers import Sampler, _Clips
 
 INTERCHANGEABLE = frozenset({
@@ -102,7 +103,7 @@ class OpenClip:
     def _survey(self) -> None:
         track, backend = self._video._random_access("sampling").track, self._video._backend
         index, codec = track.index, track.demuxer.codec.name
-        runs = plan(index, np.unique(self._numbers))
+        runs = plan(index, distinct(self._numbers))
         sections = [index.sections[number] for number in sorted({run.section for run in runs})]
         kinds = [kind_of(codec, section.format) for section in sections]
         self.may_use_engines = any(backend.choose(section).hardware for section in sections)
