@@ -18,5 +18,5 @@ def distinct(values: ArrayLike) -> NDArray[np.int64]:
 
 
 def is_among(values: ArrayLike, others: ArrayLike) -> NDArray[np.bool_]:
-    ordered = distinct(others)
+    ordered = np.sort(np.asarray(others, np.int64), axis=None)
     return np.asarray(ordered.searchsorted(values, "left") != ordered.searchsorted(values, "right"))
