@@ -34,32 +34,32 @@ from mediaio._errors import (
 
 if TYPE_CHECKING:
     from mediaio import cuda, ffmpeg_utils, samplers, transforms
-    from mediaio._decode.selection import DecoderInfo
-    from mediaio._demux.info import AudioInfo, MediaInfo, StreamInfo, VideoInfo, probe
-    from mediaio._filters.description import Filter
+    from mediaio._decode.decoder_choice import DecoderInfo
+    from mediaio._demux.probing import AudioInfo, MediaInfo, StreamInfo, VideoInfo, probe
+    from mediaio._edit.progress import Progress
+    from mediaio._edit.transcode import transcode
+    from mediaio._edit.transcode_job import Transcoded
+    from mediaio._filters.filter_graph import FilterGraph
+    from mediaio._filters.filter_run import FilterOutput
+    from mediaio._filters.graph_description import Filter
     from mediaio._loader.batch import Batch
+    from mediaio._loader.clip_loader import ClipLoader
     from mediaio._loader.failures import Failure
-    from mediaio._loader.loader import ClipLoader
-    from mediaio._loader.stats import LoaderStats
-    from mediaio._read.audio import AudioReader, read_audio
-    from mediaio._read.clip import Clip, read_clip
-    from mediaio._read.filter_run import FilterOutput
-    from mediaio._read.filtering import FilterGraph
+    from mediaio._loader.loader_stats import LoaderStats
+    from mediaio._read.audio_reader import AudioReader, read_audio
     from mediaio._read.frames import Frames
-    from mediaio._read.functions import read_video
+    from mediaio._read.read_clip import Clip, read_clip
+    from mediaio._read.read_video import read_video
     from mediaio._read.samples import Samples
-    from mediaio._read.video import VideoReader
-    from mediaio._streaming.codec_config import CodecConfig
-    from mediaio._streaming.reader import StreamReader
-    from mediaio._streaming.writer import StreamWriter
-    from mediaio._trace import trace
-    from mediaio._transcode.function import transcode
-    from mediaio._transcode.job import Transcoded
-    from mediaio._transcode.progress import Progress
+    from mediaio._read.video_reader import VideoReader
+    from mediaio._runtime.tracing import trace
+    from mediaio._torchaudio.codec_config import CodecConfig
+    from mediaio._torchaudio.stream_reader import StreamReader
+    from mediaio._torchaudio.stream_writer import StreamWriter
     from mediaio._write.audio_stream import AudioStream
     from mediaio._write.encoders import EncoderInfo
-    from mediaio._write.functions import write_audio, write_video
     from mediaio._write.video_stream import VideoStream
+    from mediaio._write.write_functions import write_audio, write_video
     from mediaio._write.writer import Writer
 
 __all__ = [
@@ -132,40 +132,40 @@ __all__ = [
 # Loading a distribution's FFmpeg takes longer than importing NumPy, so each name is imported when it is first used.
 _MODULES = ("cuda", "ffmpeg_utils", "samplers", "transforms")
 _HOMES = {
-    "AudioInfo": "_demux.info",
-    "AudioReader": "_read.audio",
+    "AudioInfo": "_demux.probing",
+    "AudioReader": "_read.audio_reader",
     "AudioStream": "_write.audio_stream",
     "Batch": "_loader.batch",
-    "Clip": "_read.clip",
-    "ClipLoader": "_loader.loader",
-    "CodecConfig": "_streaming.codec_config",
-    "DecoderInfo": "_decode.selection",
+    "Clip": "_read.read_clip",
+    "ClipLoader": "_loader.clip_loader",
+    "CodecConfig": "_torchaudio.codec_config",
+    "DecoderInfo": "_decode.decoder_choice",
     "EncoderInfo": "_write.encoders",
     "Failure": "_loader.failures",
-    "Filter": "_filters.description",
-    "FilterGraph": "_read.filtering",
-    "FilterOutput": "_read.filter_run",
+    "Filter": "_filters.graph_description",
+    "FilterGraph": "_filters.filter_graph",
+    "FilterOutput": "_filters.filter_run",
     "Frames": "_read.frames",
-    "LoaderStats": "_loader.stats",
-    "MediaInfo": "_demux.info",
-    "Progress": "_transcode.progress",
+    "LoaderStats": "_loader.loader_stats",
+    "MediaInfo": "_demux.probing",
+    "Progress": "_edit.progress",
     "Samples": "_read.samples",
-    "StreamInfo": "_demux.info",
-    "StreamReader": "_streaming.reader",
-    "StreamWriter": "_streaming.writer",
-    "Transcoded": "_transcode.job",
-    "VideoInfo": "_demux.info",
-    "VideoReader": "_read.video",
+    "StreamInfo": "_demux.probing",
+    "StreamReader": "_torchaudio.stream_reader",
+    "StreamWriter": "_torchaudio.stream_writer",
+    "Transcoded": "_edit.transcode_job",
+    "VideoInfo": "_demux.probing",
+    "VideoReader": "_read.video_reader",
     "VideoStream": "_write.video_stream",
     "Writer": "_write.writer",
-    "probe": "_demux.info",
-    "read_audio": "_read.audio",
-    "read_clip": "_read.clip",
-    "read_video": "_read.functions",
-    "trace": "_trace",
-    "transcode": "_transcode.function",
-    "write_audio": "_write.functions",
-    "write_video": "_write.functions",
+    "probe": "_demux.probing",
+    "read_audio": "_read.audio_reader",
+    "read_clip": "_read.read_clip",
+    "read_video": "_read.read_video",
+    "trace": "_runtime.tracing",
+    "transcode": "_edit.transcode",
+    "write_audio": "_write.write_functions",
+    "write_video": "_write.write_functions",
 }
 
 if not TYPE_CHECKING:  # Type checkers would accept any misspelt name.

@@ -5,11 +5,11 @@ from __future__ import annotations
 import itertools
 from dataclasses import dataclass
 
-from mediaio._decode import parking
-from mediaio._decode.device import parse_device
-from mediaio._decode.gpu import get_gpu, gpus_in_use
-from mediaio._decode.pool import CacheInfo
-from mediaio._decode.selection import DecodeLimits
+from mediaio._arrays.cuda_device import get_gpu, gpus_in_use
+from mediaio._arrays.device import parse_device
+from mediaio._decode import idle_decoders
+from mediaio._decode.backends.session_cache import CacheInfo
+from mediaio._decode.decoder_choice import DecodeLimits
 from mediaio._errors import ArgumentError, HardwareError
 from mediaio._write import nvenc
 from mediaio._write.nvenc import EncodeLimits
@@ -81,6 +81,6 @@ def clear_cache(device: str | int | None = None) -> None:
     if used and device is not None:
         chosen = get_gpu(number)
         used = {chosen.context.device: chosen}
-    parking.drop_hardware()
+    idle_decoders.drop_hardware()
     for gpu in used.values():
         gpu.return_memory()

@@ -14,8 +14,8 @@ from typing import Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from mediaio._demux.timeline import TOLERANCE, Timeline, check_count
 from mediaio._errors import ArgumentError, ArgumentTypeError, OutOfRangeError
+from mediaio._index.timeline import TOLERANCE, Timeline, check_count
 
 __all__ = ["All", "Fps", "Keyframes", "RandomClips", "RegularClips", "Sampler", "Timeline", "Uniform"]
 

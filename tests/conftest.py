@@ -29,5 +29,5 @@ def device(request):
 @pytest.fixture
 def many_cores(monkeypatch):
     """Share out even the tests' tiny videos, as a large machine would share out real ones."""
-    monkeypatch.setattr("mediaio._decode.machine.cores", lambda: 4)
-    monkeypatch.setattr("mediaio._decode.sharing._PIXELS_PER_DECODER", 1)
+    monkeypatch.setattr("mediaio._runtime.machine.cores", lambda: 4)
+    monkeypatch.setattr("mediaio._decode.spreading._PIXELS_PER_DECODER", 1)

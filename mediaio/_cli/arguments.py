@@ -12,11 +12,11 @@ import tempfile
 from collections.abc import Iterator
 from typing import Any
 
-from mediaio._demux.sources import scheme_of
+from mediaio._edit.transcode_request import identity
 from mediaio._errors import ArgumentError
-from mediaio._read.video import VideoReader
-from mediaio._transcode.request import identity
-from mediaio._write.files import check_replaceable, system_errors
+from mediaio._io.file_destinations import check_replaceable, system_errors
+from mediaio._io.source_opening import scheme_of
+from mediaio._read.video_reader import VideoReader
 
 SOURCE_HELP = "a file, a URL, or - for standard input"
 

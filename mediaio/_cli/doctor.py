@@ -12,8 +12,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from mediaio import cuda, ffmpeg_utils
-from mediaio._decode import machine
 from mediaio._errors import HardwareError
+from mediaio._runtime import machine
 from mediaio._write.encoders import all_encoders, software_encoders
 
 # Each codec's usual decoders, and what FFmpeg must be configured with to have an encoder.

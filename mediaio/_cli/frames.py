@@ -11,17 +11,17 @@ import numpy as np
 
 from mediaio import samplers
 from mediaio import transforms as T
+from mediaio._arrays.device import Array
+from mediaio._arrays.foreign_arrays import on_host
 from mediaio._cli import arguments
 from mediaio._cli.messages import printable
-from mediaio._decode.device import Array
-from mediaio._demux.index import Ints
 from mediaio._errors import ArgumentError, OutOfRangeError
-from mediaio._read.requests import frame_numbers, frames_on_screen
-from mediaio._read.settings import generator
-from mediaio._read.video import VideoReader
-from mediaio._write.arrays import on_host
-from mediaio._write.files import is_pattern, system_errors
-from mediaio._write.functions import write_video
+from mediaio._index.frame_index import Ints
+from mediaio._io.file_destinations import is_pattern, system_errors
+from mediaio._read.frame_requests import frame_numbers, frames_on_screen
+from mediaio._read.video_reader import VideoReader
+from mediaio._read.video_settings import generator
+from mediaio._write.write_functions import write_video
 
 _COUNT = 8
 _BATCH_BYTES = 64 << 20

@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from mediaio import samplers
 from mediaio import transforms as T
+from mediaio._arrays.foreign_arrays import on_host
 from mediaio._cli import arguments
 from mediaio._cli.frames import sampled
 from mediaio._cli.messages import clock
 from mediaio._errors import LimitError
-from mediaio._write.arrays import on_host
-from mediaio._write.functions import write_video
+from mediaio._write.write_functions import write_video
 
 _GAP, _BACKGROUND, _INK = 4, 24, 235
 _LONGEST_SIDE = 16000  # about the most that FFmpeg holds

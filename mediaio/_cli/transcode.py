@@ -10,11 +10,11 @@ from typing import Any
 from mediaio import transforms as T
 from mediaio._cli import arguments
 from mediaio._cli.messages import complain, say
-from mediaio._demux.sources import scheme_of
+from mediaio._edit.transcode import transcode
+from mediaio._edit.transcode_request import identity
 from mediaio._errors import ArgumentError, MediaError
-from mediaio._transcode.function import transcode
-from mediaio._transcode.request import identity
-from mediaio._write.files import is_pattern
+from mediaio._io.file_destinations import is_pattern
+from mediaio._io.source_opening import scheme_of
 
 _PASSED_ON = (
     "start", "stop", "stream", "device", "overwrite", "codec", "crf", "bit_rate", "pixel_format", "filter", "video",

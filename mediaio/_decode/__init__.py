@@ -1,1 +1,1 @@
-"""Planning, decoder selection and scheduling."""
+"""Plans, the two feeders that carry them to decoders, damage, and the decoder factory."""

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from mediaio._demux.index import Bools, Index, Ints
+from mediaio._index.frame_index import Bools, Index, Ints
 from mediaio._sets import is_among
 from mediaio_ext import decoder as native
 

@@ -1,1 +1,1 @@
-"""Sources, stream choice and the index."""
+"""Containers: opening them, reading and seeking their packets, and probing."""

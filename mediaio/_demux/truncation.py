@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Protocol
 
-from mediaio._demux import mp4
-from mediaio._demux.demuxer import Demuxer
-from mediaio._demux.index import PacketMap
-from mediaio._demux.sources import Source
+from mediaio._demux import mp4_boxes
+from mediaio._demux.packet_reader import Demuxer
+from mediaio._index.frame_index import PacketMap
+from mediaio._io.source_opening import Source
 from mediaio_ext.container import Container
 
 _TS_PACKET, _TS_SYNC = 188, 0x47
@@ -31,7 +31,7 @@ def ends_early(demuxer: Opened, packets: PacketMap | None = None) -> bool:
         return False
     match demuxer.container.format_name.split(",")[0]:
         case "mov":
-            return any(end > size for kind, (_, end) in mp4.boxes(read, (0, size)) if kind in (b"mdat", b"moof"))
+            return any(end > size for kind, (_, end) in mp4_boxes.boxes(read, (0, size)) if kind in (b"mdat", b"moof"))
         case "avi" | "wav":
             return size < 8 + int.from_bytes(read(4, 4), "little") < 0xFFFFFFFF
         case "matroska":

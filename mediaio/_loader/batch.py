@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mediaio._decode.device import HOST, Array, Device, Fence, Shape
+from mediaio._arrays.device import HOST, Array, Device, Fence, Shape
 from mediaio._errors import ArgumentError
-from mediaio._loader.clip import Reading, Sound
+from mediaio._loader.open_clip import Reading, Sound
 from mediaio._public import public
 from mediaio._read.frames import Frames
 from mediaio._read.samples import Samples

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mediaio._decode.device import Array
+from mediaio._arrays.device import Array
 from mediaio._public import public
 
 

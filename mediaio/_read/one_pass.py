@@ -11,17 +11,17 @@ from collections.abc import Callable, Generator, Iterator
 
 import numpy as np
 
-from mediaio._decode.device import Array
-from mediaio._decode.engine import Backend
-from mediaio._decode.ledger import Arrival
-from mediaio._decode.sequential import SequentialFrames
-from mediaio._demux.clock import RunningClock
-from mediaio._demux.demuxer import Demuxer
-from mediaio._demux.sources.base import SEEK_REMEDY
-from mediaio._demux.track import clock_of
+from mediaio._arrays.device import Array
+from mediaio._convert import Conversion
+from mediaio._decode.decoder_factory import Backend
+from mediaio._decode.packets_in_flight import Arrival
+from mediaio._decode.pipe_feeder import SequentialFrames
+from mediaio._demux.packet_reader import Demuxer
 from mediaio._errors import DecodeError, NotSeekableError
-from mediaio._filters import Conversion
-from mediaio._native import translated
+from mediaio._index.frame_clock import RunningClock
+from mediaio._index.video_track import clock_of
+from mediaio._io.ffmpeg_errors import translated
+from mediaio._io.source import SEEK_REMEDY
 from mediaio._read.frames import Frames
 from mediaio._read.random_access import lost_frame
 from mediaio_ext.packets import Packets

@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from mediaio._demux.index import Index
-from mediaio._demux.sources import Source
+from mediaio._convert import normalise
 from mediaio._errors import FormatError, MediaError
-from mediaio._filters import normalise
-from mediaio._filters.description import describe
-from mediaio._read.settings import Settings
+from mediaio._filters.graph_description import describe
+from mediaio._index.frame_index import Index
+from mediaio._io.source_opening import Source
+from mediaio._read.video_settings import Settings
 from mediaio_ext.software import LIBRARY_VERSION
 
 VERSION = 1

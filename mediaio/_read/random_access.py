@@ -8,14 +8,14 @@ from contextlib import closing
 
 import numpy as np
 
-from mediaio._decode.cursor import LOST, WHOLE, States
-from mediaio._decode.device import Array, Device
-from mediaio._decode.indexed import IndexedFrames
-from mediaio._demux.index import Ints
+from mediaio._arrays.device import Array, Device
+from mediaio._convert import Conversion
+from mediaio._decode.indexed_frames import IndexedFrames
+from mediaio._decode.run_feeder import LOST, WHOLE, States
 from mediaio._errors import DecodeError
-from mediaio._filters import Conversion
-from mediaio._fork import renew_in_child
+from mediaio._index.frame_index import Ints
 from mediaio._read.frames import Frames
+from mediaio._runtime.fork import renew_in_child
 
 # After this many single frames at even steps, `video[i]` is taken for a loop and read ahead like one.
 _STEPS_OF_A_LOOP = 4

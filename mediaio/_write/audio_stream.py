@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from mediaio._arrays import foreign_arrays
 from mediaio._errors import ArgumentError, ArgumentTypeError
-from mediaio._filters.graph import SAMPLE_TYPES, AudioFormat, check_simple, sample_dtype
-from mediaio._write import arrays
-from mediaio._write.audio import AudioEncoder, AudioSettings, check_audio
-from mediaio._write.output import Output
-from mediaio._write.stream import Stream
+from mediaio._filters.running_graph import SAMPLE_TYPES, AudioFormat, check_simple, sample_dtype
+from mediaio._write.audio_encoder import AudioEncoder, AudioSettings, check_audio
+from mediaio._write.output_file import Output
+from mediaio._write.written_stream import Stream
 from mediaio_ext.frame import default_layout
 
 MOST_CHANNELS = 64
@@ -57,8 +57,8 @@ class AudioStream(Stream):
             array = self._checked(samples)
             given = self._describe(array)
             array = np.asarray(array, sample_dtype(given[1]))
-            if arrays.is_float(array):
-                arrays.check_floats(array, -1, self._what)
+            if foreign_arrays.is_float(array):
+                foreign_arrays.check_floats(array, -1, self._what)
             encoder = self._encoder or self._start(*given)
             if given != self._first:
                 assert self._first is not None
@@ -75,7 +75,7 @@ class AudioStream(Stream):
         """As (samples, channels), on the host."""
         if (rate := getattr(samples, "sample_rate", self._sample_rate)) != self._sample_rate:
             raise ArgumentError(f"{self._what} are at {rate} Hz, but the stream was added at {self._sample_rate} Hz")
-        array = arrays.on_host(arrays.as_array(samples, self._what)[0])
+        array = foreign_arrays.on_host(foreign_arrays.as_array(samples, self._what)[0])
         array = array[:, None] if array.ndim == 1 else array
         if array.ndim != 2 or not 1 <= array.shape[1] <= MOST_CHANNELS:
             raise ArgumentError(
@@ -85,7 +85,7 @@ class AudioStream(Stream):
         return array
 
     def _describe(self, array: Any) -> tuple[int, str]:
-        format = _FORMATS.get(array.dtype.name, "flt" if arrays.is_float(array) else None)
+        format = _FORMATS.get(array.dtype.name, "flt" if foreign_arrays.is_float(array) else None)
         # int64 is what NumPy makes of plain numbers, which on its scale would all be silence.
         if format is None or (format == "s64" and self._first is None):
             raise ArgumentTypeError(f"{self._what} are {array.dtype}; convert them to floats (-1 to 1), int16 or int32")

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from mediaio._demux.mp4 import Span, boxes
+from mediaio._demux.mp4_boxes import Span, boxes
 from mediaio_ext.outlet import Outlet
 
 

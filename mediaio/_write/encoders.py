@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from mediaio._errors import ArgumentError, ArgumentTypeError, EncodeError, NoSuchEncoderError
-from mediaio._native import translated
+from mediaio._io.ffmpeg_errors import translated
 from mediaio._public import public
 from mediaio._write.containers import can_hold, raw_formats
 from mediaio_ext import encoder

@@ -6,9 +6,9 @@ import threading
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from mediaio._decode.gpu import check_process
+from mediaio._arrays.cuda_device import check_process
 from mediaio._errors import HardwareError
-from mediaio._native import translated
+from mediaio._io.ffmpeg_errors import translated
 from mediaio_ext.descriptions import PixelLayout
 from mediaio_ext.errors import DriverError
 

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from mediaio._decode.device import HOST, Array
+from mediaio._arrays.device import HOST, Array
+from mediaio._arrays.foreign_arrays import on_host
+from mediaio._convert.cuda_kernels import Kernels
 from mediaio._errors import EncodeError
-from mediaio._filters.gpu import Kernels
-from mediaio._native import translated
-from mediaio._write.arrays import on_host
-from mediaio._write.colour import packing_matrix
+from mediaio._io.ffmpeg_errors import translated
+from mediaio._write.colour_tags import packing_matrix
 from mediaio._write.pixel_formats import layout_of
 from mediaio._write.video_plan import VideoPlan
 from mediaio_ext.descriptions import Colour, PixelLayout
@@ -91,7 +91,7 @@ class Packing:
         return cls(source, layout, plan.colour, gpu, plan.gpu is not None, name)
 
     def _start_on_gpu(self, number: int, resident: bool) -> None:
-        from mediaio._decode.gpu import get_gpu
+        from mediaio._arrays.cuda_device import get_gpu
         from mediaio_ext.cuda_packer import CudaPacker
 
         context, gpu = get_gpu(number).context, Kernels.of(number)

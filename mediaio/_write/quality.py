@@ -6,8 +6,8 @@ import numbers
 import os
 from collections.abc import Mapping
 
-from mediaio._decode import machine
 from mediaio._errors import ArgumentError, ArgumentTypeError
+from mediaio._runtime import machine
 from mediaio_ext.descriptions import EncoderTraits
 
 LAMBDA = 118  # FF_QP2LAMBDA: one step of a quantiser in `global_quality`

@@ -9,10 +9,10 @@ from fractions import Fraction
 from functools import partial
 
 from mediaio._errors import ArgumentError, HardwareError
-from mediaio._write import colour, encoders, nvenc, pixel_formats, quality
+from mediaio._write import colour_tags, encoders, nvenc, pixel_formats, quality
 from mediaio._write.containers import has_even_rate
 from mediaio._write.encoders import EncoderInfo
-from mediaio._write.output import Output
+from mediaio._write.output_file import Output
 from mediaio._write.pixel_formats import is_nvenc
 from mediaio_ext.descriptions import Colour, EncoderTraits, MuxerInfo, PixelLayout
 
@@ -79,7 +79,7 @@ def check_video(settings: VideoSettings, output: Output) -> list[EncoderTraits]:
     """Raise what can be known without a frame, and return the encoders that might do."""
     name, codec = output.name, settings.codec
     quality.check_crf(settings.crf)
-    colour.check_matrix(settings.color_matrix)
+    colour_tags.check_matrix(settings.color_matrix)
     if settings.crf is not None and settings.bit_rate is not None:
         raise ArgumentError(f"{name}: crf sets the quality and bit_rate the size; give only one of them")
     if codec in ("h264_nvenc", "hevc_nvenc", "av1_nvenc") and codec not in encoders.all_encoders():
@@ -187,7 +187,7 @@ def _plan(
         traits,
         EncoderInfo(traits.name, traits.hardware, reason),
         pixel_formats.stored_as(traits, layout),
-        colour.target_colour(traits.codec, source, tags, layout, settings.color_matrix, name),
+        colour_tags.target_colour(traits.codec, source, tags, layout, settings.color_matrix, name),
         _options(settings, traits, name),
         gpu,
     )

@@ -10,16 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from mediaio._decode.device import Array
+from mediaio._arrays import foreign_arrays
+from mediaio._arrays.device import Array
 from mediaio._errors import ArgumentError, ArgumentTypeError, warn
-from mediaio._filters.graph import Steps, VideoFormat, check_simple
-from mediaio._write import arrays, colour
-from mediaio._write.filtering import PictureFilter
-from mediaio._write.output import Output
+from mediaio._filters.running_graph import Steps, VideoFormat, check_simple
+from mediaio._write import colour_tags
+from mediaio._write.output_file import Output
 from mediaio._write.packing import CHANNELS, Packing, Pictures, device_of
-from mediaio._write.stream import Stream
-from mediaio._write.video import VideoEncoder
+from mediaio._write.picture_filter import PictureFilter
+from mediaio._write.video_encoder import VideoEncoder
 from mediaio._write.video_plan import VideoPlan, VideoSettings, check_video, fine_time_base, plan_video
+from mediaio._write.written_stream import Stream
 from mediaio_ext.descriptions import Colour
 
 # Times that were read from a file may have been rounded to milliseconds.
@@ -74,7 +75,7 @@ class VideoStream(Stream):
                 the one before by 1 / fps.
         """
         with self._writing():
-            array, gpu = arrays.as_array(frames, self._what)
+            array, gpu = foreign_arrays.as_array(frames, self._what)
             with device_of(gpu):
                 array = self._batch(array)
                 pictures = self._describe(array)
@@ -83,7 +84,7 @@ class VideoStream(Stream):
                     return
                 self._check_against_first(pictures, gpu, len(array))
                 if pictures.dtype == "float32":
-                    arrays.check_floats(array, 0, self._what)
+                    foreign_arrays.check_floats(array, 0, self._what)
                 if self._pictures is None:
                     self._start(pictures, gpu, steady=pts is None)
                 self._check_alpha(array)
@@ -100,7 +101,7 @@ class VideoStream(Stream):
         if seconds is not None and seconds.ndim != 1:
             raise ArgumentError(f"{self._what} need a time each, but pts has the shape {seconds.shape}")
         for piece in pieces:
-            array = self._batch(arrays.as_array(piece, self._what)[0])
+            array = self._batch(foreign_arrays.as_array(piece, self._what)[0])
             array = array if self._layout == "NHWC" else array.transpose(0, 3, 1, 2)
             if seconds is not None and done + len(array) > len(seconds):
                 raise ArgumentError(f"{self._what} are more than the {len(seconds)} times in pts; give one time each")
@@ -132,7 +133,7 @@ class VideoStream(Stream):
         return array if axis == -1 else array.transpose(0, 2, 3, 1)
 
     def _describe(self, array: Array) -> Pictures:
-        dtype = "float32" if arrays.is_float(array) else array.dtype.name
+        dtype = "float32" if foreign_arrays.is_float(array) else array.dtype.name
         if dtype not in ("uint8", "uint16", "float32"):
             raise ArgumentTypeError(
                 f"{self._what} are {array.dtype}; make them uint8 (0 to 255), uint16 (0 to 65535) or floats (0 to 1)"
@@ -140,9 +141,9 @@ class VideoStream(Stream):
         return self._pictures_of(array.shape[1:3], dtype)
 
     def _pictures_of(self, size: tuple[int, int], dtype: str) -> Pictures:
-        matrix = colour.MATRICES[self._settings.color_matrix or "bt601"]
+        matrix = colour_tags.MATRICES[self._settings.color_matrix or "bt601"]
         return Pictures(
-            size, self._format, dtype, Colour(matrix, colour.LIMITED) if self._format == "yuv" else Colour()
+            size, self._format, dtype, Colour(matrix, colour_tags.LIMITED) if self._format == "yuv" else Colour()
         )
 
     def _check_against_first(self, pictures: Pictures, gpu: int | None, count: int) -> None:
@@ -160,7 +161,9 @@ class VideoStream(Stream):
             self._output.check_picture_count(count + (self._last is not None))
 
     def _check_alpha(self, array: Array) -> None:
-        if self._drops_alpha and array[..., 3].min() < (1 if arrays.is_float(array) else np.iinfo(array.dtype).max):
+        if self._drops_alpha and array[..., 3].min() < (
+            1 if foreign_arrays.is_float(array) else np.iinfo(array.dtype).max
+        ):
             self._drops_alpha = False
             warn(f"{self._what} lose their transparency; 'png', 'ffv1', 'vp9' and 'prores' keep it")
 
@@ -168,7 +171,9 @@ class VideoStream(Stream):
         if pts is None:
             return None
         try:
-            given = arrays.on_host(arrays.as_array(pts, "pts")[0]) if arrays.is_array(pts) else pts
+            given = (
+                foreign_arrays.on_host(foreign_arrays.as_array(pts, "pts")[0]) if foreign_arrays.is_array(pts) else pts
+            )
             seconds = np.asarray(given, np.float64)
         except (TypeError, ValueError):
             raise ArgumentTypeError(f"pts must be times in seconds, not {pts!r}") from None

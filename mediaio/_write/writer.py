@@ -9,17 +9,17 @@ from fractions import Fraction
 from types import TracebackType
 from typing import Any, Self
 
-from mediaio._demux.sources.options import ffmpeg_options
 from mediaio._errors import EncodeError, MediaError, warn
-from mediaio._filters.description import Description, describe
-from mediaio._write.audio import AudioSettings
+from mediaio._filters.graph_description import Description, describe
+from mediaio._io.ffmpeg_options import ffmpeg_options
+from mediaio._write.audio_encoder import AudioSettings
 from mediaio._write.audio_stream import AudioStream
 from mediaio._write.containers import MAY_BE_EMPTY
-from mediaio._write.opening import DestinationLike
-from mediaio._write.output import Output, checked_mapping
-from mediaio._write.stream import Stream
+from mediaio._write.destination_opening import DestinationLike
+from mediaio._write.output_file import Output, checked_mapping
 from mediaio._write.video_plan import VideoSettings
 from mediaio._write.video_stream import VideoStream, checked_fps
+from mediaio._write.written_stream import Stream
 
 
 def encoder_options(options: object) -> dict[str, str]:

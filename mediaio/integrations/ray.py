@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 
 import mediaio
-from mediaio._demux.sources import scheme_of
-from mediaio._demux.sources.local import absolute
 from mediaio._errors import ArgumentError, ArgumentTypeError
-from mediaio._loader.listing import as_sequence, label
-from mediaio._loader.order import mix
+from mediaio._io.local_sources import absolute
+from mediaio._io.source_opening import scheme_of
+from mediaio._loader.epoch_order import mix
+from mediaio._loader.source_list import as_sequence, label
 from mediaio.samplers import Sampler
 
 try:

@@ -79,8 +79,8 @@ def test_what_is_not_audio(tmp_path):
 
 
 def test_a_request_that_is_too_large_is_refused(monkeypatch):
-    monkeypatch.setattr("mediaio._decode.machine.available_memory", lambda: 1 << 20)
-    monkeypatch.setattr("mediaio._decode.device._WORTH_CHECKING", 0)
+    monkeypatch.setattr("mediaio._runtime.machine.available_memory", lambda: 1 << 20)
+    monkeypatch.setattr("mediaio._arrays.device._WORTH_CHECKING", 0)
     with AudioReader(path_of("wav_24")) as audio:
         with pytest.raises(mediaio.LimitError, match="chunks"):
             audio[:]

@@ -11,8 +11,8 @@ from numpy.testing import assert_array_equal
 
 import mediaio
 from mediaio import read_audio, read_clip, read_video, samplers
-from mediaio._read.audio_settings import AudioSettings
-from mediaio._read.clip import audio_during, open_soundtrack
+from mediaio._audio.audio_settings import AudioSettings
+from mediaio._read.read_clip import audio_during, open_soundtrack
 from tests.audio.cases import ffmpeg, mostly_heavy, scratch
 from tests.helpers import Pipe, host
 from tests.servers import WebServer

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mediaio._filters import Conversion, Orientation, Output, normalise
+from mediaio._convert import Conversion, Orientation, Output, normalise
 from mediaio_ext.picture import RawPicture, layout
 from mediaio_ext.sink import CpuSink
 

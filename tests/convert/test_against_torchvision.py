@@ -5,7 +5,7 @@ import pytest
 
 from mediaio import ArgumentError
 from mediaio import transforms as T
-from mediaio._filters import Orientation, implied_dtype, normalise
+from mediaio._convert import Orientation, implied_dtype, normalise
 from tests.convert.raw_pictures import ORIENTATIONS, convert, distance, noise
 
 torch = pytest.importorskip("torch")

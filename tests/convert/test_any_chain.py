@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from mediaio import transforms as T
-from mediaio._filters import Conversion, Orientation, Output
+from mediaio._convert import Conversion, Orientation, Output
 from tests.convert.raw_pictures import ORIENTATIONS, convert, displayed, distance, make_sink, noise, reference, write
 
 sides = st.integers(1, 9) | st.integers(1, 150)

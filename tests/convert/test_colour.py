@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from mediaio import transforms as T
-from mediaio._filters import Conversion, Orientation, Output
+from mediaio._convert import Conversion, Orientation, Output
 from mediaio_ext.picture import layout
 from tests.convert.raw_pictures import Picture, convert, distance, make_sink, noise, reference, write
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mediaio import transforms as T
-from mediaio._filters import Conversion, Orientation, Output
+from mediaio._convert import Conversion, Orientation, Output
 from tests.convert.raw_pictures import Picture, convert, distance, make_sink, noise, write
 
 pytestmark = pytest.mark.cuda

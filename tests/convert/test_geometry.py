@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from mediaio import transforms as T
-from mediaio._filters import Orientation
+from mediaio._convert import Orientation
 from tests.convert.raw_pictures import ORIENTATIONS, convert, displayed, distance, noise
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from mediaio import ArgumentError, ArgumentTypeError, LimitError
 from mediaio import transforms as T
-from mediaio._filters import Conversion, Orientation, Output, is_random, normalise
+from mediaio._convert import Conversion, Orientation, Output, is_random, normalise
 from tests.convert.raw_pictures import convert, make_sink, noise, write
 
 FIXED = (T.Resize(8), T.CenterCrop(4), T.Crop(0, 0, 2, 2), T.HorizontalFlip(), T.Letterbox(4), T.Normalize(0, 1))
@@ -106,7 +106,7 @@ def test_flips_happen_with_their_probability():
 
 def test_the_cpu_needs_nothing_but_numpy():
     code = (
-        "import sys; from mediaio import transforms as T; from mediaio._filters import *;"
+        "import sys; from mediaio import transforms as T; from mediaio._convert import *;"
         "Conversion((8, 8), Orientation(), normalise(T.Resize(4)), Output()).sink(8, 8);"
         "assert not {'torch', 'cupy', 'ml_dtypes'} & set(sys.modules)"
     )

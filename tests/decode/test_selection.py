@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import pytest
 
 import mediaio
-from mediaio._decode.pool import MOST_IDLE, Pool
-from mediaio._decode.selection import DecodeLimits, Selector
+from mediaio._decode.backends.session_cache import MOST_IDLE, Pool
+from mediaio._decode.decoder_choice import DecodeLimits, Selector
 from mediaio._demux.picture_format import PictureFormat
 
 H264 = ("h264", "4:2:0", 8)

@@ -2,7 +2,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from mediaio._decode.turns import Turns
+from mediaio._runtime.turns import Turns
 
 
 def test_turns_do_not_overlap(monkeypatch):

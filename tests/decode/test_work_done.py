@@ -11,10 +11,11 @@ import numpy as np
 import pytest
 
 import mediaio
-from mediaio._decode import engine, scheduler
-from mediaio._decode.device import HOST
+from mediaio._arrays.device import HOST
+from mediaio._decode import decoder_factory
 from mediaio._decode.plan import divide, plan
-from mediaio._decode.sharing import Allowance, spread
+from mediaio._decode.spreading import Allowance, spread
+from mediaio._runtime import scheduler
 from tests import media
 from tests.helpers import Pipe, barcodes, host
 from tests.media import makers
@@ -25,13 +26,13 @@ PLAIN_B = "bframes=3:b-pyramid=none"
 @pytest.fixture
 def decoders(monkeypatch):
     """Every native decoder that is opened. Each counts the packets that it was fed."""
-    opened, real = [], engine.Engine.__init__
+    opened, real = [], decoder_factory.Engine.__init__
 
     def record(self, backend, decoder, *rest):
         opened.append(decoder)
         real(self, backend, decoder, *rest)
 
-    monkeypatch.setattr(engine.Engine, "__init__", record)
+    monkeypatch.setattr(decoder_factory.Engine, "__init__", record)
     return opened
 
 
@@ -83,7 +84,7 @@ def test_a_rising_loop_costs_about_what_iteration_does(steps, long_file, decoder
 
 
 def test_a_small_request_opens_one_decoder_and_no_thread(long_file, decoders, monkeypatch):
-    monkeypatch.setattr("mediaio._decode.machine.cores", lambda: 16)
+    monkeypatch.setattr("mediaio._runtime.machine.cores", lambda: 16)
     monkeypatch.setattr(scheduler, "_lanes", {})
     threads = threading.active_count()
     with mediaio.VideoReader(long_file) as video:
@@ -116,8 +117,8 @@ def test_idle_engines_share_a_gop(device, decoders, monkeypatch, many_cores):
         assert len(parts) > 1
         assert np.concatenate([part.frames for part in parts]).tolist() == list(range(75))
         assert len(divide(index, plan(index, np.array([3, 70]))[0], 3)) == 1
-        monkeypatch.setattr("mediaio._decode.indexed.plan", lambda *_: parts)
-        monkeypatch.setattr("mediaio._decode.job.Job._can_start", one_decoder_each)
+        monkeypatch.setattr("mediaio._decode.indexed_frames.plan", lambda *_: parts)
+        monkeypatch.setattr("mediaio._decode.decode_job.Job._can_start", one_decoder_each)
         assert barcodes(video[:]) == list(range(75))
     assert len(decoders) == len(parts)
     assert max(decoder.fed for decoder in decoders) <= 0.8 * 75
@@ -163,7 +164,7 @@ def test_fewer_decoders_are_used_where_their_frames_would_not_fit(long_file):
 
 
 def test_sixteen_readers_share_the_cores(long_file, many_cores, monkeypatch):
-    lock, counts, real = threading.Lock(), [0, 0], engine.Engine.fill
+    lock, counts, real = threading.Lock(), [0, 0], decoder_factory.Engine.fill
 
     def fill(self, *arguments):
         with lock:
@@ -179,7 +180,7 @@ def test_sixteen_readers_share_the_cores(long_file, many_cores, monkeypatch):
         with mediaio.VideoReader(long_file) as video:
             return barcodes(video[::37])
 
-    monkeypatch.setattr(engine.Engine, "fill", fill)
+    monkeypatch.setattr(decoder_factory.Engine, "fill", fill)
     monkeypatch.setattr(scheduler, "_lanes", {})
     threads = threading.active_count()
     with ThreadPoolExecutor(16) as pool:
@@ -190,7 +191,7 @@ def test_sixteen_readers_share_the_cores(long_file, many_cores, monkeypatch):
 
 def test_other_threads_run_while_a_run_does(long_file, monkeypatch):
     """With the switch interval this long, another thread runs only if the GIL is given up."""
-    ticks, during, real, stop = [0], [], engine.Engine.fill, threading.Event()
+    ticks, during, real, stop = [0], [], decoder_factory.Engine.fill, threading.Event()
 
     def fill(self, *arguments):
         before = ticks[0]
@@ -202,7 +203,7 @@ def test_other_threads_run_while_a_run_does(long_file, monkeypatch):
         while not stop.wait(0.0005):
             ticks[0] += 1
 
-    monkeypatch.setattr(engine.Engine, "fill", fill)
+    monkeypatch.setattr(decoder_factory.Engine, "fill", fill)
     interval, thread = sys.getswitchinterval(), threading.Thread(target=tick)
     sys.setswitchinterval(30)
     thread.start()

@@ -150,7 +150,7 @@ def test_a_graph_is_freed_without_the_collector():
 
 def test_an_endless_graph_is_stopped(monkeypatch):
     assert FilterGraph("sine=d=0.5:r=8000")().shape == (4000, 1)
-    monkeypatch.setattr("mediaio._decode.machine.available_memory", lambda: 1 << 20)
+    monkeypatch.setattr("mediaio._runtime.machine.available_memory", lambda: 1 << 20)
     with pytest.raises(mediaio.LimitError, match="never ends"):
         FilterGraph("color=s=512x512")()
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cupy.cuda import nvrtc
 
-from mediaio._filters import gpu
+from mediaio._convert import cuda_kernels
 
 version = nvrtc.getVersion()
 assert version[0] == int(sys.argv[1]), f"CuPy loaded NVRTC {version}"
@@ -15,9 +15,9 @@ assert Path(library).is_relative_to(sys.prefix), f"the extra must bring its own 
 
 supported = nvrtc.getSupportedArchs()
 for arch in sorted({min(supported), 90, max(supported)}):
-    for kernel in gpu.KERNELS:
+    for kernel in cuda_kernels.KERNELS:
         # CuPy's own compiler asks the driver for the current device. These are the options that it passes.
-        program = nvrtc.createProgram(gpu.kernel_source(kernel), "kernel.cu", (), ())
+        program = nvrtc.createProgram(cuda_kernels.kernel_source(kernel), "kernel.cu", (), ())
         try:
             nvrtc.compileProgram(program, ("-ftz=true", f"-arch=sm_{arch}", "--device-as-default-execution-space"))
         except nvrtc.NVRTCError:

@@ -26,10 +26,10 @@ def check_files(root):
     assert not [name for name in wanted if not (root / name).exists()]
     for name in modules:
         importlib.import_module(f"mediaio_ext.{name}")
-    from mediaio._filters import gpu
+    from mediaio._convert import cuda_kernels
 
-    for kernel in gpu.KERNELS:
-        assert kernel in gpu.kernel_source(kernel)
+    for kernel in cuda_kernels.KERNELS:
+        assert kernel in cuda_kernels.kernel_source(kernel)
 
 
 def check_video(path, codec, device):

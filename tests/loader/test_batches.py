@@ -11,8 +11,8 @@ from numpy.testing import assert_array_equal
 import mediaio
 from mediaio import ClipLoader, samplers
 from mediaio import transforms as T
-from mediaio._loader.clip import OpenClip
-from mediaio._loader.order import Order, Permutation, mix
+from mediaio._loader.epoch_order import Order, Permutation, mix
+from mediaio._loader.open_clip import OpenClip
 from tests import media
 from tests.audio.test_clips import FLASHES, RATE, beep_time, flash_and_beep
 from tests.helpers import Pipe, barcodes, host
@@ -74,7 +74,7 @@ def test_clips_that_finish_out_of_order_on_two_kinds_of_decoder(clips, many_core
     expected, real_survey, real_decode = fingerprint(loader), OpenClip._survey, OpenClip.decode
     monkeypatch.setattr(OpenClip, "_survey", survey)
     monkeypatch.setattr(OpenClip, "decode", decode)
-    monkeypatch.setattr("mediaio._loader.loader._engines", lambda *_: 1)
+    monkeypatch.setattr("mediaio._loader.clip_loader._engines", lambda *_: 1)
     assert fingerprint(loader) == expected
     assert 0 < loader.stats.decoders["nvdec"] < 0.5  # of both epochs
 

@@ -9,8 +9,8 @@ import pytest
 import mediaio
 from mediaio import ClipLoader, samplers
 from mediaio import transforms as T
-from mediaio._loader import policy
-from mediaio._loader.clip import INTERCHANGEABLE
+from mediaio._loader.open_clip import INTERCHANGEABLE
+from mediaio._runtime import clip_routing
 from tests import media
 from tests.helpers import barcodes, host
 from tests.loader.support import FILES, FRAMES, Counted, fingerprint
@@ -46,9 +46,11 @@ def test_interchangeable_decoders_agree_in_every_plane(tmp_path, codec, chroma, 
 @pytest.fixture
 def slow_engines(monkeypatch):
     """Engines are done with tiny clips before a queue forms, and cores would get none."""
-    start = policy.Policy.__init__
-    monkeypatch.setattr(policy.Policy, "__init__", lambda self, cores, engines, _, paces: start(self, 4, 1, 1, paces))
-    monkeypatch.setattr(policy, "_ENGINE_PACKET", 1.0)
+    start = clip_routing.Policy.__init__
+    monkeypatch.setattr(
+        clip_routing.Policy, "__init__", lambda self, cores, engines, _, paces: start(self, 4, 1, 1, paces)
+    )
+    monkeypatch.setattr(clip_routing, "_ENGINE_PACKET", 1.0)
 
 
 def test_batches_are_the_same_whoever_decodes(slow_engines):

@@ -13,8 +13,8 @@ import pytest
 
 import mediaio
 from mediaio import ClipLoader, samplers
-from mediaio._decode.device import HOST
-from mediaio._decode.engine import Engine
+from mediaio._arrays.device import HOST
+from mediaio._decode.decoder_factory import Engine
 from tests.loader.support import FILES, Counted, check_barcodes, fingerprint, real
 from tests.read.test_damage import spoiled
 from tests.read.test_processes import in_child

@@ -93,7 +93,7 @@ def test_what_follows_a_missing_reference_is_marked(extension, batch, make, devi
     # In decode order, packet 23 is the P-frame that shows picture 26.
     path = make(extension, copied(small(H264), "mkv", after=r"-bsf:v 'noise=drop=eq(n\,23)'"))
     if batch != "pipe":
-        monkeypatch.setattr("mediaio._demux.demuxer.BATCH_PACKETS", batch)
+        monkeypatch.setattr("mediaio._demux.packet_reader.BATCH_PACKETS", batch)
     frames = mediaio.read_video(Pipe(path.read_bytes()) if batch == "pipe" else path, device=device, on_error="repeat")
     assert np.flatnonzero(frames.damaged).tolist() == list(range(23, 35))
     assert barcodes(host(frames.data)[~frames.damaged]) == [*range(23), *range(36, 40)]
@@ -166,7 +166,7 @@ def test_a_picture_without_a_parser_through_a_pipe(make):
 
 
 def test_an_endless_pipe_that_must_be_read_whole_is_refused(monkeypatch):
-    monkeypatch.setattr("mediaio._demux.opening._LARGEST_WHOLE", 1000)
+    monkeypatch.setattr("mediaio._demux.container_opening._LARGEST_WHOLE", 1000)
     with pytest.raises(mediaio.LimitError, match="too large to hold"):
         mediaio.VideoReader(Pipe(media.get("gif").path.read_bytes()))
 

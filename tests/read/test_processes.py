@@ -75,7 +75,7 @@ def test_a_pickle_holds_the_index_the_settings_and_the_random_state(monkeypatch)
     with open_case("ts_plain", transforms=[T.RandomCrop(50)], seed=3, dtype="float32") as video:
         video[0]
         stored = pickle.dumps(video)
-        monkeypatch.setattr("mediaio._demux.track.index_from_scan", None)
+        monkeypatch.setattr("mediaio._index.video_track.index_from_scan", None)
         np.testing.assert_array_equal(pickle.loads(stored)[[40, 3]], video[[40, 3]])
 
 

@@ -19,9 +19,9 @@ from typing import Any
 
 import pytest
 
-from mediaio._demux.opening import open_container
-from mediaio._demux.sources import open_source
-from mediaio._native import translated
+from mediaio._demux.container_opening import open_container
+from mediaio._io.ffmpeg_errors import translated
+from mediaio._io.source_opening import open_source
 from mediaio_ext.container import Container
 
 Packet = tuple[int, int | None, bytes]

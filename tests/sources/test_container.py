@@ -8,9 +8,9 @@ from fractions import Fraction
 import pytest
 
 import mediaio
-from mediaio._demux.opening import open_container
-from mediaio._demux.sources import open_source
-from mediaio._native import redact, translated
+from mediaio._demux.container_opening import open_container
+from mediaio._io.ffmpeg_errors import redact, translated
+from mediaio._io.source_opening import open_source
 from mediaio_ext import libraries
 from mediaio_ext.errors import DriverError, FFmpegError
 from tests.sources.support import Seekable, Stream, drain, opened, packets

@@ -18,8 +18,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mediaio
-from mediaio._demux.opening import open_container
-from mediaio._demux.sources import open_source
+from mediaio._demux.container_opening import open_container
+from mediaio._io.source_opening import open_source
 from tests.servers import tcp_server
 from tests.sources.support import Seekable, Stalling, Stream, ctrl_c, drain, in_child, opened, packets
 

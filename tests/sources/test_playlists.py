@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import mediaio
-from mediaio._demux.opening import open_container
-from mediaio._demux.sources import open_source
+from mediaio._demux.container_opening import open_container
+from mediaio._io.source_opening import open_source
 from tests.servers import Certificate, WebServer
 from tests.sources.support import ctrl_c, drain, ffmpeg, opened, packets
 

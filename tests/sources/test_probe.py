@@ -10,7 +10,7 @@ import sys
 import pytest
 
 import mediaio
-from mediaio._demux.streams import choose_stream
+from mediaio._demux.stream_choice import choose_stream
 from tests.sources.support import ffmpeg, opened, packets
 
 PICTURE = "-f lavfi -i testsrc2=s=64x48:d=0.2"

@@ -6,7 +6,7 @@ import zipfile
 import pytest
 
 import mediaio
-from mediaio._demux.sources import open_source
+from mediaio._io.source_opening import open_source
 from tests.servers import WebServer
 from tests.sources.support import drain, opened, packets
 

@@ -13,8 +13,8 @@ import pytest
 
 import mediaio
 from mediaio import StreamReader
-from mediaio._decode.device import Device
-from mediaio._streaming.chunks import Buffer
+from mediaio._arrays.device import Device
+from mediaio._torchaudio.chunk_buffer import Buffer
 from tests.audio import cases
 from tests.helpers import Pipe
 from tests.servers import WebServer, tcp_server

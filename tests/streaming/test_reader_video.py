@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import mediaio
-import mediaio._decode.engine
+import mediaio._decode.decoder_factory
 from mediaio import transforms as T
 from tests import media
 from tests.helpers import barcodes, host
@@ -151,8 +151,10 @@ def test_raw_ten_bit_hevc_in_one_chunk(tmp_path, how):
 
 @pytest.mark.parametrize("how", [{}, pytest.param(CUVID, marks=pytest.mark.cuda)])
 def test_outputs_of_one_stream_share_a_decoder(how, monkeypatch):
-    opened, real = [], mediaio._decode.engine.Backend.open
-    monkeypatch.setattr("mediaio._decode.engine.Backend.open", lambda *a, **k: opened.append(1) or real(*a, **k))
+    opened, real = [], mediaio._decode.decoder_factory.Backend.open
+    monkeypatch.setattr(
+        "mediaio._decode.decoder_factory.Backend.open", lambda *a, **k: opened.append(1) or real(*a, **k)
+    )
     truth = media.get("plain")
     reader = video_of(truth.path, -1, **how)
     reader.add_basic_video_stream(-1, width=200, height=100, **how)
@@ -174,7 +176,7 @@ def test_a_cuvid_name_demands_a_gpu(how, asked, monkeypatch):
     def absent(device):
         raise mediaio.HardwareError(f"no {device}.")
 
-    monkeypatch.setattr("mediaio._streaming.video.get_device", absent)
+    monkeypatch.setattr("mediaio._torchaudio.video_decoding.get_device", absent)
     with pytest.raises(mediaio.HardwareError, match=rf"no {asked}\."):
         video_of(media.get("plain").path, **how)
 

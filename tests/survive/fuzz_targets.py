@@ -10,11 +10,11 @@ import numpy as np
 
 import mediaio
 from mediaio import transforms as T
-from mediaio._demux import mp4
-from mediaio._demux.framing import read_framing
-from mediaio._demux.opening import open_container
-from mediaio._demux.sources import open_source
-from mediaio._demux.streams import choose_stream
+from mediaio._demux import mp4_boxes
+from mediaio._demux.container_opening import open_container
+from mediaio._demux.nal_framing import read_framing
+from mediaio._demux.stream_choice import choose_stream
+from mediaio._io.source_opening import open_source
 from mediaio_ext import bitstream
 from mediaio_ext.audio_headers import SampleCounter, declare_trims
 from mediaio_ext.codec import Codec
@@ -69,8 +69,8 @@ class Tables:
             assert 0 <= at < 1 << 63 and 0 <= size <= len(data) + (16 << 10), (at, size)
             return data[at : at + size]
 
-        with contextlib.suppress(mp4.UnusualLayout):
-            offsets = mp4.read_tables(read, len(data), 1, 25).composition_offsets
+        with contextlib.suppress(mp4_boxes.UnusualLayout):
+            offsets = mp4_boxes.read_tables(read, len(data), 1, 25).composition_offsets
             assert offsets is None or len(offsets) == 25
         # Opening takes a hundred times as long.
         if zlib.crc32(data) % 4 == 0:

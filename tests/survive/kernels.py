@@ -12,7 +12,7 @@ import numpy as np
 
 import mediaio
 from mediaio import transforms as T
-from mediaio._filters import Conversion, Output, normalise
+from mediaio._convert import Conversion, Output, normalise
 from tests.convert.raw_pictures import ORIENTATIONS, convert, distance, make_sink, noise
 from tests.helpers import host
 from tests.survive import corpus

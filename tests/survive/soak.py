@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import mediaio
-from mediaio._decode import machine
+from mediaio._runtime import machine
 from tests.servers import WebServer
 from tests.survive.rounds import Rounds
 

@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import mediaio
-from mediaio._demux.opening import open_container
-from mediaio._demux.sources import open_source
+from mediaio._demux.container_opening import open_container
+from mediaio._io.source_opening import open_source
 from tests import media
 from tests.helpers import barcodes
 from tests.media.makers import ffmpeg
@@ -67,7 +67,7 @@ def test_a_playlist_in_the_middle_of_a_segment(tmp_path):
 
 @pytest.mark.cuda
 def test_a_hardware_decoder_whose_session_has_left_the_pool():
-    from mediaio._decode.gpu import get_gpu
+    from mediaio._arrays.cuda_device import get_gpu
     from mediaio_ext.nvdec import NvdecDecoder
     from mediaio_ext.session import Session
 

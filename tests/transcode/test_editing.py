@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import mediaio
-import mediaio._decode.sequential
-import mediaio._write.video
+import mediaio._decode.pipe_feeder
+import mediaio._write.video_encoder
 from mediaio import transforms as T
 from tests import media
 from tests.helpers import Pipe, barcodes, host
@@ -163,8 +163,8 @@ def test_decoding_and_encoding_go_on_while_fn_works_but_only_so_far(clip, tmp_pa
 
         monkeypatch.setattr(target, name, call)
 
-    counted(mediaio._decode.sequential.SequentialFrames, "write", "decoded")
-    counted(mediaio._write.video.VideoEncoder, "write", "encoded")
+    counted(mediaio._decode.pipe_feeder.SequentialFrames, "write", "decoded")
+    counted(mediaio._write.video_encoder.VideoEncoder, "write", "encoded")
 
     def wait_for_the_others(frames):
         first, deadline = int(frames.indices[0]), time.monotonic() + 60

@@ -97,7 +97,7 @@ def test_software_takes_over_when_nvenc_does_not_open(clip, tmp_path, monkeypatc
         raise mediaio.HardwareError("no session is free")
 
     need("h264_nvenc")
-    monkeypatch.setattr("mediaio._transcode.request.Request.gpu", 0)
+    monkeypatch.setattr("mediaio._edit.transcode_request.Request.gpu", 0)
     monkeypatch.setattr("mediaio._write.nvenc.require", lambda *arguments: None)
     monkeypatch.setattr("mediaio._write.nvenc.shared_context", busy)
     encoder = mediaio.transcode(clip, tmp_path / "out.mp4", stop=0.12).encoder
@@ -172,7 +172,7 @@ def test_a_truncated_source_is_warned_of_once(tmp_path, name, codec):
 
 @pytest.mark.parametrize("codec", [None, "copy"])
 def test_a_callable_is_told_the_progress(clip, tmp_path, monkeypatch, codec):
-    monkeypatch.setattr("mediaio._transcode.progress._INTERVAL", 0)
+    monkeypatch.setattr("mediaio._edit.progress._INTERVAL", 0)
     seen, fn = [], None if codec else lambda frames: frames
     result = mediaio.transcode(clip, tmp_path / "out.mp4", start=1, codec=codec, fn=fn, progress=seen.append)
     *earlier, last = seen

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import torch
 
-from mediaio._decode import machine
 from mediaio._errors import ArgumentError
 from mediaio._loader.batch import Batch
-from mediaio._loader.loader import ClipLoader
+from mediaio._loader.clip_loader import ClipLoader
+from mediaio._runtime import machine
 from mediaio.samplers import Sampler
 
 # What a DataLoader's worker processes, which have copies of the dataset, share with the original.

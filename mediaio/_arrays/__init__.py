@@ -1,0 +1,1 @@
+"""Host and CUDA memory, fences and DLPack."""

@@ -1,0 +1,202 @@
+"""A CUDA device: its arrays, its NVDEC engines and its decoder pool. Nothing is loaded until one is asked for."""
+
+from __future__ import annotations
+
+import math
+import os
+import sys
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mediaio._arrays.device import HOST, Array, Device, Fence, Shape, parse_device, too_large
+from mediaio._decode.backends.session_cache import Pool
+from mediaio._decode.decoder_choice import DecodeLimits, Kind
+from mediaio._errors import HardwareError
+from mediaio._io.ffmpeg_errors import translated
+from mediaio._runtime import machine
+from mediaio_ext.errors import DriverError
+
+if TYPE_CHECKING:
+    from mediaio_ext.driver import Context
+    from mediaio_ext.session import Session
+
+_FORK_REMEDY = (
+    "CUDA does not survive a fork: start worker processes with 'spawn' or 'forkserver' "
+    "(in torch's DataLoader, multiprocessing_context='spawn'), or use device='cpu' in them"
+)
+_CUPY_REMEDY = (
+    "install mediaio's extra cuda12 or cuda13; or, with a CUDA toolkit, `pip install cupy-cuda12x` or `cupy-cuda13x`"
+)
+# A decoder is created at least this large, so that the next file rarely needs another.
+_ROOMY_SIZE = (1088, 1920)
+
+_lock = threading.Lock()
+_gpus: dict[int, Gpu] = {}
+_owner: int | None = None  # the process that first used CUDA
+
+
+def check_process() -> None:
+    if _owner not in (None, os.getpid()):
+        raise HardwareError(f"this process was forked from one that uses the GPU, and {_FORK_REMEDY}")
+
+
+def get_device(device: object) -> Device:
+    on_gpu, number = parse_device(device)
+    return get_gpu(number) if on_gpu else HOST
+
+
+def get_gpu(number: int | None) -> Gpu:
+    """The GPU with this number, or the current one."""
+    global _owner
+    check_process()
+    cupy = _import_cupy()
+    try:
+        from mediaio_ext.driver import Context
+    except ImportError:
+        raise HardwareError(
+            "this mediaio was built for the CPU alone; run `sudo apt-get install libffmpeg-nvenc-dev` and rebuild"
+        ) from None
+    try:
+        number = cupy.cuda.runtime.getDevice() if number is None else number
+        with _lock:
+            if number not in _gpus:
+                count = cupy.cuda.runtime.getDeviceCount()
+                if number >= count:
+                    raise HardwareError(f"there is no device 'cuda:{number}': this process sees {count} GPUs")
+                _gpus[number] = Gpu(cupy, Context(number))
+                _owner = os.getpid()
+            return _gpus[number]
+    except (cupy.cuda.runtime.CUDARuntimeError, DriverError) as error:
+        forked = "initializ" in str(error).lower()
+        remedy = _FORK_REMEDY if forked else "install NVIDIA's driver (check with nvidia-smi), or use device='cpu'"
+        raise HardwareError(f"CUDA can't be used ({error}); {remedy}") from error
+
+
+def gpus_in_use() -> dict[int, Gpu]:
+    return dict(_gpus) if _owner == os.getpid() else {}
+
+
+def _import_cupy() -> Any:
+    try:
+        import cupy
+    except ImportError as error:
+        raise HardwareError(f"device='cuda' needs CuPy and NVIDIA's driver; {_CUPY_REMEDY}") from error
+    return cupy
+
+
+class Gpu(Device):
+    context: Context
+
+    def __init__(self, cupy: Any, context: Context) -> None:
+        super().__init__()
+        self.name = f"cuda:{context.device}"
+        self.context = context
+        self.pool = Pool(self._new_session)
+        self._cupy = cupy
+        self._limits: dict[Kind, DecodeLimits | None] = {}
+        with cupy.cuda.Device(context.device):
+            self._own_stream = cupy.cuda.Stream(non_blocking=True)
+
+    def _current(self) -> Any:
+        check_process()
+        return self._cupy.cuda.Device(self.context.device)
+
+    def limits(self, kind: Kind) -> DecodeLimits | None:
+        from mediaio_ext import session
+
+        if kind not in self._limits:
+            found = None
+            if kind[0] in session.CODECS and kind[1] in session.CHROMAS and kind[2] >= 8:
+                with translated(self.name):
+                    found = session.limits(self.context, *kind)
+            self._limits[kind] = found and DecodeLimits(*kind, found[1:3], found[3:5], found[5], found[0])
+        return self._limits[kind]
+
+    def _new_session(self, kind: Kind) -> Session:
+        from mediaio_ext.session import Session
+
+        limits = self.limits(kind)
+        assert limits is not None
+        height, width = map(min, _ROOMY_SIZE, limits.max_size)
+        roomy = height * width <= 256 * limits.max_macroblocks
+        return Session(self.context, *kind, height if roomy else 0, width if roomy else 0)
+
+    def properties(self) -> dict[str, Any]:
+        return dict(self._cupy.cuda.runtime.getDeviceProperties(self.context.device))
+
+    def free_memory(self) -> int:
+        with self._current():
+            return int(self._cupy.cuda.runtime.memGetInfo()[0] + self._cupy.get_default_memory_pool().free_bytes())
+
+    def return_memory(self) -> None:
+        """Destroy the idle decoders, and free what read-ahead left in CuPy's pool."""
+        self.pool.clear()
+        with self._current():
+            self._cupy.get_default_memory_pool().free_all_blocks()
+
+    def _read_ahead_limit(self) -> int:
+        chosen = machine.megabytes_from_environment("MEDIAIO_GPU_READ_AHEAD_MB")
+        return min(4 << 30, self.free_memory() // 4) if chosen is None else chosen
+
+    def empty(self, shape: Shape, dtype: np.dtype[Any], name: str) -> Array:
+        try:
+            with self._current():
+                return self._cupy.empty(shape, dtype)
+        except MemoryError:
+            raise too_large(name, math.prod(shape) * dtype.itemsize, self.free_memory(), "GPU memory") from None
+
+    def address(self, array: Array) -> int:
+        return int(array.data.ptr)
+
+    def current_streams(self) -> dict[int, object]:
+        with self._current():
+            stream = self._cupy.cuda.get_current_stream()
+            streams = {stream.ptr: stream}
+            torch = sys.modules.get("torch")
+            if torch is not None and hasattr(torch, "cuda") and torch.cuda.is_initialized():
+                stream = torch.cuda.current_stream(self.context.device)
+                streams.setdefault(stream.cuda_stream, stream)
+        return streams
+
+    @contextmanager
+    def apart(self) -> Iterator[None]:
+        with self._current(), self._own_stream:
+            yield
+
+    def fence(self, readers: Mapping[int, object] | None = None) -> Fence | None:
+        """DLPack does not order freeing: kernels queued by CuPy or torch may still read what the pool hands out."""
+        cuda = self._cupy.cuda
+        with self._current():
+            # The pool keeps each stream's blocks apart, and those of our own never reach the caller.
+            if cuda.get_current_stream().ptr == self._own_stream.ptr:
+                return None
+            streams = {0, *(self.current_streams() if readers is None else readers)}
+            events = [cuda.Event(block=True, disable_timing=True) for _ in streams]
+            for event, stream in zip(events, streams, strict=True):
+                cuda.runtime.eventRecord(event.ptr, stream)
+
+        def wait() -> None:
+            with self._current():
+                for event in events:
+                    if not event.done:
+                        event.synchronize()
+
+        return wait
+
+    def copy(self, pairs: list[tuple[Array, Array]]) -> None:
+        with self._current():
+            stream = self._cupy.cuda.get_current_stream()
+            for destination, source in pairs:
+                destination.data.copy_from_device_async(source.data, source.nbytes, stream)
+            stream.synchronize()
+
+    def view(self, out: object) -> Array:
+        with self._current():
+            return out if isinstance(out, self._cupy.ndarray) else self._cupy.from_dlpack(out)
+
+    def _dlpack_device(self) -> tuple[int, int]:
+        return 2, self.context.device

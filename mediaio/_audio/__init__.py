@@ -1,0 +1,1 @@
+"""From audio packets to samples: counting, the clock, decoding, trimming and resampling."""

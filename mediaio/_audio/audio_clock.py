@@ -1,0 +1,114 @@
+"""When audio plays. Samples are placed by counting them, and the container's times only tell of gaps and overlaps."""
+
+from __future__ import annotations
+
+import bisect
+import math
+from collections.abc import Iterator
+from fractions import Fraction
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mediaio._index.frame_clock import LONGEST_SLIP
+from mediaio._index.frame_index import Floats, Ints
+from mediaio._sets import distinct
+
+# A shift is believed when so many packets in a row show it. Those of live recorders jitter.
+_WITNESSES = 8
+_LEAST_SHIFT = 0.0005
+# Above this it is no jitter, however few packets show it.
+_SURE_SHIFT = 0.1
+_WINDOW = 4096
+
+
+def telling(uneven: NDArray[np.bool_]) -> Ints:
+    """The packets that can move a clock, given whether each but the first starts elsewhere than the last one ends."""
+    count, changes = len(uneven) + 1, np.flatnonzero(uneven)
+    if len(changes) > count // (4 * _WITNESSES):
+        return np.arange(count)
+    near = np.concatenate([[0], changes + 1, [count - 1]])[:, None] + np.arange(-_WITNESSES, 2 * _WITNESSES)
+    return distinct(near.clip(0, count - 1))
+
+
+class AudioClock:
+    """Maps `elapsed`, the seconds of sound before a sample, to seconds from the start of the file, and back.
+
+    The sound is a series of stretches, each without a gap. `first` is the container's time of the first sample, and
+    `origin` that of the file's start.
+    """
+
+    def __init__(self, first: float, origin: float, time_base: Fraction) -> None:
+        self.packets = 0
+        """How many have been added."""
+        self.horizon = first - origin
+        """No later packet changes what plays before this time."""
+        self._origin = origin
+        # Two times that were each rounded to a tick can be a whole tick apart.
+        self._tolerance = max(1.01 * float(time_base), _LEAST_SHIFT)
+        self._starts, self._times = [0.0], [first - origin]
+        self._undecided = np.empty((2, 0))
+
+    def add(self, stamps: Floats, elapsed: Floats, omitted: int = 0) -> None:
+        """The next packets: the container's time of each in seconds, or NaN, and the sound before it.
+
+        `omitted` counts those that `telling` has left out.
+        """
+        self.packets += len(stamps) + omitted
+        timed = ~np.isnan(stamps)
+        self._undecided = np.concatenate([self._undecided, [stamps[timed], elapsed[timed]]], axis=1)
+        self._decide(_WITNESSES)
+        if self.horizon < math.inf and (self._undecided.size or len(elapsed)):
+            self.horizon = self.time((self._undecided[1] if self._undecided.size else elapsed[-1:])[0])
+
+    def finish(self) -> None:
+        """There are no more packets."""
+        self._decide(1)
+        self.horizon = math.inf
+
+    def _decide(self, witnesses: int) -> None:
+        stamps, elapsed = self._undecided
+        at = 0
+        while at < len(stamps):
+            offset = self._origin + self._times[-1] - self._starts[-1]
+            shifts = stamps[at : at + _WINDOW] - elapsed[at : at + _WINDOW] - offset
+            beyond = np.abs(shifts) > self._tolerance
+            if not beyond.any():
+                at += len(shifts)
+                continue
+            at += int(beyond.argmax())
+            shifts = stamps[at : at + _WITNESSES] - elapsed[at : at + _WITNESSES] - offset
+            if abs(shifts[0]) > _SURE_SHIFT:
+                agreeing = shifts[np.abs(shifts - shifts[0]) <= self._tolerance]
+                self._shift(float(elapsed[at]), float(agreeing.mean()))
+            elif len(shifts) < witnesses:
+                break
+            elif (least := float((shifts * np.sign(shifts[0])).min())) > self._tolerance:
+                self._shift(float(elapsed[at]), math.copysign(least, shifts[0]))
+            at += 1
+        self._undecided = self._undecided[:, at:]
+
+    def _shift(self, elapsed: float, shift: float) -> None:
+        time = self.time(elapsed) + shift
+        if shift < -LONGEST_SLIP or time < self._times[-1]:
+            self._origin += shift  # a clock that restarts is continued
+        else:
+            self._starts.append(elapsed)
+            self._times.append(time)
+
+    def time(self, elapsed: float) -> float:
+        stretch = max(bisect.bisect_right(self._starts, elapsed + 1e-9) - 1, 0)
+        return float(self._times[stretch] + (elapsed - self._starts[stretch]))
+
+    def elapsed(self, time: float) -> float:
+        """The sound that plays before a time."""
+        stretch = bisect.bisect_right(self._times, time) - 1
+        if stretch < 0:
+            return 0.0
+        return min([self._starts[stretch] + (time - self._times[stretch]), *self._starts[stretch + 1 : stretch + 2]])
+
+    def stretches(self, start: float, stop: float) -> Iterator[tuple[float, float]]:
+        """(elapsed, time) at the beginning of each stretch that has sound between two values of `elapsed`."""
+        first = max(bisect.bisect_right(self._starts, start) - 1, 0)
+        last = bisect.bisect_right(self._starts, stop)
+        return zip(self._starts[first:last], self._times[first:last], strict=True)

@@ -1,0 +1,212 @@
+"""Ranges of a track's samples, by number or by time, at the rate and in the format that the caller wants."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Callable
+
+import numpy as np
+
+from mediaio._arrays.device import HOST
+from mediaio._audio.audio_run import AudioRun
+from mediaio._audio.audio_settings import AudioSettings
+from mediaio._audio.audio_track import START, AudioTrack, Entry
+from mediaio._audio.filtered_run import FilteredRun
+from mediaio._audio.resampling import Audio, Resampler
+from mediaio._errors import DecodeError, LimitError
+
+END = 1 << 56
+"""A sample number beyond any stream's last."""
+
+# Loops that take turns, such as two iterators or a few threads, each keep their decoder.
+_MOST_CURSORS = 4
+# Decoding so many seconds costs about as much as finding an entry.
+_NEAR = 1.0
+# Times that are equal on paper differ in their last bits. In samples.
+_SLACK = 1e-4
+
+
+class Cursor:
+    """A decode in progress. It has given or dropped every sample before `position`."""
+
+    def __init__(self, run: AudioRun | FilteredRun, resampler: Resampler, surplus: int, position: int) -> None:
+        self._run, self._resampler, self._surplus = run, resampler, surplus
+        self._ready: deque[Audio] = deque()
+        self.position = position
+
+    def advance(self, samples: int) -> bool:
+        """Decode about so many more. False at the end."""
+        if self._run.ended:
+            return False
+        for block in self._run.pull((samples + self._surplus) / self._resampler.sample_rate):
+            data, self._surplus = block.data[self._surplus :], max(self._surplus - len(block.data), 0)
+            if len(data):
+                self._keep(self._resampler.convert(block._replace(data=data)))
+        if self._run.ended:
+            self._keep(self._resampler.flush())
+        return True
+
+    def _keep(self, data: Audio) -> None:
+        if len(data):
+            self._ready.append(data)
+
+    def take(self, stop: int) -> Audio | None:
+        """Some of the samples before `stop`, if any are decoded."""
+        if not self._ready or stop <= self.position:
+            return None
+        data, count = self._ready.popleft(), stop - self.position
+        if count < len(data):
+            self._ready.appendleft(data[count:])
+        self.position += min(count, len(data))
+        return data[:count]
+
+    def skip(self, stop: int) -> None:
+        while self.position < stop and (self.take(stop) is not None or self.advance(stop - self.position)):
+            pass
+
+
+class Ranges:
+    """One call at a time. After any error but that of `check`, it can't be used again."""
+
+    def __init__(self, track: AudioTrack, settings: AudioSettings, warn: Callable[[str], None]) -> None:
+        self.track, self._settings, self._warn = track, settings, warn
+        self._cursors: list[Cursor] = []
+        self._length: int | None = None
+        self.dtype = np.dtype(settings.dtype)
+        self._may_enter = track.demuxer.source.seekable and settings.filter is None
+        filtered = None if settings.filter is None else self._filtered()
+        given = track.format if filtered is None else filtered.format
+        self.sample_rate = settings.sample_rate or given.sample_rate
+        self.channels = settings.channels or int(given.data.shape[1])
+        if filtered is not None:
+            self._cursors.append(Cursor(filtered, Resampler(self.sample_rate, self.channels, self.dtype), 0, 0))
+
+    def _filtered(self) -> FilteredRun:
+        run, double = AudioRun(self.track, START, self._warn), self.dtype.name in ("float64", "int32")
+        return FilteredRun(run, self.track, self._settings.filter, double=double)
+
+    def _cursor(self, sample: int) -> Cursor:
+        """One that stands at a sample, or at the end if that comes first."""
+        track, rate = self.track, self.track.format.sample_rate
+        behind = (cursor for cursor in self._cursors if cursor.position <= sample)
+        cursor = max(behind, key=lambda cursor: cursor.position, default=None)
+        if cursor is None or (self._may_enter and sample - cursor.position > _NEAR * self.sample_rate):
+            resampler = Resampler(self.sample_rate, self.channels, self.dtype)
+            entry = self._entry(resampler, sample) if self._may_enter else START
+            if cursor is None or cursor.position * rate < entry.sample * self.sample_rate:
+                run = AudioRun(track, entry, self._warn) if self._settings.filter is None else self._filtered()
+                source, target = resampler.start_from(run.sample, rate)
+                cursor = Cursor(run, resampler, source - run.sample, target)
+        self._cursors = [cursor, *(other for other in self._cursors if other is not cursor)][:_MOST_CURSORS]
+        cursor.skip(sample)
+        return cursor
+
+    def _entry(self, resampler: Resampler, sample: int) -> Entry:
+        rate = self.track.format.sample_rate
+        entry = self.track.entry(wanted := resampler.latest_start(sample, rate))
+        if rate == self.sample_rate or self.track.reaches(wanted):
+            return entry
+        # The stream may end, or change its rate, before the resampler's next chance to start.
+        return self.track.entry(resampler.latest_start(entry.sample * self.sample_rate // rate, rate))
+
+    def length(self) -> int:
+        if self._length is None:
+            self._length = self._cursor(END).position
+        return self._length
+
+    def time(self, sample: int) -> float:
+        return self.track.clock.time(sample / self.sample_rate)
+
+    def _sample_at(self, time: float) -> int:
+        """The first that plays at or after a time, or the first of which that is not yet known."""
+        clock = self.track.clock
+        return math.ceil(min(clock.elapsed(min(time, clock.horizon)) * self.sample_rate - _SLACK, END))
+
+    def read(self, start: int, stop: int) -> tuple[int, Audio]:
+        """The samples from `start` until `stop`, and the number of the first."""
+        cursor = self._cursor(start)
+        return cursor.position, self._gather(cursor, stop - start, lambda: (stop, True))
+
+    def between(self, start: float, stop: float) -> tuple[int, Audio]:
+        """The same for the samples that play from one time until another."""
+        clock = self.track.clock
+        self.track.survey(start)
+        cursor = self._cursor(self._sample_at(start))
+        while clock.horizon < start and cursor.advance(self._samples_in(start - clock.horizon)):
+            cursor.skip(self._sample_at(start))
+        cursor.skip(self._sample_at(start))
+        expected = self._samples_in(stop - max(start, self.time(cursor.position))) + 1 if stop > start else 0
+        return cursor.position, self._gather(cursor, expected, lambda: (self._sample_at(stop), clock.horizon >= stop))
+
+    def _samples_in(self, seconds: float) -> int:
+        return math.ceil(min(max(seconds, 0) * self.sample_rate, END))
+
+    def _gather(self, cursor: Cursor, expected: int, limit: Callable[[], tuple[int, bool]]) -> Audio:
+        """`limit` gives the sample to stop at, and whether that is final or may grow as more is decoded."""
+        data, count = self._room(cursor.position, expected), 0
+        while True:
+            stop, final = limit()
+            if (piece := cursor.take(stop)) is None:
+                if (final and cursor.position >= stop) or not cursor.advance(max(expected - count, 1)):
+                    break
+                continue
+            if count + len(piece) > len(data):
+                data = self._moved(data[:count], max(count + len(piece), min(2 * count, expected)))
+            copy(data[count : count + len(piece)], piece)
+            count += len(piece)
+        return data[:count] if 2 * count >= len(data) else self._moved(data[:count], count)
+
+    def _room(self, start: int, expected: int) -> Audio:
+        """Pages that are never written cost nothing, so a generous guess saves copying."""
+        header = self.track.header
+        stated = self._samples_in(float((header.duration or 0) * header.time_base) * 1.01 + 1)
+        try:
+            return self.empty(max(min(expected, max((self._length or stated) - start, self.sample_rate)), 0))
+        except LimitError:
+            if not self.track.demuxer.source.seekable:
+                return self.empty(0)
+        # The header may be wrong. Finding out must not move the caller's cursor.
+        cursors, self._cursors = self._cursors, []
+        length, self._cursors = self.length(), cursors
+        return self.empty(max(min(expected, length - start), 0))
+
+    def _moved(self, data: Audio, samples: int) -> Audio:
+        moved = self.empty(samples)
+        moved[: len(data)] = data
+        return moved
+
+    def empty(self, *shape: int) -> Audio:
+        data: Audio = HOST.empty((*shape, self.channels), self.dtype, self.track.name)
+        return data
+
+    def check(self, start: int, count: int) -> None:
+        """Raise if silence stands in for any of these samples, and the caller has not asked for that."""
+        rate = self.sample_rate
+        for since, until in self.track.lost.items() if self._settings.on_error == "raise" and count else ():
+            # A filter may move sound to any time.
+            if self._settings.filter or (since * rate < start + count - _SLACK and until * rate > start + _SLACK):
+                raise DecodeError(
+                    f"{self.track.name}: the audio at {self.track.clock.time(since):.3f} s can't be decoded, because "
+                    "the file is damaged there; on_error='silence' fills such places with silence"
+                )
+
+    def lay_out(self, first: int, data: Audio, start: float, out: Audio) -> None:
+        """Put samples, from number `first` on, where they play in `out`, which begins at the time `start`."""
+        rate = self.sample_rate
+        stretches = list(self.track.clock.stretches(first / rate, (first + len(data)) / rate))
+        edges = [max(round(elapsed * rate), first) for elapsed, _ in stretches]
+        for (elapsed, time), since, until in zip(stretches, edges, [*edges[1:], first + len(data)], strict=True):
+            shift = round((time - elapsed - start) * rate)
+            since, until = max(since, -shift), min(until, len(out) - shift)
+            if since < until:
+                out[since + shift : until + shift] = data[since - first : until - first]
+
+
+def copy(destination: Audio, source: Audio) -> None:
+    if source.flags.c_contiguous:
+        destination[...] = source
+        return
+    # NumPy would run its inner loop along the channels, a few values at a time.
+    for channel in range(source.shape[1]):
+        destination[:, channel] = source[:, channel]

@@ -1,0 +1,178 @@
+"""Decodes an audio track onward from an entry, at the stream's own rate and in its own format."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from itertools import accumulate
+
+import numpy as np
+
+from mediaio._audio.audio_edges import TRUNCATED, is_tags
+from mediaio._audio.audio_track import AudioTrack, Entry
+from mediaio._audio.numbered_packets import Batch, NumberedPackets
+from mediaio._index.frame_index import Ints
+from mediaio_ext import bitstream as bits
+from mediaio_ext.audio_block import AudioBlock
+from mediaio_ext.audio_decoder import AudioDecoder
+
+# Samples for each pull. Fewer cost more in Python; more fall out of the cache, and make malloc map fresh pages.
+_LEAST_SAMPLES, _MOST_SAMPLES = 1 << 13, 1 << 17
+
+
+class AudioRun:
+    """`sample` is the number of the first sample that it gives. `warn` is told of what is wrong with the file."""
+
+    def __init__(self, track: AudioTrack, entry: Entry, warn: Callable[[str], None]) -> None:
+        self._track, self._warn = track, warn
+        self._numbered = track.packets if isinstance(track.packets, NumberedPackets) else None
+        self._decoder = track.new_decoder()
+        self._successor: AudioDecoder | None = None
+        self._next, self._format = entry.first, track.format
+        self._begun = entry.sample > 0
+        self._unconfirmed: AudioBlock | None = None
+        self.ended = False
+        self.sample = entry.sample - self._pre_roll(entry.packet)
+        self._elapsed = self.sample / track.format.sample_rate
+
+    def _pre_roll(self, stop: int) -> int:
+        """Returns how many samples of these packets the decoder still holds."""
+        held = -self._decoder.delay if self._next < stop else 0
+        while self._next < stop and (batch := self._track.packets.read(self._next, stop - self._next)).packets:
+            held += _discard(self._decoder, batch)
+            self._next = batch.following
+        return max(held, 0) if self._track.codec == "opus" else 0
+
+    def pull(self, seconds: float) -> list[AudioBlock]:
+        """About so much more sound; perhaps none."""
+        track = self._track
+        least = _LEAST_SAMPLES if track.demuxer.source.seekable else 1
+        count = math.ceil(min(max(seconds * self._format.sample_rate, least), _MOST_SAMPLES) / track.frame)
+        batch = track.packets.read(self._next, self._prepare_restart(count))
+        if not batch.packets:
+            return self._finish()
+        if self._successor is not None:
+            _discard(self._successor, batch)
+        blocks = [] if self._unconfirmed is None else [self._lose(self._unconfirmed)]
+        self._unconfirmed = None
+        blocks += self._decode(batch)
+        self._next = batch.following
+        return blocks
+
+    def _prepare_restart(self, count: int) -> int:
+        """Start or change to the next decoder if it is time. Returns how many packets may be read before the next."""
+        if (restarts := self._track.restarts) is None or self._numbered is None:
+            return count
+        if self._successor is not None and restarts.up_to(self._next) == self._next:
+            # After an irregular packet, the stream may not be the one that its header describes.
+            if self._next <= self._numbered.regular:
+                self._decoder = self._successor
+            self._successor = None
+        restart = restarts.after(self._next)
+        if self._next == restart - restarts.pre_roll:
+            self._successor = self._track.new_decoder()
+        return min(count, restart - self._next - (restarts.pre_roll if self._successor is None else 0))
+
+    def _decode(self, batch: Batch) -> list[AudioBlock]:
+        # FLAC's parser may join whole frames to the damage, so the packet before may have given more than it stated.
+        due = batch.following - int(batch.samples.sum()) if batch.missing else 0
+        missing = min(batch.missing, due - round(self._elapsed * self._format.sample_rate))
+        blocks = [self._lose(self._silence(missing))] if missing > 0 else []
+        at = 0
+        while at < len(batch.packets):
+            new, counts, error = self._decoder.decode(batch.packets, at)
+            stop = at + len(counts)
+            new = self._as_counted(self._next + at, new, counts, batch.samples[at : stop - (error is not None)])
+            new = self._without_padding(new, counts, batch.ticks[at:stop])
+            self._format, self._begun = new[-1] if new else self._format, self._begun or bool(new)
+            self._time(self._next + at, batch.ticks[at:stop], counts, new)
+            blocks += new
+            if error is not None and self._begun and (silence := self._stand_in(batch, stop - 1)) is not None:
+                if stop < len(batch.packets):
+                    blocks.append(self._lose(silence))
+                else:  # if no packet follows, the file is only cut short
+                    self._unconfirmed = silence
+            at = stop
+        return blocks
+
+    def _as_counted(self, first: int, blocks: list[AudioBlock], counts: Ints, stated: Ints) -> list[AudioBlock]:
+        """Ranges are placed by the lengths that packets state, so damage must not change those.
+
+        Some decoders give nothing for a damaged packet and report no error. A Vorbis packet that follows a lost one
+        overlaps another than it says. Opus is left alone, because its decoder may lag.
+        """
+        track = self._track
+        if self._numbered is None or track.codec == "opus" or first < track.head_packets or len(blocks) > 1:
+            return blocks
+        stated = stated[: max(self._numbered.regular - first, 0)]
+        given = counts[: len(stated)]
+        if not (differs := given != stated).any():
+            return blocks
+        wrong = np.flatnonzero(differs & (stated > 0) & ((given == 0) | (track.codec == "vorbis")))
+        self._format = block = blocks[0] if blocks else self._silence(0)
+        pieces = np.split(block.data, np.cumsum(counts)[:-1])
+        for at in wrong:
+            if not counts[at]:
+                start = self._elapsed + int(counts[:at].sum()) / block.sample_rate
+                track.lost[start] = start + int(stated[at]) / block.sample_rate
+            counts[at] = stated[at]
+            pieces[at] = np.concatenate([self._silence(stated[at]).data, pieces[at]])[-stated[at] :]
+        return [block._replace(data=np.concatenate(pieces))]
+
+    def _without_padding(self, blocks: list[AudioBlock], counts: Ints, ticks: Ints) -> list[AudioBlock]:
+        end = self._track.declared_end
+        if end is None or not blocks or ticks[-1] == bits.NO_TIME:
+            return blocks
+        room = round((end - int(ticks[-1])) * float(self._track.header.time_base) * blocks[-1].sample_rate)
+        # A file that goes on well beyond its declared end has a wrong header, or more fragments.
+        if room <= 0 or not 0 < (excess := int(counts[-1]) - room) <= len(blocks[-1].data):
+            return blocks
+        counts[-1] -= excess
+        return [*blocks[:-1], blocks[-1]._replace(data=blocks[-1].data[:-excess])]
+
+    def _time(self, first: int, ticks: Ints, counts: Ints, blocks: list[AudioBlock]) -> None:
+        """Move on by these blocks, and tell the clock of the packets that only decoding could place."""
+        clock, lengths = self._track.clock, [len(block.data) for block in blocks]
+        edges = list(accumulate((len(block.data) / block.sample_rate for block in blocks), initial=self._elapsed))
+        self._elapsed = edges[-1]
+        if self._numbered is not None and 0 <= (seen := clock.packets - first) < len(counts):
+            elapsed = np.interp(np.cumsum(counts) - counts, np.cumsum([0, *lengths]), edges)
+            stamps = self._numbered.seconds(np.where(counts, ticks, bits.NO_TIME))
+            clock.add(stamps[seen:], elapsed[seen:])
+
+    def _stand_in(self, batch: Batch, position: int) -> AudioBlock | None:
+        samples = int(batch.samples[position])
+        if samples:
+            return self._silence(samples if samples > 0 else self._track.frame)
+        if not is_tags(batch.packets.data(position)):
+            self._warn("has bytes among its audio that are not audio; they are left out")
+        return None
+
+    def _silence(self, samples: int) -> AudioBlock:
+        data = self._format.data
+        return self._format._replace(data=np.full((samples, data.shape[1]), 128 * (data.dtype == np.uint8), data.dtype))
+
+    def _lose(self, silence: AudioBlock) -> AudioBlock:
+        """Move on by silence that stands in for damaged sound."""
+        start = self._elapsed
+        self._elapsed = self._track.lost[start] = start + len(silence.data) / silence.sample_rate
+        return silence
+
+    def _finish(self) -> list[AudioBlock]:
+        track, self.ended = self._track, True
+        stated = float((track.header.duration or 0) * track.header.time_base)
+        ends_early = track.codec == "flac" and self._numbered is None and self._elapsed < stated - 1e-6
+        if self._unconfirmed is not None or track.packets.truncated or ends_early:
+            self._warn(TRUNCATED)
+        track.clock.finish()
+        return self._decoder.drain()
+
+
+def _discard(decoder: AudioDecoder, batch: Batch) -> int:
+    """Decode for the sake of the decoder's state. Returns how many samples fewer came out than went in."""
+    at = held = 0
+    while at < len(batch.packets):
+        _, counts, error = decoder.decode(batch.packets, at)
+        held += int((batch.samples[at : at + len(counts)] - counts)[: -1 if error else None].sum())
+        at += len(counts)
+    return held

@@ -1,0 +1,177 @@
+"""An opened audio stream, and the places from which decoding it gives the very samples that a full decode gives.
+
+Some decoders forget their past within a few packets, so a pre-roll is enough. Others never do: AAC's noise
+substitution, AC-3's dither and MP2's rounding carry on from the first packet, and Opus only converges. For these,
+every decode, the full one too, changes to a fresh decoder at fixed packets, and a range starts at one of those.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from mediaio._audio.audio_clock import AudioClock
+from mediaio._audio.audio_edges import declared_end, starts_the_file
+from mediaio._audio.numbered_packets import Head, NumberedPackets
+from mediaio._audio.timed_packets import TimedPackets, is_timed
+from mediaio._demux.packet_reader import Demuxer
+from mediaio._demux.picture_format import default_decoder
+from mediaio._errors import DecodeError
+from mediaio._index.frame_clock import file_start
+from mediaio_ext.audio_block import AudioBlock
+from mediaio_ext.audio_decoder import AudioDecoder
+from mediaio_ext.audio_headers import SampleCounter
+from mediaio_ext.packets import Packets
+
+# The seconds before the first restart. Until then, the samples are the ffmpeg command's to the bit.
+_UNBROKEN = 60
+# Seconds between restarts, and of pre-roll. Changing these, or the above, changes the noise in what users decode.
+_RESTARTS = {"aac": (4, 0.04), "ac3": (4, 0.04), "eac3": (4, 0.04), "mp1": (4, 0.04), "mp2": (4, 0.04), "opus": (16, 1)}
+# Band replication needs a header that comes only now and then.
+_HE_AAC_RESTARTS = (16, 2)
+_SHORTEST_OPUS_PACKET = 120
+# An MP3 frame's data may begin so many bytes earlier, not counting each frame's header and side information.
+_RESERVOIR, _MP3_OVERHEAD = 511, 38
+# Two granules overlap, and the filter bank remembers most of a third.
+_MP3_OVERLAP = 2
+_MOST_REFUSED = 256
+
+
+class Entry(NamedTuple):
+    """Decoding starts at packet `first`, and counts from `packet` on, whose first sample is `sample`."""
+
+    first: int
+    packet: int
+    sample: int
+
+
+START = Entry(0, 0, 0)
+
+
+@dataclass(frozen=True)
+class Restarts:
+    """In packets."""
+
+    first: int
+    period: int
+    pre_roll: int
+
+    def after(self, packet: int) -> int:
+        return self.first + max((packet - self.first) // self.period + 1, 0) * self.period
+
+    def up_to(self, packet: int) -> int:
+        return 0 if packet < self.first else self.after(packet) - self.period
+
+
+class AudioTrack:
+    """One call at a time. With `continuous`, the decoder is never changed, so those codecs' ranges start at 0."""
+
+    def __init__(self, demuxer: Demuxer, *, continuous: bool = False) -> None:
+        if demuxer.is_mp4 and not demuxer.header.frame_count:
+            demuxer.rewind()  # the header of a fragmented file does not say when its streams start
+        self.demuxer, self.header, self.name = demuxer, demuxer.header, demuxer.source.name
+        self.codec = demuxer.codec.name
+        self._decoder_name = default_decoder(demuxer.codec, self.name, "audio")
+        head, block = self._decode_head()
+        self.head_packets, self.frame = len(head.packets), max(head.frame, 1)
+        self.format = block._replace(data=block.data[:0].copy())
+        """The first samples' rate, layout, channels and dtype."""
+        self.clock = self._new_clock(block)
+        self.lost: dict[float, float] = {}
+        """Where silence stands in for packets that were found damaged: from and until, in seconds of sound."""
+        self.packets: NumberedPackets | TimedPackets
+        if is_timed(demuxer, head):
+            self.packets = TimedPackets(demuxer, head)
+            self.clock.finish()
+        else:
+            self.packets = NumberedPackets(demuxer, head, self.clock)
+        self.restarts = self._restarts() if self.codec in _RESTARTS and not continuous else None
+        self.declared_end = declared_end(demuxer.container, self.header)
+
+    def new_decoder(self) -> AudioDecoder:
+        return AudioDecoder(self.demuxer.codec, self._decoder_name, self.header.time_base)
+
+    def _decode_head(self) -> tuple[Head, AudioBlock]:
+        """Up to the first packet that gives samples, and one more, which is whole."""
+        decoder, counter = self.new_decoder(), SampleCounter(self.demuxer.codec)
+        packets: list[Packets] = []
+        blocks: list[AudioBlock] = []
+        counts: list[int] = []
+        refused, reason = 0, "it holds no samples"
+        while np.count_nonzero(counts) < 2 and refused < _MOST_REFUSED:
+            self.demuxer.read_on(packet := Packets(1), 1)
+            if not packet:
+                blocks += decoder.drain()
+                break
+            decoded = decoder.decode(packet)
+            refused, reason = refused + (decoded.error is not None), decoded.error or reason
+            packets.append(packet)
+            blocks += decoded.blocks
+            counts += decoded.counts.tolist()
+            if blocks and decoded.error is not None:
+                counts[-1] = 0
+                break
+        if blocks:
+            samples = sum(counts)
+            if self.codec == "opus":  # its decoder may still hold a few of them
+                rows = np.concatenate([counter.count(packet) for packet in packets])
+                lag = int(rows["samples"].sum()) - (int(rows["priming"][0]) or decoder.delay) - samples
+                samples += lag if 0 < lag < _SHORTEST_OPUS_PACKET else 0
+            return Head(packets, samples, blocks[0].sample_rate, counts[-1]), blocks[0]
+        if refused or not (self.header.sample_rate and self.header.channels):
+            raise DecodeError(f"{self.name}: its audio can't be decoded: {reason}. It is damaged, or cut short.")
+        empty = AudioBlock(np.empty((0, self.header.channels), np.float32), self.header.sample_rate)
+        return Head(packets, 0, empty.sample_rate, 0), empty
+
+    def _new_clock(self, block: AudioBlock) -> AudioClock:
+        header, headers = self.header, self.demuxer.headers
+        ticks = header.start_time if block.pts is None else block.pts
+        first, origin = float((ticks or 0) * header.time_base), file_start(headers)
+        if origin is None or starts_the_file(self.demuxer.container, headers, header):
+            return AudioClock(first, first, header.time_base)
+        return AudioClock(first, min(float(origin), first), header.time_base)
+
+    def _restarts(self) -> Restarts:
+        period, pre_roll = _HE_AAC_RESTARTS if self.codec == "aac" and self.frame > 1024 else _RESTARTS[self.codec]
+        per_second = self.format.sample_rate / self.frame
+        packets = max(math.ceil(pre_roll * per_second), 2)
+        if self.codec == "opus":  # a fresh decoder drops its delay, all of which must fall in the pre-roll
+            packets = max(packets, self.new_decoder().delay // _SHORTEST_OPUS_PACKET + 1)
+        spacing = max(math.ceil(period * per_second), 2 * packets)
+        return Restarts(self.head_packets + max(math.ceil(_UNBROKEN * per_second), spacing), spacing, packets)
+
+    def survey(self, time: float) -> None:
+        """Learn what plays until a time, as far as that takes no decoding."""
+        if isinstance(self.packets, NumberedPackets) and time > 0:
+            self.packets.survey(time=time)
+
+    def entry(self, sample: int) -> Entry:
+        """The last place, at or before a sample, to start decoding at. The source must be able to seek."""
+        if not sample or (self.codec in _RESTARTS and self.restarts is None):
+            return START
+        if isinstance(self.packets, TimedPackets):
+            start = self.packets.seek(sample)
+            return Entry(start, start, start)
+        self.packets.survey(sample=sample)
+        starts = self.packets.starts
+        # The last packet may yet turn out to be cut short, or to be all padding.
+        packet = min(int(np.searchsorted(starts, sample, "right")), len(starts) - 1) - 1
+        if self.restarts is not None:
+            packet = self.restarts.up_to(packet)
+            first = packet - self.restarts.pre_roll
+        elif self.codec == "mp3":
+            first = packet - _MP3_OVERLAP
+            earlier = self.packets.sizes[: max(first, 0)][: -_RESERVOIR - 1 : -1]
+            first -= int(np.searchsorted(np.cumsum(np.maximum(earlier - _MP3_OVERHEAD, 1)), _RESERVOIR)) + 1
+        else:
+            first = packet - (self.codec == "vorbis")
+        return START if first < self.head_packets or packet <= 0 else Entry(first, packet, int(starts[packet]))
+
+    def reaches(self, sample: int) -> bool:
+        """Whether the last `entry` showed that the stream gets as far as a sample at its first rate."""
+        if isinstance(self.packets, TimedPackets):
+            return sample < self.packets.reached
+        return len(starts := self.packets.starts) > 1 and sample < starts[-2]

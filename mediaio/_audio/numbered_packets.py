@@ -1,0 +1,258 @@
+"""An audio stream's packets by number, and the sample that each starts at, learnt only as far as they are needed."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from mediaio._audio.audio_clock import AudioClock, telling
+from mediaio._demux import mp4_boxes
+from mediaio._demux.packet_reader import BATCH_BYTES, BATCH_PACKETS, Demuxer
+from mediaio._errors import SourceError
+from mediaio._index.frame_index import Ints, PacketMap
+from mediaio._runtime.fork import renew_in_child
+from mediaio_ext import bitstream as bits
+from mediaio_ext.audio_headers import SampleCounter, declare_trims, mp3_frame_sizes
+from mediaio_ext.packets import Packets, sample_table
+
+_POSITION, _SIZE, _TIME, _SAMPLES, _PRIMING, _PADDING, _START = range(7)
+_SEEK_SPACING = 16
+_SCAN_PACKETS = 1024
+# Ogg's times and trims are right again only a page after a seek, and a page has at most 255 packets.
+_RUN_UP = 256
+# The end of an MP3 is left to the demuxer, which knows of its padding and its tags. In packets.
+_MP3_END = 32
+_WALK_BYTES = 1 << 20
+
+
+class Batch(NamedTuple):
+    """Consecutive packets. There are none at the end of the stream."""
+
+    packets: Packets
+    ticks: Ints
+    samples: Ints  # that each should give, before trimming; 0 if it is no frame, and negative if unknown
+    following: int  # what to ask for next
+    missing: int = 0  # samples that are known to be lost before the first packet
+
+
+@dataclass(frozen=True)
+class Head:
+    """What decoding showed of the first packets, where the priming is. They are kept, so no seek has to reach them."""
+
+    packets: list[Packets]  # one in each
+    samples: int  # that they give
+    sample_rate: int
+    frame: int  # the samples that the last one gave
+
+
+class NumberedPackets:
+    """A packet's first sample is known for the `regular` ones: those before any that only a decoder can measure."""
+
+    def __init__(self, demuxer: Demuxer, head: Head, clock: AudioClock) -> None:
+        self._demuxer, self._head, self._clock = demuxer, head, clock
+        self._counter = SampleCounter(demuxer.codec)
+        self._table = np.empty((7, 0), np.int64)
+        self._checksums = np.empty(0, np.uint32)
+        self._known = self._forgotten = self.regular = self._signature = 0
+        self._complete = self.truncated = False
+        self._direct = range(0)  # the packets that are just the source's bytes at their positions
+        self._may_walk = demuxer.source.seekable and demuxer.container.format_name == "mp3"
+        self._in_place = True  # the demuxer stands after the last known packet
+        self._end = head.samples
+        self._scale = Fraction(0)  # decoded samples to stated ones; 0 if the headers are no guide
+        if head.packets:
+            self._learn_head()
+        if demuxer.is_mp4 and demuxer.source.seekable and demuxer.codec.name == "aac" and self._scale:
+            self._learn_tables()
+        renew_in_child(self)
+
+    def _after_fork(self) -> None:
+        self._in_place = not self._demuxer.source.seekable
+
+    @property
+    def starts(self) -> Ints:
+        """The first sample of each regular packet. Those of the head count as 0."""
+        return self._table[_START, : self.regular]
+
+    @property
+    def sizes(self) -> Ints:
+        return self._table[_SIZE, : self._known]
+
+    def _learn_head(self) -> None:
+        head, codec = self._head, self._demuxer.codec.name
+        counted = np.concatenate([self._counter.count(packet) for packet in head.packets])
+        stated = int(counted["samples"][-1])
+        self._signature = int(counted["signature"][-1])
+        # Only the decoder knows whether AAC has short frames, or band replication.
+        self._scale = Fraction(head.frame, stated) if stated > 0 else Fraction(0)
+        if codec == "opus" and stated > 0:
+            self._scale = Fraction(1)  # its decoder may lag behind by a few samples
+        elif self._scale not in ((1, 2, Fraction(15, 16), Fraction(15, 8)) if codec == "aac" else (1,)):
+            self._scale = Fraction(0)
+        self._append(np.concatenate([bits.describe(packet, "", 0) for packet in head.packets]), counted)
+        self._table[_START, : self._known] = 0
+        self.regular = self._known if self._scale and not counted["padding"].any() else 0
+        self._clock.add(np.full(self._known, np.nan), np.zeros(self._known))
+
+    def _learn_tables(self) -> None:
+        """All of an MP4's AAC packets are of one length, so none has to be read."""
+        demuxer, known, size = self._demuxer, self._known, self._demuxer.source.size or 0
+        # It becomes our table in place: filling fresh pages is most of the work here.
+        table = sample_table(demuxer.container, demuxer.header.index, spare_rows=2)
+        positions, sizes, times, _, discarded = table[:5]
+        try:
+            mp4_boxes.read_tables(demuxer.container.read_bytes, size, demuxer.header.id, len(positions))
+        except mp4_boxes.UnusualLayout:
+            return
+        count = total = len(positions)
+        if total and positions.max() + sizes.max() > size and not (whole := positions + sizes <= size).all():
+            count = int(np.argmin(whole))
+        if not (
+            known <= count
+            and self.regular
+            and sizes.min() > 0
+            and not discarded[known:].any()
+            and np.array_equal(positions[:known], self._table[_POSITION, :known])
+            and demuxer.container.read_bytes(int(positions[0]), int(sizes[0])) == self._head.packets[0].data(0)
+        ):
+            return
+        times += self._table[_TIME, known - 1] - times[known - 1]
+        table[_SAMPLES], table[_PRIMING], table[_PADDING] = self._head.frame, 0, 0
+        table[:, :known] = self._table[:, :known]
+        self._table = table[:, :count]
+        self._known, self._direct, self.truncated = count, range(count), count < total
+        self._place_alike(self._table[:, known:count])
+        self._finish()
+
+    def _walk(self, count: float) -> bool:
+        """Learn about so many packets of an MP3 from its bytes, which is ten times as fast as the demuxer."""
+        demuxer, last, frame = self._demuxer, self._known - 1, self._head.frame
+        if not (self._may_walk and self.regular == self._known and last >= 0):
+            return False
+        position, size, time = self._table[[_POSITION, _SIZE, _TIME], last].tolist()
+        step = self._frame_ticks()
+        room = ((demuxer.header.duration or 0) - time) // step - _MP3_END if time != bits.NO_TIME else 0
+        data = demuxer.container.read_bytes(max(position, 0), int(min((count + _RUN_UP) * size, _WALK_BYTES)))
+        sizes = mp3_frame_sizes(data)[: max(room, 0)]
+        checksums = bits.checksums(data, sizes)
+        self._may_walk = len(sizes) > 1 and checksums[0] == self._checksums[last] and step.denominator == 1
+        if not self._may_walk:
+            return False
+        new = self._extend(checksums[1:])
+        new[_POSITION], new[_SIZE] = position + np.cumsum(sizes[:-1]), sizes[1:]
+        new[_TIME], new[_SAMPLES] = time + int(step) * np.arange(1, len(sizes)), frame
+        new[_PRIMING] = new[_PADDING] = 0
+        self._place_alike(new)
+        self._direct, self._in_place = range(self._direct.start or last + 1, self._known), False
+        return True
+
+    def _frame_ticks(self) -> Fraction:
+        return Fraction(self._head.frame, self._head.sample_rate) / self._demuxer.header.time_base
+
+    def _extend(self, new_checksums: np.ndarray) -> Ints:
+        """The table's columns for further packets, which the caller fills."""
+        if not self._demuxer.source.seekable and self._known > len(self._head.packets):
+            self._forgotten = self._known
+        first = self._known - self._forgotten
+        stop = first + len(new_checksums)
+        if stop > len(self._checksums):
+            table, checksums = np.empty((7, 4 * stop), np.int64), np.empty(4 * stop, np.uint32)
+            table[:, :first], checksums[:first] = self._table[:, :first], self._checksums[:first]
+            self._table, self._checksums = table, checksums
+        self._checksums[first:stop] = new_checksums
+        self._known += len(new_checksums)
+        return self._table[:, first:stop]
+
+    def _append(self, rows: np.ndarray, counted: np.ndarray) -> Ints:
+        new, scale = self._extend(rows["checksum"]), self._scale
+        new[_POSITION], new[_SIZE] = rows["position"], rows["size"]
+        new[_TIME] = np.where(rows["pts"] == bits.NO_TIME, rows["dts"], rows["pts"])
+        stated = counted["samples"]
+        new[_SAMPLES] = np.where(stated > 0, stated * scale.numerator // scale.denominator if scale else -1, stated)
+        new[_PRIMING], new[_PADDING] = counted["priming"], counted["padding"]
+        return new
+
+    def _place(self, new: Ints) -> None:
+        """Count the next packets as regular."""
+        samples = new[_SAMPLES]
+        new[_START] = self._end + np.cumsum(samples) - samples
+        self._end += int(samples.sum())
+        self.regular += len(samples)
+        self._clock.add(self.seconds(np.where(samples, new[_TIME], bits.NO_TIME)), new[_START] / self._head.sample_rate)
+
+    def _place_alike(self, new: Ints) -> None:
+        """The same, and faster, for packets that all have a time and the head's length."""
+        if not (count := new.shape[1]):
+            return
+        frame, step = self._head.frame, self._frame_ticks()
+        new[_START] = np.arange(self._end, self._end + count * frame, frame)
+        self._end += count * frame
+        self.regular += count
+        told = telling(np.diff(new[_TIME]) != (int(step) if step.denominator == 1 else math.nan))
+        self._clock.add(self.seconds(new[_TIME, told]), new[_START, told] / self._head.sample_rate, count - len(told))
+
+    def seconds(self, ticks: Ints) -> np.ndarray:
+        return np.where(ticks == bits.NO_TIME, np.nan, ticks * float(self._demuxer.header.time_base))
+
+    def _finish(self) -> None:
+        self._complete = True
+        self.truncated |= self._demuxer.gave_up
+        if self._clock.packets == self._known:
+            self._clock.finish()
+
+    def _read_on(self, count: int) -> Packets:
+        at = self._known if self._in_place else max(self._known - _RUN_UP, 0)
+        while at < self._known:
+            at += len(self._fetch(at, self._known, direct=False))
+        packets, all_regular = Packets(count), self.regular == self._known
+        self._may_walk &= not self._direct  # there is one stretch of direct packets
+        more, self._in_place = self._demuxer.read_on(packets, BATCH_BYTES), True
+        counted = self._counter.count(packets)
+        new = self._append(bits.describe(packets, "", 0), counted)
+        if all_regular:
+            odd = (counted["priming"] | counted["padding"] | counted["discarded"] != 0) | (new[_SAMPLES] < 0)
+            odd |= (counted["signature"] != self._signature) & (new[_SAMPLES] > 0)
+            self._place(new[:, : int(odd.argmax()) if odd.any() else len(odd)])
+        if not more:
+            self._finish()
+        return packets
+
+    def _fetch(self, first: int, stop: int, *, direct: bool) -> Packets:
+        table, self._in_place = self._table[:, : self._known], False
+        checksums = None if direct else self._checksums[: self._known]
+        places = PacketMap(table[_POSITION], table[_SIZE], table[_TIME], checksums, direct)
+        packets = self._demuxer.fetch(places, np.arange(0, 0 if direct else first + 1, _SEEK_SPACING), first, stop)
+        if not packets:
+            raise SourceError(f"{self._demuxer.source.name} has changed since it was opened; open it again")
+        declare_trims(packets, table[_PRIMING, first:], table[_PADDING, first:])
+        return packets
+
+    def read(self, first: int, count: int) -> Batch:
+        """Up to `count` packets from `first` on, which is at most one past the last that was read."""
+        if first < len(self._head.packets):
+            packets = self._head.packets[first]
+        elif first < self._known or (not self._in_place and not self._complete and self._walk(count)):
+            direct = first in self._direct
+            packets = self._fetch(
+                first, min(first + count, self._direct.stop if direct else self._known), direct=direct
+            )
+        else:
+            packets = Packets(0) if self._complete else self._read_on(min(count, BATCH_PACKETS))
+        rows = self._table[:, first - self._forgotten :][:, : len(packets)]
+        return Batch(packets, rows[_TIME].copy(), rows[_SAMPLES].copy(), first + len(packets))
+
+    def survey(self, *, sample: float = -math.inf, time: float = -math.inf) -> None:
+        """Read on without decoding, while that tells where packets start, until past a sample and a time."""
+        while not self._complete and self.regular == self._known and self._demuxer.source.seekable:
+            ahead = max(
+                sample + 3 * self._head.frame - self._end, (time - self._clock.horizon) * self._head.sample_rate
+            )
+            if not ahead > 0:
+                return
+            count = ahead / max(self._head.frame, 1) + _SEEK_SPACING
+            if (self._in_place and count < _RUN_UP) or not self._walk(count):
+                self._read_on(int(min(count, _SCAN_PACKETS)))

@@ -1,0 +1,167 @@
+"""Packets of the formats whose times are sample numbers. A seek finds any sample, so nothing has to be scanned."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator
+from fractions import Fraction
+
+import numpy as np
+
+from mediaio._audio.numbered_packets import Batch, Head
+from mediaio._demux.packet_reader import BATCH_BYTES, BATCH_PACKETS, Demuxer
+from mediaio._errors import FormatError
+from mediaio._index.frame_index import Ints
+from mediaio._runtime.fork import renew_in_child
+from mediaio_ext import bitstream as bits
+from mediaio_ext.audio_headers import SampleCounter
+from mediaio_ext.packets import Packets
+
+_PCM_FORMATS = {"wav", "w64", "aiff", "au", "caf"}
+# Beyond the end of any file. A seek to it in a FLAC of unknown length gives the last frame.
+_FAR = 1 << 36
+# A frame number that is further ahead than so many seconds is itself damaged.
+_LONGEST_LOSS = 60
+# More than the decodes that a reader keeps going.
+_MOST_LEFT = 16
+
+
+def is_timed(demuxer: Demuxer, head: Head) -> bool:
+    container, codec, header = demuxer.container.format_name, demuxer.codec.name, demuxer.header
+    is_pcm = codec.startswith("pcm_") and (container in _PCM_FORMATS or codec == f"pcm_{container}")
+    return (
+        (is_pcm or container == codec == "flac")
+        and header.time_base == Fraction(1, head.sample_rate)
+        and bool(head.packets)
+        and bits.describe(head.packets[0], "", 0)["pts"][0] != bits.NO_TIME
+        # A wrong block size in the header makes packets end within a sample, and the decoder drops that part.
+        and not (is_pcm and _sample_bytes(demuxer, head) % 1)
+    )
+
+
+def _position(packets: Packets) -> int:
+    return int(bits.describe(packets, "", 0)["position"][0])
+
+
+def _sample_bytes(demuxer: Demuxer, head: Head) -> Fraction:
+    first = head.packets[0]
+    return Fraction(first.size, max(int(SampleCounter(demuxer.codec).count(first)["samples"][0]), 1))
+
+
+class TimedPackets:
+    """Packets are asked for by the number of their first sample."""
+
+    def __init__(self, demuxer: Demuxer, head: Head) -> None:
+        self._demuxer, self._rate = demuxer, head.sample_rate
+        self._counter = SampleCounter(demuxer.codec)
+        first = bits.describe(head.packets[0], "", 0)[0]
+        self._origin, self._first_byte = int(first["pts"]), int(first["position"])
+        self._sample_bytes = None if demuxer.codec.name == "flac" else int(_sample_bytes(demuxer, head))
+        self._held = list(head.packets)  # read from the demuxer, and not yet handed out
+        self._at: int | None = 0
+        self._byte: int | None = None  # where sample `_at` lies
+        self._left: deque[tuple[int | None, int | None]] = deque(maxlen=_MOST_LEFT)  # those two, before each seek
+        self.reached = 0
+        """The stream has at least so many samples."""
+        self._slip = 0  # by how much the file's numbers have jumped to values that were not believed
+        renew_in_child(self)
+
+    def _after_fork(self) -> None:
+        if self._demuxer.source.seekable:
+            self._at = None
+
+    @property
+    def truncated(self) -> bool:
+        return self._demuxer.gave_up
+
+    def _starts(self, packets: Packets, untimed: int = -1) -> Ints:
+        ticks = bits.describe(packets, "", 0)["pts"]
+        return np.where(ticks == bits.NO_TIME, untimed, ticks - self._origin - self._slip)
+
+    def _targets(self, sample: int) -> Iterator[int]:
+        """Earlier and earlier, because a header may overstate the length."""
+        target, step = min(sample, (self._demuxer.header.duration or _FAR) - 1), self._rate
+        while target > 0:
+            yield target
+            target, step = max(target - step, target // 2), step * 16
+
+    def seek(self, sample: int) -> int:
+        """Go to a packet that starts at or before a sample, and say where."""
+        self._left.append((self._at, self._byte))
+        demuxer, self._at, self._byte, self._slip = self._demuxer, None, None, 0
+        for target in self._targets(sample):
+            packet = Packets(1)
+            if demuxer.seek(target + self._origin):
+                demuxer.read_on(packet, 1)
+            if packet and 0 <= (start := int(self._starts(packet)[0])) <= sample and self._lies_at(packet, start):
+                self._held, self._at, self._byte = [packet], start, _position(packet)
+                self.reached = max(self.reached, start + int(self._counter.count(packet)["samples"][0]))
+                return start
+        demuxer.rewind()
+        self._held, self._at = [], 0
+        return 0
+
+    def _lies_at(self, packet: Packets, start: int) -> bool:
+        """A seek in PCM goes by the header's block size and byte rate, which a plain read does not depend on."""
+        return self._sample_bytes is None or _position(packet) == self._first_byte + start * self._sample_bytes
+
+    def read(self, first: int, count: int) -> Batch:
+        if self._at != first:
+            self._return_to(first)
+        return self._next(first, count)
+
+    def _return_to(self, first: int) -> None:
+        byte = dict(self._left).get(first)
+        if self._pass_to(first, self.seek(first)) and byte in (None, self._byte):
+            return
+        # Where frames have wrong numbers, only reading from the start finds the same place again.
+        if not (self._pass_to(first, self.seek(0)) if byte is None else self._resume_at(byte, first)):
+            raise FormatError(
+                f"{self._demuxer.source.name} is damaged: its frames are wrongly numbered, so sample {first:,} can't "
+                "be found again. Read it from the start, with `chunks` or `read_audio`."
+            )
+
+    def _pass_to(self, first: int, at: int) -> bool:
+        """Read on from sample `at`. False if `first` lies within a packet."""
+        while at < first and (passed := self._next(at, 1)).packets:
+            at = passed.following
+        return at <= first
+
+    def _resume_at(self, byte: int, first: int) -> bool:
+        """Go to a byte, and call it sample `first`. Where it began decides how the parser counts frames at a join."""
+        at = self.seek(0)
+        while (self._byte or 0) < byte and (passed := self._next(at, 1)).packets:
+            at = passed.following
+        if self._byte == byte:
+            self._slip, self._at = self._slip + at - first, first
+        return self._byte == byte
+
+    def _frames(self, count: int) -> tuple[Packets, Ints]:
+        """The next packets and their lengths, after any junk. The next frame's number tells what that has replaced."""
+        while True:
+            if self._held:
+                packets = self._held.pop(0)
+            else:
+                self._demuxer.read_on(packets := Packets(min(count, BATCH_PACKETS)), BATCH_BYTES)
+            samples = self._counter.count(packets)["samples"]
+            if not packets or samples[0] > 0:
+                return packets, samples
+            if len(packets) > 1:
+                self._held.insert(0, packets.slice(1, len(packets)))
+
+    def _next(self, first: int, count: int) -> Batch:
+        self._at = None
+        packets, samples = self._frames(count)
+        starts = self._starts(packets, first)
+        if len(jumps := np.flatnonzero((starts[1:] != (starts + samples)[:-1]) | (samples[1:] <= 0)) + 1):
+            cut = int(jumps[0])
+            self._held.insert(0, packets.slice(cut, len(packets)))
+            packets, samples = packets.slice(0, cut), samples[:cut]
+        missing = int(starts[0]) - first if packets else 0
+        if not 0 <= missing <= _LONGEST_LOSS * self._rate:
+            self._slip, missing = self._slip + missing, 0
+        self._at = first + missing + int(samples.sum())
+        if packets:
+            last = packets.slice(len(packets) - 1, len(packets))
+            self._byte = _position(last) + last.size
+        return Batch(packets, np.full(len(packets), bits.NO_TIME), samples, self._at, missing)

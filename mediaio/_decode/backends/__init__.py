@@ -1,0 +1,1 @@
+"""The kinds of video decoder: libavcodec's, and NVDEC."""

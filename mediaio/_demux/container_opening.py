@@ -1,0 +1,213 @@
+"""From a source to an opened demuxer: which one, what it may open in turn, and clear errors for bad input."""
+
+from __future__ import annotations
+
+import errno
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from mediaio._demux import mp4_boxes
+from mediaio._demux.picture_format import check_refusal
+from mediaio._errors import (
+    ArgumentError,
+    FormatError,
+    MediaError,
+    NotSeekableError,
+    SourceError,
+    SourceNotFoundError,
+)
+from mediaio._io import playlists
+from mediaio._io.ffmpeg_errors import redact, translated
+from mediaio._io.ffmpeg_options import ffmpeg_options
+from mediaio._io.forward_only import HEAD_SIZE, in_memory
+from mediaio._io.named_sources import find_demuxer
+from mediaio._io.source import SEEK_REMEDY
+from mediaio._io.source_opening import Source
+from mediaio_ext.bytestream import ByteStream, Watch
+from mediaio_ext.container import Container
+from mediaio_ext.errors import FFmpegError
+
+_MP4 = "mov,mp4,m4a,3gp,3g2,mj2"
+# These draw text or arbitrary bytes as pictures, and are chosen on little more than a file's extension.
+_TEXT_ART = {"tty", "bin", "adf", "idf", "xbin"}
+# These fetch further files in ways that mediaio can't supervise.
+_UNSUPERVISED = {"dash", "imf"}
+# FFmpeg 5.1 reads a GIF to the end and goes back. The others have no parser, so a picture is as long as its file.
+_NEED_THE_WHOLE = {"gif", *(f"{kind}_pipe" for kind in ("tiff", "exr", "psd", "dds", "sgi", "sunrast", "pcx"))}
+_LARGEST_WHOLE = 2 << 30
+# An unfinished download lists samples that it lacks, and so many cost little.
+_MOST_PHANTOMS = 1 << 20
+_EXTENSION_SCORE = 50  # AVPROBE_SCORE_EXTENSION
+_EXTENSION = re.compile(r"\.[A-Za-z0-9]{1,8}$")
+_WAV_PROBE_SIZE = 1 << 17
+_DTS_SYNCS = (b"\xff\x1f\x00\xe8", b"\xfe\x7f\x01\x80", b"\x7f\xfe\x80\x01")
+_NOT_TEXT = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f\xf8-\xff]")
+_NOT_ALLOWED = re.compile(r"Protocol '(\w+)' not on whitelist")
+_NOT_OPENED = re.compile(r"Impossible to open '(.*)'")
+_BAD_OPTION = re.compile(r"Error setting option|Unable to parse|out of range")
+# Meant for some kinds of source, and accepted with all, so that one set of options can serve a mixed list.
+_SOURCE_OPTIONS = frozenset({"headers", "ca_file", "storage_options"})
+
+
+def open_container(
+    source: Source, *, container: str | None = None, options: Mapping[str, Any] | None = None, timeout: float | None
+) -> Container:
+    """Read the header and nothing more. The source stays the caller's to close, after the container."""
+    options = options or {}
+    settings = ffmpeg_options(options, _SOURCE_OPTIONS | (source.used_options - {"protocol_whitelist"}))
+    with translated(source.name):
+        if source.demuxer is not None:
+            opened = _open_by_name(source, source.demuxer, settings, options, timeout)
+        else:
+            opened = _open_bytes(source, container, settings, options, timeout)
+    if unknown := [key for key in opened.unused_options if key in options and key not in _SOURCE_OPTIONS]:
+        demuxer = opened.format_name.partition(",")[0]
+        opened.close()
+        raise ArgumentError(
+            f"{source.name}: unknown options: {', '.join(map(repr, unknown))}. "
+            f"`ffmpeg -h demuxer={demuxer}` lists this format's; those for fsspec go in options['storage_options']."
+        )
+    return opened
+
+
+def _open_by_name(
+    source: Source, demuxer: str, settings: dict[str, str], options: Mapping[str, Any], timeout: float | None
+) -> Container:
+    url = source.url or ""
+    if demuxer == "rtsp":
+        settings = {"tls_verify": "1", **ffmpeg_options({"ca_file": options.get("ca_file")}), **settings}
+    # Pictures and generated sources are not waited for, however long they take.
+    watch = Watch(source.content, None if demuxer in ("image2", "lavfi") else timeout)
+    try:
+        return Container(watch, None, os.fsencode(url), demuxer, settings)
+    except FFmpegError as error:
+        code, detail = error.code, redact(error.message)
+    if _BAD_OPTION.search(detail) or demuxer == "lavfi":
+        raise ArgumentError(f"{source.name} can't be opened with container={demuxer!r} and these options: {detail}.")
+    if code == -errno.ENOENT:
+        hint = "Check the pattern, and the start_number option." if demuxer == "image2" else "Check the name."
+        raise SourceNotFoundError(f"{source.name} was not found: {detail}. {hint}")
+    raise SourceError(f"{source.name} could not be opened: {detail}.")
+
+
+def _open_bytes(
+    source: Source, container: str | None, settings: dict[str, str], options: Mapping[str, Any], timeout: float | None
+) -> Container:
+    head = source.content.read(0, 8)
+    if not head:
+        raise FormatError(f"{source.name} is empty. Check that it has been written, or downloaded, in full.")
+    # Sources keep their own time. FFmpeg's waits need a limit only if the caller lets it open connections.
+    watch = Watch(source.content, timeout if "protocol_whitelist" in settings else None)
+    stream = ByteStream(source.content, watch)
+    # Only the extension is shown to FFmpeg, which would find protocols, patterns and globs in the rest of a name.
+    extension = _EXTENSION.search(source.name)
+    url = f"media{extension[0] if extension else ''}"
+    if container is not None:
+        demuxer = find_demuxer(container)[0]
+    elif head.startswith(playlists.SIGNATURE):
+        demuxer = "hls"
+    else:
+        demuxer = _detect(source, stream, url, settings)
+    if demuxer == _MP4 and not source.seekable:
+        _require_index_first(source)
+    elif demuxer == _MP4:
+        _require_likely_counts(source)
+
+    if demuxer in _NEED_THE_WHOLE and not source.seekable:
+        stream = ByteStream(in_memory(source, _LARGEST_WHOLE).content, watch)
+
+    allowed = playlists.allowed_schemes(source, settings)
+    hls = None
+    if demuxer == "hls":
+        hls = playlists.Hls(source, allowed, timeout, options)
+        stream, url = ByteStream(hls.playlist(), watch), hls.url
+        # Reusing and overlapping connections reaches into FFmpeg's own HTTP client, which is not the one in use.
+        settings = {**settings, "http_persistent": "0", "http_multiple": "0", "protocol_whitelist": "data"}
+    elif "protocol_whitelist" in settings:
+        url = (source.url or url) if source.path is None else f"file:{source.path}"
+    elif demuxer in _UNSUPERVISED:
+        raise playlists.refusal(source.name, "other files", "file" if source.path else "http,https,tcp,tls")
+    else:
+        settings = {**settings, "protocol_whitelist": "data" if source.path is None else "file,data"}
+        url = url if source.path is None else f"file:{source.path}"
+    if demuxer == "image2":
+        settings = {"pattern_type": "none", **settings}
+    elif demuxer == "wav" and source.seekable and not _may_hide_dts(source):
+        settings = {"max_probe_packets": "4", **settings}
+
+    try:
+        return Container(watch, stream, os.fsencode(url), demuxer, settings, None if hls is None else hls.open)
+    except FFmpegError as error:
+        if error.code == -errno.ENOMEM:
+            raise
+        detail = redact(error.message if hls is None else hls.without_aliases(error.message))
+        problem = _explain(source, demuxer, error.code, detail, has_options=bool(options))
+    raise problem
+
+
+def _may_hide_dts(source: Source) -> bool:
+    """libavformat tries every format on the start of a WAV's samples, which takes longer than reading a short file.
+
+    A mislabelled stream shows at once. Only the DTS of an audio CD may begin with silence.
+    """
+    start = source.content.read(0, _WAV_PROBE_SIZE)
+    return any(sync in start for sync in _DTS_SYNCS)
+
+
+def _detect(source: Source, stream: ByteStream, url: str, settings: Mapping[str, str]) -> str:
+    limit = settings.get("formatprobesize", "")
+    found = stream.detect(url.encode(), min(max(int(limit), 2048), 1 << 30) if limit.isdecimal() else 0)
+    demuxer, score = found or ("", 0)
+    if demuxer not in _TEXT_ART and (score > _EXTENSION_SCORE or demuxer == "sdp"):
+        return demuxer
+    is_text = not _NOT_TEXT.search(source.content.read(0, 2048))
+    if demuxer and demuxer not in _TEXT_ART and not is_text:
+        return demuxer
+    what = "is text, not media" if is_text else "is not media that FFmpeg recognises"
+    raise FormatError(f"{source.name} {what}. If it is a raw stream, name its format with container=.")
+
+
+def _require_index_first(source: Source) -> None:
+    """Walk the boxes at the start of an MP4. The demuxer would read to the end before it failed."""
+    offset = 0
+    while offset < HEAD_SIZE // 2 and len(box := source.content.read(offset, 8)) == 8:
+        if box[4:] == b"mdat":
+            raise NotSeekableError(
+                f"{source.name} can't seek, and is an MP4 with its index at the end. {SEEK_REMEDY} "
+                "Or move the index to the front: ffmpeg -i in.mp4 -c copy -movflags +faststart out.mp4"
+            )
+        size = int.from_bytes(box[:4])
+        if box[4:] == b"moov" or size < 8:
+            return
+        offset += size
+
+
+def _require_likely_counts(source: Source) -> None:
+    # Each fragment of a remote file would cost a request.
+    phantoms = mp4_boxes.phantom_samples(source.content.read, source.size or 0, fragments=not source.remote)
+    if phantoms > _MOST_PHANTOMS:
+        raise FormatError(
+            f"{source.name} is damaged: its tables list {phantoms:,} more samples than it can hold. Get another copy."
+        )
+
+
+def _explain(source: Source, demuxer: str, code: int, detail: str, *, has_options: bool) -> MediaError:
+    if blocked := _NOT_ALLOWED.search(detail):
+        return playlists.refusal(source.name, f"an address for {blocked[1]}", f"file,{blocked[1]},...")
+    # The concat demuxer's own message replaces the one about the whitelist, and leaves only the code to go by.
+    if code == -errno.EINVAL and (blocked := _NOT_OPENED.search(detail)):
+        return playlists.refusal(source.name, blocked[1], "file,http,https,tcp,tls" if "://" in blocked[1] else "file")
+    if code == -errno.ENOENT:
+        return SourceNotFoundError(f"{source.name} refers to a file that is missing: {detail}.")
+    # Demuxers say "out of range" of damaged fields too.
+    if has_options and _BAD_OPTION.search(detail):
+        return ArgumentError(f"{source.name}: an option has a value that FFmpeg refuses: {detail}.")
+    check_refusal(detail, source.name)
+    if "moov atom not found" in detail:
+        return FormatError(
+            f"{source.name} has no MP4 index (moov atom not found). It is an unfinished recording or download, "
+            "or not an MP4. Get the whole file."
+        )
+    return FormatError(f"{source.name} can't be read as {demuxer}: {detail}. It is damaged, or of another format.")

@@ -1,0 +1,1 @@
+"""transcode: each of a source's streams is copied, converted or encoded into a destination."""

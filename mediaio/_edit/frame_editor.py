@@ -1,0 +1,175 @@
+"""Pictures that become arrays on their way to the encoder: for transforms, for `fn`, or because they are on a GPU."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from fractions import Fraction
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mediaio import transforms as T
+from mediaio._arrays import foreign_arrays
+from mediaio._arrays.device import Array
+from mediaio._convert import Chain, Conversion, Orientation, Output, implied_dtype
+from mediaio._edit.frame_writer import FrameWriter, Look
+from mediaio._edit.stages import Stage
+from mediaio._edit.transcode_request import Request
+from mediaio._errors import ArgumentError, ArgumentTypeError
+from mediaio._read.frames import Frames
+from mediaio._read.video_settings import generator
+from mediaio._write.packing import CHANNELS, Pictures, device_of
+from mediaio_ext.descriptions import Colour
+
+MOST_IN_A_CHUNK = 16
+_CHUNK_BYTES = 64 << 20
+# Without `fn`, a chunk only has to make up for the cost of handing it to another thread.
+_PLAIN_CHUNK = 2
+_BY_CHANNELS = {1: "gray", 3: "rgb", 4: "rgba"}
+
+
+def _output_for(request: Request, look: Look) -> Output:
+    layout, dtype = look.layout, "uint16" if look.layout.depth > 8 else "uint8"
+    if (editing := request.editing) is not None:
+        return Output(editing.format, editing.dtype or implied_dtype(request.transforms) or dtype, editing.layout)
+    # YUV needs no conversion there and back, but a letterbox's fill is a colour.
+    filled = any(isinstance(step, T.Letterbox) for step in request.transforms)
+    format = "rgba" if layout.alpha else "rgb" if filled else layout.family
+    return Output(format, dtype, "NCHW" if format == "yuv" else "NHWC")
+
+
+def _size_after(size: tuple[int, int], chain: Chain, seed: int | None) -> tuple[int, int]:
+    height, width, _ = Conversion(size, Orientation(), chain, Output(dtype="float32"), generator(seed)).shape
+    return height, width
+
+
+def _aspect_after(aspect: Fraction, size: tuple[int, int], chain: Chain, seed: int | None) -> Fraction:
+    """Square pixels stay square. Others change so that a resize to a given height and width distorts nothing."""
+    for place, step in enumerate(chain if aspect != 1 else ()):
+        if isinstance(step, T.Resize) and isinstance(step.size, tuple):
+            height, width = _size_after(size, chain[:place], seed)
+            aspect *= Fraction(width * step.size[0], height * step.size[1])
+    return aspect
+
+
+def _evened(size: tuple[int, int], chain: Chain, seed: int | None) -> Chain:
+    """Where the last step names only one side, the other is made even."""
+    last = chain[-1] if chain else None
+    if not isinstance(last, T.Resize) or isinstance(last.size, tuple):
+        return chain
+    height, width = (
+        side + (side % 2 and side not in (last.size, last.max_size)) for side in _size_after(size, chain, seed)
+    )
+    return (*chain[:-1], T.Resize((height, width), last.interpolation, antialias=last.antialias))
+
+
+class Editor:
+    """The reading thread fills chunks. On `stage`, which is the caller's thread, they are edited and packed.
+
+    `size` and `orientation` are those of the stored pictures, and `look` describes them as displayed.
+    """
+
+    def __init__(
+        self,
+        request: Request,
+        look: Look,
+        size: tuple[int, int],
+        orientation: Orientation,
+        writer: FrameWriter,
+        stage: Stage,
+        name: str,
+    ) -> None:
+        self._editing, self._device, self._writer, self._stage = request.editing, request.device, writer, stage
+        self._output, self._name = _output_for(request, look), name
+        shown, chain, seed = orientation.displayed(*size), request.transforms, request.seed
+        try:
+            chain = _evened(shown, chain, seed) if writer.needs_even_size() else chain
+            self.conversion = Conversion(size, orientation, chain, self._output, generator(seed))
+        except ArgumentError as error:
+            raise type(error)(f"{name}: {error}") from None
+        aspect = _aspect_after(look.aspect, shown, request.transforms, seed)
+        self._look = dataclasses.replace(look, aspect=aspect)
+        fitting = min(max(_CHUNK_BYTES // self.conversion.frame_bytes, 1), MOST_IN_A_CHUNK)
+        self._size = (request.editing.chunk_size or fitting) if request.editing else _PLAIN_CHUNK
+        self._block: Array = None
+        self._times: list[float] = []
+        self._damaged: list[bool] = []
+        self._first: Pictures | None = None
+        self._source_gpu = self._gpu = request.gpu
+        self.zero, self.number = 0.0, 0
+        """The source's time at the destination's 0, and the number of the next chunk's first frame."""
+
+    def add(self, seconds: float, write: Callable[[int], bool | None]) -> None:
+        """`write` converts the picture to an address, and may say that it is damaged."""
+        conversion, device = self.conversion, self._device
+        if len(self._times) == self._size:
+            self._send(seconds)
+        if not self._times:
+            self._block = device.empty((self._size, *conversion.shape), conversion.dtype, self._name)
+            if (fence := device.fence()) is not None:
+                fence()
+        self._damaged.append(bool(write(device.address(self._block) + len(self._times) * conversion.frame_bytes)))
+        self._times.append(seconds)
+
+    def end(self, seconds: float) -> None:
+        if self._times:
+            self._send(seconds)
+        self._stage.put(partial(self._writer.end, seconds))
+
+    def _send(self, end: float) -> None:
+        times, count = self._times, len(self._times)
+        numbers = np.arange(self.number, self.number + count)
+        frames = Frames(
+            self._block[:count], np.add(times, self.zero), np.diff([*times, end]), numbers, np.array(self._damaged)
+        )
+        self._block, self._times, self._damaged, self.number = None, [], [], self.number + count
+        self._stage.put(partial(self._edit, frames, times))
+
+    def _edit(self, frames: Frames, times: list[float]) -> None:
+        with device_of(self._source_gpu):
+            result = frames.data if self._editing is None else self._editing.fn(frames)
+        if result is None:
+            raise ArgumentTypeError("fn returned None; if it draws on frames.data, have it return that")
+        array, gpu = foreign_arrays.as_array(result, "what fn returns")
+        with device_of(gpu):
+            array, pictures = self._described(array, len(times))
+            if self._first is None:
+                self._writer.open_for_arrays(self._look, pictures, gpu)
+                self._first, self._gpu = pictures, gpu
+            if (pictures, gpu) != (self._first, self._gpu):
+                raise ArgumentError(
+                    f"fn returned {_summary(self._first, self._gpu)} at first, and {_summary(pictures, gpu)} at "
+                    f"{frames.pts[0]:.3f} s; a stream keeps to its first"
+                )
+            if pictures.dtype == "float32":
+                foreign_arrays.check_floats(array, 0, "the frames that fn returns")
+            for picture, seconds in zip(array, times, strict=True):
+                self._writer.add_array(picture, seconds)
+
+    def _described(self, array: Any, count: int) -> tuple[Array, Pictures]:
+        """As (frames, height, width, channels)."""
+        given, output = tuple(array.shape), self._output
+        if array.ndim == 3:
+            array = array[..., None]
+        elif array.ndim == 4 and output.layout == "NCHW":
+            array = array.transpose(0, 2, 3, 1)
+        if array.ndim != 4 or len(array) != count or array.shape[3] not in _BY_CHANNELS or not array.size:
+            shape = "height, width, channels" if output.layout == "NHWC" else "channels, height, width"
+            raise ArgumentError(
+                f"fn was given {count} frames, and must return an array of ({count}, {shape}) with 1, 3 or 4 channels, "
+                f"not {given}. To drop or repeat frames, use filter="
+            )
+        dtype = "float32" if foreign_arrays.is_float(array) else array.dtype.name
+        if dtype not in ("uint8", "uint16", "float32"):
+            raise ArgumentTypeError(
+                f"fn returned {array.dtype}; make it uint8 (0 to 255), uint16 (0 to 65535) or floats (0 to 1)"
+            )
+        format = output.format if array.shape[3] == CHANNELS[output.format] else _BY_CHANNELS[array.shape[3]]
+        return array, Pictures(array.shape[1:3], format, dtype, self._look.colour if format == "yuv" else Colour())
+
+
+def _summary(pictures: Pictures, gpu: int | None) -> str:
+    where = "the host" if gpu is None else f"cuda:{gpu}"
+    return f"{pictures.size[0]}x{pictures.size[1]} {pictures.format} {pictures.dtype} on {where}"

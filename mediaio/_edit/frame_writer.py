@@ -1,0 +1,166 @@
+"""From pictures with times in seconds to a video track."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import partial
+
+from mediaio._arrays.device import Array
+from mediaio._edit.stages import Stage
+from mediaio._errors import warn
+from mediaio._filters.running_graph import VideoFormat
+from mediaio._write.colour_tags import after_rgb
+from mediaio._write.containers import PICTURES
+from mediaio._write.encoders import EncoderInfo
+from mediaio._write.output_file import Track
+from mediaio._write.packing import Packing, Pictures
+from mediaio._write.video_encoder import VideoEncoder
+from mediaio._write.video_plan import VideoPlan, VideoSettings, check_video, plan_video
+from mediaio_ext.descriptions import Colour, PixelLayout
+from mediaio_ext.frame import Frame
+
+# A frame that moves by no more than this was only rounded by its container.
+_ROUNDING = 1.5e-3
+
+
+@dataclass(frozen=True, kw_only=True)
+class Look:
+    """What a stream is like, and should be like again in the destination."""
+
+    layout: PixelLayout
+    colour: Colour
+    aspect: Fraction
+    fps: Fraction
+    time_base: Fraction
+
+
+def subdivided(time_base: Fraction) -> Fraction:
+    """One with the same ticks, and enough between them to place a cut."""
+    return time_base if time_base <= Fraction(1, 1000) else time_base / math.ceil(time_base * 10_000)
+
+
+class Ticks:
+    """Rounds from the first time on, so that even steps stay even wherever they begin."""
+
+    def __init__(self, time_base: Fraction) -> None:
+        self.time_base = time_base
+        self.tick = float(time_base)
+        self._first: float | None = None
+
+    def of(self, seconds: float) -> int:
+        first = self._first = seconds if self._first is None else self._first
+        return round(first / self.tick) + round((seconds - first) / self.tick)
+
+
+class FrameWriter:
+    """Open it for frames or for arrays, add them, and `end`. The encoder runs on `stage`."""
+
+    def __init__(self, track: Track, settings: VideoSettings, gpu: int | None, stage: Stage) -> None:
+        self._track, self._settings, self._gpu, self._stage = track, settings, gpu, stage
+        self.info: EncoderInfo | None = None
+        self._encoder: VideoEncoder | None = None
+        self._packing: Packing | None = None
+        self._held: tuple[Frame, int] | None = None
+        self._warned = False
+
+    def needs_even_size(self) -> bool:
+        encoder = check_video(self._settings, self._track.output)[0]
+        return encoder.codec in ("h264", "hevc", "av1") and "444" not in (self._settings.pixel_format or "")
+
+    def open_for_frames(self, look: Look, first: Frame) -> None:
+        given = VideoFormat(first.height, first.width, first.format, look.time_base, colour=first.colour)
+        self._plan(look, (first.height, first.width)).carry_out(lambda plan: self._start(plan, look, given))
+
+    def open_for_arrays(self, look: Look, pictures: Pictures, gpu: int | None) -> None:
+        """`gpu` is where the arrays are."""
+        given, source = pictures.layout, look.layout
+        if source.family != "yuv" or (given.alpha and not source.alpha):
+            look = dataclasses.replace(look, layout=dataclasses.replace(given, depth=source.depth))
+        elif given.family != "yuv":
+            look = dataclasses.replace(look, colour=after_rgb(look.colour, pictures.colour))
+        self._gpu = self._gpu if gpu is None else gpu
+
+        def start(plan: VideoPlan) -> None:
+            packing = self._packing = Packing.for_plan(plan, pictures, gpu, self._track.output.name)
+            packed = VideoFormat(*pictures.size, packing.target.name, look.time_base, colour=plan.colour[:2])
+            self._start(plan, look, packed)
+
+        self._plan(look, pictures.size).carry_out(start)
+
+    def _plan(self, look: Look, size: tuple[int, int]) -> VideoPlan:
+        plan = partial(plan_video, self._settings, self._track.output, tags=look.colour, size=size, gpu=self._gpu)
+        if look.layout.family == "rgb" and (kept := plan(source=look.layout)).layout.family == "rgb":
+            return kept
+        # RGB that must become YUV is treated as an array is, and gets the 4:2:0 that plays everywhere.
+        return plan(source=dataclasses.replace(look.layout, name="") if look.layout.family == "rgb" else look.layout)
+
+    def _start(self, plan: VideoPlan, look: Look, given: VideoFormat) -> None:
+        container = self._track.output.container
+        # The average of a variable rate is no round number, and some codecs have only 16 bits for it.
+        fps = look.fps if look.fps.numerator < 1 << 16 else look.fps.limit_denominator(max(60000 // look.fps, 1))
+        time_base = plan.time_base(container, fps, subdivided(look.time_base))
+        aspect = look.aspect.limit_denominator(65535).as_integer_ratio()
+        given = dataclasses.replace(given, time_base=time_base, frame_rate=fps, aspect=aspect)
+        self._encoder = VideoEncoder(self._track, plan, given, self._packing.pool if self._packing else None)
+        self._ticks, self._even, self.info = Ticks(time_base), plan.needs_even_rate(container), plan.info
+        # With no sound to keep in step with, it is better to lose the times than any frames.
+        self._counted = self._even and len(self._track.output.tracks) == 1
+        self._warned = container.name in PICTURES
+        # GIFs and PNGs often have an alpha plane that is all opaque, but YUV has one only for a reason.
+        if look.layout.family == "yuv" and look.layout.alpha and not (plan.layout.alpha or self._settings.pixel_format):
+            warn(f"{self._track.output.name} loses its transparency; 'png', 'ffv1', 'vp9' and 'prores' keep it")
+
+    def add_array(self, picture: Array, seconds: float) -> None:
+        """The array may be reused as soon as this returns."""
+        assert self._packing is not None
+        self.add(self._packing.pack(picture), seconds)
+
+    def add(self, frame: Frame, seconds: float) -> None:
+        """A frame is held until the next, whose time says how long it lasts."""
+        wanted = self._ticks.of(seconds)
+        if self._held is None:
+            self._held, self._began = (frame, wanted), (wanted, seconds)
+            return
+        held, last = self._held
+        tick = last + 1 if self._counted else wanted if self._even else max(wanted, last + 1)
+        if self._even and abs((tick - self._began[0]) * self._ticks.tick - seconds + self._began[1]) > _ROUNDING:
+            self._warn_of_rate()
+        # At a constant rate, each tick shows the last frame that has appeared by then.
+        for at in range(last, tick) if self._even else (last,):
+            self._stage.put(partial(self._encode, held, at, 1 if self._even else tick - last))
+        self._held = frame, max(tick, last)
+
+    def _warn_of_rate(self) -> None:
+        if not self._warned:
+            self._warned = True
+            how = "spaced evenly" if self._counted else "repeated or dropped"
+            warn(
+                f"{self._track.output.name}: this codec or container has a constant rate and the source does not, so "
+                f"frames are {how}. H.264 in .mp4 or .mkv keeps their times"
+            )
+
+    def end(self, seconds: float) -> None:
+        """When the last frame leaves the screen."""
+        if self._held is not None:
+            (frame, tick), self._held = self._held, None
+            length = 1 if self._even else max(self._ticks.of(seconds) - tick, 1)
+            self._stage.put(partial(self._encode, frame, tick, length))
+            self._stage.put(self.close)
+
+    def _encode(self, frame: Frame, tick: int, length: int | None) -> None:
+        assert self._encoder is not None
+        frame.pts = tick
+        self._encoder.write(frame, length)
+
+    def close(self) -> None:
+        """After a failure, a frame may still be held."""
+        try:
+            if self._encoder is not None:
+                if self._held is not None:
+                    self._encode(*self._held, None)
+                self._encoder.finish()
+        finally:
+            self._encoder = self._packing = self._held = None

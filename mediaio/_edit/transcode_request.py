@@ -1,0 +1,120 @@
+"""transcode's arguments, checked."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from mediaio._arrays.device import Device
+from mediaio._convert import Chain
+from mediaio._errors import ArgumentError
+from mediaio._io.source_opening import scheme_of
+from mediaio._read.frames import Frames
+from mediaio._write.audio_encoder import AudioSettings
+from mediaio._write.video_plan import VideoSettings
+
+COPY = "copy"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Editing:
+    """The caller's function, and the arrays that it is to be given."""
+
+    fn: Callable[[Frames], Any]
+    format: str
+    dtype: str | None
+    layout: str
+    chunk_size: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """`start` is 0, and `stop` infinite, where the caller gave none."""
+
+    start: float
+    stop: float
+    video: bool
+    stream: int | None
+    filter: str | None
+    transforms: Chain
+    seed: int | None
+    editing: Editing | None
+    encoding: VideoSettings
+    device: Device
+    decoder: str
+    threads: int | None
+    audio: bool
+    audio_streams: tuple[int, ...] | None
+    audio_encoding: AudioSettings
+    subtitles: bool
+
+    def __post_init__(self) -> None:
+        if self.stop <= self.start:
+            raise ArgumentError(f"stop={self.stop:g} is not after start={self.start:g}; both are times in the source")
+        for media_type, wanted, copied, changes in (
+            ("video", self.video, self.encoding.codec == COPY, self.video_changes),
+            ("audio", self.audio, self.audio_encoding.codec == COPY, self.audio_changes),
+        ):
+            if changes and (copied or not wanted):
+                why = "is to be copied as it is" if wanted else "is to be left out"
+                raise ArgumentError(f"{changes[0]} would change the {media_type}, which {why}; drop one of the two")
+        if self.filter is not None and (self.decoder == "nvdec" or self.decoder.endswith("_cuvid")):
+            raise ArgumentError("filter= runs on the CPU, so it can't follow NVDEC; use transforms=, or decoder='auto'")
+
+    @property
+    def gpu(self) -> int | None:
+        return None if self.device.context is None else self.device.context.device
+
+    @property
+    def is_trimmed(self) -> bool:
+        return self.start > 0 or self.stop < float("inf")
+
+    @property
+    def video_changes(self) -> list[str]:
+        """The arguments that were given, of those that need the video to be encoded."""
+        how = self.encoding
+        return _given(
+            fn=self.editing,
+            filter=self.filter,
+            transforms=self.transforms or None,
+            codec=None if how.codec == COPY else how.codec,
+            crf=how.crf,
+            bit_rate=how.bit_rate,
+            pixel_format=how.pixel_format,
+            options=how.options or None,
+        )
+
+    @property
+    def audio_changes(self) -> list[str]:
+        how = self.audio_encoding
+        return _given(
+            audio_filter=how.filter,
+            audio_codec=None if how.codec == COPY else how.codec,
+            audio_bit_rate=how.bit_rate,
+            audio_options=how.options or None,
+            sample_rate=how.sample_rate,
+            channels=how.channels,
+        )
+
+
+def _given(**arguments: object) -> list[str]:
+    return [name for name, value in arguments.items() if value is not None]
+
+
+def identity(place: Any) -> object:
+    """What is equal for two names, or open files, that lead to the same bytes."""
+    with contextlib.suppress(AttributeError, OSError, TypeError, ValueError):
+        if isinstance(place, str) and (scheme := scheme_of(place)) is not None:
+            if scheme != "file":
+                return place
+            from mediaio._io.url_sources import path_of
+
+            place = path_of(place)
+        if isinstance(place, str | os.PathLike) and not os.path.exists(place):
+            return os.path.realpath(place)  # a pattern for numbered pictures, perhaps
+        found = os.stat(place if isinstance(place, str | os.PathLike) else place.fileno())
+        return found.st_dev, found.st_ino
+    return id(place)

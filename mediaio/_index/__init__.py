@@ -1,0 +1,1 @@
+"""Each frame's place: its packet, its entry point and its time."""

@@ -1,0 +1,145 @@
+"""The index: for each frame, its time, its packet, and the entry point that it decodes from."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mediaio._demux.packet_inspector import Section
+from mediaio._demux.picture_format import PictureFormat
+
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+Floats = NDArray[np.float64]
+Method = Literal["tables", "headers", "decode"]
+
+
+@dataclass(frozen=True)
+class PacketMap:
+    """Where packets are, and how to know them again. They are numbered in decode order."""
+
+    positions: Ints
+    sizes: Ints
+    times: Ints  # to seek to, in the stream's time base
+    checksums: NDArray[np.uint32] | None  # None if the packets have not been read
+    contiguous: bool  # each packet is exactly the source's bytes at its position
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Which packets become which frames."""
+
+    packet_of: Ints  # for each frame
+    entry_packets: Ints
+    entry_frames: Ints  # for each entry point, the first frame that decodes from it
+    leading: Bools  # for each packet: shown before the entry point that it follows
+    second_fields: Ints  # the packets that complete the picture before them
+    clean_start: bool  # False if the first entry point is only the start of a stream cut between keyframes
+
+    @classmethod
+    def arrange(cls, pictures: Ints, shown: Bools, is_entry: Bools, second_fields: Ints) -> Layout:
+        """From the packets of all pictures in display order, whether each is a frame, and the entry packets."""
+        rank = np.full(len(is_entry), -1)
+        rank[pictures] = np.arange(len(pictures))
+        rank[second_fields] = rank[second_fields - 1]
+        packets = is_entry.nonzero()[0]
+        packets = packets[can_enter(pictures, packets)]
+        # For each packet, the rank of the entry point that it follows.
+        edges = np.concatenate(([0], packets, [len(rank)]))
+        floor = np.concatenate(([-1], rank[packets])).repeat(edges[1:] - edges[:-1])
+        hidden = (~shown).nonzero()[0]
+        packet_of = pictures[shown] if len(hidden) else pictures
+        frames = rank[packets] - hidden.searchsorted(rank[packets])
+        clean = len(packets) > 0 and not (packet_of[: frames[0]] < packets[0]).any()
+        if clean:
+            frames[0] = 0
+        else:
+            packets, frames = np.append(0, packets), np.append(0, frames)
+        # An edit list can hide all that lies between two entry points.
+        useful = frames < np.concatenate((frames[1:], [len(packet_of)]))
+        return cls(packet_of, packets[useful], frames[useful], rank < floor, second_fields, clean)
+
+    @cached_property
+    def frame_of(self) -> Ints:
+        """For each packet, its (first) frame, or -1."""
+        frames = np.full(len(self.leading), -1)
+        frames[self.packet_of[::-1]] = np.arange(len(self.packet_of) - 1, -1, -1)
+        return frames
+
+    @cached_property
+    def shared_packets(self) -> bool:
+        """Whether some packet holds more than one frame."""
+        return bool((self.packet_of[1:] == self.packet_of[:-1]).any())
+
+    def entry_of(self, frames: Ints) -> Ints:
+        return self.entry_frames.searchsorted(frames, "right") - 1
+
+    def restarts(self) -> Ints:
+        """The frames at which one recording could have been joined to another."""
+        frames = self.entry_frames[1:]
+        return frames[self.packet_of[frames] >= self.packet_of[frames - 1]]
+
+
+def can_enter(pictures: Ints, packets: Ints) -> Bools:
+    """For each packet, whether it has a picture that is shown after those of all earlier packets."""
+    earliest = np.empty_like(pictures)
+    np.minimum.accumulate(pictures[::-1], out=earliest[::-1])
+    # That never falls, and it takes a packet's number only if no earlier packet's picture is shown later.
+    return np.asarray(earliest.searchsorted(packets, "right") > earliest.searchsorted(packets))
+
+
+def reorder_depth(pictures: Ints, *, every_packet: bool = False) -> int:
+    """How many pictures a decoder must hold back, given their packets in display order.
+
+    If those are known to be `every_packet`, each once, there is less to do.
+    """
+    if not len(pictures):
+        return 0
+    earlier = pictures if every_packet else np.bincount(pictures).cumsum()[pictures] - 1
+    lead = np.arange(len(pictures))
+    return int(np.subtract(earlier, lead, out=lead).max())
+
+
+@dataclass(frozen=True)
+class Index:
+    method: Method
+    packets: PacketMap
+    layout: Layout
+    sections: tuple[Section, ...]
+    timestamps: Floats
+    end: float
+    reorder: int
+    truncated: bool
+    corrupt: Ints = dataclasses.field(default_factory=lambda: np.empty(0, np.int64))  # lost bytes or references
+
+    def __len__(self) -> int:
+        return len(self.timestamps)
+
+    @cached_property
+    def _later_sections(self) -> Ints:
+        return np.array([section.first_packet for section in self.sections[1:]], np.int64)
+
+    def section_of(self, packets: Ints | int) -> Any:
+        return self._later_sections.searchsorted(packets, "right")
+
+    def durations(self, frames: Ints) -> Floats:
+        following = self.timestamps[np.minimum(frames + 1, len(self) - 1)]
+        return np.where(frames + 1 < len(self), following, self.end) - self.timestamps[frames]
+
+    def to_state(self) -> dict[str, Any]:
+        """Arrays and builtins only, so that what is stored does not depend on where these classes live."""
+        return dataclasses.asdict(self)
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Index:
+        parts: dict[str, Any] = {
+            "packets": PacketMap(**state["packets"]),
+            "layout": Layout(**state["layout"]),
+            "sections": tuple(Section(**s | {"format": PictureFormat(**s["format"])}) for s in state["sections"]),
+        }
+        return cls(**state | parts)

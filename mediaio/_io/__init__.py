@@ -1,0 +1,1 @@
+"""Bytes in and out: files, objects, HTTP, fsspec, HLS and destinations."""

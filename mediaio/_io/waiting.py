@@ -1,0 +1,103 @@
+"""Waiting for something that may never answer, in a way that a timeout, `close()` and Ctrl-C can all end."""
+
+from __future__ import annotations
+
+import contextvars
+import errno
+import os
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+from mediaio._io.source import failure
+
+T = TypeVar("T")
+
+SLICE = 0.05
+"""Seconds between looks at the clock and the closed flag."""
+
+
+class PerProcess(Generic[T]):
+    """A value that each process makes for itself: an inherited lock may be held, and a connection is shared."""
+
+    def __init__(self, make: Callable[[], T]) -> None:
+        self._make = make
+        self._values: dict[int, T] = {}
+
+    def get(self) -> T:
+        process = os.getpid()
+        if process not in self._values:
+            self._values.setdefault(process, self._make())
+        return self._values[process]
+
+
+_locks: PerProcess[weakref.WeakValueDictionary[int, threading.Lock]] = PerProcess(weakref.WeakValueDictionary)
+_locks_guard = PerProcess(threading.Lock)
+
+
+def lock_for(shared: object) -> threading.Lock:
+    """The same lock for everyone in this process who uses `shared`, for as long as one of them keeps it."""
+    with _locks_guard.get():
+        return _locks.get().setdefault(id(shared), threading.Lock())
+
+
+class Job(Generic[T]):
+    """A call on a thread of its own, which can be abandoned. Nothing else gets a caller out of foreign code."""
+
+    def __init__(self, call: Callable[[], T]) -> None:
+        self.done = threading.Event()
+        self._error: BaseException | None = None
+        context = contextvars.copy_context()
+        threading.Thread(target=context.run, args=(self._run, call), name="mediaio-source", daemon=True).start()
+
+    def _run(self, call: Callable[[], T]) -> None:
+        try:
+            self._value = call()
+        except BaseException as error:
+            self._error = error
+        finally:
+            self.done.set()
+
+    def result(self) -> T:
+        """What the finished call returned or raised."""
+        try:
+            if self._error is not None:
+                raise self._error
+            return self._value
+        finally:
+            self._error = None  # Its traceback refers to this job.
+
+
+class Waiter:
+    """The timeout and the closed flag of one source."""
+
+    def __init__(self, name: str, timeout: float | None) -> None:
+        self.name = name
+        self.timeout = timeout
+        self.closed = False
+        self._active_at = 0.0
+
+    def close(self) -> None:
+        self.closed = True
+
+    def touch(self) -> None:
+        """Note that data has arrived, which starts the timeout again."""
+        self._active_at = time.monotonic()
+
+    def until(self, ready: Callable[[float], object]) -> None:
+        """Return once `ready(seconds)`, which may block for that long, is true."""
+        started = time.monotonic()
+        while not self.closed:
+            if ready(SLICE):
+                return
+            if self.timeout is not None and time.monotonic() - max(started, self._active_at) > self.timeout:
+                raise failure(self.name, errno.ETIMEDOUT, self.timeout)
+        raise failure(self.name, errno.EBADF)
+
+    def call(self, call: Callable[[], T]) -> T:
+        """`call()`, left to finish alone if the wait for it ends first."""
+        job = Job(call)
+        self.until(job.done.wait)
+        return job.result()

@@ -1,0 +1,154 @@
+"""The `sources` argument: a sequence, or a text file with one source on each line."""
+
+from __future__ import annotations
+
+import codecs
+import contextlib
+import os
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence, Set
+from typing import Any, overload
+
+from mediaio._errors import ArgumentError, ArgumentTypeError
+from mediaio._io.ffmpeg_errors import name_of, redact
+from mediaio._io.local_sources import printable
+from mediaio._io.source_opening import open_source, scheme_of
+
+_PIECE = 4 << 20
+# Windows PowerShell and Notepad's "Unicode" write UTF-16.
+_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_ONE_VIDEO = "To load one video, pass it in a list."
+_EXTENSION = r"\.\d?[A-Za-z][A-Za-z\d]{1,3}"
+_HAS_EXTENSION = re.compile(r"\.\w{1,8}(?:$|[?#])")
+# "a.mp4,dancing" or "a.mp4 17". A URL's own commas and semicolons are followed by more of its path, or by a "=".
+_NAME_AND_LABEL = re.compile(rf"""{_EXTENSION}["']?(?:\s*[,;\t][^/=]*|\s[\d\s.,-]+)$""")
+
+
+class Listed(Sequence[str]):
+    """The lines of a file. What each one names is settled only when it is needed."""
+
+    def __init__(self, lines: list[str], folder: str | None, prefix: str) -> None:
+        self._lines, self._folder, self._prefix = lines, folder, prefix
+
+    def __len__(self) -> int:
+        return len(self._lines)
+
+    @overload
+    def __getitem__(self, index: int) -> str: ...
+    @overload
+    def __getitem__(self, index: slice) -> Listed: ...
+    def __getitem__(self, index: int | slice) -> str | Listed:
+        if isinstance(index, slice):
+            return Listed(self._lines[index], self._folder, self._prefix)
+        return self._resolve(self._lines[index])
+
+    def _resolve(self, line: str) -> str:
+        name = _bare(line)
+        if scheme_of(self._prefix + name) is not None:
+            return self._prefix + name
+        # Windows writes backslashes, and macOS keeps accents apart from their letters.
+        foreign = (unicodedata.normalize(form, name.replace("\\", "/")) for form in ("NFC", "NFD"))
+        paths = [self._prefix + _file_name(text) for text in dict.fromkeys((line, name, *foreign))]
+        if self._folder is not None:
+            paths += [os.path.join(self._folder, path) for path in paths]
+        return next(filter(os.path.exists, paths), self._prefix + _file_name(name))
+
+    def objection(self) -> str | None:
+        """Why this is not a plain list. A heading, taken for a missing source, would shift every source's number.
+
+        Only the ends are looked at, as a list may have millions of lines.
+        """
+        if not self._lines:
+            return None
+        first, last = self._lines[0], self._lines[-1]
+        rows = self._lines[not _looks_like_a_source(first) : 3]
+        if all(not self._names_a_file(line) and self._has_columns(line) for line in (last, *rows)):
+            return f"the line {redact(last)!r} has several columns. Read the table yourself, as with `csv`"
+        # Behind a URL, only a request could tell a heading from a name.
+        has_sources = any(map(_looks_like_a_source, [*self._lines[1:2], last])) and scheme_of(self._prefix) is None
+        if has_sources and not _looks_like_a_source(first) and not self._names_a_file(first):
+            return f"its first line, {redact(first)!r}, names no file. Remove any heading, or read the list yourself"
+        return None
+
+    def _names_a_file(self, line: str) -> bool:
+        return os.path.isfile(self._resolve(line))
+
+    def _has_columns(self, line: str) -> bool:
+        if _NAME_AND_LABEL.search(line.partition("?")[0]) and not re.search(f"{_EXTENSION}$", _bare(line)):
+            return True
+        return any(map(self._names_a_file, [*re.split("[,;\t]", line), line.split()[0]]))
+
+
+def _bare(line: str) -> str:
+    name = line.strip()
+    return name[1:-1] if len(name) > 2 and name[0] == name[-1] and name[0] in "\"'" else name
+
+
+def _file_name(text: str) -> str:
+    """The file whose name has the list's bytes, whatever the locale."""
+    return os.fsdecode(text.encode("utf-8", "surrogateescape"))
+
+
+def _looks_like_a_source(line: str) -> bool:
+    return scheme_of(name := _bare(line)) is not None or bool(_HAS_EXTENSION.search(name))
+
+
+def as_sequence(sources: Any, prefix: Any, options: Mapping[str, Any] | None, timeout: float | None) -> Sequence[Any]:
+    """`options` and `timeout` serve a list that is itself at a URL."""
+    if isinstance(sources, str | os.PathLike):
+        listed = Listed(*_read_list(sources, options, timeout), _checked_prefix(prefix))
+        if (reason := listed.objection()) is not None:
+            raise ArgumentError(
+                f"{label(sources, 0)} must have one source on each line and nothing else, but {reason}, "
+                "and pass a list of the names."
+            )
+        return listed
+    if prefix is not None:
+        raise ArgumentError("prefix goes before the lines of a text file; in a sequence, give each source's whole name")
+    if isinstance(sources, bytes | bytearray | memoryview) or hasattr(sources, "read"):
+        raise ArgumentTypeError(f"sources must be a sequence of sources, or the name of a text file. {_ONE_VIDEO}")
+    if isinstance(sources, Set | Mapping):
+        raise ArgumentTypeError(
+            f"sources must have an order and positions, so pass sorted(...) of this {_kind(sources)}"
+        )
+    # pandas indexes by label.
+    if hasattr(sources, "__len__") and hasattr(sources, "__getitem__") and not hasattr(sources, "iloc"):
+        return sources  # type: ignore[no-any-return]
+    if isinstance(sources, Iterable):
+        return list(sources)
+    raise ArgumentTypeError(f"sources must be a sequence of sources or the name of a text file, not {_kind(sources)}")
+
+
+def label(source: object, index: int) -> str:
+    """What to call a source that may not open. It holds no credentials."""
+    if isinstance(source, str) and scheme_of(source) is not None:
+        return name_of(source)
+    return printable(os.fsdecode(source)) if isinstance(source, str | os.PathLike) else f"sources[{index}]"
+
+
+def _checked_prefix(prefix: Any) -> str:
+    if not isinstance(prefix, str | os.PathLike | None):
+        raise ArgumentTypeError(f"prefix must be a str or a path, not {_kind(prefix)}")
+    text = os.fsdecode(prefix or "")
+    return os.path.join(text, "") if os.path.isdir(text) else text
+
+
+def _kind(value: object) -> str:
+    return type(value).__name__
+
+
+def _read_list(name: Any, options: Mapping[str, Any] | None, timeout: float | None) -> tuple[list[str], str | None]:
+    """The lines that are not blank, and the list's folder."""
+    if os.path.isdir(name):
+        raise ArgumentError(f"sources={os.fspath(name)!r} is a directory; pass sorted(Path(...).glob('*.mp4'))")
+    with contextlib.closing(open_source(name, timeout=timeout, options=options)) as source:
+        data = bytearray()
+        while piece := source.content.read(len(data), _PIECE):
+            data += piece
+            if not data.startswith(_UTF16_MARKS) and b"\0" in bytes(piece):
+                raise ArgumentError(f"{source.name} is not a text file that lists sources. {_ONE_VIDEO}")
+    text = data.decode("utf-16", "replace") if data.startswith(_UTF16_MARKS) else data.decode(errors="surrogateescape")
+    # Lists that were joined have a mark in the middle. `splitlines` would also split at characters that names may hold.
+    lines = text.replace("\ufeff", "").replace("\r", "\n").split("\n")
+    return [line for line in lines if line and not line.isspace()], source.path and os.path.dirname(source.path)

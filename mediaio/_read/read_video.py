@@ -1,0 +1,53 @@
+"""Reading in one call."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from mediaio._index.timeline import TOLERANCE
+from mediaio._io.source_opening import SourceLike
+from mediaio._read.frame_requests import optional_seconds
+from mediaio._read.frames import Frames
+from mediaio._read.video_reader import VideoReader
+from mediaio.samplers import All, Sampler
+
+_CHUNK = 16
+
+
+def read_video(
+    source: SourceLike,
+    sampler: Sampler | None = None,
+    *,
+    start: float | None = None,
+    stop: float | None = None,
+    **reader_options: Any,
+) -> Frames:
+    """The frames that `sampler` picks, or all, of those that appear from `start` until just before `stop`.
+
+    The other arguments are `VideoReader`'s. Without a sampler, the source need not seek.
+    """
+    start, stop = optional_seconds("start", start), optional_seconds("stop", stop)
+    with VideoReader(source, **reader_options) as video:
+        if video._source.seekable or not isinstance(sampler, All | None):
+            return video._sample(All() if sampler is None else sampler, None, start, stop)
+        return _gather(video, -math.inf if start is None else start, math.inf if stop is None else stop)
+
+
+def _gather(video: VideoReader, start: float, stop: float) -> Frames:
+    parts: list[Frames] = []
+    for chunk in video.chunks(_CHUNK):
+        low, high = np.searchsorted(chunk.pts, [start - TOLERANCE, stop - TOLERANCE]).tolist()
+        if low < high or not parts:
+            parts.append(Frames(*(values[low:high] for values in vars(chunk).values())))
+        if high < len(chunk):
+            break
+    device, ends = video._device, np.cumsum([len(part) for part in parts]).tolist()
+    data = device.empty((ends[-1], *parts[0].data.shape[1:]), parts[0].data.dtype, video._name)
+    if (fence := device.fence()) is not None:
+        fence()
+    device.copy([(data[end - len(part) : end], part.data) for part, end in zip(parts, ends, strict=True) if len(part)])
+    fields = ("pts", "duration", "indices", "damaged")
+    return Frames(data, *(np.concatenate([getattr(part, name) for part in parts]) for name in fields))

@@ -1,0 +1,1 @@
+"""The process: its scheduler, memory budgets, limits, forks, exit and tracing."""

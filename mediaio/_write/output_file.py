@@ -1,0 +1,292 @@
+"""One file being written: its streams, its muxer and its destination. Everything that writes is built on this."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import threading
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from mediaio._errors import ArgumentError, ArgumentTypeError, DestinationError, EncodeError, MediaError
+from mediaio._index.frame_index import Ints
+from mediaio._io.destination import failure
+from mediaio._io.ffmpeg_errors import translated
+from mediaio._io.ffmpeg_options import ffmpeg_options
+from mediaio._io.source_opening import checked_timeout
+from mediaio._write import containers, edit_lists
+from mediaio._write.destination_opening import locate
+from mediaio_ext.bytestream import ByteSource, Watch
+from mediaio_ext.descriptions import Chapter
+from mediaio_ext.errors import FFmpegError
+from mediaio_ext.muxer import Muxer
+from mediaio_ext.outstream import OutStream
+from mediaio_ext.packet import Packet
+from mediaio_ext.packets import Packets
+
+# How many bytes of one stream may wait for a stream that lags, before they are written without it.
+_MOST_WAITING = 256 << 20
+_FFMPEG_WAIT = "10000000"  # microseconds
+# FFmpeg also returns errnos, such as EINVAL, for what is wrong with the streams.
+_SYSTEM_ERRORS = {
+    errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.ENOENT, errno.EACCES, errno.EROFS, errno.EPIPE, errno.EIO,
+    errno.ECONNRESET, errno.ECONNREFUSED, errno.ETIMEDOUT, errno.EHOSTUNREACH, errno.ENETUNREACH,
+}  # fmt: skip
+
+
+def checked_mapping(name: str, value: object) -> dict[str, Any]:
+    if value is not None and not isinstance(value, Mapping):
+        raise ArgumentTypeError(f"{name} must be a dict, not {type(value).__name__}")
+    return dict(value or {})
+
+
+def checked_metadata(metadata: object) -> dict[str, str]:
+    return ffmpeg_options(checked_mapping("metadata", metadata))
+
+
+class Track:
+    """A stream's place in the file. Fill in `stream`, with `set_codec` at least; call `ready`; then `write`."""
+
+    def __init__(self, output: Output, media_type: str) -> None:
+        self.output = output
+        self.media_type = media_type
+        self.stream = OutStream()
+        self.is_ready = False
+        self.packets = 0
+        self.edit = edit_lists.Edit()
+
+    def ready(self) -> None:
+        """The header is written once every track is ready. Until then, packets wait in memory."""
+        self.is_ready = True
+        self.output.start_if_ready()
+
+    def write(self, packet: Packet) -> None:
+        """Take a packet whose times are in the time base that was given to `stream.set_codec`. Any thread may."""
+        self.output.check_picture_count(self.packets + 1)
+        self.packets += 1
+        self.output.write(self, packet)
+
+
+class Output:
+    """Add every track before any is ready. Once the encoders have finished, end with `finish` or `abandon`.
+
+    `options` are the muxer's, the protocol's or the upload's.
+    """
+
+    def __init__(
+        self,
+        destination: object,
+        *,
+        container: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        overwrite: bool = True,
+        options: Mapping[str, Any] | None = None,
+        timeout: float | None = 30.0,
+    ) -> None:
+        self._timeout = checked_timeout(timeout)
+        self.metadata = checked_metadata(metadata)
+        self._destination, self.container = locate(destination, container, overwrite, self._timeout)
+        self.name = self._destination.name
+        self._one_picture = self.container.name == "image2pipe" and container != "image2pipe"
+        self.tracks: list[Track] = []
+        self.chapters: list[Chapter] = []
+        self.partial: str | None = None
+        """Where `abandon` has left what was written."""
+        self.options = checked_mapping("container_options", options)
+        self._muxer: Muxer | None = None
+        self._lock = threading.RLock()
+        self._early: list[tuple[Track, Packet]] = []
+        self._started = self._ended = False
+        self._broken: BaseException | None = None
+        self._taken = 0
+        self._patient = False
+        self._process = os.getpid()
+
+    def open(self) -> None:
+        """Create the temporary file, or connect."""
+        name = self.name
+        watch = Watch(
+            ByteSource(lambda number: failure(name, number)), self._timeout if self._destination.url else None
+        )
+        try:
+            outlet, options = self._destination.open(watch, self.options)
+            self._outlet, self._chosen = outlet, ffmpeg_options(options)
+            with self._calling():
+                self._muxer = Muxer(watch, outlet, os.fsencode(self._destination.url), self.container.name)
+                unknown = self._muxer.connect(self._muxer.configure(self._chosen))
+            if unknown:
+                raise ArgumentError(
+                    f"{name}: the container {self.container.name!r} has no option {next(iter(unknown))!r}; "
+                    f"`ffmpeg -h muxer={self.container.name}` lists those that it has"
+                )
+        except BaseException:
+            self._release()
+            raise
+
+    @contextlib.contextmanager
+    def _calling(self) -> Iterator[None]:
+        """Around the muxer's calls. After one has failed, the file can't be finished."""
+        try:
+            with translated(self.name, EncodeError):
+                try:
+                    yield
+                except FFmpegError as error:
+                    if -error.code in _SYSTEM_ERRORS:
+                        raise failure(self.name, -error.code) from None
+                    raise
+        except BaseException as error:
+            self._broken = self._broken or error
+            raise
+
+    def check_process(self) -> None:
+        if self._process != os.getpid():
+            raise EncodeError(f"{self.name} is being written by the process that this one was forked from")
+
+    def check_picture_count(self, count: int) -> None:
+        if count > 1 and self._one_picture:
+            raise ArgumentError(
+                f"{self.name} can hold one picture. For numbered pictures, write to a name such as "
+                '"frame_%04d.png" with container="image2"; for an animation, to .gif, .apng or .mp4'
+            )
+
+    def _working_muxer(self) -> Muxer:
+        if self._ended or self._muxer is None:
+            raise failure(self.name, errno.EBADF)
+        self.check_process()
+        if self._broken is not None:
+            kind = DestinationError if isinstance(self._broken, DestinationError) else EncodeError
+            raise kind(f"{self.name} can't be completed after an earlier failure: {self._broken}") from self._broken
+        return self._muxer
+
+    def add_track(self, media_type: str) -> Track:
+        if self._ended:
+            raise failure(self.name, errno.EBADF)
+        if any(track.is_ready for track in self.tracks):
+            raise ArgumentError(f"{self.name}: add every stream before writing to any")
+        self.tracks.append(Track(self, media_type))
+        return self.tracks[-1]
+
+    def start_if_ready(self) -> None:
+        with self._lock:
+            if self._started or not self.tracks or not all(track.is_ready for track in self.tracks):
+                return
+            muxer = self._working_muxer()
+            kinds = {track.media_type for track in self.tracks}
+            defaults = containers.default_options(
+                self.container,
+                seekable=muxer.seekable,
+                rereadable=self._destination.rereadable,
+                video="video" in kinds,
+                clocks=[track.stream.time_base for track in self.tracks if track.media_type in ("video", "audio")],
+                tags=self.metadata,
+            )
+            # Subtitles have long gaps, and a live receiver can't wait.
+            self._patient = (
+                muxer.seekable and kinds <= {"video", "audio"} and "max_interleave_delta" not in self._chosen
+            )
+            if self._patient:
+                defaults["max_interleave_delta"] = "0"
+            with self._calling():
+                muxer.configure({key: value for key, value in defaults.items() if key not in self._chosen})
+                muxer.start([track.stream for track in self.tracks], self.metadata, self.chapters)
+            self._started = True
+            early, self._early = self._early, []
+            for track, packet in early:
+                self.write(track, packet)
+
+    def write(self, track: Track, packet: Packet) -> None:
+        with self._lock:
+            muxer = self._working_muxer()
+            if not self._started:
+                self._early.append((track, packet))
+                return
+            self._taken += packet.size
+            try:
+                self._limit_waiting(muxer)
+                muxer.write(self.tracks.index(track), packet)
+            except BaseException:
+                with self._calling():  # Entering it for every packet would cost more than writing a small one.
+                    raise
+
+    def write_many(self, track: Track, batch: Packets, positions: Ints, times: Ints) -> None:
+        """Some of a batch's packets, with rows of their pts, dts and durations. Every track must be ready."""
+        with self._lock:
+            muxer = self._working_muxer()
+            track.packets += len(positions)
+            self.check_picture_count(track.packets)
+            with self._calling():
+                self._limit_waiting(muxer)
+                self._taken += muxer.write_many(self.tracks.index(track), batch, positions, times)
+
+    def _limit_waiting(self, muxer: Muxer) -> None:
+        if self._patient and self._taken - muxer.position > _MOST_WAITING:
+            self._patient = False
+            muxer.configure({"max_interleave_delta": _FFMPEG_WAIT})
+
+    def flush(self) -> None:
+        """Pass on the packets that have been written, without waiting for those of other streams."""
+        with self._lock:
+            muxer = self._working_muxer()
+            with self._calling():
+                muxer.flush()
+                self._destination.flush()
+
+    @property
+    def takes_edits(self) -> bool:
+        """Whether a video track's `edit` has any effect."""
+        fragmented = any(word in str(self._chosen) for word in ("frag", "empty_moov", "editlist"))
+        return self.container.name in containers.MP4_FAMILY and self._destination.rereadable and not fragmented
+
+    def _end_file(self) -> None:
+        muxer = self._working_muxer()
+        self.tracks = [track for track in self.tracks if track.is_ready]
+        self.start_if_ready()
+        with self._calling():
+            muxer.end()
+            edits = [track.edit for track in self.tracks if track.media_type == "video"]
+            if any(edit != edit_lists.Edit() for edit in edits) and self.takes_edits and self._outlet is not None:
+                edit_lists.apply(self._outlet, edits)
+        muxer.close()
+
+    def finish(self) -> None:
+        """Complete the file and put it in its place. One track must be ready; any that is not is left out."""
+        with self._lock:
+            try:
+                self._end_file()
+                try:
+                    self._destination.commit()
+                except MediaError as error:
+                    self._keep_partial(error)
+                    raise
+            finally:
+                self._release()
+
+    def abandon(self, error: BaseException | None = None) -> None:
+        """Leave the destination as it was, and keep what was written as a playable file that `error` then names."""
+        with self._lock:
+            try:
+                if not self._ended and any(track.packets for track in self.tracks):
+                    with contextlib.suppress(MediaError):
+                        self._end_file()
+                        self._keep_partial(error)
+            finally:
+                self._release()
+
+    def _keep_partial(self, error: BaseException | None) -> None:
+        with contextlib.suppress(MediaError):
+            self.partial = self._destination.keep_partial()
+        if self.partial is not None and error is not None:
+            note = f"What was written of {self.name} until then is in {self.partial}"
+            if isinstance(error, MediaError) and len(error.args) == 1:
+                error.args = (f"{str(error).rstrip('.')}. {note}",)
+            else:
+                error.add_note(note)
+
+    def _release(self) -> None:
+        ended, self._ended, self._early = self._ended, True, []
+        self.tracks = []  # They refer to this object, and the cycle would keep a destination's memory.
+        if not ended and self._process == os.getpid():
+            if self._muxer is not None:
+                self._muxer.close()
+            self._destination.discard()
