@@ -40,7 +40,7 @@ lint-and-frameworks:
 # cython-lint looks for pycodestyle on the PATH.
 lint: build
 	$(BIN)/ruff check .
-	PATH="$(abspath $(BIN)):$$PATH" cython-lint mediaio_ext/*.pyx mediaio_ext/*.pxd mediaio_ext/include/*.pxd
+	PATH="$(abspath $(BIN)):$$PATH" cython-lint mediaio_ext/*/*.pyx mediaio_ext/*/*.pxd
 	$(BIN)/mypy
 	$(BIN)/mypy examples
 
@@ -111,4 +111,4 @@ $(VENV)/.frameworks: | $(VENV)/.tools
 	@if scripts/frameworks $(BIN)/python; then touch $@; fi
 
 clean:
-	rm -rf build mediaio_ext/*.so $(VENV)/.built
+	rm -rf build mediaio_ext/*/*.so $(VENV)/.built

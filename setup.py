@@ -26,15 +26,14 @@ NVIDIA = "ffnvcodec >= 11.1"
 INSTALL = "sudo apt-get install pkg-config " + " ".join(f"{name}-dev" for name in FFMPEG)
 ABI3 = os.environ.get("MEDIAIO_ABI3") == "1"
 ROOT = Path("mediaio_ext")
-NEED_NVIDIA = {"driver", "cuda_sink", "session", "nvdec", "cuda_packer", "nvenc_probe"}
 # NVIDIA's loader would print what our errors say.
 QUIET_LOADER = [("FFNV_LOG_FUNC(...)", ""), ("FFNV_DEBUG_LOG_FUNC(...)", "")]
 C_SOURCES = {
-    "log": ["log_capture.c"],
-    "software": ["frame_memory.c"],
-    "bitstream": ["headers/*.c"],
-    "sink": ["kernels/convert.c", "kernels/rows_*.c", "kernels/words_*.c"],
-    "packer": ["kernels/pack*.c"],
+    "log": ["core/log_capture.c"],
+    "software": ["decode/frame_memory.c"],
+    "bitstream": ["demux/headers/*.c"],
+    "sink": ["convert/kernels/convert.c", "convert/kernels/rows_*.c", "convert/kernels/words_*.c"],
+    "packer": ["convert/kernels/pack*.c"],
 }
 
 
@@ -76,18 +75,18 @@ def extensions() -> list[Extension]:
     headers = [str(path) for path in ROOT.rglob("*.h")]
     return [
         Extension(
-            f"mediaio_ext.{module.stem}",
+            ".".join(module.with_suffix("").parts),
             [str(module), *(str(c) for glob in C_SOURCES.get(module.stem, []) for c in sorted(ROOT.glob(glob)))],
             include_dirs=[str(ROOT)],
-            define_macros=QUIET_LOADER if module.stem in NEED_NVIDIA else [],
+            define_macros=QUIET_LOADER if module.parent.name == "cuda" else [],
             depends=headers,
             # The other modules only call libraries, and compile much faster this way.
             extra_compile_args=["-O3" if module.stem in C_SOURCES else "-O1", *compile_flags],
             extra_link_args=link_flags,
             py_limited_api=ABI3,
         )
-        for module in sorted(ROOT.glob("*.pyx"))
-        if nvidia is not None or module.stem not in NEED_NVIDIA
+        for module in sorted(ROOT.glob("*/*.pyx"))
+        if nvidia is not None or module.parent.name != "cuda"
     ]
 
 

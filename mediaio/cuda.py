@@ -60,7 +60,7 @@ def is_available() -> bool:
 def capabilities(device: str | int = "cuda") -> Capabilities:
     """What a GPU says that it can decode and encode. Raises HardwareError if there is none."""
     gpu = get_gpu(_number(device))
-    from mediaio_ext.session import CHROMAS, CODECS
+    from mediaio_ext.cuda.session import CHROMAS, CODECS
 
     decoders = tuple(filter(None, map(gpu.limits, itertools.product(CODECS, CHROMAS, (8, 10, 12)))))
     engines = max((limits.engines for limits in decoders), default=0)

@@ -30,7 +30,7 @@ __all__ = [
 
 def _libraries() -> Any:
     """Some of them are slow to load."""
-    libraries = importlib.import_module("mediaio_ext.libraries")
+    libraries = importlib.import_module("mediaio_ext.core.libraries")
     libraries.register_devices()
     return libraries
 

@@ -4,7 +4,7 @@ import importlib
 
 # A system upgrade removes the FFmpeg that a source build was linked to, and the loader's message names no way out.
 try:
-    importlib.import_module("mediaio_ext.log")
+    importlib.import_module("mediaio_ext.core.log")
 except ModuleNotFoundError as error:
     raise ImportError(
         f"mediaio's native modules in {__path__[0]} are not built for this Python. In a checkout, run `make build`, "

@@ -18,11 +18,11 @@ from mediaio._decode.decoder_choice import DecodeLimits, Kind
 from mediaio._errors import HardwareError
 from mediaio._io.ffmpeg_errors import translated
 from mediaio._runtime import machine
-from mediaio_ext.errors import DriverError
+from mediaio_ext.core.errors import DriverError
 
 if TYPE_CHECKING:
-    from mediaio_ext.driver import Context
-    from mediaio_ext.session import Session
+    from mediaio_ext.cuda.driver import Context
+    from mediaio_ext.cuda.session import Session
 
 _FORK_REMEDY = (
     "CUDA does not survive a fork: start worker processes with 'spawn' or 'forkserver' "
@@ -55,7 +55,7 @@ def get_gpu(number: int | None) -> Gpu:
     check_process()
     cupy = _import_cupy()
     try:
-        from mediaio_ext.driver import Context
+        from mediaio_ext.cuda.driver import Context
     except ImportError:
         raise HardwareError(
             "this mediaio was built for the CPU alone; run `sudo apt-get install libffmpeg-nvenc-dev` and rebuild"
@@ -106,7 +106,7 @@ class Gpu(Device):
         return self._cupy.cuda.Device(self.context.device)
 
     def limits(self, kind: Kind) -> DecodeLimits | None:
-        from mediaio_ext import session
+        from mediaio_ext.cuda import session
 
         if kind not in self._limits:
             found = None
@@ -117,7 +117,7 @@ class Gpu(Device):
         return self._limits[kind]
 
     def _new_session(self, kind: Kind) -> Session:
-        from mediaio_ext.session import Session
+        from mediaio_ext.cuda.session import Session
 
         limits = self.limits(kind)
         assert limits is not None

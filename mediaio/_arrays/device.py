@@ -16,7 +16,7 @@ from mediaio._runtime import machine
 from mediaio._runtime.memory_budget import Budget
 
 if TYPE_CHECKING:
-    from mediaio_ext.driver import Context
+    from mediaio_ext.cuda.driver import Context
 
 Array: TypeAlias = Any  # numpy.ndarray or cupy.ndarray
 Shape: TypeAlias = tuple[int, ...]

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from mediaio._index.frame_clock import file_start
-from mediaio_ext.container import NO_TIMESTAMPS, Container
-from mediaio_ext.stream_header import StreamHeader
+from mediaio_ext.demux.container import NO_TIMESTAMPS, Container
+from mediaio_ext.demux.stream_header import StreamHeader
 
 TRUNCATED = "is truncated; the audio before the cut can be read"
 _TAGS = (b"ID3", b"TAG", b"APETAGEX", b"LYRICS", b"Opus")

@@ -12,9 +12,9 @@ from mediaio._audio.audio_edges import TRUNCATED, is_tags
 from mediaio._audio.audio_track import AudioTrack, Entry
 from mediaio._audio.numbered_packets import Batch, NumberedPackets
 from mediaio._index.frame_index import Ints
-from mediaio_ext import bitstream as bits
-from mediaio_ext.audio_block import AudioBlock
-from mediaio_ext.audio_decoder import AudioDecoder
+from mediaio_ext.decode.audio_block import AudioBlock
+from mediaio_ext.decode.audio_decoder import AudioDecoder
+from mediaio_ext.demux import bitstream as bits
 
 # Samples for each pull. Fewer cost more in Python; more fall out of the cache, and make malloc map fresh pages.
 _LEAST_SAMPLES, _MOST_SAMPLES = 1 << 13, 1 << 17

@@ -21,10 +21,10 @@ from mediaio._demux.packet_reader import Demuxer
 from mediaio._demux.picture_format import default_decoder
 from mediaio._errors import DecodeError
 from mediaio._index.frame_clock import file_start
-from mediaio_ext.audio_block import AudioBlock
-from mediaio_ext.audio_decoder import AudioDecoder
-from mediaio_ext.audio_headers import SampleCounter
-from mediaio_ext.packets import Packets
+from mediaio_ext.decode.audio_block import AudioBlock
+from mediaio_ext.decode.audio_decoder import AudioDecoder
+from mediaio_ext.demux.audio_headers import SampleCounter
+from mediaio_ext.demux.packets import Packets
 
 # The seconds before the first restart. Until then, the samples are the ffmpeg command's to the bit.
 _UNBROKEN = 60

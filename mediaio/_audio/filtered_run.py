@@ -11,8 +11,8 @@ from mediaio._audio.audio_track import AudioTrack
 from mediaio._audio.resampling import Resampler
 from mediaio._errors import FilterError
 from mediaio._filters.running_graph import AudioFormat, Graph, audio_frame, samples_of
-from mediaio_ext.audio_block import AudioBlock
-from mediaio_ext.frame import default_layout
+from mediaio_ext.convert.frame import default_layout
+from mediaio_ext.decode.audio_block import AudioBlock
 
 # Some filters work frame by frame, so frames must not depend on how much the caller reads at a time.
 _FRAME = 1024

@@ -15,9 +15,9 @@ from mediaio._demux.packet_reader import BATCH_BYTES, BATCH_PACKETS, Demuxer
 from mediaio._errors import SourceError
 from mediaio._index.frame_index import Ints, PacketMap
 from mediaio._runtime.fork import renew_in_child
-from mediaio_ext import bitstream as bits
-from mediaio_ext.audio_headers import SampleCounter, declare_trims, mp3_frame_sizes
-from mediaio_ext.packets import Packets, sample_table
+from mediaio_ext.demux import bitstream as bits
+from mediaio_ext.demux.audio_headers import SampleCounter, declare_trims, mp3_frame_sizes
+from mediaio_ext.demux.packets import Packets, sample_table
 
 _POSITION, _SIZE, _TIME, _SAMPLES, _PRIMING, _PADDING, _START = range(7)
 _SEEK_SPACING = 16

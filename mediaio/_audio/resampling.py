@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from mediaio_ext.audio_block import AudioBlock
-from mediaio_ext.resample import MOST_CHANNELS, RateChanger, mix, speaker_matrix
+from mediaio_ext.convert.resample import MOST_CHANNELS, RateChanger, mix, speaker_matrix
+from mediaio_ext.decode.audio_block import AudioBlock
 
 Audio = NDArray[Any]
 """(samples, channels), with any strides."""

@@ -13,9 +13,9 @@ from mediaio._demux.packet_reader import BATCH_BYTES, BATCH_PACKETS, Demuxer
 from mediaio._errors import FormatError
 from mediaio._index.frame_index import Ints
 from mediaio._runtime.fork import renew_in_child
-from mediaio_ext import bitstream as bits
-from mediaio_ext.audio_headers import SampleCounter
-from mediaio_ext.packets import Packets
+from mediaio_ext.demux import bitstream as bits
+from mediaio_ext.demux.audio_headers import SampleCounter
+from mediaio_ext.demux.packets import Packets
 
 _PCM_FORMATS = {"wav", "w64", "aiff", "au", "caf"}
 # Beyond the end of any file. A seek to it in a FLAC of unknown length gives the last frame.

@@ -49,7 +49,7 @@ def version() -> str:
 
 
 def run(options: argparse.Namespace) -> int:
-    release = importlib.import_module("mediaio_ext.libraries").release()
+    release = importlib.import_module("mediaio_ext.core.libraries").release()
     libraries = (f"{name} {'.'.join(map(str, number))}" for name, number in ffmpeg_utils.get_versions().items())
     print(f"mediaio {version()}, Python {platform.python_version()}, NumPy {np.__version__}, {machine.cores()} cores")
     print(f"FFmpeg {release}")

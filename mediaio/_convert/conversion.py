@@ -16,10 +16,10 @@ from mediaio._convert.orientation import Orientation
 from mediaio._convert.transform_chain import Chain
 from mediaio._convert.transform_recipe import Recipe
 from mediaio._errors import ArgumentError
-from mediaio_ext.sink import CpuSink, Plan, Sink
+from mediaio_ext.convert.sink import CpuSink, Plan, Sink
 
 if TYPE_CHECKING:
-    from mediaio_ext.driver import Context
+    from mediaio_ext.cuda.driver import Context
 
 # A stream may change its size at every frame, so only the latest few sizes keep their tables.
 _KEPT_SIZES = 8
@@ -67,7 +67,7 @@ class Conversion:
         if context is None:
             return CpuSink(prepared.plan)
         # A build without NVIDIA's headers lacks this module.
-        from mediaio_ext.cuda_sink import CudaSink
+        from mediaio_ext.cuda.cuda_sink import CudaSink
 
         gpu = Kernels.of(context.device)
         with self._lock:

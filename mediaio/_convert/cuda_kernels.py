@@ -20,7 +20,7 @@ _devices: dict[int, Kernels] = {}
 
 def kernel_source(kernel: str = "mio_convert") -> str:
     """The kernel as one text. CuPy's cache of compiled code would not notice a change in an included file."""
-    text = "".join((files("mediaio_ext") / "kernels" / name).read_text("ascii") for name in KERNELS[kernel])
+    text = "".join((files("mediaio_ext.convert") / "kernels" / name).read_text("ascii") for name in KERNELS[kernel])
     return re.sub(r"^#include .*$", "", text, flags=re.MULTILINE)
 
 

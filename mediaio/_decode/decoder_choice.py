@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from mediaio._demux.picture_format import PictureFormat
 from mediaio._errors import ArgumentError, FormatError, HardwareError
 from mediaio._public import public
-from mediaio_ext.picture import layout
+from mediaio_ext.convert.picture import layout
 
 _CHROMA = {(1, 1): "4:2:0", (1, 0): "4:2:2", (0, 0): "4:4:4"}
 # FFmpeg's own VP8 and VP9 decoders ignore the alpha plane that WebM keeps beside each packet.

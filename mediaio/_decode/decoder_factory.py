@@ -17,11 +17,11 @@ from mediaio._demux.packet_inspector import Section
 from mediaio._demux.picture_format import check_size
 from mediaio._index.frame_index import Index, Ints
 from mediaio._runtime import tracing
-from mediaio_ext import bitstream
-from mediaio_ext import decoder as native
-from mediaio_ext.codec import Codec
-from mediaio_ext.sink import Sink
-from mediaio_ext.software import SoftwareDecoder
+from mediaio_ext.convert.sink import Sink
+from mediaio_ext.decode import decoder as native
+from mediaio_ext.decode.software import SoftwareDecoder
+from mediaio_ext.demux import bitstream
+from mediaio_ext.demux.codec import Codec
 
 Addresses = NDArray[np.uint64]
 _USUAL_SURFACES = 17
@@ -106,7 +106,7 @@ class Backend:
                 software.trust_entry_points()
             return Engine(self, software, threads, None)
         # A build without NVIDIA's headers lacks this module.
-        from mediaio_ext.nvdec import NvdecDecoder
+        from mediaio_ext.cuda.nvdec import NvdecDecoder
 
         assert isinstance(self.device, Gpu)
         picture, framing = section.format, read_framing(self._codec.name, section.extradata)

@@ -18,15 +18,15 @@ from mediaio._errors import ClosedError, FormatError
 from mediaio._index.frame_clock import Clock
 from mediaio._index.packet_classifier import Intake, Packet
 from mediaio._runtime import machine, scheduler
-from mediaio_ext import bitstream as bits
-from mediaio_ext import decoder as native
-from mediaio_ext.codec import Codec
-from mediaio_ext.packets import Packets
-from mediaio_ext.sink import Sink
-from mediaio_ext.software import HEVC_NEEDS_REFERENCES, SoftwareDecoder
+from mediaio_ext.convert.sink import Sink
+from mediaio_ext.decode import decoder as native
+from mediaio_ext.decode.software import HEVC_NEEDS_REFERENCES, SoftwareDecoder
+from mediaio_ext.demux import bitstream as bits
+from mediaio_ext.demux.codec import Codec
+from mediaio_ext.demux.packets import Packets
 
 if TYPE_CHECKING:
-    from mediaio_ext.driver import Context
+    from mediaio_ext.cuda.driver import Context
 
 _MOST_THREADS = 8
 _LARGEST_PLACEHOLDER = 16

@@ -9,7 +9,7 @@ import numpy as np
 
 from mediaio._index.frame_index import Bools, Index, Ints
 from mediaio._sets import is_among
-from mediaio_ext import decoder as native
+from mediaio_ext.decode import decoder as native
 
 # Starting a decoder costs about as much as a few frames, so neighbouring short GOPs share a run.
 _LONGEST_JOINED = 64

@@ -16,8 +16,8 @@ from mediaio._demux.packet_inspector import Rows
 from mediaio._index.frame_index import Index, Ints
 from mediaio._index.video_track import StaleIndex, Track
 from mediaio._runtime import tracing
-from mediaio_ext import decoder as native
-from mediaio_ext.errors import DriverError
+from mediaio_ext.core.errors import DriverError
+from mediaio_ext.decode import decoder as native
 
 WHOLE, DAMAGED, LOST = 0, 1, 2
 States = NDArray[np.uint8]

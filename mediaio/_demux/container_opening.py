@@ -25,9 +25,9 @@ from mediaio._io.forward_only import HEAD_SIZE, in_memory
 from mediaio._io.named_sources import find_demuxer
 from mediaio._io.source import SEEK_REMEDY
 from mediaio._io.source_opening import Source
-from mediaio_ext.bytestream import ByteStream, Watch
-from mediaio_ext.container import Container
-from mediaio_ext.errors import FFmpegError
+from mediaio_ext.core.errors import FFmpegError
+from mediaio_ext.demux.container import Container
+from mediaio_ext.io.bytestream import ByteStream, Watch
 
 _MP4 = "mov,mp4,m4a,3gp,3g2,mj2"
 # These draw text or arbitrary bytes as pictures, and are chosen on little more than a file's extension.

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from mediaio._demux.nal_framing import Framing, read_framing
 from mediaio._demux.picture_format import PictureFormat, read_format
 from mediaio._errors import LimitError
-from mediaio_ext import bitstream as bits
-from mediaio_ext.codec import Codec
-from mediaio_ext.packets import Packets
+from mediaio_ext.demux import bitstream as bits
+from mediaio_ext.demux.codec import Codec
+from mediaio_ext.demux.packets import Packets
 
 Rows = NDArray[np.void]  # of bits.ROW, one for each packet
 JOIN_DISTANCE = 2

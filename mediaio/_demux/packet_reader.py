@@ -14,13 +14,13 @@ from mediaio._errors import ClosedError, SourceError
 from mediaio._index.frame_index import Ints, PacketMap
 from mediaio._io.source_opening import Source
 from mediaio._runtime.fork import renew_in_child
-from mediaio_ext import bitstream as bits
-from mediaio_ext import log
-from mediaio_ext.codec import Codec
-from mediaio_ext.container import NO_BYTE_SEEK, NO_TIMESTAMPS, TS_DISCONT, Container
-from mediaio_ext.errors import FFmpegError
-from mediaio_ext.packets import Packets
-from mediaio_ext.stream_header import StreamHeader
+from mediaio_ext.core import log
+from mediaio_ext.core.errors import FFmpegError
+from mediaio_ext.demux import bitstream as bits
+from mediaio_ext.demux.codec import Codec
+from mediaio_ext.demux.container import NO_BYTE_SEEK, NO_TIMESTAMPS, TS_DISCONT, Container
+from mediaio_ext.demux.packets import Packets
+from mediaio_ext.demux.stream_header import StreamHeader
 
 BATCH_PACKETS = 256
 BATCH_BYTES = 8 << 20

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from mediaio._errors import FormatError, LimitError
-from mediaio_ext import decoder as native
-from mediaio_ext.codec import Codec
-from mediaio_ext.packets import Packets
-from mediaio_ext.picture import layout
-from mediaio_ext.software import LARGEST_SIDE, SoftwareDecoder
+from mediaio_ext.convert.picture import layout
+from mediaio_ext.decode import decoder as native
+from mediaio_ext.decode.software import LARGEST_SIDE, SoftwareDecoder
+from mediaio_ext.demux.codec import Codec
+from mediaio_ext.demux.packets import Packets
 
 # These decoders have settled everything by the time they ask for a buffer, so they can be stopped there.
 _KNOWN_FROM_HEADERS = {"h264", "hevc", "vp8", "vp9"}

@@ -19,12 +19,12 @@ from mediaio._errors import FormatError, LimitError
 from mediaio._io.ffmpeg_errors import translated
 from mediaio._io.source_opening import SourceLike, open_source
 from mediaio._public import public
-from mediaio_ext import log
-from mediaio_ext.codec import Codec
-from mediaio_ext.container import Container, bit_depth
-from mediaio_ext.errors import FFmpegError
-from mediaio_ext.packets import Packets
-from mediaio_ext.stream_header import StreamHeader
+from mediaio_ext.core import log
+from mediaio_ext.core.errors import FFmpegError
+from mediaio_ext.demux.codec import Codec
+from mediaio_ext.demux.container import Container, bit_depth
+from mediaio_ext.demux.packets import Packets
+from mediaio_ext.demux.stream_header import StreamHeader
 
 # The packets through which a stream of unknown size is searched for a keyframe.
 _LONGEST_SEARCH = 1000

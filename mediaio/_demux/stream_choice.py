@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mediaio._errors import ArgumentTypeError, NoSuchStreamError
-from mediaio_ext.stream_header import StreamHeader
+from mediaio_ext.demux.stream_header import StreamHeader
 
 
 def default_stream(headers: Sequence[StreamHeader], media_type: str) -> StreamHeader | None:

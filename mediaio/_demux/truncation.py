@@ -8,7 +8,7 @@ from mediaio._demux import mp4_boxes
 from mediaio._demux.packet_reader import Demuxer
 from mediaio._index.frame_index import PacketMap
 from mediaio._io.source_opening import Source
-from mediaio_ext.container import Container
+from mediaio_ext.demux.container import Container
 
 _TS_PACKET, _TS_SYNC = 188, 0x47
 _TAIL = 1 << 16  # holds the largest Ogg page

@@ -21,9 +21,9 @@ from mediaio._torchaudio.audio_output import AudioDecoding
 from mediaio._write.audio_encoder import AudioEncoder, AudioSettings, check_audio
 from mediaio._write.containers import has_even_rate
 from mediaio._write.output_file import Track
-from mediaio_ext.audio_block import AudioBlock
-from mediaio_ext.packets import Packets
-from mediaio_ext.stream_header import StreamHeader
+from mediaio_ext.decode.audio_block import AudioBlock
+from mediaio_ext.demux.packets import Packets
+from mediaio_ext.demux.stream_header import StreamHeader
 
 # Samples go to the encoder's thread at least so many at a time, since waking it costs as much as a packet.
 _BATCH = 16384

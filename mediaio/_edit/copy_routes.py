@@ -17,13 +17,13 @@ from mediaio._io.ffmpeg_errors import translated
 from mediaio._write.containers import MP4_FAMILY, has_even_rate
 from mediaio._write.output_file import Track
 from mediaio._write.video_plan import fine_time_base
-from mediaio_ext import bitstream as bits
-from mediaio_ext.audio_headers import SampleCounter
-from mediaio_ext.container import TS_DISCONT
-from mediaio_ext.packet import Packet
-from mediaio_ext.packets import Packets
-from mediaio_ext.stream_header import StreamHeader
-from mediaio_ext.subtitles import SubtitleConverter
+from mediaio_ext.demux import bitstream as bits
+from mediaio_ext.demux.audio_headers import SampleCounter
+from mediaio_ext.demux.container import TS_DISCONT
+from mediaio_ext.demux.packets import Packets
+from mediaio_ext.demux.stream_header import StreamHeader
+from mediaio_ext.encode.packet import Packet
+from mediaio_ext.encode.subtitles import SubtitleConverter
 
 USUAL_RATE = Fraction(25)
 # Seconds of sound before time 0: what a decoder may need to warm up, and the longest of the encoders' delays.

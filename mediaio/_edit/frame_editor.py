@@ -21,7 +21,7 @@ from mediaio._errors import ArgumentError, ArgumentTypeError
 from mediaio._read.frames import Frames
 from mediaio._read.video_settings import generator
 from mediaio._write.packing import CHANNELS, Pictures, device_of
-from mediaio_ext.descriptions import Colour
+from mediaio_ext.core.descriptions import Colour
 
 MOST_IN_A_CHUNK = 16
 _CHUNK_BYTES = 64 << 20

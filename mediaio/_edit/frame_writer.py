@@ -19,8 +19,8 @@ from mediaio._write.output_file import Track
 from mediaio._write.packing import Packing, Pictures
 from mediaio._write.video_encoder import VideoEncoder
 from mediaio._write.video_plan import VideoPlan, VideoSettings, check_video, plan_video
-from mediaio_ext.descriptions import Colour, PixelLayout
-from mediaio_ext.frame import Frame
+from mediaio_ext.convert.frame import Frame
+from mediaio_ext.core.descriptions import Colour, PixelLayout
 
 # A frame that moves by no more than this was only rounded by its container.
 _ROUNDING = 1.5e-3

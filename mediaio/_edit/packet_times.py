@@ -9,7 +9,7 @@ import numpy as np
 from mediaio._index.display_order import MOST_REORDER
 from mediaio._index.frame_clock import LONGEST_SLIP
 from mediaio._index.frame_index import Index, Ints
-from mediaio_ext.packet import Packet
+from mediaio_ext.encode.packet import Packet
 
 
 class Stamps:

@@ -10,8 +10,8 @@ from mediaio._edit.trimmed_source import TrimmedSource
 from mediaio._index.frame_index import Ints
 from mediaio._torchaudio.seeking import Landing
 from mediaio._write.output_file import Track
-from mediaio_ext.packets import Packets
-from mediaio_ext.stream_header import StreamHeader
+from mediaio_ext.demux.packets import Packets
+from mediaio_ext.demux.stream_header import StreamHeader
 
 
 @dataclass(frozen=True)

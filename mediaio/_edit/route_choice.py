@@ -16,8 +16,8 @@ from mediaio._torchaudio.stream_packets import PacketReader
 from mediaio._write.containers import MP4_FAMILY, can_copy_raw, can_hold
 from mediaio._write.encoders import software_encoders
 from mediaio._write.output_file import Output
-from mediaio_ext import muxer
-from mediaio_ext.stream_header import StreamHeader
+from mediaio_ext.demux.stream_header import StreamHeader
+from mediaio_ext.encode import muxer
 
 _MANY_TRACKS = MP4_FAMILY | {
     "matroska", "webm", "mpegts", "rtp_mpegts", "hls", "dash", "mpeg", "vob", "dvd", "ogg", "nut", "avi", "asf", "mxf",

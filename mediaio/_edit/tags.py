@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from mediaio._torchaudio.stream_packets import PacketReader
-from mediaio_ext.descriptions import Chapter
+from mediaio_ext.core.descriptions import Chapter
 
 # These describe the bytes that were in the source, and the muxer writes its own.
 _OF_THE_FILE = {"encoder", "major_brand", "minor_version", "compatible_brands", "duration", "itunsmpb"}

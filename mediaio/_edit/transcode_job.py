@@ -29,8 +29,8 @@ from mediaio._torchaudio.seeking import Landing
 from mediaio._write.containers import MP4_FAMILY
 from mediaio._write.encoders import EncoderInfo
 from mediaio._write.output_file import Output
-from mediaio_ext.packet import times_of
-from mediaio_ext.packets import Packets
+from mediaio_ext.demux.packets import Packets
+from mediaio_ext.encode.packet import times_of
 
 # Seconds by which a subtitle's packet may trail those of the video, and any packet those of a live source.
 _SUBTITLE_LAG, _LIVE_LAG = 2.0, 10.0

@@ -10,8 +10,8 @@ from mediaio._index.frame_index import Index
 from mediaio._index.video_track import Track
 from mediaio._torchaudio.seeking import Entry, Landing, Seeker
 from mediaio._torchaudio.stream_packets import PacketReader
-from mediaio_ext.packet import Packet
-from mediaio_ext.packets import Packets
+from mediaio_ext.demux.packets import Packets
+from mediaio_ext.encode.packet import Packet
 
 # A subtitle that appeared longer ago than this is taken to be off the screen.
 _LONGEST_SUBTITLE = 60.0

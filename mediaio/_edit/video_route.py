@@ -32,11 +32,11 @@ from mediaio._write.colour_tags import FULL, LIMITED, after_rgb
 from mediaio._write.output_file import Track
 from mediaio._write.pixel_formats import layout_of
 from mediaio._write.video_plan import check_video
-from mediaio_ext.encoder import colour_of
-from mediaio_ext.frame import Frame
-from mediaio_ext.packets import Packets
-from mediaio_ext.sink import Sink
-from mediaio_ext.stream_header import StreamHeader
+from mediaio_ext.convert.frame import Frame
+from mediaio_ext.convert.sink import Sink
+from mediaio_ext.demux.packets import Packets
+from mediaio_ext.demux.stream_header import StreamHeader
+from mediaio_ext.encode.encoder import colour_of
 
 _DEPTH = 8
 

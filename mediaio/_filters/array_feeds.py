@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from mediaio._convert.array_format import CHANNELS
 from mediaio._errors import ArgumentError, ArgumentTypeError
 from mediaio._filters.running_graph import SAMPLE_TYPES, AudioFormat, Format, VideoFormat, as_bytes, audio_frame
-from mediaio_ext.frame import Frame, default_layout
+from mediaio_ext.convert.frame import Frame, default_layout
 
 _DTYPES = ("uint8", "uint16", "float32")
 # For each of those dtypes, FFmpeg's pixel format; and if that is planar, the channel in each plane.

@@ -20,7 +20,7 @@ from mediaio._filters.graph_wiring import Wiring
 from mediaio._filters.running_graph import AudioFormat, Graph, Steps, VideoFormat, as_bytes, sample_dtype, scaling_flags
 from mediaio._public import public
 from mediaio._runtime import machine
-from mediaio_ext.frame import Frame
+from mediaio_ext.convert.frame import Frame
 
 _NAME = "FilterGraph"
 # What a run in pieces takes at a time from a graph that has more ready.

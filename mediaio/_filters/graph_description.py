@@ -16,10 +16,10 @@ import numpy as np
 from mediaio._errors import ArgumentTypeError, FilterError
 from mediaio._io.ffmpeg_errors import forward_log, redact
 from mediaio._public import public
-from mediaio_ext.errors import FFmpegError
+from mediaio_ext.core.errors import FFmpegError
 
 if TYPE_CHECKING:
-    from mediaio_ext.graph import Graph
+    from mediaio_ext.filter.graph import Graph
 
 Description: TypeAlias = "str | Filter | Sequence[Description]"
 
@@ -179,7 +179,7 @@ def uses(description: str) -> Iterator[Use]:
 
 def _suggestion(description: str) -> str:
     """About the first name that FFmpeg does not know, if there is one."""
-    from mediaio_ext.graph import filter_names, option_names
+    from mediaio_ext.filter.graph import filter_names, option_names
 
     for use in uses(description):
         if (known := option_names(use.name)) is None:
@@ -205,7 +205,7 @@ def failure(error: FFmpegError, description: str, name: str | None = None) -> Fi
 
 
 def parse(description: str, name: str | None = None, threads: int = 1) -> Graph:
-    from mediaio_ext.graph import Graph
+    from mediaio_ext.filter.graph import Graph
 
     forward_log()
     try:

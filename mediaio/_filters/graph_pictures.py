@@ -7,8 +7,8 @@ import dataclasses
 from mediaio._convert.orientation import Orientation
 from mediaio._demux.picture_format import PictureFormat
 from mediaio._filters.running_graph import Graph, VideoFormat
-from mediaio_ext.frame import Frame
-from mediaio_ext.stream_header import StreamHeader
+from mediaio_ext.convert.frame import Frame
+from mediaio_ext.demux.stream_header import StreamHeader
 
 
 def stored_format(header: StreamHeader, picture: PictureFormat | None) -> VideoFormat:

@@ -17,11 +17,11 @@ from mediaio._errors import FilterError
 from mediaio._filters.filter_dependence import is_stateless, objection
 from mediaio._filters.graph_pictures import Leveller
 from mediaio._filters.running_graph import Graph, VideoFormat, as_bytes, check_simple
-from mediaio_ext.frame import Frame, FrameSink
-from mediaio_ext.sink import CpuSink, Sink
+from mediaio_ext.convert.frame import Frame, FrameSink
+from mediaio_ext.convert.sink import CpuSink, Sink
 
 if TYPE_CHECKING:
-    from mediaio_ext.driver import Context
+    from mediaio_ext.cuda.driver import Context
 
 _TRIAL_FRAMES = 3
 

@@ -14,8 +14,8 @@ from mediaio._convert.orientation import Orientation
 from mediaio._errors import FilterError
 from mediaio._filters.graph_description import failure, parse
 from mediaio._io.ffmpeg_errors import forward_log
-from mediaio_ext.errors import FFmpegError
-from mediaio_ext.frame import Frame
+from mediaio_ext.convert.frame import Frame
+from mediaio_ext.core.errors import FFmpegError
 
 Steps: TypeAlias = Sequence[tuple[str, str]]
 """Filters in a row, each with its arguments."""
@@ -48,7 +48,7 @@ class VideoFormat:
     media_type = "video"
 
     def head(self) -> Steps:
-        from mediaio_ext.graph import option_names
+        from mediaio_ext.filter.graph import option_names
 
         arguments = (
             f"video_size={self.width}x{self.height}:pix_fmt={self.format}:time_base={self.time_base}"
@@ -66,7 +66,7 @@ class VideoFormat:
 
 @dataclass(frozen=True)
 class AudioFormat:
-    """`layout` is FFmpeg's name, as `mediaio_ext.frame.default_layout` gives. An input's pts count samples."""
+    """`layout` is FFmpeg's name, as `mediaio_ext.convert.frame.default_layout` gives. An input's pts count samples."""
 
     sample_rate: int
     channels: int

@@ -6,7 +6,7 @@ import numpy as np
 
 from mediaio._demux.packet_inspector import Rows, has
 from mediaio._index.frame_index import Bools, Ints, reorder_depth
-from mediaio_ext import bitstream as bits
+from mediaio_ext.demux import bitstream as bits
 
 # No H.264 or HEVC decoder holds more pictures.
 MOST_REORDER = 16

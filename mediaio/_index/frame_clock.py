@@ -12,9 +12,9 @@ import numpy as np
 from mediaio._demux.packet_inspector import Rows
 from mediaio._index.frame_index import Floats, Ints
 from mediaio._sets import is_among
-from mediaio_ext import bitstream as bits
-from mediaio_ext.container import NO_TIMESTAMPS, Container
-from mediaio_ext.stream_header import StreamHeader
+from mediaio_ext.demux import bitstream as bits
+from mediaio_ext.demux.container import NO_TIMESTAMPS, Container
+from mediaio_ext.demux.stream_header import StreamHeader
 
 _USUAL_RATE = 25
 # A step back of more seconds than this is a new clock. A smaller one, between keyframes, is a muxer's slip.

@@ -11,9 +11,9 @@ from mediaio._demux.packet_reader import Demuxer
 from mediaio._index.display_order import MOST_REORDER, display_order
 from mediaio._index.frame_clock import Clock
 from mediaio._index.frame_index import Index, Ints, Layout, PacketMap, reorder_depth
-from mediaio_ext import bitstream as bits
-from mediaio_ext.errors import FFmpegError
-from mediaio_ext.packets import Packets, sample_table
+from mediaio_ext.core.errors import FFmpegError
+from mediaio_ext.demux import bitstream as bits
+from mediaio_ext.demux.packets import Packets, sample_table
 
 # In these, a sample is one frame unless its headers say otherwise.
 _CODECS = {"h264", "hevc", "av1", "vp9", "mpeg4", "mpeg2video"}

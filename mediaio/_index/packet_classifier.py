@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mediaio._demux.packet_inspector import JOIN_DISTANCE, Inspector, Rows, Section, lost_bytes
-from mediaio_ext import bitstream as bits
-from mediaio_ext.codec import Codec
-from mediaio_ext.packets import Packets
+from mediaio_ext.demux import bitstream as bits
+from mediaio_ext.demux.codec import Codec
+from mediaio_ext.demux.packets import Packets
 
 
 class Packet(NamedTuple):

@@ -14,8 +14,8 @@ from mediaio._index.frame_clock import Clock
 from mediaio._index.frame_index import Bools, Index, Ints, Layout, Method, PacketMap, can_enter, reorder_depth
 from mediaio._index.picture_counting import Count, count_pictures
 from mediaio._sets import is_among
-from mediaio_ext import bitstream as bits
-from mediaio_ext.packets import Packets
+from mediaio_ext.demux import bitstream as bits
+from mediaio_ext.demux.packets import Packets
 
 # We don't read these codecs' headers, but each of their packets is a frame.
 _ONE_TO_ONE = {"png", "ffv1"}

@@ -10,8 +10,8 @@ from mediaio._demux.packet_inspector import Section
 from mediaio._demux.packet_reader import Demuxer
 from mediaio._demux.picture_format import PictureFormat, default_decoder
 from mediaio._index.frame_index import Ints, PacketMap
-from mediaio_ext import decoder as native
-from mediaio_ext.software import SoftwareDecoder
+from mediaio_ext.decode import decoder as native
+from mediaio_ext.decode.software import SoftwareDecoder
 
 
 @dataclass

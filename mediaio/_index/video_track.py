@@ -13,8 +13,8 @@ from mediaio._index.frame_index import Index, Ints
 from mediaio._index.mp4_tables import contradict, index_from_tables
 from mediaio._index.packet_scan import index_from_scan
 from mediaio._io.ffmpeg_errors import translated
-from mediaio_ext import bitstream as bits
-from mediaio_ext.packets import Packets
+from mediaio_ext.demux import bitstream as bits
+from mediaio_ext.demux.packets import Packets
 
 
 class StaleIndex(Exception):

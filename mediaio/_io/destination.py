@@ -16,8 +16,8 @@ from mediaio._errors import (
     DestinationTimeoutError,
     MediaError,
 )
-from mediaio_ext.bytestream import Watch
-from mediaio_ext.outlet import Outlet
+from mediaio_ext.io.bytestream import Watch
+from mediaio_ext.io.outlet import Outlet
 
 
 class Destination:

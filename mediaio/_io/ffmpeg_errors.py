@@ -8,8 +8,8 @@ import re
 from types import TracebackType
 
 from mediaio._errors import FormatError, HardwareError, LimitError, MediaError
-from mediaio_ext import log
-from mediaio_ext.errors import DriverError, FFmpegError
+from mediaio_ext.core import log
+from mediaio_ext.core.errors import DriverError, FFmpegError
 
 _logger = logging.getLogger("mediaio.ffmpeg")
 _logger.addHandler(logging.NullHandler())

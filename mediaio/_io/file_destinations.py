@@ -14,8 +14,8 @@ from typing import Any
 
 from mediaio._errors import MediaError
 from mediaio._io.destination import Destination, failure
-from mediaio_ext.bytestream import CallbackBytes, Watch
-from mediaio_ext.outlet import Outlet
+from mediaio_ext.io.bytestream import CallbackBytes, Watch
+from mediaio_ext.io.outlet import Outlet
 
 _FIELD = re.compile(r"%%|%(\d*)d")
 # Names end at 255 bytes, and ours add to the caller's.

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from mediaio._errors import LimitError, NotSeekableError
 from mediaio._io.source import SEEK_REMEDY, Source, failure, failures
 from mediaio._io.waiting import Job, PerProcess, Waiter
-from mediaio_ext.bytestream import MemoryBytes
+from mediaio_ext.io.bytestream import MemoryBytes
 
 HEAD_SIZE = 1 << 20
 """This much of the start is kept, so that the source can be examined and then opened, even more than once."""

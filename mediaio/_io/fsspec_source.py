@@ -21,7 +21,7 @@ from mediaio._io.block_cache import BlockCache
 from mediaio._io.ffmpeg_errors import name_of, redact
 from mediaio._io.source import Source, failure, failures
 from mediaio._io.waiting import PerProcess, Waiter, lock_for
-from mediaio_ext.bytestream import CallbackBytes
+from mediaio_ext.io.bytestream import CallbackBytes
 
 T = TypeVar("T")
 

@@ -17,7 +17,7 @@ from mediaio._io.forward_only import Patient, Read, Sequential
 from mediaio._io.http_client import OPTIONS, HttpClient, Reply
 from mediaio._io.source import Source, failure, failures
 from mediaio._io.waiting import Waiter
-from mediaio_ext.bytestream import CallbackBytes
+from mediaio_ext.io.bytestream import CallbackBytes
 
 T = TypeVar("T")
 

@@ -10,8 +10,8 @@ from mediaio._errors import ArgumentError, ArgumentTypeError
 from mediaio._io.ffmpeg_errors import redact
 from mediaio._io.local_sources import printable
 from mediaio._io.source import Source, failures
-from mediaio_ext.bytestream import ByteSource
-from mediaio_ext.container import demuxer_named
+from mediaio_ext.demux.container import demuxer_named
+from mediaio_ext.io.bytestream import ByteSource
 
 
 def find_demuxer(container: str) -> tuple[str, int]:
@@ -20,7 +20,7 @@ def find_demuxer(container: str) -> tuple[str, int]:
         raise ArgumentTypeError(f'container must be the name of a demuxer, such as "mp4", not {container!r}.')
     found = demuxer_named(container)
     if found is None:
-        from mediaio_ext import libraries
+        from mediaio_ext.core import libraries
 
         libraries.register_devices()
         found = demuxer_named(container)

@@ -14,8 +14,8 @@ from typing import Any
 from mediaio._errors import ArgumentTypeError, DestinationError
 from mediaio._io.destination import Destination, failure
 from mediaio._io.file_destinations import system_errors
-from mediaio_ext.bytestream import CallbackBytes, Watch
-from mediaio_ext.outlet import Outlet
+from mediaio_ext.io.bytestream import CallbackBytes, Watch
+from mediaio_ext.io.outlet import Outlet
 
 
 def file_name_of(file: object) -> str:

@@ -19,7 +19,7 @@ from mediaio._io.forward_only import Patient, Sequential
 from mediaio._io.local_sources import absolute, open_buffer, open_descriptor, printable
 from mediaio._io.source import Source, failure, failures
 from mediaio._io.waiting import PerProcess, Waiter, lock_for
-from mediaio_ext.bytestream import CallbackBytes
+from mediaio_ext.io.bytestream import CallbackBytes
 
 
 def open_object(file: Any, timeout: float | None) -> Source:

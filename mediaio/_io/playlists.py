@@ -19,7 +19,7 @@ from mediaio._errors import FormatError, LimitError, SourcePermissionError
 from mediaio._io.ffmpeg_errors import name_of
 from mediaio._io.source import failures
 from mediaio._io.source_opening import Source, open_source, scheme_of
-from mediaio_ext.bytestream import ByteSource, CallbackBytes, MemoryBytes, decrypt
+from mediaio_ext.io.bytestream import ByteSource, CallbackBytes, MemoryBytes, decrypt
 
 if TYPE_CHECKING:
     from mediaio._io.http_client import HttpClient

@@ -15,8 +15,8 @@ from mediaio._io.ffmpeg_options import ffmpeg_options
 from mediaio._io.forward_only import Sequential
 from mediaio._io.source import Source, failure, failures
 from mediaio._io.waiting import PerProcess
-from mediaio_ext.bytestream import ByteSource, CallbackBytes, Watch
-from mediaio_ext.protocol import Connection, input_protocols
+from mediaio_ext.io.bytestream import ByteSource, CallbackBytes, Watch
+from mediaio_ext.io.protocol import Connection, input_protocols
 
 # These are not places but ways to open something else, which would get round the checks made on it.
 WRAPPERS = {

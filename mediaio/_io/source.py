@@ -19,7 +19,7 @@ from mediaio._errors import (
     SourcePermissionError,
     SourceTimeoutError,
 )
-from mediaio_ext.bytestream import ByteSource
+from mediaio_ext.io.bytestream import ByteSource
 
 SEEK_REMEDY = "Pass a path, bytes, a file object that can seek, or a URL whose server accepts Range requests."
 

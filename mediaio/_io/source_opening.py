@@ -14,7 +14,7 @@ from mediaio._io.local_sources import open_buffer, open_path
 from mediaio._io.named_sources import find_demuxer, open_live, open_pictures
 from mediaio._io.object_sources import open_object
 from mediaio._io.source import Source
-from mediaio_ext.container import NO_FILE
+from mediaio_ext.demux.container import NO_FILE
 
 if TYPE_CHECKING:
     from typing_extensions import Buffer

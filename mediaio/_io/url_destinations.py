@@ -17,10 +17,10 @@ from mediaio._io.file_destinations import descriptor_outlet, system_errors
 from mediaio._io.protocol_sources import WRAPPERS
 from mediaio._write.containers import choose_container
 from mediaio._write.destination_opening import for_one_file
-from mediaio_ext.bytestream import Watch
-from mediaio_ext.descriptions import MuxerInfo
-from mediaio_ext.muxer import output_protocols
-from mediaio_ext.outlet import Outlet
+from mediaio_ext.core.descriptions import MuxerInfo
+from mediaio_ext.encode.muxer import output_protocols
+from mediaio_ext.io.bytestream import Watch
+from mediaio_ext.io.outlet import Outlet
 
 _NOT_PLACES = WRAPPERS | {"tee", "md5"}
 

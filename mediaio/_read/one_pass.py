@@ -24,7 +24,7 @@ from mediaio._io.ffmpeg_errors import translated
 from mediaio._io.source import SEEK_REMEDY
 from mediaio._read.frames import Frames
 from mediaio._read.random_access import lost_frame
-from mediaio_ext.packets import Packets
+from mediaio_ext.demux.packets import Packets
 
 _END = Arrival(math.inf, 0, -1)
 

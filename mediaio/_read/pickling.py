@@ -17,7 +17,7 @@ from mediaio._filters.graph_description import describe
 from mediaio._index.frame_index import Index
 from mediaio._io.source_opening import Source
 from mediaio._read.video_settings import Settings
-from mediaio_ext.software import LIBRARY_VERSION
+from mediaio_ext.decode.software import LIBRARY_VERSION
 
 VERSION = 1
 # The index is only a saving: one that is damaged or in another form is left unread, and the source is indexed again.

@@ -22,11 +22,11 @@ from mediaio._torchaudio.chunk_buffer import Buffer
 from mediaio._torchaudio.seeking import Landing
 from mediaio._torchaudio.stream_info import OutputAudioStream
 from mediaio._torchaudio.stream_packets import PacketReader
-from mediaio_ext.audio_block import AudioBlock
-from mediaio_ext.audio_decoder import AudioDecoder
-from mediaio_ext.frame import default_layout
-from mediaio_ext.packets import Packets
-from mediaio_ext.stream_header import StreamHeader
+from mediaio_ext.convert.frame import default_layout
+from mediaio_ext.decode.audio_block import AudioBlock
+from mediaio_ext.decode.audio_decoder import AudioDecoder
+from mediaio_ext.demux.packets import Packets
+from mediaio_ext.demux.stream_header import StreamHeader
 
 # A container's times are rounded, and jitter. Only a larger difference from the count of samples is a gap.
 _LEAST_GAP, _LEAST_GAP_SAMPLES = 0.02, 900

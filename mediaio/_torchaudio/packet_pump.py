@@ -14,7 +14,7 @@ from mediaio._torchaudio.seeking import Seeker
 from mediaio._torchaudio.stream_packets import PacketReader
 from mediaio._torchaudio.video_decoding import VideoDecoding
 from mediaio._torchaudio.video_output import VideoOutput
-from mediaio_ext.packets import Packets
+from mediaio_ext.demux.packets import Packets
 
 
 class Pump:

@@ -20,11 +20,11 @@ from mediaio._index.frame_index import Index
 from mediaio._index.timeline import TOLERANCE
 from mediaio._index.video_track import Track
 from mediaio._torchaudio.stream_packets import PacketReader
-from mediaio_ext import bitstream as bits
-from mediaio_ext.codec import Codec
-from mediaio_ext.container import TS_DISCONT
-from mediaio_ext.packets import Packets
-from mediaio_ext.stream_header import StreamHeader
+from mediaio_ext.demux import bitstream as bits
+from mediaio_ext.demux.codec import Codec
+from mediaio_ext.demux.container import TS_DISCONT
+from mediaio_ext.demux.packets import Packets
+from mediaio_ext.demux.stream_header import StreamHeader
 
 _TIMED_CONTAINERS = ("mov", "matroska", "flv", "nut")
 _STEPS_BACK = (0, 1, 4, 16, 64)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from mediaio._convert.orientation import Orientation
-from mediaio_ext.stream_header import StreamHeader
+from mediaio_ext.demux.stream_header import StreamHeader
 
 
 @dataclass(frozen=True)

@@ -17,9 +17,9 @@ from mediaio._errors import SourceTimeoutError
 from mediaio._index.frame_clock import Clock, file_start
 from mediaio._io.ffmpeg_errors import translated
 from mediaio._io.source_opening import open_source
-from mediaio_ext.codec import Codec
-from mediaio_ext.container import Container
-from mediaio_ext.packets import Packets
+from mediaio_ext.demux.codec import Codec
+from mediaio_ext.demux.container import Container
+from mediaio_ext.demux.packets import Packets
 
 
 class PacketReader:

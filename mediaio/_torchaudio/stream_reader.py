@@ -36,7 +36,7 @@ from mediaio._torchaudio.stream_info import OutputStream, SourceStream, source_s
 from mediaio._torchaudio.stream_packets import PacketReader
 from mediaio._torchaudio.video_decoding import DecoderSettings, VideoDecoding
 from mediaio._torchaudio.video_output import VideoOutput, VideoRequest
-from mediaio_ext.container import bit_depth
+from mediaio_ext.demux.container import bit_depth
 
 Options = Mapping[str, Any] | None
 

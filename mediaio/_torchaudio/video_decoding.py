@@ -21,9 +21,9 @@ from mediaio._io.ffmpeg_options import ffmpeg_options
 from mediaio._torchaudio.seeking import Landing
 from mediaio._torchaudio.stream_packets import PacketReader
 from mediaio._torchaudio.video_output import VideoOutput
-from mediaio_ext.packets import Packets
-from mediaio_ext.software import SoftwareDecoder
-from mediaio_ext.stream_header import StreamHeader
+from mediaio_ext.decode.software import SoftwareDecoder
+from mediaio_ext.demux.packets import Packets
+from mediaio_ext.demux.stream_header import StreamHeader
 
 _CUVID_NAMES = {"mpeg1video": "mpeg1", "mpeg2video": "mpeg2"}
 

@@ -19,13 +19,13 @@ from mediaio._filters.graph_pictures import Leveller, stored_format
 from mediaio._filters.running_graph import Graph, VideoFormat, as_bytes
 from mediaio._torchaudio.chunk_buffer import Buffer
 from mediaio._torchaudio.stream_info import OutputVideoStream
-from mediaio_ext.frame import Frame, FrameSink
-from mediaio_ext.picture import layout
-from mediaio_ext.sink import Sink
-from mediaio_ext.stream_header import StreamHeader
+from mediaio_ext.convert.frame import Frame, FrameSink
+from mediaio_ext.convert.picture import layout
+from mediaio_ext.convert.sink import Sink
+from mediaio_ext.demux.stream_header import StreamHeader
 
 if TYPE_CHECKING:
-    from mediaio_ext.driver import Context
+    from mediaio_ext.cuda.driver import Context
 
 # Where the channels of these formats are in RGBA.
 _ORDERS = {"bgra": (2, 1, 0, 3), "argb": (3, 0, 1, 2), "abgr": (3, 2, 1, 0)}

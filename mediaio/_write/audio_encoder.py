@@ -16,8 +16,8 @@ from mediaio._io.ffmpeg_errors import translated
 from mediaio._write import encoders
 from mediaio._write.encoders import EncoderInfo
 from mediaio._write.output_file import Output, Track
-from mediaio_ext.descriptions import EncoderTraits
-from mediaio_ext.frame import Frame, default_layout
+from mediaio_ext.convert.frame import Frame, default_layout
+from mediaio_ext.core.descriptions import EncoderTraits
 
 _PCM = {"u8": "pcm_u8", "s16": "pcm_s16le", "s32": "pcm_s32le", "flt": "pcm_f32le", "dbl": "pcm_f64le"}
 # Their times can't be negative, so a lossy encoder's delay would shift every stream.

@@ -14,7 +14,7 @@ from mediaio._filters.running_graph import SAMPLE_TYPES, AudioFormat, check_simp
 from mediaio._write.audio_encoder import AudioEncoder, AudioSettings, check_audio
 from mediaio._write.output_file import Output
 from mediaio._write.written_stream import Stream
-from mediaio_ext.frame import default_layout
+from mediaio_ext.convert.frame import default_layout
 
 MOST_CHANNELS = 64
 MOST_RATE = 10_000_000

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mediaio._errors import ArgumentError
-from mediaio_ext.descriptions import Colour, PixelLayout
+from mediaio_ext.core.descriptions import Colour, PixelLayout
 
 _RGB, _BT709, _BT470BG, _BT601, _BT2020 = 0, 1, 5, 6, 9
 LIMITED, FULL = 1, 2

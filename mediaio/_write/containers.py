@@ -9,8 +9,8 @@ from collections.abc import Collection, Sequence
 from fractions import Fraction
 
 from mediaio._errors import ArgumentError, ArgumentTypeError
-from mediaio_ext import muxer
-from mediaio_ext.descriptions import MuxerInfo
+from mediaio_ext.core.descriptions import MuxerInfo
+from mediaio_ext.encode import muxer
 
 MP4_FAMILY = frozenset({"mp4", "mov", "ipod", "3gp", "3g2", "f4v", "psp"})
 PICTURES = frozenset({"image2", "image2pipe"})
@@ -77,14 +77,14 @@ def choose_container(container: object, file_name: str, name: str, scheme: str =
 
 
 def _device(name: str) -> MuxerInfo | None:
-    from mediaio_ext import libraries  # It is slow to load.
+    from mediaio_ext.core import libraries  # It is slow to load.
 
     libraries.register_devices()
     return muxer.find_muxer(os.fsencode(name), b"")
 
 
 def is_device(info: MuxerInfo) -> bool:
-    from mediaio_ext import libraries
+    from mediaio_ext.core import libraries
 
     return any(name == info.name and device for name, _, device in libraries.muxers())
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 
-from mediaio_ext.packet import Packet
+from mediaio_ext.encode.packet import Packet
 
 # Enough for a pyramid of seven B-frames, which is the most that NVENC makes.
 _REORDER_DEPTH = 3

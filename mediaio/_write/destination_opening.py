@@ -11,7 +11,7 @@ from mediaio._io.file_destinations import File, NumberedFiles, check_replaceable
 from mediaio._io.object_destinations import FileObject, SpecialFile, file_name_of
 from mediaio._io.source_opening import scheme_of
 from mediaio._write.containers import choose_container, is_device, single_picture
-from mediaio_ext.descriptions import MuxerInfo
+from mediaio_ext.core.descriptions import MuxerInfo
 
 
 class Writable(Protocol):

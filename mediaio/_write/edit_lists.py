@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from mediaio._demux.mp4_boxes import Span, boxes
-from mediaio_ext.outlet import Outlet
+from mediaio_ext.io.outlet import Outlet
 
 
 @dataclass

@@ -12,8 +12,8 @@ from mediaio._errors import ArgumentError, ArgumentTypeError, EncodeError, NoSuc
 from mediaio._io.ffmpeg_errors import translated
 from mediaio._public import public
 from mediaio._write.containers import can_hold, raw_formats
-from mediaio_ext import encoder
-from mediaio_ext.descriptions import EncoderTraits, MuxerInfo
+from mediaio_ext.core.descriptions import EncoderTraits, MuxerInfo
+from mediaio_ext.encode import encoder
 
 _ALIASES = {"h265": "hevc", "avc": "h264", "jpeg": "mjpeg", "jpg": "mjpeg", "wav": "pcm_s16le", "pcm": "pcm_s16le"}
 # Where a codec has several encoders, the better or faster first.

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 from mediaio._arrays.cuda_device import check_process
 from mediaio._errors import HardwareError
 from mediaio._io.ffmpeg_errors import translated
-from mediaio_ext.descriptions import PixelLayout
-from mediaio_ext.errors import DriverError
+from mediaio_ext.core.descriptions import PixelLayout
+from mediaio_ext.core.errors import DriverError
 
 if TYPE_CHECKING:
-    from mediaio_ext.driver import Context
-    from mediaio_ext.encoder import Hardware
+    from mediaio_ext.cuda.driver import Context
+    from mediaio_ext.encode.encoder import Hardware
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ _found: dict[int, tuple[EncodeLimits, ...]] = {}
 def _context(gpu: int) -> Context:
     """Without CuPy, which arrays on the host don't need."""
     try:
-        from mediaio_ext.driver import Context
+        from mediaio_ext.cuda.driver import Context
     except ImportError:
         raise DriverError("this mediaio was built without NVIDIA's codec headers") from None
     return Context(gpu)
@@ -51,7 +51,7 @@ def probe(gpu: int) -> tuple[tuple[EncodeLimits, ...], str]:
         if gpu not in _found:
             try:
                 context = _context(gpu)
-                from mediaio_ext import nvenc_probe
+                from mediaio_ext.cuda import nvenc_probe
 
                 _found[gpu] = tuple(EncodeLimits(**limits) for limits in nvenc_probe.probe(context))
             except DriverError as error:
@@ -83,6 +83,6 @@ def shared_context(gpu: int, name: str) -> Hardware:
     """For an encoder that takes frames from the host."""
     with translated(name, HardwareError):
         context = _context(gpu)
-        from mediaio_ext.cuda_packer import share
+        from mediaio_ext.cuda.cuda_packer import share
 
         return share(context)

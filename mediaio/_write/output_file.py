@@ -17,13 +17,13 @@ from mediaio._io.ffmpeg_options import ffmpeg_options
 from mediaio._io.source_opening import checked_timeout
 from mediaio._write import containers, edit_lists
 from mediaio._write.destination_opening import locate
-from mediaio_ext.bytestream import ByteSource, Watch
-from mediaio_ext.descriptions import Chapter
-from mediaio_ext.errors import FFmpegError
-from mediaio_ext.muxer import Muxer
-from mediaio_ext.outstream import OutStream
-from mediaio_ext.packet import Packet
-from mediaio_ext.packets import Packets
+from mediaio_ext.core.descriptions import Chapter
+from mediaio_ext.core.errors import FFmpegError
+from mediaio_ext.demux.packets import Packets
+from mediaio_ext.encode.muxer import Muxer
+from mediaio_ext.encode.outstream import OutStream
+from mediaio_ext.encode.packet import Packet
+from mediaio_ext.io.bytestream import ByteSource, Watch
 
 # How many bytes of one stream may wait for a stream that lags, before they are written without it.
 _MOST_WAITING = 256 << 20

@@ -16,10 +16,10 @@ from mediaio._io.ffmpeg_errors import translated
 from mediaio._write.colour_tags import packing_matrix
 from mediaio._write.pixel_formats import layout_of
 from mediaio._write.video_plan import VideoPlan
-from mediaio_ext.descriptions import Colour, PixelLayout
-from mediaio_ext.encoder import Hardware
-from mediaio_ext.frame import Frame
-from mediaio_ext.packer import Packer
+from mediaio_ext.convert.frame import Frame
+from mediaio_ext.convert.packer import Packer
+from mediaio_ext.core.descriptions import Colour, PixelLayout
+from mediaio_ext.encode.encoder import Hardware
 
 CHANNELS = {"rgb": 3, "bgr": 3, "rgba": 4, "gray": 1, "yuv": 3}
 _PEAKS = {"uint8": 255, "uint16": 65535, "float32": 1}
@@ -92,7 +92,7 @@ class Packing:
 
     def _start_on_gpu(self, number: int, resident: bool) -> None:
         from mediaio._arrays.cuda_device import get_gpu
-        from mediaio_ext.cuda_packer import CudaPacker
+        from mediaio_ext.cuda.cuda_packer import CudaPacker
 
         context, gpu = get_gpu(number).context, Kernels.of(number)
         scratch = None if resident else gpu.allocate(self._packer.size)

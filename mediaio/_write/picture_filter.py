@@ -15,7 +15,7 @@ from mediaio._write.colour_tags import FULL
 from mediaio._write.packing import CHANNELS, Packing, Pictures, whole_format
 from mediaio._write.pixel_formats import layout_of
 from mediaio._write.video_plan import fine_time_base
-from mediaio_ext.descriptions import Colour
+from mediaio_ext.core.descriptions import Colour
 
 
 class PictureFilter:

@@ -6,9 +6,9 @@ import dataclasses
 
 from mediaio._errors import ArgumentError, ArgumentTypeError
 from mediaio._write.encoders import all_encoders
-from mediaio_ext.descriptions import EncoderTraits, PixelLayout
-from mediaio_ext.packer import pixel_layout
-from mediaio_ext.software import LIBRARY_VERSION
+from mediaio_ext.convert.packer import pixel_layout
+from mediaio_ext.core.descriptions import EncoderTraits, PixelLayout
+from mediaio_ext.decode.software import LIBRARY_VERSION
 
 # For the encoders that take anything.
 _PLAIN = (

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 from mediaio._errors import ArgumentError, ArgumentTypeError
 from mediaio._runtime import machine
-from mediaio_ext.descriptions import EncoderTraits
+from mediaio_ext.core.descriptions import EncoderTraits
 
 LAMBDA = 118  # FF_QP2LAMBDA: one step of a quantiser in `global_quality`
 _QUANTISED = {"mpeg4", "libxvid", "mpeg1video", "mpeg2video", "mjpeg", "flv", "h263", "h263p", "msmpeg4", "wmv2"}

@@ -16,8 +16,8 @@ from mediaio._write.decode_times import DecodeTimes, reach_the_end
 from mediaio._write.encoders import new_encoder
 from mediaio._write.output_file import Track
 from mediaio._write.video_plan import VideoPlan
-from mediaio_ext.encoder import Hardware
-from mediaio_ext.frame import Frame
+from mediaio_ext.convert.frame import Frame
+from mediaio_ext.encode.encoder import Hardware
 
 _logger = logging.getLogger("mediaio")
 

@@ -14,7 +14,7 @@ from mediaio._write.containers import has_even_rate
 from mediaio._write.encoders import EncoderInfo
 from mediaio._write.output_file import Output
 from mediaio._write.pixel_formats import is_nvenc
-from mediaio_ext.descriptions import Colour, EncoderTraits, MuxerInfo, PixelLayout
+from mediaio_ext.core.descriptions import Colour, EncoderTraits, MuxerInfo, PixelLayout
 
 _EVEN_RATE_CODECS = {"mpeg1video", "mpeg2video", "theora", "h261", "h263", "dvvideo", "dirac"}
 _FINE_CLOCK = 90000

@@ -21,7 +21,7 @@ from mediaio._write.picture_filter import PictureFilter
 from mediaio._write.video_encoder import VideoEncoder
 from mediaio._write.video_plan import VideoPlan, VideoSettings, check_video, fine_time_base, plan_video
 from mediaio._write.written_stream import Stream
-from mediaio_ext.descriptions import Colour
+from mediaio_ext.core.descriptions import Colour
 
 # Times that were read from a file may have been rounded to milliseconds.
 _ROUNDING = 1e-3

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from mediaio._convert import Conversion, Orientation, Output, normalise
-from mediaio_ext.picture import RawPicture, layout
-from mediaio_ext.sink import CpuSink
+from mediaio_ext.convert.picture import RawPicture, layout
+from mediaio_ext.convert.sink import CpuSink
 
 GUARD = 0xA5
 ORIENTATIONS = [Orientation(bool(i & 4), bool(i & 2), bool(i & 1)) for i in range(8)]
@@ -93,7 +93,7 @@ def displayed(frame, orientation):
 
 def make_sink(kernel, conversion, height, width):
     if kernel == "cuda":
-        from mediaio_ext.driver import Context
+        from mediaio_ext.cuda.driver import Context
 
         return conversion.sink(height, width, Context(0))
     if kernel == "portable":

@@ -8,7 +8,7 @@ import pytest
 
 from mediaio import transforms as T
 from mediaio._convert import Conversion, Orientation, Output
-from mediaio_ext.picture import layout
+from mediaio_ext.convert.picture import layout
 from tests.convert.raw_pictures import Picture, convert, distance, make_sink, noise, reference, write
 
 FORMATS = ["rgb", "bgr", "rgba", "gray", "yuv"]

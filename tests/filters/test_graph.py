@@ -223,7 +223,8 @@ def test_filters_compose_and_pickle():
 
 
 def test_importing_mediaio_does_not_load_the_slow_libraries():
-    code = "import mediaio, sys; assert not {'mediaio_ext.graph', 'mediaio_ext.libraries', 'torch'} & set(sys.modules)"
+    slow = {"mediaio_ext.filter.graph", "mediaio_ext.core.libraries", "torch"}
+    code = f"import mediaio, sys; assert not {slow} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

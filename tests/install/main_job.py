@@ -21,11 +21,12 @@ def host(array):
 
 
 def check_files(root):
-    modules = [path.name.partition(".")[0] for path in root.glob("mediaio_ext/*.so")]
+    modules = [f"{path.parent.name}/{path.name.partition('.')[0]}" for path in root.glob("mediaio_ext/*/*.so")]
+    assert modules
     wanted = ["mediaio/py.typed", "mediaio_ext/py.typed", *(f"mediaio_ext/{name}.pyi" for name in modules)]
     assert not [name for name in wanted if not (root / name).exists()]
     for name in modules:
-        importlib.import_module(f"mediaio_ext.{name}")
+        importlib.import_module(f"mediaio_ext.{name.replace('/', '.')}")
     from mediaio._convert import cuda_kernels
 
     for kernel in cuda_kernels.KERNELS:

@@ -47,14 +47,20 @@ def test_importing_loads_only_the_errors():
 def test_no_public_name_loads_an_optional_package_or_the_driver():
     modules, maps = loaded_by("from mediaio import *")
     assert "mediaio._read.video_reader" in modules
-    assert not modules & (OPTIONAL | {"ssl", "http.client", "mediaio_ext.driver"})
+    assert not modules & (OPTIONAL | {"ssl", "http.client", "mediaio_ext.cuda.driver"})
     assert "libavcodec" in maps
     assert not [name for name in ("libcuda.", "libnvcuvid", "libnvidia", "libavdevice") if name in maps]
 
 
 def test_reading_on_the_cpu_loads_only_what_reads():
     modules, maps = loaded_by("import mediaio; mediaio.VideoReader(sys.argv[1])[:3]", media.get("plain").path)
-    others = {"mediaio._write", "mediaio._loader", "mediaio._streaming", "mediaio_ext.encoder", "mediaio_ext.driver"}
+    others = {
+        "mediaio._write",
+        "mediaio._loader",
+        "mediaio._streaming",
+        "mediaio_ext.encode.encoder",
+        "mediaio_ext.cuda.driver",
+    }
     assert not modules & (OPTIONAL | others)
     assert not [name for name in ("libcuda.", "libavfilter", "libavdevice") if name in maps]
 
@@ -70,7 +76,7 @@ for home in sorted({*mediaio._MODULES, *mediaio._HOMES.values()}):
         os._exit(0)
     assert os.waitpid(child, 0)[1] == 0, home
 """
-    subprocess.run([sys.executable, "-c", f"import numpy, mediaio_ext.container\n{code}"], check=True)
+    subprocess.run([sys.executable, "-c", f"import numpy, mediaio_ext.demux.container\n{code}"], check=True)
 
 
 def test_type_checkers_and_the_interpreter_see_the_same_names():
@@ -93,9 +99,10 @@ def test_a_pickle_names_the_public_class_and_loads_in_a_new_process():
     subprocess.run([sys.executable, "-c", code], input=data, check=True)
 
 
-@pytest.mark.parametrize(("module", "advice"), [(None, "make build"), ("log.so", "Install mediaio again")])
+@pytest.mark.parametrize(("module", "advice"), [(None, "make build"), ("core/log.so", "Install mediaio again")])
 def test_native_modules_that_do_not_load_are_explained(tmp_path, module, advice):
-    (package := tmp_path / "mediaio_ext").mkdir()
+    package = tmp_path / "mediaio_ext"
+    (package / "core").mkdir(parents=True)
     shutil.copy(mediaio_ext.__file__, package)
     if module:
         (package / module).write_bytes(b"not a library")

@@ -22,7 +22,7 @@ import pytest
 from mediaio._demux.container_opening import open_container
 from mediaio._io.ffmpeg_errors import translated
 from mediaio._io.source_opening import open_source
-from mediaio_ext.container import Container
+from mediaio_ext.demux.container import Container
 
 Packet = tuple[int, int | None, bytes]
 

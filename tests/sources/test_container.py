@@ -11,8 +11,8 @@ import mediaio
 from mediaio._demux.container_opening import open_container
 from mediaio._io.ffmpeg_errors import redact, translated
 from mediaio._io.source_opening import open_source
-from mediaio_ext import libraries
-from mediaio_ext.errors import DriverError, FFmpegError
+from mediaio_ext.core import libraries
+from mediaio_ext.core.errors import DriverError, FFmpegError
 from tests.sources.support import Seekable, Stream, drain, opened, packets
 
 

@@ -198,7 +198,7 @@ except mediaio.LimitError as error:
 else:
     sys.exit("it was accepted")
 assert int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) < 200_000
-assert not {"ssl", "http.client", "fsspec", "mediaio_ext.libraries"} & set(sys.modules)
+assert not {"ssl", "http.client", "fsspec", "mediaio_ext.core.libraries"} & set(sys.modules)
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")

@@ -25,7 +25,7 @@ _AUDIO_MODULE = FOLDER / "audio_headers.so"
 def _command(name):
     """How to start a fuzzer, and what to add to its environment."""
     if name == "headers":
-        sources = [Path(__file__).with_name("fuzz_headers.c"), *Path("mediaio_ext/headers").glob("*.c")]
+        sources = [Path(__file__).with_name("fuzz_headers.c"), *Path("mediaio_ext/demux/headers").glob("*.c")]
         program = FOLDER / "fuzz_headers"
         subprocess.run([*_CLANG, "-fsanitize=fuzzer,address,undefined", *sources, "-o", program], check=True)
         return [program], {}
@@ -36,7 +36,7 @@ def _command(name):
 
     ffmpeg = subprocess.check_output(["pkg-config", "--cflags", "--libs", "libavcodec", "libavutil"], text=True)
     flags = ["-shared", "-fPIC", "-fwrapv", "-fsanitize=fuzzer-no-link,address,undefined", *shlex.split(ffmpeg)]
-    source = "build/cython/mediaio_ext/audio_headers.c"
+    source = "build/cython/mediaio_ext/demux/audio_headers.c"
     subprocess.run([*_CLANG, source, "-I", sysconfig.get_path("include"), *flags, "-o", _AUDIO_MODULE], check=True)
     return command, {"LD_PRELOAD": f"{atheris.path()}/asan_with_fuzzer.so", "ASAN_OPTIONS": "detect_leaks=0"}
 
@@ -48,7 +48,7 @@ def serve(name):
     # Or the ffmpeg command would run under the sanitizer too.
     os.environ.pop("LD_PRELOAD", None)
     if name == "audio":
-        spec = importlib.util.spec_from_file_location("mediaio_ext.audio_headers", _AUDIO_MODULE)
+        spec = importlib.util.spec_from_file_location("mediaio_ext.demux.audio_headers", _AUDIO_MODULE)
         sys.modules[spec.name] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(sys.modules[spec.name])
     with atheris.instrument_imports(include=["mediaio._demux", "mediaio._read", "mediaio._loader"]):

@@ -1,8 +1,8 @@
-/* libFuzzer's entry to mediaio_ext/headers. Buffers have their exact size, with none of the padding that packets have. */
+/* libFuzzer's entry to mediaio_ext/demux/headers. Buffers have their exact size, with none of the padding that packets have. */
 #include <assert.h>
 #include <stdlib.h>
 
-#include "headers/headers.h"
+#include "demux/headers/headers.h"
 
 /* The first byte gives the syntax and the width of the length prefixes. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

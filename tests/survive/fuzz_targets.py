@@ -15,10 +15,10 @@ from mediaio._demux.container_opening import open_container
 from mediaio._demux.nal_framing import read_framing
 from mediaio._demux.stream_choice import choose_stream
 from mediaio._io.source_opening import open_source
-from mediaio_ext import bitstream
-from mediaio_ext.audio_headers import SampleCounter, declare_trims
-from mediaio_ext.codec import Codec
-from mediaio_ext.packets import Packets
+from mediaio_ext.demux import bitstream
+from mediaio_ext.demux.audio_headers import SampleCounter, declare_trims
+from mediaio_ext.demux.codec import Codec
+from mediaio_ext.demux.packets import Packets
 from tests.survive import corpus
 
 

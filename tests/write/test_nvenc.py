@@ -8,7 +8,7 @@ import pytest
 import mediaio
 from mediaio._write.packing import Packing, Pictures
 from mediaio._write.pixel_formats import layout_of
-from mediaio_ext.descriptions import Colour
+from mediaio_ext.core.descriptions import Colour
 from tests.conftest import has_gpu
 from tests.write.support import (
     decoded,
@@ -72,7 +72,7 @@ def test_with_no_codec_named_the_choice_is_explained(tmp_path):
 @pytest.mark.cuda
 @pytest.mark.parametrize("pixel_format", ["nv12", "yuv444p", "p010le"])
 def test_ffmpegs_cuda_frames_match_the_formula(pixel_format):
-    from mediaio_ext.cuda_packer import download
+    from mediaio_ext.cuda.cuda_packer import download
 
     frames, layout = noise((2, 90, 530, 3)), layout_of(pixel_format)
     packing = Packing(Pictures((90, 530), "rgb", "uint8", Colour()), layout, Colour(1, 1), 0, True, "test")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from mediaio._decode.decoder_choice import Kind
 
 if TYPE_CHECKING:
-    from mediaio_ext.session import Session
+    from mediaio_ext.cuda.session import Session
 
 MOST_IDLE = 16
 MOST_IDLE_BYTES = 2 << 30

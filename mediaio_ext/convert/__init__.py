@@ -1,0 +1,1 @@
+"""The kernels that convert pictures and samples."""

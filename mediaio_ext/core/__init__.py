@@ -1,0 +1,1 @@
+"""FFmpeg's errors, log and libraries."""

@@ -1,0 +1,65 @@
+"""FFmpeg's messages and return codes."""
+
+from libavutil cimport av_strerror
+
+from mediaio_ext.core.errors import FFmpegError
+
+
+cdef extern from "core/log_capture.h" nogil:
+    enum:
+        MIO_LOG_LINE
+    void mio_log_install()
+    int mio_log_pop(int *, char *)
+    char *mio_log_last_error()
+    void mio_log_count_damage(void *, int *)
+
+
+mio_log_install()
+
+
+cdef str text(const char *value):
+    """Files hold names and tags in any encoding. What is not UTF-8 is most often Windows' Latin-1."""
+    if value == NULL:
+        return None
+    cdef bytes raw = value
+    try:
+        return raw.decode()
+    except UnicodeDecodeError:
+        return raw.decode("cp1252", "replace")
+
+
+cdef str take_last_error():
+    cdef char *line = mio_log_last_error()
+    message = text(line).strip()
+    line[0] = 0
+    return message
+
+
+cdef int check(int code) except -1 nogil:
+    """Raise FFmpegError for a negative return code, with the last error that FFmpeg logged on this thread."""
+    cdef char reason[128]
+    if code >= 0:
+        return code
+    av_strerror(code, reason, sizeof(reason))
+    with gil:
+        detail = take_last_error()
+        raise FFmpegError(code, f"{text(reason)} ({detail})" if detail else text(reason))
+
+
+cdef void count_damage(void *decoder, int *count) noexcept nogil:
+    mio_log_count_damage(decoder, count)
+
+
+def last_error():
+    """The last error that FFmpeg logged on this thread, which is then forgotten."""
+    return take_last_error()
+
+
+def drain():
+    """The queued messages, as (FFmpeg's level, text)."""
+    cdef char line[MIO_LOG_LINE]
+    cdef int level = 0
+    messages = []
+    while mio_log_pop(&level, line):
+        messages.append((level, text(line).strip()))
+    return messages

@@ -1,0 +1,222 @@
+"""The sink that converts on a GPU."""
+
+cimport cython
+from libc.stddef cimport ptrdiff_t
+from libc.string cimport memcpy
+
+from cuda cimport (
+    CU_EVENT_BLOCKING_SYNC,
+    CU_EVENT_DISABLE_TIMING,
+    CU_STREAM_NON_BLOCKING,
+    CUDA_ERROR_NOT_READY,
+    CUresult,
+    CUstream,
+)
+
+from mediaio_ext.decode.decoder cimport now
+from mediaio_ext.convert.picture cimport mio_component
+from mediaio_ext.convert.sink cimport Plan, mio_axis, mio_plan
+
+
+cdef extern from "convert/kernels/colour.h" nogil:
+    ctypedef struct mio_colour:
+        pass
+    void mio_colour_matrix(const mio_picture *, const mio_plan *, mio_colour *)
+
+
+cdef enum:
+    ALIGNMENT = 256
+    BLOCK_THREADS = 256
+
+# cuStreamSynchronize spins, on a core that could be decoding. So a wait that lasts longer than this sleeps instead.
+cdef double LONGEST_SPIN = 200e-6
+
+
+cdef struct Extent:
+    uintptr_t start
+    uintptr_t end
+
+
+cdef Extent extent_of(const mio_picture *picture, int index, const mio_plan *plan) noexcept nogil:
+    """The bytes from the first to the last sample of a component that the plan reads."""
+    cdef const mio_component *component = &picture.components[index]
+    cdef const mio_axis *rows = &plan.rows
+    cdef const mio_axis *columns = &plan.columns
+    cdef ptrdiff_t top = <ptrdiff_t>(rows.first >> component.shift_y) * component.stride
+    cdef ptrdiff_t bottom = <ptrdiff_t>((rows.first + rows.span - 1) >> component.shift_y) * component.stride
+    cdef ptrdiff_t left = (columns.first >> component.shift_x) * component.step
+    cdef ptrdiff_t right = ((columns.first + columns.span - 1) >> component.shift_x) * component.step
+    return Extent(
+        <uintptr_t>(component.data + min(top, bottom) + left),
+        <uintptr_t>(component.data + max(top, bottom) + right + (2 if picture.depth > 8 else 1)),
+    )
+
+
+# __dealloc__ needs the context, and must let go of device memory only after the stream is done with it.
+@cython.no_gc_clear
+cdef class CudaSink(Sink):
+    """Queues conversions on a stream of its own.
+
+    `kernel` is the CUfunction of kernels/convert.cu. `tables` holds the plan's tables on the device, or is None if it
+    has none. `allocate(size)` returns device memory that no other stream is using, and `allocate_pinned(size)`
+    page-locked host memory. All have an address in `.ptr`.
+    """
+
+    def __cinit__(
+        self, Plan plan not None, Context context not None, uintptr_t kernel, tables, allocate, allocate_pinned
+    ):
+        cdef CUstream stream = NULL
+        self.context = context
+        self.kernel = <CUfunction>kernel
+        self.allocate, self.allocate_pinned = allocate, allocate_pinned
+        self.tables = tables
+        self.tables_address = tables.ptr if plan.tables else 0
+        with nogil:
+            context.push()
+            try:
+                context.check(context.cu.cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), "cuStreamCreate")
+                self.stream = stream
+                context.check(
+                    context.cu.cuEventCreate(&self.event, CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING),
+                    "cuEventCreate",
+                )
+            finally:
+                context.pop()
+
+    def __dealloc__(self):
+        if self.stream == NULL:
+            return
+        with nogil:
+            if self.context.push_for_cleanup():
+                if self.busy:
+                    self.context.cu.cuStreamSynchronize(<CUstream>self.stream)
+                if self.event != NULL:
+                    self.context.cu.cuEventDestroy(self.event)
+                self.context.cu.cuStreamDestroy(<CUstream>self.stream)
+                self.context.pop()
+
+    cdef int write(self, const mio_picture *picture, uintptr_t destination) except -1 nogil:
+        cdef mio_picture resident = picture[0]
+        if not self.accepts(picture):
+            with gil:
+                raise ValueError("the picture is not of the size that the sink was made for")
+        if not picture.on_device:
+            self.upload(&resident)
+        return self.launch(&resident, destination)
+
+    cdef int finish(self) except -1 nogil:
+        self.context.push()
+        try:
+            self.drain()
+        finally:
+            self.context.pop()
+        self.busy = self.copying = False
+        return 0
+
+    cdef int drain(self) except -1 nogil:
+        cdef CUstream stream = <CUstream>self.stream
+        cdef double deadline = now() + LONGEST_SPIN
+        cdef CUresult state = self.context.cu.cuStreamQuery(stream)
+        while state == CUDA_ERROR_NOT_READY and now() < deadline:
+            state = self.context.cu.cuStreamQuery(stream)
+        if state != CUDA_ERROR_NOT_READY:
+            return self.context.check(state, "cuStreamQuery")
+        self.context.check(self.context.cu.cuEventRecord(self.event, stream), "cuEventRecord")
+        return self.context.check(self.context.cu.cuEventSynchronize(self.event), "cuEventSynchronize")
+
+    cdef int reserve(self, size_t size) except -1 nogil:
+        """Make both staging buffers large enough, and the host's free to be written."""
+        if self.copying:
+            self.context.push()
+            try:
+                self.context.check(self.context.cu.cuEventSynchronize(self.event), "cuEventSynchronize")
+            finally:
+                self.context.pop()
+            self.copying = False
+        if size > self.staging_size:
+            if self.busy:
+                self.finish()
+            with gil:
+                self.staging, self.pinned = self.allocate(size), self.allocate_pinned(size)
+                self.staging_address, self.pinned_address = self.staging.ptr, self.pinned.ptr
+            self.staging_size = size
+        return 0
+
+    cdef int upload(self, mio_picture *picture) except -1 nogil:
+        """Copy what the plan reads to the staging buffer, and point the picture there."""
+        cdef Extent copies[4]
+        cdef size_t offsets[4]
+        cdef int copy_of[4]
+        cdef Extent extent
+        cdef size_t size = 0
+        cdef int count = 0, i, j
+        if self.plan.plan.channels < 4:
+            picture.components[3].data = NULL
+        for i in range(4):
+            if picture.components[i].data == NULL:
+                continue
+            # Components that are interleaved in one plane share a copy.
+            extent = extent_of(picture, i, &self.plan.plan)
+            j = 0
+            while j < count and (extent.end <= copies[j].start or copies[j].end <= extent.start):
+                j += 1
+            if j == count:
+                copies[j] = extent
+                count += 1
+            copies[j] = Extent(min(copies[j].start, extent.start), max(copies[j].end, extent.end))
+            copy_of[i] = j
+        for j in range(count):
+            offsets[j] = size
+            size += (copies[j].end - copies[j].start + ALIGNMENT - 1) // ALIGNMENT * ALIGNMENT
+        self.reserve(size)
+        for j in range(count):
+            memcpy(
+                <void *>(self.pinned_address + offsets[j]), <const void *>copies[j].start,
+                copies[j].end - copies[j].start,
+            )
+        self.send(size)
+        for i in range(4):
+            if picture.components[i].data != NULL:
+                j = copy_of[i]
+                picture.components[i].data = <const unsigned char *>(
+                    self.staging_address + offsets[j] + <uintptr_t>picture.components[i].data - copies[j].start
+                )
+        return 0
+
+    cdef int send(self, size_t size) except -1 nogil:
+        """Queue the copy to the device. The stream's order keeps it from overwriting what a kernel still reads."""
+        cdef CUstream stream = <CUstream>self.stream
+        self.context.push()
+        self.busy = True
+        try:
+            self.context.check(self.context.cu.cuMemcpyHtoDAsync(
+                self.staging_address, <const void *>self.pinned_address, size, stream
+            ), "cuMemcpyHtoDAsync")
+            self.context.check(self.context.cu.cuEventRecord(self.event, stream), "cuEventRecord")
+            self.copying = True
+        finally:
+            self.context.pop()
+        return 0
+
+    cdef int launch(self, mio_picture *picture, uintptr_t destination) except -1 nogil:
+        cdef mio_plan *plan = &self.plan.plan
+        cdef mio_colour colour
+        cdef void *arguments[5]
+        # A warp's writes should be neighbours, and in a transposed frame those come from different stored rows.
+        cdef unsigned across = 8 if plan.transposed else 32, down = BLOCK_THREADS // across
+        mio_colour_matrix(picture, plan, &colour)
+        arguments[0] = picture
+        arguments[1] = plan
+        arguments[2] = &colour
+        arguments[3] = &self.tables_address
+        arguments[4] = &destination
+        self.context.push()
+        self.busy = True
+        try:
+            self.context.check(self.context.cu.cuLaunchKernel(
+                self.kernel, (plan.columns.count + across - 1) // across, (plan.rows.count + down - 1) // down, 1,
+                across, down, 1, 0, <CUstream>self.stream, arguments, NULL,
+            ), "cuLaunchKernel")
+        finally:
+            self.context.pop()
+        return 0

@@ -1,0 +1,1 @@
+"""The decode loop, and libavcodec's decoders."""

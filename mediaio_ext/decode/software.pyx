@@ -1,0 +1,234 @@
+"""Decoding with libavcodec."""
+
+from allocation cimport can_allocate
+from libavcodec cimport (
+    AV_CODEC_FLAG2_SHOW_ALL,
+    AV_CODEC_FLAG_UNALIGNED,
+    AV_PKT_FLAG_DISCARD,
+    AVDISCARD_ALL,
+    FF_THREAD_FRAME,
+    AVCodec,
+    AVCodecContext,
+    AVPacket,
+    avcodec_alloc_context3,
+    avcodec_find_decoder_by_name,
+    avcodec_flush_buffers,
+    avcodec_free_context,
+    avcodec_parameters_to_context,
+    avcodec_receive_frame,
+    avcodec_send_packet,
+    avcodec_version,
+)
+from libavutil cimport (
+    AV_FRAME_DATA_DISPLAYMATRIX,
+    AV_FRAME_FLAG_CORRUPT,
+    AV_NOPTS_VALUE,
+    AV_PICTURE_TYPE_NONE,
+    AVERROR_EOF,
+    AVERROR_EXIT,
+    AVFrame,
+    AVFrameSideData,
+    AVPixelFormat,
+    AVPixFmtDescriptor,
+    av_color_primaries_name,
+    av_color_range_name,
+    av_color_space_name,
+    av_color_transfer_name,
+    av_frame_alloc,
+    av_frame_free,
+    av_frame_get_side_data,
+    av_frame_unref,
+    av_pix_fmt_desc_get,
+)
+from libc.errno cimport EAGAIN, ENOMEM
+from libc.stdint cimport int32_t, int64_t
+from posix.unistd cimport getpid
+
+from mediaio_ext.demux.codec cimport Codec, open_codec
+from mediaio_ext.decode.decoder cimport DRAINED, HAS_PICTURE, NEEDS_INPUT, Decoder
+from mediaio_ext.core.log cimport check, count_damage, take_last_error, text
+from mediaio_ext.convert.picture cimport FrameView, mio_picture
+from mediaio_ext.convert.sink cimport Sink
+
+
+cdef extern from "include/compat.h" nogil:
+    int mio_frame_is_key(const AVFrame *)
+    bint MIO_HEVC_NEEDS_REFERENCES
+
+cdef extern from "decode/frame_memory.h" nogil:
+    ctypedef struct mio_decoder_state:
+        int damage
+    void mio_use_huge_pages(AVCodecContext *, mio_decoder_state *)
+    void mio_free_huge_pages(mio_decoder_state *)
+
+cdef enum:
+    MAX_SIDE = 16384
+    # A decoder that keeps failing without taking input would otherwise spin.
+    MOST_ERRORS_IN_A_ROW = 64
+    # A flush leaves pictures queued in FFmpeg 7.1's HEVC decoder, so tags also say which start they belong to.
+    GENERATIONS = 256
+
+LARGEST_SIDE = MAX_SIDE
+HEVC_NEEDS_REFERENCES = MIO_HEVC_NEEDS_REFERENCES
+LIBRARY_VERSION = avcodec_version() >> 8
+
+
+cdef int stop_at_buffer(AVCodecContext *context, AVFrame *frame, int flags) noexcept nogil:
+    """A decoder asks for a buffer when it has read all the headers and none of the picture."""
+    cdef AVFrame *described = <AVFrame *>context.opaque
+    described.width, described.height, described.format = context.width, context.height, context.pix_fmt
+    described.colorspace, described.color_range = context.colorspace, context.color_range
+    described.color_primaries, described.color_trc = context.color_primaries, context.color_trc
+    described.sample_aspect_ratio = context.sample_aspect_ratio
+    return AVERROR_EXIT
+
+
+cdef class SoftwareDecoder(Decoder):
+    """`reorder` is how many pictures may be held back: left to guess, FFmpeg drops frames while it learns.
+
+    `rough` leaves out work that only affects pixels. `headers_only` decodes no picture at all.
+    """
+
+    cdef AVCodecContext *context
+    cdef AVFrame *frame
+    cdef AVFrame *described
+    cdef FrameView frame_view
+    cdef mio_decoder_state state
+    cdef int pid, damage_seen, generation
+    cdef int64_t last_sent
+    cdef bint used
+    cdef readonly int threads
+    cdef readonly str last_error
+    cdef readonly list unused_options
+
+    def __cinit__(self, Codec codec not None, str name, int threads=1, int reorder=0, *, rough=False,
+                  headers_only=False, options=None):
+        cdef const AVCodec *implementation = avcodec_find_decoder_by_name(name.encode())
+        if implementation == NULL:
+            raise ValueError(name)
+        self.pid, self.threads, self.last_error = getpid(), threads, ""
+        self.frame_view = FrameView()
+        self.context = avcodec_alloc_context3(implementation)
+        self.frame, self.described = av_frame_alloc(), av_frame_alloc()
+        if self.context == NULL or self.frame == NULL or self.described == NULL:
+            raise MemoryError
+        check(avcodec_parameters_to_context(self.context, codec.parameters))
+        self.context.thread_count = threads
+        # Slice threads turn off H.264's error concealment.
+        self.context.thread_type = FF_THREAD_FRAME
+        self.context.has_b_frames = reorder
+        self.context.max_pixels = MAX_SIDE * MAX_SIDE
+        # Without this a crop on the left is rounded down, and the frame comes out wider.
+        self.context.flags |= AV_CODEC_FLAG_UNALIGNED
+        if rough:
+            self.context.skip_loop_filter = AVDISCARD_ALL
+        if headers_only:
+            self.context.get_buffer2, self.context.opaque = stop_at_buffer, self.described
+            # The refused buffer is not worth a message.
+            self.context.log_level_offset = 64
+        else:
+            count_damage(self.context, &self.state.damage)
+            mio_use_huge_pages(self.context, &self.state)
+        self.unused_options = open_codec(self.context, options)
+
+    def __dealloc__(self):
+        # In a forked child the decoder's threads don't exist, and freeing it would wait for them for ever.
+        if self.pid == getpid():
+            with nogil:
+                av_frame_free(&self.frame)
+                av_frame_free(&self.described)
+                avcodec_free_context(&self.context)
+                mio_free_huge_pages(&self.state)
+
+    @property
+    def reorder(self):
+        return self.context.has_b_frames
+
+    @property
+    def is_key(self):
+        """Whether the decoder calls the current picture a keyframe."""
+        return mio_frame_is_key(self.frame) != 0
+
+    @property
+    def has_type(self):
+        """Whether the decoder tells kinds of picture apart. One that does not calls every picture a keyframe."""
+        return self.frame.pict_type != AV_PICTURE_TYPE_NONE
+
+    def trust_entry_points(self):
+        """Drained just after an open GOP's keyframe, H.264 would drop the pictures not yet marked as recovered."""
+        self.context.flags2 |= AV_CODEC_FLAG2_SHOW_ALL
+
+    def describe(self):
+        """The format of the current picture, or None."""
+        cdef AVFrame *frame = self.frame if self.frame.width else self.described
+        cdef const AVPixFmtDescriptor *descriptor = av_pix_fmt_desc_get(<AVPixelFormat>frame.format)
+        cdef AVFrameSideData *side = av_frame_get_side_data(frame, AV_FRAME_DATA_DISPLAYMATRIX)
+        if descriptor == NULL or frame.width <= 0 or frame.height <= 0:
+            return None
+        display_matrix = None
+        if side != NULL and side.size >= 36:
+            display_matrix = tuple([(<int32_t *>side.data)[i] for i in range(9)])
+        return {
+            "height": frame.height,
+            "width": frame.width,
+            "pixel_format": text(descriptor.name),
+            "matrix": <int>frame.colorspace,
+            "color_space": text(av_color_space_name(frame.colorspace)),
+            "color_range": text(av_color_range_name(frame.color_range)),
+            "color_primaries": text(av_color_primaries_name(frame.color_primaries)),
+            "color_transfer": text(av_color_transfer_name(frame.color_trc)),
+            "aspect": (frame.sample_aspect_ratio.num, frame.sample_aspect_ratio.den),
+            "display_matrix": display_matrix,
+        }
+
+    cdef int restart(self) except -1 nogil:
+        av_frame_unref(self.frame)
+        if self.used:
+            avcodec_flush_buffers(self.context)
+        self.used, self.damage_seen = False, self.state.damage
+        self.generation = (self.generation + 1) % GENERATIONS
+        return 0
+
+    cdef int note(self, int code) except -1 nogil:
+        """Blame the last packet for an error or a damage report. That is exact only with one thread."""
+        # Decoders also give this code for a refused buffer, and for a damaged stream that fills their picture buffer.
+        if code == -ENOMEM and not can_allocate(8 * <size_t>self.context.width * self.context.height):
+            check(code)
+        if code < 0 or self.state.damage != self.damage_seen:
+            self.damage_seen = self.state.damage
+            self.fault(self.last_sent)
+            with gil:
+                self.last_error = take_last_error() or self.last_error
+        return 0
+
+    cdef int send(self, AVPacket *packet, int64_t tag) except -1 nogil:
+        cdef int code
+        if packet != NULL:
+            packet.pts, packet.dts, self.last_sent = tag * GENERATIONS + self.generation, AV_NOPTS_VALUE, tag
+            # Left flagged, such a picture would vanish before we could see whether it is damaged.
+            packet.flags &= ~AV_PKT_FLAG_DISCARD
+        self.used = True
+        code = avcodec_send_packet(self.context, packet)
+        return self.note(0 if code == AVERROR_EOF else code)
+
+    cdef int receive(self, int64_t *tag) except -1 nogil:
+        cdef int code
+        cdef int _attempt
+        for _attempt in range(MOST_ERRORS_IN_A_ROW):
+            code = avcodec_receive_frame(self.context, self.frame)
+            self.note(0 if code == -EAGAIN or code == AVERROR_EOF else code)
+            if code == -EAGAIN:
+                return NEEDS_INPUT
+            if code == AVERROR_EOF:
+                break
+            if code >= 0 and self.frame.pts != AV_NOPTS_VALUE and self.frame.pts & (GENERATIONS - 1) == self.generation:
+                tag[0] = (self.frame.pts - self.generation) // GENERATIONS
+                self.height, self.width = self.frame.height, self.frame.width
+                if self.frame.decode_error_flags or self.frame.flags & AV_FRAME_FLAG_CORRUPT:
+                    self.fault(tag[0])
+                return HAS_PICTURE
+        return DRAINED
+
+    cdef int view(self, Sink sink, mio_picture *picture) except -1 nogil:
+        sink.frame = self.frame
+        return self.frame_view.describe(self.frame, picture)

@@ -1,0 +1,1 @@
+"""Containers, their packets, and what the packets' headers say."""

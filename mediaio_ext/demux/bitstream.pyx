@@ -1,0 +1,210 @@
+"""Describes packets from their headers, without decoding them."""
+
+import numpy as np
+
+from libavcodec cimport (
+    AV_PICTURE_STRUCTURE_BOTTOM_FIELD,
+    AV_PICTURE_STRUCTURE_TOP_FIELD,
+    AV_PKT_DATA_NEW_EXTRADATA,
+    AV_PKT_DATA_PALETTE,
+    AV_PKT_FLAG_CORRUPT,
+    AV_PKT_FLAG_DISCARD,
+    AV_PKT_FLAG_KEY,
+    PARSER_FLAG_COMPLETE_FRAMES,
+    AVCodecContext,
+    AVCodecParserContext,
+    AVPacket,
+    av_packet_get_side_data,
+    av_parser_close,
+    av_parser_init,
+    av_parser_parse2,
+    avcodec_alloc_context3,
+    avcodec_free_context,
+    avcodec_parameters_to_context,
+)
+from libavutil cimport AV_NOPTS_VALUE
+from libc.stdint cimport INT32_MIN, int32_t, int64_t, uint16_t, uint32_t, uint64_t
+from libc.string cimport memcpy
+
+from mediaio_ext.demux.codec cimport Codec
+from mediaio_ext.core.log cimport check
+from mediaio_ext.demux.packets cimport Packets
+
+
+cdef extern from "demux/headers/headers.h" nogil:
+    enum:
+        MIO_OTHER, MIO_H264, MIO_HEVC, MIO_MPEG2, MIO_MPEG4, MIO_VP8, MIO_VP9, MIO_AV1
+    enum:
+        MIO_ENTRY, MIO_RESTART, MIO_DISPOSABLE, MIO_BIDIRECTIONAL, MIO_HIDDEN, MIO_BROKEN, MIO_IRREGULAR
+        MIO_TWO_PICTURES, MIO_TOP_FIELD, MIO_BOTTOM_FIELD, MIO_INTERLACED, MIO_SEQUENCE_END, MIO_ORIENTED
+    ctypedef struct mio_headers:
+        uint32_t traits
+        uint32_t signature
+        uint32_t parameters
+        uint16_t layer
+        uint16_t top_layer
+        uint32_t number_bits
+    mio_headers mio_read_headers(int, int, const uint8_t *, size_t)
+    size_t mio_copy_preamble(int, int, const uint8_t *, size_t, uint8_t *)
+    size_t mio_to_start_codes(int, const uint8_t *, size_t, uint8_t *)
+    size_t mio_h264_second_picture(const uint8_t *, size_t)
+    uint32_t mio_hash(uint32_t, const uint8_t *, size_t)
+
+# What the container says, beside what the headers say (see headers.h).
+cdef enum:
+    FLAGGED_KEY = 1 << 16
+    FLAGGED_CORRUPT = 1 << 17
+    FLAGGED_DISCARD = 1 << 18
+    HAS_PALETTE = 1 << 19
+    HAS_EXTRADATA = 1 << 20
+    CHECKED_BYTES = 96
+
+ENTRY, RESTART, DISPOSABLE, BIDIRECTIONAL = MIO_ENTRY, MIO_RESTART, MIO_DISPOSABLE, MIO_BIDIRECTIONAL
+HIDDEN, BROKEN, IRREGULAR, TWO_PICTURES = MIO_HIDDEN, MIO_BROKEN, MIO_IRREGULAR, MIO_TWO_PICTURES
+TOP_FIELD, BOTTOM_FIELD, INTERLACED = MIO_TOP_FIELD, MIO_BOTTOM_FIELD, MIO_INTERLACED
+SEQUENCE_END, ORIENTED = MIO_SEQUENCE_END, MIO_ORIENTED
+KEY, CORRUPT, DISCARD, PALETTE, EXTRADATA = FLAGGED_KEY, FLAGGED_CORRUPT, FLAGGED_DISCARD, HAS_PALETTE, HAS_EXTRADATA
+NO_TIME, NO_ORDER = AV_NOPTS_VALUE, INT32_MIN
+
+SYNTAXES = {
+    "h264": MIO_H264, "hevc": MIO_HEVC, "mpeg1video": MIO_MPEG2, "mpeg2video": MIO_MPEG2, "mpeg4": MIO_MPEG4,
+    "vp8": MIO_VP8, "vp9": MIO_VP9, "av1": MIO_AV1,
+}
+
+ctypedef struct Row:
+    int64_t pts
+    int64_t dts
+    int64_t duration
+    int64_t position
+    int64_t size
+    uint32_t checksum
+    int32_t order
+    mio_headers headers
+
+ROW = np.dtype([
+    ("pts", "i8"), ("dts", "i8"), ("duration", "i8"), ("position", "i8"), ("size", "i8"), ("checksum", "u4"),
+    ("order", "i4"), ("traits", "u4"), ("signature", "u4"), ("parameters", "u4"), ("layer", "u2"), ("top_layer", "u2"),
+    ("number", "u4"), ("number_bits", "u4"),
+])
+
+
+cdef size_t to_start_codes(int length_size, const uint8_t *data, size_t size, uint8_t *out) noexcept nogil:
+    return mio_to_start_codes(length_size, data, size, out)
+
+
+cdef size_t second_field(const uint8_t *data, size_t size) noexcept nogil:
+    return mio_h264_second_picture(data, size)
+
+
+cdef uint32_t container_traits(const AVPacket *packet) noexcept nogil:
+    return (
+        (FLAGGED_KEY if packet.flags & AV_PKT_FLAG_KEY else 0)
+        | (FLAGGED_CORRUPT if packet.flags & AV_PKT_FLAG_CORRUPT else 0)
+        | (FLAGGED_DISCARD if packet.flags & AV_PKT_FLAG_DISCARD else 0)
+        | (HAS_PALETTE if av_packet_get_side_data(packet, AV_PKT_DATA_PALETTE, NULL) != NULL else 0)
+        | (HAS_EXTRADATA if av_packet_get_side_data(packet, AV_PKT_DATA_NEW_EXTRADATA, NULL) != NULL else 0)
+    )
+
+
+cdef uint32_t checksum(const uint8_t *data, int size) noexcept nogil:
+    """Enough to tell a packet from its neighbours: its size and its two ends."""
+    if size < CHECKED_BYTES:
+        return mio_hash(size, data, size)
+    # A word at a time, because an hour of audio has some 150,000 packets.
+    cdef uint64_t first, last, value = size
+    cdef int at
+    for at in range(0, CHECKED_BYTES, 8):
+        memcpy(&first, data + at, 8)
+        memcpy(&last, data + size - at - 8, 8)
+        value = (value ^ value >> 29 ^ first) * 0x9E3779B97F4A7C15ULL + last * 0xC2B2AE3D27D4EB4FULL
+    return (value ^ value >> 29) * 0x9E3779B97F4A7C15ULL >> 32
+
+
+def checksums(bytes data not None, const int64_t[:] sizes):
+    """Those that `describe` would give packets of these sizes, which lie end to end."""
+    result = np.empty(len(sizes), np.uint32)
+    cdef uint32_t[::1] values = result
+    cdef Py_ssize_t i, at = 0
+    for i in range(len(sizes)):
+        if not 0 <= sizes[i] <= len(data) - at:
+            raise IndexError(i)
+        values[i] = checksum(<const uint8_t *>data + at, sizes[i])
+        at += sizes[i]
+    return result
+
+
+cdef class OrderParser:
+    """FFmpeg's H.264 or HEVC parser, for picture order counts and field parity. It must see every packet in turn."""
+
+    cdef AVCodecParserContext *parser
+    cdef AVCodecContext *context
+
+    def __cinit__(self, Codec codec not None):
+        self.context = avcodec_alloc_context3(NULL)
+        if self.context == NULL:
+            raise MemoryError
+        check(avcodec_parameters_to_context(self.context, codec.parameters))
+        self.parser = av_parser_init(codec.parameters.codec_id)
+        if self.parser != NULL:
+            self.parser.flags |= PARSER_FLAG_COMPLETE_FRAMES
+
+    def __dealloc__(self):
+        av_parser_close(self.parser)
+        avcodec_free_context(&self.context)
+
+    cdef void parse(self, const AVPacket *packet, Row *row, bint fields) noexcept nogil:
+        cdef uint8_t *data = NULL
+        cdef int size = 0
+        if self.parser == NULL or packet.size == 0:
+            return
+        self.parser.output_picture_number = INT32_MIN
+        av_parser_parse2(self.parser, self.context, &data, &size, packet.data, packet.size, 0, 0, -1)
+        row.order = self.parser.output_picture_number
+        if fields and row.order != INT32_MIN:
+            if self.parser.picture_structure == AV_PICTURE_STRUCTURE_TOP_FIELD:
+                row.headers.traits |= MIO_TOP_FIELD
+            elif self.parser.picture_structure == AV_PICTURE_STRUCTURE_BOTTOM_FIELD:
+                row.headers.traits |= MIO_BOTTOM_FIELD
+
+
+cdef void fill_rows(Packets packets, int syntax, int length_size, OrderParser parser, Row *row) noexcept nogil:
+    cdef const AVPacket *packet
+    cdef int i
+    for i in range(packets.count):
+        packet = packets.items[i]
+        row[i].pts, row[i].dts, row[i].duration = packet.pts, packet.dts, packet.duration
+        row[i].position, row[i].size, row[i].checksum = packet.pos, packet.size, checksum(packet.data, packet.size)
+        row[i].order = INT32_MIN
+        row[i].headers = mio_read_headers(syntax, length_size, packet.data, packet.size)
+        row[i].headers.traits |= container_traits(packet)
+        # Demuxers hand out a palette only once, and a packet that comes again without it is not the same.
+        row[i].checksum += row[i].headers.traits & HAS_PALETTE
+        if parser is not None:
+            parser.parse(packet, &row[i], syntax == MIO_H264)
+
+
+def describe(Packets packets not None, str codec, int length_size, OrderParser parser=None):
+    """One ROW for each packet."""
+    cdef int syntax = SYNTAXES.get(codec, MIO_OTHER)
+    cdef bytearray memory = bytearray(packets.count * sizeof(Row))
+    cdef Row *rows = <Row *><char *>memory
+    # Stepping over units of known length takes microseconds. Getting the GIL back can take milliseconds.
+    if length_size and parser is None:
+        fill_rows(packets, syntax, length_size, parser, rows)
+    else:
+        with nogil:
+            fill_rows(packets, syntax, length_size, parser, rows)
+    return np.frombuffer(memory, ROW)
+
+
+def describe_bytes(bytes data not None, str codec, int length_size):
+    """(traits, signature, parameters, top_layer, number_bits) of loose headers."""
+    cdef mio_headers h = mio_read_headers(SYNTAXES.get(codec, MIO_OTHER), length_size, data, len(data))
+    return h.traits, h.signature, h.parameters, h.top_layer, h.number_bits
+
+
+def preamble(bytes data not None, str codec, int length_size):
+    """The headers in a packet that a decoder must have seen, even if it starts at a later one."""
+    cdef bytearray out = bytearray(2 * len(data))
+    cdef int syntax = SYNTAXES.get(codec, MIO_OTHER)
+    return bytes(out[:mio_copy_preamble(syntax, length_size, data, len(data), <uint8_t *><char *>out)])

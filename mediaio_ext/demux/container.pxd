@@ -1,0 +1,22 @@
+from libavcodec cimport AVPacket
+from libavformat cimport AVFormatContext
+from libc.stdint cimport int64_t, uint8_t
+
+from mediaio_ext.io.bytestream cimport ByteStream, Watch
+
+
+cdef class Container:
+    cdef AVFormatContext *context
+    cdef Watch watch
+    cdef ByteStream stream
+    cdef object nested
+    cdef int process
+    cdef bint lost
+    cdef readonly list unused_options
+
+    cdef int read(self, AVPacket *packet) except -1 nogil
+    cdef int64_t read_at(self, int64_t offset, uint8_t *into, int64_t size) except -1 nogil
+    cdef int require_open(self) except -1 nogil
+    cdef int finish(self, int code) except -1 nogil
+    cdef bint seek(self, int stream, int64_t target, int flags) except -1
+    cdef void free(self) noexcept

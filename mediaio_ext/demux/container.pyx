@@ -1,0 +1,451 @@
+"""An opened demuxer."""
+
+cimport cython
+
+from posix.unistd cimport getpid
+
+from allocation cimport can_allocate
+from libavcodec cimport (
+    AVDISCARD_ALL,
+    AVDISCARD_DEFAULT,
+    AVCodecDescriptor,
+    AVCodecParameters,
+    av_packet_alloc,
+    av_packet_free,
+    av_packet_unref,
+    avcodec_descriptor_get,
+)
+from libavformat cimport (
+    AV_DISPOSITION_ATTACHED_PIC,
+    AV_DISPOSITION_DEFAULT,
+    AVFMT_GENERIC_INDEX,
+    AVFMT_NO_BYTE_SEEK,
+    AVFMT_NOFILE,
+    AVFMT_NOTIMESTAMPS,
+    AVFMT_TS_DISCONT,
+    AVSEEK_FLAG_BACKWARD,
+    AVSEEK_FLAG_BYTE,
+    AVInputFormat,
+    AVIOContext,
+    AVStream,
+    av_find_input_format,
+    av_guess_frame_rate,
+    av_guess_sample_aspect_ratio,
+    av_read_frame,
+    av_seek_frame,
+    avformat_alloc_context,
+    avformat_close_input,
+    avformat_find_stream_info,
+    avformat_open_input,
+    avio_seek,
+    mio_stream_display_matrix,
+)
+from libavutil cimport (
+    AV_NOPTS_VALUE,
+    AVERROR_EOF,
+    AVERROR_EXIT,
+    AVERROR_INVALIDDATA,
+    AVMEDIA_TYPE_AUDIO,
+    AVMEDIA_TYPE_VIDEO,
+    AVDictionary,
+    AVPixelFormat,
+    AVPixFmtDescriptor,
+    AVRational,
+    AVSampleFormat,
+    av_color_primaries_name,
+    av_color_range_name,
+    av_color_space_name,
+    av_color_transfer_name,
+    av_dict_free,
+    av_freep,
+    av_get_media_type_string,
+    av_get_pix_fmt,
+    av_get_sample_fmt_name,
+    av_mallocz,
+    av_pix_fmt_desc_get,
+    av_usleep,
+)
+from libc.errno cimport EAGAIN, EBADF, ENOMEM, ESPIPE
+from libc.stdint cimport int32_t
+from libc.stdio cimport SEEK_SET
+
+from mediaio_ext.io.bytestream cimport fill_dictionary, interrupted, read_dictionary
+from mediaio_ext.core.log cimport check, take_last_error, text
+
+import os
+from fractions import Fraction
+
+from mediaio_ext.core.descriptions import Chapter
+from mediaio_ext.demux.stream_header import StreamHeader
+
+# Bits of Container.format_flags.
+NO_FILE = AVFMT_NOFILE
+NO_TIMESTAMPS = AVFMT_NOTIMESTAMPS
+GENERIC_INDEX = AVFMT_GENERIC_INDEX
+TS_DISCONT = AVFMT_TS_DISCONT
+NO_BYTE_SEEK = AVFMT_NO_BYTE_SEEK
+
+cdef extern from "<errno.h>":
+    enum:
+        ECANCELED
+
+cdef enum:
+    MAX_PIXELS = 16384 * 16384
+    # Microseconds that avformat_find_stream_info may listen to a live source, by default, with data arriving.
+    ANALYSIS_TIME = 7000000
+    # More than a sound file's packets or tables need at once.
+    AMPLE_MEMORY = 512 << 20
+
+
+@cython.no_gc_clear
+cdef class Container:
+    """A demuxer over `stream`, or over `url` if that is None. One call at a time, from any thread.
+
+    `opener(url, options)` supplies the ByteSource for each further file that the demuxer asks for, such as a
+    playlist's segments, or None to leave it to FFmpeg.
+    """
+
+    def __cinit__(self, Watch watch not None, ByteStream stream, const char *url, str demuxer, options, opener=None):
+        cdef const AVInputFormat *kind = find_demuxer(demuxer)
+        cdef AVDictionary *settings = NULL
+        cdef int code
+        if kind == NULL:
+            raise ValueError(f"there is no demuxer named {demuxer!r}")
+        self.watch = watch
+        self.stream = stream
+        self.process = getpid()
+        try:
+            fill_dictionary(&settings, options)
+            if opener is not None:
+                self.nested = NestedStreams(opener, watch)
+            self.context = avformat_alloc_context()
+            if self.context == NULL:
+                raise MemoryError()
+            self.context.interrupt_callback.callback = interrupted
+            self.context.interrupt_callback.opaque = <void *>watch
+            if stream is not None:
+                self.context.pb = stream.context
+            if opener is not None:
+                (<NestedStreams>self.nested).install(self.context)
+            take_last_error()
+            with nogil:
+                watch.begin()
+                code = avformat_open_input(&self.context, url, kind, &settings)
+            self.finish(code)
+            self.unused_options = list(read_dictionary(settings))
+        finally:
+            av_dict_free(&settings)
+
+    def __dealloc__(self):
+        if self.context != NULL:
+            self.watch.abandon()
+        self.free()
+
+    def close(self):
+        """Free the demuxer. The source stays open."""
+        self.free()
+
+    cdef void free(self) noexcept:
+        cdef AVFormatContext *context = self.context
+        self.context = NULL
+        # In a forked child, another thread may have been inside the demuxer, and its connections are the parent's.
+        if context != NULL and self.process == getpid():
+            with nogil:
+                self.watch.begin()
+                avformat_close_input(&context)
+            self.watch.failed = False
+            self.watch.error = None
+        self.stream = self.nested = None
+
+    cdef int require_open(self) except -1 nogil:
+        if self.context == NULL:
+            self.watch.fail(EBADF)
+            self.watch.throw()
+        return 0
+
+    cdef int finish(self, int code) except -1 nogil:
+        """Raise what went wrong in a call that returned `code`. A failure of the source comes before FFmpeg's view."""
+        if code < 0 and self.watch.refused_seek:
+            self.watch.fail(ESPIPE)
+        if self.watch.failed:
+            self.lost = True
+            self.watch.throw()
+        return check(AVERROR_INVALIDDATA if code == -ENOMEM and can_allocate(AMPLE_MEMORY) else code)
+
+    cdef int read(self, AVPacket *packet) except -1 nogil:
+        """Fill the blank `packet` and return 1, or return 0 at the end."""
+        self.require_open()
+        if self.lost:
+            # The demuxer may have dropped what it was reading when the source failed, so only a seek can go on.
+            self.watch.fail(ECANCELED)
+            self.watch.throw()
+        self.watch.begin()
+        cdef int code = av_read_frame(self.context, packet)
+        while code == -EAGAIN and not interrupted(<void *>self.watch):  # Devices say this between frames.
+            av_usleep(1000)
+            code = av_read_frame(self.context, packet)
+        if self.watch.failed:
+            av_packet_unref(packet)
+        self.finish(0 if code == AVERROR_EOF else code)
+        return code != AVERROR_EOF
+
+    cdef int64_t read_at(self, int64_t offset, uint8_t *into, int64_t size) except -1 nogil:
+        """Copy the source's own bytes; fewer than `size` only at its end. The demuxer does not notice."""
+        self.require_open()
+        return self.watch.origin.fill(offset, into, size, self.watch)
+
+    def read_bytes(self, offset, size):
+        """`size` of the source's own bytes; fewer only at its end."""
+        self.require_open()
+        return self.watch.origin.read(offset, size)
+
+    def next_packet(self):
+        """The next packet as (stream index, pts, data), or None at the end."""
+        cdef AVPacket *packet = av_packet_alloc()
+        cdef int found
+        if packet == NULL:
+            raise MemoryError()
+        try:
+            with nogil:
+                found = self.read(packet)
+            return (packet.stream_index, known_time(packet.pts), packet.data[:packet.size]) if found else None
+        finally:
+            av_packet_free(&packet)
+
+    def find_stream_info(self):
+        """Read, and decode, as much as it takes to complete the stream headers. No packet is lost."""
+        self.require_open()
+        cdef unsigned i, count = self.context.nb_streams
+        cdef int code
+        cdef AVDictionary **settings = <AVDictionary **>av_mallocz((count + 1) * sizeof(AVDictionary *))
+        if settings == NULL:
+            raise MemoryError()
+        try:
+            for i in range(count):
+                fill_dictionary(&settings[i], {"max_pixels": str(MAX_PIXELS)})
+            take_last_error()
+            with nogil:
+                self.watch.begin()
+                self.watch.active_at += ANALYSIS_TIME
+                code = avformat_find_stream_info(self.context, settings)
+            self.finish(code)
+        finally:
+            for i in range(count):
+                av_dict_free(&settings[i])
+            av_freep(&settings)
+
+    def select(self, indices):
+        """Have the demuxer skip every other stream."""
+        self.require_open()
+        wanted = set(indices)
+        for i in range(self.context.nb_streams):
+            self.context.streams[i].discard = AVDISCARD_DEFAULT if i in wanted else AVDISCARD_ALL
+
+    def seek_time(self, int stream, int64_t timestamp):
+        """Go to a keyframe at or before `timestamp`, in the stream's ticks. False if the demuxer can't."""
+        self.require_open()
+        if not -1 <= stream < <int>self.context.nb_streams:
+            raise IndexError(f"there is no stream {stream}")
+        return self.seek(stream, timestamp, AVSEEK_FLAG_BACKWARD)
+
+    def seek_byte(self, int64_t position):
+        """Go on reading from a byte offset. False if the demuxer can't."""
+        self.require_open()
+        return self.context.pb != NULL and self.seek(-1, position, AVSEEK_FLAG_BYTE)
+
+    cdef bint seek(self, int stream, int64_t target, int flags) except -1:
+        cdef int code
+        if self.stream is not None:
+            if not self.stream.source.seekable:
+                return False
+            self.stream.recover()
+        with nogil:
+            self.watch.begin()
+            code = av_seek_frame(self.context, stream, target, flags)
+        self.finish(0)
+        if code >= 0:
+            self.lost = False
+        return code >= 0
+
+    def streams(self):
+        """The streams known so far."""
+        self.require_open()
+        return [describe(self.context, self.context.streams[i]) for i in range(self.context.nb_streams)]
+
+    def metadata(self):
+        """The container's own tags."""
+        self.require_open()
+        return read_dictionary(self.context.metadata)
+
+    def chapters(self):
+        self.require_open()
+        found = []
+        for i in range(self.context.nb_chapters):
+            chapter = self.context.chapters[i]
+            tick = known_ratio(chapter.time_base) or 0
+            stop = max(chapter.start, chapter.end)
+            found.append(Chapter(float(chapter.start * tick), float(stop * tick), read_dictionary(chapter.metadata)))
+        return found
+
+    @property
+    def format_name(self):
+        self.require_open()
+        return text(self.context.iformat.name)
+
+    @property
+    def format_flags(self):
+        self.require_open()
+        return self.context.iformat.flags
+
+    @property
+    def start_time(self):
+        """In microseconds. Most demuxers know it only after `find_stream_info`."""
+        self.require_open()
+        return known_time(self.context.start_time)
+
+    @property
+    def duration(self):
+        """In microseconds. Most demuxers know it only after `find_stream_info`."""
+        self.require_open()
+        return known_time(self.context.duration)
+
+    @property
+    def bit_rate(self):
+        self.require_open()
+        return self.context.bit_rate
+
+
+@cython.no_gc_clear
+cdef class NestedStreams:
+    """The further files that a demuxer has open."""
+
+    cdef object opener
+    cdef Watch watch
+    cdef tuple streams  # which, unlike a list, the collector can't empty before the demuxer has closed them
+    cdef int (*default_open)(AVFormatContext *, AVIOContext **, const char *, int, AVDictionary **) noexcept nogil
+    cdef int (*default_close)(AVFormatContext *, AVIOContext *) noexcept nogil
+
+    def __cinit__(self, opener, Watch watch):
+        self.opener = opener
+        self.watch = watch
+        self.streams = ()
+
+    cdef void install(self, AVFormatContext *context) noexcept:
+        self.default_open = context.io_open
+        self.default_close = context.io_close2
+        context.opaque = <void *>self
+        context.io_open = open_nested
+        context.io_close2 = close_nested
+
+
+cdef int open_nested(
+    AVFormatContext *context, AVIOContext **opened, const char *url, int flags, AVDictionary **options
+) noexcept with gil:
+    cdef NestedStreams nested = <NestedStreams>context.opaque
+    cdef ByteStream stream
+    if nested.watch.failed or nested.watch.abandoned:
+        return AVERROR_EXIT
+    try:
+        settings = read_dictionary(options[0] if options != NULL else NULL)
+        source = nested.opener(os.fsdecode(url), settings)
+        if source is None:
+            return nested.default_open(context, opened, url, flags, options)
+        stream = ByteStream(source, nested.watch)
+        # The HLS demuxer leaves the start of a byte range to FFmpeg's HTTP client, for which this stands in.
+        if avio_seek(stream.context, int(settings.get("offset", 0)), SEEK_SET) < 0:
+            nested.watch.fail(ESPIPE)
+            return AVERROR_EXIT
+        nested.streams += (stream,)
+    except BaseException as error:
+        nested.watch.keep(error)
+        return AVERROR_EXIT
+    opened[0] = stream.context
+    return 0
+
+
+cdef int close_nested(AVFormatContext *context, AVIOContext *opened) noexcept with gil:
+    cdef NestedStreams nested = <NestedStreams>context.opaque
+    cdef tuple others = tuple([stream for stream in nested.streams if (<ByteStream>stream).context != opened])
+    if len(others) == len(nested.streams):
+        return nested.default_close(context, opened)
+    nested.streams = others
+    return 0
+
+
+cdef object known_time(int64_t value):
+    return None if value == AV_NOPTS_VALUE else value
+
+
+cdef object known_ratio(AVRational value):
+    return Fraction(value.num, value.den) if value.num > 0 and value.den > 0 else None
+
+
+cdef object known_name(const char *value):
+    name = text(value)
+    return None if name in ("unknown", "reserved") else name
+
+
+cdef object describe(AVFormatContext *context, AVStream *stream):
+    cdef AVCodecParameters *codec = stream.codecpar
+    cdef const AVCodecDescriptor *descriptor = avcodec_descriptor_get(codec.codec_id)
+    cdef const AVPixFmtDescriptor *pixels
+    cdef const int32_t *matrix
+    details = {}
+    if codec.codec_type == AVMEDIA_TYPE_VIDEO:
+        pixels = av_pix_fmt_desc_get(<AVPixelFormat>codec.format)
+        matrix = mio_stream_display_matrix(stream)
+        details = dict(
+            width=codec.width,
+            height=codec.height,
+            pixel_format=None if pixels == NULL else text(pixels.name),
+            frame_rate=known_ratio(stream.avg_frame_rate) or known_ratio(av_guess_frame_rate(context, stream, NULL)),
+            sample_aspect_ratio=known_ratio(av_guess_sample_aspect_ratio(context, stream, NULL)),
+            color_space=known_name(av_color_space_name(codec.color_space)),
+            color_range=known_name(av_color_range_name(codec.color_range)),
+            color_primaries=known_name(av_color_primaries_name(codec.color_primaries)),
+            color_transfer=known_name(av_color_transfer_name(codec.color_trc)),
+            display_matrix=None if matrix == NULL else tuple([matrix[i] for i in range(9)]),
+        )
+    elif codec.codec_type == AVMEDIA_TYPE_AUDIO:
+        details = dict(
+            sample_rate=codec.sample_rate,
+            channels=codec.ch_layout.nb_channels,
+            sample_format=text(av_get_sample_fmt_name(<AVSampleFormat>codec.format)),
+        )
+    return StreamHeader(
+        index=stream.index,
+        id=stream.id,
+        media_type=text(av_get_media_type_string(codec.codec_type)) or "unknown",
+        codec="unknown" if descriptor == NULL else text(descriptor.name),
+        codec_long_name="" if descriptor == NULL else text(descriptor.long_name) or "",
+        time_base=known_ratio(stream.time_base) or Fraction(1, 90000),  # libavformat's own default
+        start_time=known_time(stream.start_time),
+        duration=known_time(stream.duration),
+        frame_count=stream.nb_frames,
+        bit_rate=codec.bit_rate,
+        bits_per_sample=codec.bits_per_raw_sample,
+        extradata=b"" if codec.extradata == NULL else codec.extradata[:codec.extradata_size],
+        attached_picture=bool(stream.disposition & AV_DISPOSITION_ATTACHED_PIC),
+        default=bool(stream.disposition & AV_DISPOSITION_DEFAULT),
+        metadata=read_dictionary(stream.metadata),
+        **details,
+    )
+
+
+cdef const AVInputFormat *find_demuxer(str name) except? NULL:
+    # A demuxer's full name may be a list, such as "matroska,webm".
+    return av_find_input_format(name.partition(",")[0].encode(errors="replace"))
+
+
+def demuxer_named(name):
+    """(full name, format flags) of a demuxer, or None. Devices count once they are registered."""
+    cdef const AVInputFormat *kind = find_demuxer(name)
+    return None if kind == NULL else (text(kind.name), kind.flags)
+
+
+def bit_depth(str pixel_format):
+    """The bits in the deepest component of a pixel format, or None if FFmpeg does not know it."""
+    cdef const AVPixFmtDescriptor *pixels = av_pix_fmt_desc_get(av_get_pix_fmt(pixel_format.encode()))
+    if pixels == NULL or pixels.nb_components == 0:
+        return None
+    return max([pixels.comp[i].depth for i in range(pixels.nb_components)])

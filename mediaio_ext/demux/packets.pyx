@@ -1,0 +1,186 @@
+"""Batches of compressed packets. All reading happens here, so decoders do no I/O."""
+
+import numpy as np
+
+cimport cython
+from libavcodec cimport (
+    AV_PKT_DATA_NEW_EXTRADATA,
+    av_new_packet,
+    av_packet_alloc,
+    av_packet_copy_props,
+    av_packet_free,
+    av_packet_get_side_data,
+    av_packet_ref,
+    av_packet_unref,
+    av_shrink_packet,
+)
+from libavformat cimport (
+    AVINDEX_DISCARD_FRAME,
+    AVINDEX_KEYFRAME,
+    AVIndexEntry,
+    AVStream,
+    avformat_index_get_entries_count,
+    avformat_index_get_entry,
+)
+from libc.stdint cimport int64_t, uint8_t
+from libc.stdlib cimport calloc, free, malloc
+from libc.string cimport memcpy
+
+from mediaio_ext.demux.container cimport Container
+from mediaio_ext.core.log cimport check
+
+cdef enum:
+    # Below the size at which malloc maps fresh pages.
+    LONGEST_SPAN = 120 << 10
+    # Room for the audio that lies between.
+    LONGEST_GAP = 16 << 10
+
+
+cdef class Packets:
+    def __cinit__(self, int capacity):
+        self.items = <AVPacket **>calloc(max(capacity, 1), sizeof(AVPacket *))
+        if self.items == NULL:
+            raise MemoryError
+        self.capacity = capacity
+
+    def __dealloc__(self):
+        for i in range(self.capacity):
+            av_packet_free(&self.items[i])
+        free(self.items)
+
+    def __len__(self):
+        return self.count
+
+    @property
+    def size(self):
+        return sum([self.items[i].size for i in range(self.count)])
+
+    cdef AVPacket *append(self) except NULL nogil:
+        """The next free packet. It joins the batch when `count` is raised."""
+        if self.items[self.count] == NULL:
+            self.items[self.count] = av_packet_alloc()
+        if self.items[self.count] == NULL:
+            with gil:
+                raise MemoryError
+        return self.items[self.count]
+
+    cdef AVPacket *at(self, int position) except NULL:
+        if not 0 <= position < self.count:
+            raise IndexError(position)
+        return self.items[position]
+
+    def demux(self, Container container not None, int stream, int64_t most_bytes):
+        """Fill the batch with the stream's next packets, or with any stream's for -1. False at the end.
+
+        What was read before an error stays.
+        """
+        cdef AVPacket *packet
+        cdef int more = 1
+        with nogil:
+            while more and self.count < self.capacity and most_bytes > 0:
+                packet = self.append()
+                more = container.read(packet)
+                if more and stream in (-1, packet.stream_index):
+                    most_bytes -= packet.size
+                    self.count += 1
+                else:
+                    av_packet_unref(packet)
+        return more != 0
+
+    @cython.boundscheck(False)
+    def read(self, Container container not None, const int64_t[::1] positions, const int64_t[::1] sizes):
+        """Fill the batch with byte ranges of the source.
+
+        Neighbours are read together: in a sandbox or on a network drive, a call costs more than decoding its packet.
+        """
+        cdef Py_ssize_t count = min(positions.shape[0], sizes.shape[0], self.capacity - self.count)
+        cdef Py_ssize_t first = 0, stop, i
+        cdef int64_t end, found, offset
+        cdef AVPacket *packet
+        cdef uint8_t *span = <uint8_t *>malloc(LONGEST_SPAN)
+        if span == NULL:
+            raise MemoryError
+        try:
+            with nogil:
+                while first < count:
+                    stop, end = first + 1, positions[first] + sizes[first]
+                    while (
+                        stop < count
+                        and 0 <= positions[stop] - end <= LONGEST_GAP
+                        and positions[stop] + sizes[stop] - positions[first] <= LONGEST_SPAN
+                    ):
+                        stop, end = stop + 1, positions[stop] + sizes[stop]
+                    if stop == first + 1:
+                        packet = allocate(self, positions[first], sizes[first])
+                        av_shrink_packet(packet, <int>container.read_at(packet.pos, packet.data, packet.size))
+                    else:
+                        found = container.read_at(positions[first], span, end - positions[first])
+                        for i in range(first, stop):
+                            offset = positions[i] - positions[first]
+                            packet = allocate(self, positions[i], max(min(sizes[i], found - offset), 0))
+                            memcpy(packet.data, span + offset, packet.size)
+                    first = stop
+        finally:
+            free(span)
+
+    def stream(self, int position):
+        return self.at(position).stream_index
+
+    def data(self, int position):
+        cdef AVPacket *packet = self.at(position)
+        return packet.data[:packet.size]
+
+    def new_extradata(self, int position):
+        cdef size_t size = 0
+        cdef uint8_t *data = av_packet_get_side_data(self.at(position), AV_PKT_DATA_NEW_EXTRADATA, &size)
+        return data[:size] if data != NULL else None
+
+    def prepend(self, int position, bytes prefix not None):
+        cdef AVPacket *old = self.at(position)
+        cdef AVPacket *joined = av_packet_alloc()
+        if joined == NULL:
+            raise MemoryError
+        try:
+            check(av_new_packet(joined, len(prefix) + old.size))
+            check(av_packet_copy_props(joined, old))
+            memcpy(joined.data, <const char *>prefix, len(prefix))
+            if old.size:
+                memcpy(joined.data + len(prefix), old.data, old.size)
+            self.items[position], joined = joined, old
+        finally:
+            av_packet_free(&joined)
+
+    def slice(self, int start, int stop):
+        """A batch that shares the bytes of these packets."""
+        cdef Packets part = Packets(max(stop - start, 0))
+        for i in range(start, stop):
+            check(av_packet_ref(part.append(), self.at(i)))
+            part.count += 1
+        return part
+
+
+cdef AVPacket *allocate(Packets batch, int64_t position, int64_t size) except NULL nogil:
+    """A new last packet, whose bytes are yet to be filled in."""
+    cdef AVPacket *packet = batch.append()
+    check(av_new_packet(packet, <int>size))
+    packet.pos = position
+    batch.count += 1
+    return packet
+
+
+def sample_table(Container container not None, unsigned stream, int spare_rows=0):
+    """What libavformat's index holds for each packet: rows of position, size, decode time, is key, is discarded."""
+    if container.context == NULL or stream >= container.context.nb_streams:
+        raise IndexError(stream)
+    cdef AVStream *source = container.context.streams[stream]
+    cdef int count = avformat_index_get_entries_count(source)
+    cdef const AVIndexEntry *entry
+    cdef int i
+    table = np.empty((5 + max(spare_rows, 0), count), np.int64)
+    cdef int64_t[:, ::1] rows = table
+    with nogil, cython.boundscheck(False), cython.wraparound(False):
+        for i in range(count):
+            entry = avformat_index_get_entry(source, i)
+            rows[0, i], rows[1, i], rows[2, i] = entry.pos, entry.size, entry.timestamp
+            rows[3, i], rows[4, i] = entry.flags & AVINDEX_KEYFRAME != 0, entry.flags & AVINDEX_DISCARD_FRAME != 0
+    return table

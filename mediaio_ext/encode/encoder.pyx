@@ -1,0 +1,327 @@
+"""An opened encoder, and what FFmpeg's encoders can do."""
+
+from posix.unistd cimport getpid
+
+from libavcodec cimport (
+    AV_CODEC_CAP_EXPERIMENTAL,
+    AV_CODEC_CAP_HARDWARE,
+    AV_CODEC_CAP_HYBRID,
+    AV_CODEC_CAP_VARIABLE_FRAME_SIZE,
+    AV_CODEC_FLAG_GLOBAL_HEADER,
+    AV_CODEC_ID_RPZA,
+    AV_CODEC_PROP_LOSSY,
+    AVCodec,
+    AVCodecContext,
+    AVCodecDescriptor,
+    av_codec_is_encoder,
+    av_codec_iterate,
+    avcodec_alloc_context3,
+    avcodec_descriptor_get,
+    avcodec_find_encoder_by_name,
+    avcodec_free_context,
+    avcodec_get_class,
+    avcodec_get_name,
+    avcodec_open2,
+    avcodec_parameters_from_context,
+    avcodec_receive_packet,
+    avcodec_send_frame,
+    mio_codec_layouts,
+    mio_codec_pixel_formats,
+    mio_codec_sample_formats,
+    mio_codec_sample_rates,
+)
+from libavutil cimport (
+    AV_OPT_FLAG_ENCODING_PARAM,
+    AV_OPT_SEARCH_CHILDREN,
+    AV_OPT_TYPE_CONST,
+    AV_PICTURE_TYPE_NONE,
+    AV_PIX_FMT_CUDA,
+    AV_PIX_FMT_NONE,
+    AV_SAMPLE_FMT_NONE,
+    AVERROR_EOF,
+    AVMEDIA_TYPE_AUDIO,
+    AVMEDIA_TYPE_VIDEO,
+    AVAudioFifo,
+    AVChannelLayout,
+    AVChromaLocation,
+    AVClass,
+    AVColorPrimaries,
+    AVColorRange,
+    AVColorSpace,
+    AVColorTransferCharacteristic,
+    AVDictionary,
+    AVFrame,
+    AVOption,
+    AVPixelFormat,
+    AVRational,
+    AVSampleFormat,
+    av_audio_fifo_alloc,
+    av_audio_fifo_free,
+    av_audio_fifo_read,
+    av_audio_fifo_size,
+    av_audio_fifo_write,
+    av_buffer_ref,
+    av_buffer_unref,
+    av_channel_layout_copy,
+    av_channel_layout_from_string,
+    av_dict_free,
+    av_frame_alloc,
+    av_frame_free,
+    av_frame_get_buffer,
+    av_frame_make_writable,
+    av_frame_ref,
+    av_frame_unref,
+    av_get_media_type_string,
+    av_get_pix_fmt,
+    av_get_sample_fmt,
+    av_get_sample_fmt_name,
+    av_opt_next,
+    av_opt_set_dict2,
+    av_pix_fmt_desc_get,
+)
+from libc.errno cimport EAGAIN
+from libc.stdint cimport int64_t
+
+from mediaio_ext.io.bytestream cimport fill_dictionary
+from mediaio_ext.demux.codec cimport Codec
+from mediaio_ext.convert.frame cimport Frame, layout_name
+from mediaio_ext.core.log cimport check, take_last_error, text
+from mediaio_ext.encode.packet cimport Packet
+
+from mediaio_ext.core.descriptions import Colour, EncoderTraits
+
+
+cdef enum:
+    # For the encoders that take any number of samples. Containers seek and interleave by whole packets.
+    SAMPLES_PER_PACKET = 4096
+
+
+cdef class Hardware:
+    """FFmpeg's handle on a device, and perhaps on a pool of frames there."""
+
+    def __dealloc__(self):
+        av_buffer_unref(&self.frames)
+        av_buffer_unref(&self.device)
+
+
+cdef class Encoder:
+    """Open it once, `encode` frames, and end with None. One call at a time, from any thread."""
+
+    cdef AVCodecContext *context
+    cdef AVFrame *staged
+    cdef AVAudioFifo *samples
+    cdef int process
+    cdef bint opened
+    cdef public int64_t position  # The pts that the next sample to be given will have.
+
+    def __cinit__(self, str name not None, options, bint global_header):
+        cdef const AVCodec *codec = avcodec_find_encoder_by_name(name.encode())
+        cdef AVDictionary *settings = NULL
+        if codec == NULL:
+            raise ValueError(f"there is no encoder named {name!r}")
+        self.process = getpid()
+        self.context = avcodec_alloc_context3(codec)
+        self.staged = av_frame_alloc()
+        if self.context == NULL or self.staged == NULL:
+            raise MemoryError
+        take_last_error()
+        try:
+            fill_dictionary(&settings, options)
+            check(av_opt_set_dict2(self.context, &settings, AV_OPT_SEARCH_CHILDREN))
+        finally:
+            av_dict_free(&settings)
+        if global_header:
+            self.context.flags |= AV_CODEC_FLAG_GLOBAL_HEADER
+
+    def __dealloc__(self):
+        # In a forked child the encoder's threads don't exist, and freeing it would wait for them for ever.
+        if self.process == getpid():
+            with nogil:
+                avcodec_free_context(&self.context)
+            av_frame_free(&self.staged)
+            av_audio_fifo_free(self.samples)
+
+    def open_video(self, str format, size, time_base, frame_rate, aspect, colour, Hardware hardware=None):
+        """Tags that the options have set win over `colour`. With a pool in `hardware`, frames must come from it."""
+        cdef AVCodecContext *context = self.unopened(AVMEDIA_TYPE_VIDEO)
+        context.pix_fmt = av_get_pix_fmt(format.encode())
+        context.height, context.width = size
+        context.time_base = AVRational(time_base.numerator, time_base.denominator)
+        context.framerate = AVRational(frame_rate.numerator, frame_rate.denominator)
+        if context.sample_aspect_ratio.num == 0:
+            context.sample_aspect_ratio = AVRational(aspect[0], aspect[1] or 1)
+        context.colorspace = <AVColorSpace><int>colour.matrix
+        context.color_range = <AVColorRange><int>colour.range
+        if <int>context.color_primaries == Colour().primaries:
+            context.color_primaries = <AVColorPrimaries><int>colour.primaries
+        if <int>context.color_trc == Colour().transfer:
+            context.color_trc = <AVColorTransferCharacteristic><int>colour.transfer
+        if <int>context.chroma_sample_location == Colour().chroma_location:
+            context.chroma_sample_location = <AVChromaLocation><int>colour.chroma_location
+        if hardware is not None and hardware.frames != NULL:
+            context.sw_pix_fmt, context.pix_fmt = context.pix_fmt, AV_PIX_FMT_CUDA
+            context.hw_frames_ctx = av_buffer_ref(hardware.frames)
+        elif hardware is not None and hardware.device != NULL:
+            context.hw_device_ctx = av_buffer_ref(hardware.device)
+        self.open()
+
+    def open_audio(self, str format, str layout, int sample_rate):
+        cdef AVCodecContext *context = self.unopened(AVMEDIA_TYPE_AUDIO)
+        context.sample_fmt = av_get_sample_fmt(format.encode())
+        context.sample_rate = sample_rate
+        context.time_base = AVRational(1, sample_rate)
+        check(av_channel_layout_from_string(&context.ch_layout, layout.encode()))
+        self.samples = av_audio_fifo_alloc(context.sample_fmt, context.ch_layout.nb_channels, SAMPLES_PER_PACKET)
+        if self.samples == NULL:
+            raise MemoryError
+        self.open()
+
+    cdef AVCodecContext *unopened(self, int media_type) except NULL:
+        if self.opened or self.samples != NULL or <int>self.context.codec_type != media_type:
+            raise ValueError("an encoder is opened once, for its own type of media")
+        return self.context
+
+    cdef int open(self) except -1:
+        take_last_error()
+        with nogil:
+            check(avcodec_open2(self.context, NULL, NULL))
+        self.opened = True
+        return 0
+
+    def codec(self):
+        cdef Codec codec = Codec()
+        check(avcodec_parameters_from_context(codec.parameters, self.context))
+        return codec
+
+    def encode(self, Frame frame):
+        """The packets that are ready. A picture has its own pts; samples are counted on from `position`."""
+        if not self.opened or self.process != getpid():
+            raise ValueError("the encoder is not open, or belongs to the parent process")
+        packets = []
+        take_last_error()
+        if self.samples != NULL:
+            self.send_samples(frame, packets)
+        elif frame is not None:
+            self.send_picture(frame.frame, packets)
+        if frame is None:
+            self.send(NULL, packets)
+        return packets
+
+    cdef int send_picture(self, const AVFrame *frame, list packets) except -1:
+        cdef AVCodecContext *context = self.context
+        if frame.format != context.pix_fmt or frame.width != context.width or frame.height != context.height:
+            raise ValueError("the frame is not of the encoder's size and format")
+        av_frame_unref(self.staged)
+        check(av_frame_ref(self.staged, frame))
+        if context.codec_id == AV_CODEC_ID_RPZA:
+            # FFmpeg 5.1's encoder writes to a picture of its own with this one's stride. A copy has the same as that.
+            check(av_frame_make_writable(self.staged))
+        # A decoded frame's own type would force the encoder's hand.
+        self.staged.pict_type = AV_PICTURE_TYPE_NONE
+        self.staged.quality = context.global_quality
+        self.staged.colorspace, self.staged.color_range = context.colorspace, context.color_range
+        self.staged.color_primaries, self.staged.color_trc = context.color_primaries, context.color_trc
+        self.staged.sample_aspect_ratio = context.sample_aspect_ratio
+        return self.send(self.staged, packets)
+
+    cdef int send_samples(self, Frame frame, list packets) except -1:
+        cdef AVCodecContext *context = self.context
+        cdef AVFrame *staged = self.staged
+        cdef int size = context.frame_size, waiting
+        cdef bint fixed = size > 0 and not context.codec.capabilities & AV_CODEC_CAP_VARIABLE_FRAME_SIZE
+        size = size if fixed else SAMPLES_PER_PACKET
+        if frame is not None:
+            if frame.frame.format != context.sample_fmt or frame.channels != context.ch_layout.nb_channels:
+                raise ValueError("the frame is not of the encoder's format and channels")
+            check(av_audio_fifo_write(self.samples, <void **>frame.frame.extended_data, frame.frame.nb_samples))
+            self.position += frame.frame.nb_samples
+        while (waiting := av_audio_fifo_size(self.samples)) >= (size if fixed and frame is not None else 1):
+            av_frame_unref(staged)
+            staged.format, staged.sample_rate = context.sample_fmt, context.sample_rate
+            staged.nb_samples = min(waiting, size)
+            staged.pts = self.position - waiting
+            check(av_channel_layout_copy(&staged.ch_layout, &context.ch_layout))
+            check(av_frame_get_buffer(staged, 0))
+            check(av_audio_fifo_read(self.samples, <void **>staged.extended_data, staged.nb_samples))
+            self.send(staged, packets)
+        return 0
+
+    cdef int send(self, AVFrame *frame, list packets) except -1:
+        cdef Packet packet
+        cdef int code
+        with nogil:
+            code = avcodec_send_frame(self.context, frame)
+            av_frame_unref(self.staged)
+            check(code)
+        while True:
+            packet = Packet()
+            with nogil:
+                code = avcodec_receive_packet(self.context, packet.packet)
+            if code == -EAGAIN or code == AVERROR_EOF:
+                return 0
+            check(code)
+            packets.append(packet)
+
+
+def colour_of(Frame frame not None):
+    cdef const AVFrame *f = frame.frame
+    return Colour(
+        <int>f.colorspace, <int>f.color_range, <int>f.color_primaries, <int>f.color_trc, <int>f.chroma_location
+    )
+
+
+cdef list options_of(const AVClass *kind):
+    cdef const AVOption *option = av_opt_next(&kind, NULL) if kind != NULL else NULL
+    names = []
+    while option != NULL:
+        if option.type != AV_OPT_TYPE_CONST and option.flags & AV_OPT_FLAG_ENCODING_PARAM:
+            names.append(text(option.name))
+        option = av_opt_next(&kind, option)
+    return names
+
+
+cdef object traits_of(const AVCodec *codec, frozenset common_options):
+    cdef const AVPixelFormat *pixels = mio_codec_pixel_formats(codec) if codec.type == AVMEDIA_TYPE_VIDEO else NULL
+    cdef bint audio = codec.type == AVMEDIA_TYPE_AUDIO
+    cdef const AVSampleFormat *samples = mio_codec_sample_formats(codec) if audio else NULL
+    cdef const int *rate = mio_codec_sample_rates(codec) if audio else NULL
+    cdef const AVChannelLayout *layout = mio_codec_layouts(codec) if audio else NULL
+    cdef const AVCodecDescriptor *descriptor = avcodec_descriptor_get(codec.id)
+    formats, rates, layouts = [], [], []
+    while pixels != NULL and pixels[0] != AV_PIX_FMT_NONE:
+        formats.append(text(av_pix_fmt_desc_get(pixels[0]).name))
+        pixels += 1
+    while samples != NULL and samples[0] != AV_SAMPLE_FMT_NONE:
+        formats.append(text(av_get_sample_fmt_name(samples[0])))
+        samples += 1
+    while rate != NULL and rate[0]:
+        rates.append(rate[0])
+        rate += 1
+    while layout != NULL and layout.nb_channels:
+        layouts.append((layout_name(layout), layout.nb_channels))
+        layout += 1
+    return EncoderTraits(
+        name=text(codec.name),
+        codec=text(avcodec_get_name(codec.id)),
+        media_type=text(av_get_media_type_string(codec.type)),
+        hardware=codec.capabilities & (AV_CODEC_CAP_HARDWARE | AV_CODEC_CAP_HYBRID) != 0,
+        experimental=codec.capabilities & AV_CODEC_CAP_EXPERIMENTAL != 0,
+        lossy=descriptor != NULL and descriptor.props & AV_CODEC_PROP_LOSSY != 0,
+        formats=tuple(formats),
+        sample_rates=tuple(rates),
+        layouts=tuple(layouts),
+        options=common_options.union(options_of(codec.priv_class)),
+    )
+
+
+def encoders():
+    """Every encoder, in FFmpeg's order of preference."""
+    cdef void *state = NULL
+    cdef const AVCodec *codec = av_codec_iterate(&state)
+    common_options = frozenset(options_of(avcodec_get_class()))
+    found = []
+    while codec != NULL:
+        if av_codec_is_encoder(codec):
+            found.append(traits_of(codec, common_options))
+        codec = av_codec_iterate(&state)
+    return found

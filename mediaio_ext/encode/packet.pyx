@@ -1,0 +1,113 @@
+"""One packet on its way to a muxer."""
+
+import numpy as np
+
+from libavcodec cimport (
+    AV_PKT_FLAG_CORRUPT,
+    AV_PKT_FLAG_DISCARD,
+    AV_PKT_FLAG_KEY,
+    AVPacket,
+    av_packet_alloc,
+    av_packet_free,
+    av_packet_ref,
+)
+from libavutil cimport AV_NOPTS_VALUE
+from libc.stdint cimport int64_t
+
+from mediaio_ext.demux.container cimport Container
+from mediaio_ext.core.log cimport check
+from mediaio_ext.demux.packets cimport Packets
+
+
+cdef class Packet:
+    """Its times are in ticks of the time base of the stream or encoder that it came from."""
+
+    def __cinit__(self):
+        self.packet = av_packet_alloc()
+        if self.packet == NULL:
+            raise MemoryError
+
+    def __dealloc__(self):
+        av_packet_free(&self.packet)
+
+    @staticmethod
+    def read(Container container not None):
+        """The next packet of any selected stream, or None at the end."""
+        cdef Packet packet = Packet()
+        cdef int found
+        with nogil:
+            found = container.read(packet.packet)
+        return packet if found else None
+
+    @staticmethod
+    def of(Packets batch not None, int position):
+        """One that shares the bytes of a batch's."""
+        cdef Packet packet = Packet()
+        check(av_packet_ref(packet.packet, batch.at(position)))
+        return packet
+
+    @property
+    def stream(self):
+        return self.packet.stream_index
+
+    @property
+    def size(self):
+        return self.packet.size
+
+    @property
+    def key(self):
+        return self.packet.flags & AV_PKT_FLAG_KEY != 0
+
+    @key.setter
+    def key(self, bint value):
+        self.packet.flags = self.packet.flags & ~AV_PKT_FLAG_KEY | (AV_PKT_FLAG_KEY if value else 0)
+
+    @property
+    def corrupt(self):
+        return self.packet.flags & AV_PKT_FLAG_CORRUPT != 0
+
+    @property
+    def discard(self):
+        """Whether an edit list hides it."""
+        return self.packet.flags & AV_PKT_FLAG_DISCARD != 0
+
+    @property
+    def pts(self):
+        return None if self.packet.pts == AV_NOPTS_VALUE else self.packet.pts
+
+    @pts.setter
+    def pts(self, value):
+        self.packet.pts = AV_NOPTS_VALUE if value is None else value
+
+    @property
+    def dts(self):
+        return None if self.packet.dts == AV_NOPTS_VALUE else self.packet.dts
+
+    @dts.setter
+    def dts(self, value):
+        self.packet.dts = AV_NOPTS_VALUE if value is None else value
+
+    @property
+    def duration(self):
+        return self.packet.duration
+
+    @duration.setter
+    def duration(self, value):
+        self.packet.duration = value
+
+
+def times_of(Packets batch not None):
+    """Rows of the packets' streams, pts, dts and durations, and of whether each has both times and is sound."""
+    table = np.empty((5, batch.count), np.int64)
+    cdef int64_t[:, ::1] rows = table
+    cdef const AVPacket *packet
+    cdef int i
+    for i in range(batch.count):
+        packet = batch.items[i]
+        rows[0, i], rows[1, i], rows[2, i], rows[3, i] = packet.stream_index, packet.pts, packet.dts, packet.duration
+        rows[4, i] = (
+            packet.pts != AV_NOPTS_VALUE
+            and packet.dts != AV_NOPTS_VALUE
+            and not packet.flags & (AV_PKT_FLAG_CORRUPT | AV_PKT_FLAG_DISCARD)
+        )
+    return table

@@ -1,0 +1,1 @@
+"""libavfilter's graphs."""

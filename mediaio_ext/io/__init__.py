@@ -1,0 +1,1 @@
+"""Bytes into a demuxer and out of a muxer."""

@@ -1,0 +1,384 @@
+"""Bytes read by position, and the AVIOContext through which a demuxer sees them."""
+
+from posix.unistd cimport close, pread
+
+cimport cython
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
+from cpython.bytes cimport PyBytes_AsString, PyBytes_FromStringAndSize
+from cpython.exc cimport PyErr_CheckSignals
+from libavformat cimport (
+    AVIO_SEEKABLE_NORMAL,
+    AVSEEK_FORCE,
+    AVSEEK_SIZE,
+    AVInputFormat,
+    av_probe_input_buffer2,
+    avio_alloc_context,
+    avio_context_free,
+)
+from libavutil cimport (
+    AV_DICT_IGNORE_SUFFIX,
+    AVAES,
+    AVERROR_EOF,
+    AVERROR_EXIT,
+    AVERROR_INVALIDDATA,
+    AVDictionaryEntry,
+    av_aes_alloc,
+    av_aes_crypt,
+    av_aes_init,
+    av_dict_get,
+    av_dict_set,
+    av_freep,
+    av_gettime_relative,
+    av_malloc,
+)
+from libc.errno cimport EBADF, EINTR, EINVAL, ENOSYS, ESPIPE, ESTALE, ETIMEDOUT, errno
+from libc.stdio cimport SEEK_SET
+from libc.string cimport memcpy
+
+from mediaio_ext.core.log cimport check, text
+
+import os
+
+
+cdef extern from * nogil:
+    enum:
+        SEQUENTIAL "__ATOMIC_SEQ_CST"
+    int atomic_add "__atomic_add_fetch"(int *, int, int)
+    int atomic_load "__atomic_load_n"(int *, int)
+    bint atomic_replace "__sync_bool_compare_and_swap"(int *, int, int)
+
+
+cdef enum:
+    BUFFER_SIZE = 32768
+    SIGNAL_INTERVAL = 100000  # microseconds
+    LONGEST_GOODBYE = 1000000
+    # ByteSource.state: two flags, and above them the number of reads in progress.
+    CLOSED = 1
+    RELEASED = 2
+    READER = 4
+
+
+# FFmpeg polls it from its owner's destructor too.
+@cython.no_gc_clear
+cdef class Watch:
+    """Keeps what goes wrong in FFmpeg's callbacks during one call, to be raised when FFmpeg returns.
+
+    Demuxers take a failed read for the end of the file or skip over it, so their return codes can't be trusted with it.
+    """
+
+    def __cinit__(self, ByteSource origin not None, timeout=None):
+        self.origin = origin
+        self.timeout = 0 if timeout is None else max(1, int(min(timeout, 1e9) * 1e6))
+
+    cdef void begin(self) noexcept nogil:
+        self.refused_seek = False
+        self.active_at = self.polled_at = av_gettime_relative()
+
+    cdef void abandon(self) noexcept nogil:
+        """For a destructor. The collector may have emptied any Python object by then, so none is called again."""
+        self.abandoned = True
+
+    cdef void keep(self, error) noexcept:
+        if not self.failed:
+            self.error = error
+            self.failed = True
+
+    cdef void fail(self, int number) noexcept with gil:
+        try:
+            self.keep(self.origin.make_error(number))
+        except BaseException as error:  # Any Python call may deliver a KeyboardInterrupt.
+            self.keep(error)
+
+    cdef void poll_signals(self) noexcept with gil:
+        try:
+            PyErr_CheckSignals()
+        except BaseException as error:
+            self.keep(error)
+
+    cdef int throw(self) except -1 with gil:
+        error, self.error, self.failed = self.error, None, False
+        raise error
+
+
+cdef int interrupted(void *watch) noexcept nogil:
+    """FFmpeg's interrupt callback, which it polls while it waits."""
+    return should_stop(<Watch>watch)
+
+
+cdef bint should_stop(Watch watch) noexcept nogil:
+    cdef int64_t now = av_gettime_relative()
+    if watch.failed:
+        return True
+    if watch.abandoned:
+        return watch.origin.is_closed() or now - watch.active_at > LONGEST_GOODBYE
+    if watch.origin.is_closed():
+        watch.fail(EBADF)
+    elif watch.timeout and now - watch.active_at > watch.timeout:
+        watch.fail(ETIMEDOUT)
+    elif now - watch.polled_at > SIGNAL_INTERVAL:
+        watch.polled_at = now
+        watch.poll_signals()
+    return watch.failed
+
+
+cdef class ByteSource:
+    """Bytes read by position. `size` is -1 if unknown; `make_error` turns an errno into the exception to raise.
+
+    This base has no bytes: it stands for a source that a demuxer opens by name, so that closing it ends a wait.
+    """
+
+    def __init__(self, make_error, size=None, seekable=False):
+        self.make_error = make_error
+        self.size = -1 if size is None else size
+        self.seekable = seekable
+
+    @property
+    def closed(self):
+        return self.is_closed()
+
+    def read(self, int64_t offset, int64_t size):
+        """`size` bytes from `offset`; fewer only at the end."""
+        if offset < 0 or size < 0:
+            raise ValueError(f"can't read {size} bytes at {offset}")
+        if self.size >= 0:
+            size = max(0, min(size, self.size - offset))
+        cdef Watch watch = Watch(self)
+        data = PyBytes_FromStringAndSize(NULL, size)
+        cdef uint8_t *into = <uint8_t *>PyBytes_AsString(data)
+        with nogil:
+            size = self.fill(offset, into, size, watch)
+        return data[:size]
+
+    def close(self):
+        """Fail all later reads. A read in progress on another thread keeps the memory or descriptor until it ends."""
+        if not self.is_closed():
+            atomic_add(&self.state, CLOSED, SEQUENTIAL)
+            if atomic_replace(&self.state, CLOSED, CLOSED | RELEASED):
+                self.release()
+
+    cdef bint is_closed(self) noexcept nogil:
+        return atomic_load(&self.state, SEQUENTIAL) & CLOSED
+
+    cdef int64_t fetch(self, int64_t offset, uint8_t *into, int64_t size, Watch watch) noexcept nogil:
+        """Read at least one byte, or return 0 at the end, or -1 with the failure in `watch`."""
+        cdef int64_t count = -1
+        if atomic_add(&self.state, READER, SEQUENTIAL) & CLOSED:
+            watch.fail(EBADF)
+        elif offset < 0:
+            watch.fail(EINVAL)
+        else:
+            if self.size >= 0:
+                size = min(size, self.size - offset)
+            count = self.read_some(offset, into, size, watch) if size > 0 else 0
+        atomic_add(&self.state, -READER, SEQUENTIAL)
+        if atomic_replace(&self.state, CLOSED, CLOSED | RELEASED):
+            self.release()
+        if count == 0 and size > 0 and self.size >= 0:
+            watch.fail(ESTALE)  # It has shrunk since it was opened.
+            return -1
+        return count
+
+    cdef int64_t fill(self, int64_t offset, uint8_t *into, int64_t size, Watch watch) except -1 nogil:
+        cdef int64_t done = 0, count = 1
+        while count > 0:
+            count = self.fetch(offset + done, into + done, size - done, watch)
+            if count < 0:
+                watch.throw()
+            done += count
+            if done == size:
+                break
+        return done
+
+    cdef int64_t read_some(self, int64_t offset, uint8_t *into, int64_t size, Watch watch) noexcept nogil:
+        return 0
+
+    cdef void release(self) noexcept with gil:
+        pass
+
+
+cdef class FileBytes(ByteSource):
+    """A file. It takes over the descriptor and never moves its offset, which other processes may share."""
+
+    cdef int descriptor
+
+    def __cinit__(self):
+        self.descriptor = -1
+
+    def __init__(self, make_error, int descriptor, size):
+        self.descriptor = descriptor
+        super().__init__(make_error, size, True)
+
+    def __dealloc__(self):
+        if self.descriptor >= 0:
+            close(self.descriptor)
+
+    cdef int64_t read_some(self, int64_t offset, uint8_t *into, int64_t size, Watch watch) noexcept nogil:
+        cdef int64_t count = pread(self.descriptor, into, size, offset)
+        while count < 0 and errno == EINTR:
+            count = pread(self.descriptor, into, size, offset)
+        cdef int number = errno
+        if count < 0:
+            watch.fail(number)
+        return count
+
+    cdef void release(self) noexcept with gil:
+        close(self.descriptor)
+        self.descriptor = -1
+
+
+cdef class MemoryBytes(ByteSource):
+    """A contiguous buffer, read in place."""
+
+    cdef Py_buffer view
+
+    def __init__(self, make_error, buffer):
+        PyObject_GetBuffer(buffer, &self.view, PyBUF_SIMPLE)
+        super().__init__(make_error, self.view.len, True)
+
+    def __dealloc__(self):
+        PyBuffer_Release(&self.view)
+
+    cdef int64_t read_some(self, int64_t offset, uint8_t *into, int64_t size, Watch watch) noexcept nogil:
+        memcpy(into, <uint8_t *>self.view.buf + offset, size)
+        return size
+
+    cdef void release(self) noexcept with gil:
+        PyBuffer_Release(&self.view)
+
+
+cdef class CallbackBytes(ByteSource):
+    """Bytes from `read(offset, size)`, which may return fewer than were asked for, and none only at the end."""
+
+    cdef object callback
+
+    def __init__(self, make_error, read, size, seekable):
+        self.callback = read
+        super().__init__(make_error, size, seekable)
+
+    cdef int64_t read_some(self, int64_t offset, uint8_t *into, int64_t size, Watch watch) noexcept nogil:
+        return self.call(offset, into, size, watch)
+
+    cdef int64_t call(self, int64_t offset, uint8_t *into, int64_t size, Watch watch) noexcept with gil:
+        cdef Py_buffer view
+        try:
+            PyObject_GetBuffer(self.callback(offset, size), &view, PyBUF_SIMPLE)
+        except BaseException as error:
+            watch.keep(error)
+            return -1
+        size = min(size, view.len)
+        memcpy(into, view.buf, size)
+        PyBuffer_Release(&view)
+        return size
+
+    cdef void release(self) noexcept with gil:
+        self.callback = None
+
+
+@cython.no_gc_clear
+cdef class ByteStream:
+    """An AVIOContext over a ByteSource, with a position of its own."""
+
+    def __cinit__(self, ByteSource source not None, Watch watch not None):
+        self.source = source
+        self.watch = watch
+        cdef unsigned char *buffer = <unsigned char *>av_malloc(BUFFER_SIZE)
+        if buffer != NULL:
+            self.context = avio_alloc_context(buffer, BUFFER_SIZE, 0, <void *>self, on_read, NULL, on_seek)
+        if self.context == NULL:
+            av_freep(&buffer)
+            raise MemoryError()
+        self.context.seekable = AVIO_SEEKABLE_NORMAL if source.seekable else 0
+
+    def __dealloc__(self):
+        if self.context != NULL:
+            av_freep(&self.context.buffer)
+            avio_context_free(&self.context)
+
+    def detect(self, const char *name, unsigned limit=0):
+        """(demuxer, FFmpeg's confidence out of 100) from the first `limit` bytes and the name's extension, or None."""
+        cdef const AVInputFormat *found = NULL
+        cdef int score
+        with nogil:
+            self.watch.begin()
+            score = av_probe_input_buffer2(self.context, &found, name, NULL, 0, limit)
+        if self.watch.failed:
+            self.watch.throw()
+        if score == AVERROR_INVALIDDATA:
+            return None
+        check(score)
+        return text(found.name), score
+
+    cdef void recover(self) noexcept nogil:
+        self.context.error = 0
+        self.context.eof_reached = 0
+
+
+cdef int on_read(void *stream, uint8_t *into, int size) noexcept nogil:
+    return read_stream(<ByteStream>stream, into, size)
+
+
+cdef int read_stream(ByteStream stream, uint8_t *into, int size) noexcept nogil:
+    if stream.watch.abandoned or should_stop(stream.watch):
+        return AVERROR_EXIT
+    cdef int64_t count = stream.source.fetch(stream.position, into, size, stream.watch)
+    if count <= 0:
+        return AVERROR_EOF if count == 0 else AVERROR_EXIT
+    stream.position += count
+    if stream.watch.timeout:
+        stream.watch.active_at = av_gettime_relative()
+    return count
+
+
+cdef int64_t on_seek(void *stream, int64_t offset, int whence) noexcept nogil:
+    return seek_stream(<ByteStream>stream, offset, whence & ~AVSEEK_FORCE)
+
+
+cdef int64_t seek_stream(ByteStream stream, int64_t offset, int whence) noexcept nogil:
+    if whence == AVSEEK_SIZE:
+        if stream.source.size >= 0:
+            return stream.source.size
+        # 0 is what FFmpeg's own files say of a FIFO. After an error, 5.1 disbelieves an MP3's declared padding.
+        return -ENOSYS if stream.source.seekable else 0
+    # avio makes every offset absolute, except when it seeks to the end to learn a size that was not given.
+    if whence != SEEK_SET or offset < 0:
+        return -EINVAL
+    if not stream.source.seekable:
+        stream.watch.refused_seek = True
+        return -ESPIPE
+    stream.position = offset
+    return offset
+
+
+cdef int fill_dictionary(AVDictionary **dictionary, entries) except -1:
+    for key, value in entries.items():
+        check(av_dict_set(dictionary, os.fsencode(key), os.fsencode(value), 0))
+    return 0
+
+
+cdef dict read_dictionary(const AVDictionary *dictionary):
+    cdef const AVDictionaryEntry *entry = av_dict_get(dictionary, "", NULL, AV_DICT_IGNORE_SUFFIX)
+    entries = {}
+    while entry != NULL:
+        entries[text(entry.key)] = text(entry.value)
+        entry = av_dict_get(dictionary, "", entry, AV_DICT_IGNORE_SUFFIX)
+    return entries
+
+
+def decrypt(bytes data, bytes key, bytes iv):
+    """AES-128-CBC, as HLS uses it. The padding is left on."""
+    if len(key) != 16 or len(iv) != 16 or len(data) % 16:
+        raise ValueError("AES-128 takes a key, an IV and blocks of 16 bytes")
+    cdef uint8_t chain[16]
+    memcpy(chain, <const char *>iv, 16)
+    plain = PyBytes_FromStringAndSize(NULL, len(data))
+    cdef uint8_t *into = <uint8_t *>PyBytes_AsString(plain)
+    cdef const uint8_t *cipher = data
+    cdef int blocks = len(data) // 16
+    cdef AVAES *aes = av_aes_alloc()
+    if aes == NULL:
+        raise MemoryError()
+    av_aes_init(aes, key, 128, 1)
+    with nogil:
+        av_aes_crypt(aes, into, cipher, blocks, chain, 1)
+    av_freep(&aes)
+    return plain

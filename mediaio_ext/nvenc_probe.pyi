@@ -1,5 +1,0 @@
-from typing import Any
-
-from mediaio_ext.driver import Context
-
-def probe(context: Context) -> list[dict[str, Any]]: ...

@@ -1,9 +1,0 @@
-from fractions import Fraction
-
-from mediaio_ext.codec import Codec
-from mediaio_ext.packet import Packet
-
-class SubtitleConverter:
-    def __init__(self, source: Codec, time_base: Fraction, encoder: str) -> None: ...
-    def codec(self) -> Codec: ...
-    def convert(self, packet: Packet) -> Packet | None: ...
