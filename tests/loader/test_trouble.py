@@ -17,7 +17,7 @@ from mediaio._arrays.device import HOST
 from mediaio._decode.decoder_factory import Engine
 from tests.loader.support import FILES, Counted, check_barcodes, fingerprint, real
 from tests.read.test_damage import spoiled
-from tests.read.test_processes import in_child
+from tests.runtime.test_processes import in_child
 from tests.servers import WebServer
 
 TWO = samplers.Uniform(2)

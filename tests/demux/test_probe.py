@@ -11,7 +11,7 @@ import pytest
 
 import mediaio
 from mediaio._demux.stream_choice import choose_stream
-from tests.sources.support import ffmpeg, opened, packets
+from tests.io.support import ffmpeg, opened, packets
 
 PICTURE = "-f lavfi -i testsrc2=s=64x48:d=0.2"
 

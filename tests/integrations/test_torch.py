@@ -58,7 +58,7 @@ def test_two_ranks_under_torchrun_stay_in_step(clips, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     launch = f"-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port}"
-    command = [sys.executable, *launch.split(), "-m", "tests.loader.torchrun_script", tmp_path / "list.txt"]
+    command = [sys.executable, *launch.split(), "-m", "tests.integrations.torchrun_script", tmp_path / "list.txt"]
     environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
     done = subprocess.run(command, cwd=Path(__file__).parents[2], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.sources.support import ffmpeg
+from tests.io.support import ffmpeg
 
 SOUND = "-f lavfi -i aevalsrc=0.5*sin(2*PI*(200+90*t)*t)|0.3*sin(2*PI*330*t):s=16000:d=8"
 

@@ -10,7 +10,7 @@ import mediaio._decode.decoder_factory
 from mediaio import transforms as T
 from tests import media
 from tests.helpers import barcodes, host
-from tests.streaming.support import collect, planes, video_of
+from tests.torchaudio.support import collect, planes, video_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(truncated|damaged at):mediaio.MediaWarning")
 CUVID = {"decoder": "h264_cuvid", "hw_accel": "cuda:0"}

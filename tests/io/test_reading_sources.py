@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 import mediaio
+from tests.io.support import Seekable, Stream, ctrl_c, ffmpeg, in_child
 from tests.servers import WebServer, tcp_server
-from tests.sources.support import Seekable, Stream, ctrl_c, ffmpeg, in_child
 
 PICKS = [150, 3, 199, 77, 76, 3, 0]
 

@@ -16,7 +16,7 @@ import pytest
 import mediaio
 from mediaio import transforms as T
 from tests import media
-from tests.transcode.support import FAST, FRAMES, codes, ffmpeg
+from tests.edit.support import FAST, FRAMES, codes, ffmpeg
 from tests.write.support import need
 
 

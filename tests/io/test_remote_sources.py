@@ -7,8 +7,8 @@ import pytest
 
 import mediaio
 from mediaio._io.source_opening import open_source
+from tests.io.support import drain, opened, packets
 from tests.servers import WebServer
-from tests.sources.support import drain, opened, packets
 
 LOGIN = "Basic " + base64.b64encode(b"me:s3cr/et").decode()
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.transcode.support import CHAPTERS, SUBTITLES, X264, barcoded, sweep
+from tests.edit.support import CHAPTERS, SUBTITLES, X264, barcoded, sweep
 
 
 @pytest.fixture(scope="session")

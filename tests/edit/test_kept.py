@@ -6,7 +6,7 @@ import pytest
 import mediaio
 from mediaio import transforms as T
 from tests import media
-from tests.transcode.support import (
+from tests.edit.support import (
     FAST,
     FRAMES,
     X264,

@@ -20,8 +20,8 @@ from hypothesis import strategies as st
 import mediaio
 from mediaio._demux.container_opening import open_container
 from mediaio._io.source_opening import open_source
+from tests.io.support import Seekable, Stalling, Stream, ctrl_c, drain, in_child, opened, packets
 from tests.servers import tcp_server
-from tests.sources.support import Seekable, Stalling, Stream, ctrl_c, drain, in_child, opened, packets
 
 
 class Refusing(Stream):

@@ -11,8 +11,7 @@ import mediaio._decode.pipe_feeder
 import mediaio._write.video_encoder
 from mediaio import transforms as T
 from tests import media
-from tests.helpers import Pipe, barcodes, host
-from tests.transcode.support import (
+from tests.edit.support import (
     FAST,
     FRAMES,
     audio_hashes,
@@ -23,6 +22,7 @@ from tests.transcode.support import (
     heavy,
     stream_of,
 )
+from tests.helpers import Pipe, barcodes, host
 from tests.write.support import decoded
 
 

@@ -15,8 +15,8 @@ import mediaio._write.encoders
 from mediaio._cli.main import main
 from mediaio._cli.sheet import label
 from tests import media
+from tests.edit.support import codes, ffprobe, kinds, stream_of
 from tests.helpers import barcodes
-from tests.transcode.support import codes, ffprobe, kinds, stream_of
 from tests.write.support import decoded
 
 ROOT = Path(__file__).resolve().parents[2]

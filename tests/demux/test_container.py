@@ -13,7 +13,7 @@ from mediaio._io.ffmpeg_errors import redact, translated
 from mediaio._io.source_opening import open_source
 from mediaio_ext.core import libraries
 from mediaio_ext.core.errors import DriverError, FFmpegError
-from tests.sources.support import Seekable, Stream, drain, opened, packets
+from tests.io.support import Seekable, Stream, drain, opened, packets
 
 
 def test_headers_need_no_stream_info(files):

@@ -17,9 +17,9 @@ from mediaio._arrays.device import Device
 from mediaio._torchaudio.chunk_buffer import Buffer
 from tests.audio import cases
 from tests.helpers import Pipe
+from tests.io.support import Stalling, ffmpeg
 from tests.servers import WebServer, tcp_server
-from tests.sources.support import Stalling, ffmpeg
-from tests.streaming.support import collect, planes, video_of
+from tests.torchaudio.support import collect, planes, video_of
 
 pytestmark = pytest.mark.filterwarnings("error::mediaio.MediaWarning")
 FILES = ["a.mp4", "a.mkv", "a.ts", "a.wav", "a.flac", "a.mp3", "a.opus"]

@@ -9,8 +9,8 @@ import pytest
 import mediaio
 from mediaio._demux.container_opening import open_container
 from mediaio._io.source_opening import open_source
+from tests.io.support import ctrl_c, drain, ffmpeg, opened, packets
 from tests.servers import Certificate, WebServer
-from tests.sources.support import ctrl_c, drain, ffmpeg, opened, packets
 
 
 @pytest.fixture(scope="module")

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.io.support import Stalling, ffmpeg
 from tests.servers import S3, Certificate, WebServer, s3_server, tcp_server
-from tests.sources.support import Stalling, ffmpeg
 
 
 @pytest.fixture(scope="session")

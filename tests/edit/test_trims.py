@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 
 import mediaio
-from tests.helpers import Pipe
-from tests.transcode.support import (
+from tests.edit.support import (
     FAST,
     RATE,
     audio_hashes,
@@ -22,6 +21,7 @@ from tests.transcode.support import (
     stream_of,
     sweep,
 )
+from tests.helpers import Pipe
 from tests.write.support import Sink
 
 pytestmark = pytest.mark.filterwarnings("error::mediaio.MediaWarning")

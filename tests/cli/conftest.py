@@ -1,0 +1,3 @@
+from tests.edit.conftest import clip, film
+
+__all__ = ["clip", "film"]

@@ -1,0 +1,3 @@
+from tests.io.conftest import clips, files
+
+__all__ = ["clips", "files"]

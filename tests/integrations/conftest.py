@@ -1,0 +1,3 @@
+from tests.loader.conftest import clips
+
+__all__ = ["clips"]
