@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mediaio._arrays.device import HOST, Array, Device, Fence, Shape, parse_device, too_large
-from mediaio._decode.backends.session_cache import Pool
+from mediaio._decode.backends.session_cache import SessionCache
 from mediaio._decode.decoder_choice import DecodeLimits, Kind
 from mediaio._errors import HardwareError
 from mediaio._io.ffmpeg_errors import translated
@@ -22,7 +22,7 @@ from mediaio_ext.core.errors import DriverError
 
 if TYPE_CHECKING:
     from mediaio_ext.cuda.driver import Context
-    from mediaio_ext.cuda.session import Session
+    from mediaio_ext.cuda.session import NvdecSession
 
 _FORK_REMEDY = (
     "CUDA does not survive a fork: start worker processes with 'spawn' or 'forkserver' "
@@ -95,7 +95,7 @@ class Gpu(Device):
         super().__init__()
         self.name = f"cuda:{context.device}"
         self.context = context
-        self.pool = Pool(self._new_session)
+        self.pool = SessionCache(self._new_session)
         self._cupy = cupy
         self._limits: dict[Kind, DecodeLimits | None] = {}
         with cupy.cuda.Device(context.device):
@@ -116,14 +116,14 @@ class Gpu(Device):
             self._limits[kind] = found and DecodeLimits(*kind, found[1:3], found[3:5], found[5], found[0])
         return self._limits[kind]
 
-    def _new_session(self, kind: Kind) -> Session:
-        from mediaio_ext.cuda.session import Session
+    def _new_session(self, kind: Kind) -> NvdecSession:
+        from mediaio_ext.cuda.session import NvdecSession
 
         limits = self.limits(kind)
         assert limits is not None
         height, width = map(min, _ROOMY_SIZE, limits.max_size)
         roomy = height * width <= 256 * limits.max_macroblocks
-        return Session(self.context, *kind, height if roomy else 0, width if roomy else 0)
+        return NvdecSession(self.context, *kind, height if roomy else 0, width if roomy else 0)
 
     def properties(self) -> dict[str, Any]:
         return dict(self._cupy.cuda.runtime.getDeviceProperties(self.context.device))

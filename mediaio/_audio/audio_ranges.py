@@ -11,7 +11,7 @@ import numpy as np
 from mediaio._arrays.device import HOST
 from mediaio._audio.audio_run import AudioRun
 from mediaio._audio.audio_settings import AudioSettings
-from mediaio._audio.audio_track import START, AudioTrack, Entry
+from mediaio._audio.audio_track import START, AudioEntry, AudioTrack
 from mediaio._audio.filtered_run import FilteredRun
 from mediaio._audio.resampling import Audio, Resampler
 from mediaio._errors import DecodeError, LimitError
@@ -27,7 +27,7 @@ _NEAR = 1.0
 _SLACK = 1e-4
 
 
-class Cursor:
+class AudioCursor:
     """A decode in progress. It has given or dropped every sample before `position`."""
 
     def __init__(self, run: AudioRun | FilteredRun, resampler: Resampler, surplus: int, position: int) -> None:
@@ -66,12 +66,12 @@ class Cursor:
             pass
 
 
-class Ranges:
+class AudioRanges:
     """One call at a time. After any error but that of `check`, it can't be used again."""
 
     def __init__(self, track: AudioTrack, settings: AudioSettings, warn: Callable[[str], None]) -> None:
         self.track, self._settings, self._warn = track, settings, warn
-        self._cursors: list[Cursor] = []
+        self._cursors: list[AudioCursor] = []
         self._length: int | None = None
         self.dtype = np.dtype(settings.dtype)
         self._may_enter = track.demuxer.source.seekable and settings.filter is None
@@ -80,13 +80,13 @@ class Ranges:
         self.sample_rate = settings.sample_rate or given.sample_rate
         self.channels = settings.channels or int(given.data.shape[1])
         if filtered is not None:
-            self._cursors.append(Cursor(filtered, Resampler(self.sample_rate, self.channels, self.dtype), 0, 0))
+            self._cursors.append(AudioCursor(filtered, Resampler(self.sample_rate, self.channels, self.dtype), 0, 0))
 
     def _filtered(self) -> FilteredRun:
         run, double = AudioRun(self.track, START, self._warn), self.dtype.name in ("float64", "int32")
         return FilteredRun(run, self.track, self._settings.filter, double=double)
 
-    def _cursor(self, sample: int) -> Cursor:
+    def _cursor(self, sample: int) -> AudioCursor:
         """One that stands at a sample, or at the end if that comes first."""
         track, rate = self.track, self.track.format.sample_rate
         behind = (cursor for cursor in self._cursors if cursor.position <= sample)
@@ -97,12 +97,12 @@ class Ranges:
             if cursor is None or cursor.position * rate < entry.sample * self.sample_rate:
                 run = AudioRun(track, entry, self._warn) if self._settings.filter is None else self._filtered()
                 source, target = resampler.start_from(run.sample, rate)
-                cursor = Cursor(run, resampler, source - run.sample, target)
+                cursor = AudioCursor(run, resampler, source - run.sample, target)
         self._cursors = [cursor, *(other for other in self._cursors if other is not cursor)][:_MOST_CURSORS]
         cursor.skip(sample)
         return cursor
 
-    def _entry(self, resampler: Resampler, sample: int) -> Entry:
+    def _entry(self, resampler: Resampler, sample: int) -> AudioEntry:
         rate = self.track.format.sample_rate
         entry = self.track.entry(wanted := resampler.latest_start(sample, rate))
         if rate == self.sample_rate or self.track.reaches(wanted):
@@ -142,7 +142,7 @@ class Ranges:
     def _samples_in(self, seconds: float) -> int:
         return math.ceil(min(max(seconds, 0) * self.sample_rate, END))
 
-    def _gather(self, cursor: Cursor, expected: int, limit: Callable[[], tuple[int, bool]]) -> Audio:
+    def _gather(self, cursor: AudioCursor, expected: int, limit: Callable[[], tuple[int, bool]]) -> Audio:
         """`limit` gives the sample to stop at, and whether that is final or may grow as more is decoded."""
         data, count = self._room(cursor.position, expected), 0
         while True:

@@ -9,8 +9,8 @@ from itertools import accumulate
 import numpy as np
 
 from mediaio._audio.audio_edges import TRUNCATED, is_tags
-from mediaio._audio.audio_track import AudioTrack, Entry
-from mediaio._audio.numbered_packets import Batch, NumberedPackets
+from mediaio._audio.audio_track import AudioEntry, AudioTrack
+from mediaio._audio.numbered_packets import AudioPackets, NumberedPackets
 from mediaio._index.frame_index import Ints
 from mediaio_ext.decode.audio_block import AudioBlock
 from mediaio_ext.decode.audio_decoder import AudioDecoder
@@ -23,7 +23,7 @@ _LEAST_SAMPLES, _MOST_SAMPLES = 1 << 13, 1 << 17
 class AudioRun:
     """`sample` is the number of the first sample that it gives. `warn` is told of what is wrong with the file."""
 
-    def __init__(self, track: AudioTrack, entry: Entry, warn: Callable[[str], None]) -> None:
+    def __init__(self, track: AudioTrack, entry: AudioEntry, warn: Callable[[str], None]) -> None:
         self._track, self._warn = track, warn
         self._numbered = track.packets if isinstance(track.packets, NumberedPackets) else None
         self._decoder = track.new_decoder()
@@ -73,7 +73,7 @@ class AudioRun:
             self._successor = self._track.new_decoder()
         return min(count, restart - self._next - (restarts.pre_roll if self._successor is None else 0))
 
-    def _decode(self, batch: Batch) -> list[AudioBlock]:
+    def _decode(self, batch: AudioPackets) -> list[AudioBlock]:
         # FLAC's parser may join whole frames to the damage, so the packet before may have given more than it stated.
         due = batch.following - int(batch.samples.sum()) if batch.missing else 0
         missing = min(batch.missing, due - round(self._elapsed * self._format.sample_rate))
@@ -140,7 +140,7 @@ class AudioRun:
             stamps = self._numbered.seconds(np.where(counts, ticks, bits.NO_TIME))
             clock.add(stamps[seen:], elapsed[seen:])
 
-    def _stand_in(self, batch: Batch, position: int) -> AudioBlock | None:
+    def _stand_in(self, batch: AudioPackets, position: int) -> AudioBlock | None:
         samples = int(batch.samples[position])
         if samples:
             return self._silence(samples if samples > 0 else self._track.frame)
@@ -168,7 +168,7 @@ class AudioRun:
         return self._decoder.drain()
 
 
-def _discard(decoder: AudioDecoder, batch: Batch) -> int:
+def _discard(decoder: AudioDecoder, batch: AudioPackets) -> int:
     """Decode for the sake of the decoder's state. Returns how many samples fewer came out than went in."""
     at = held = 0
     while at < len(batch.packets):

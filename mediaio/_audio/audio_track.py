@@ -17,7 +17,7 @@ from mediaio._audio.audio_clock import AudioClock
 from mediaio._audio.audio_edges import declared_end, starts_the_file
 from mediaio._audio.numbered_packets import Head, NumberedPackets
 from mediaio._audio.timed_packets import TimedPackets, is_timed
-from mediaio._demux.packet_reader import Demuxer
+from mediaio._demux.packet_reader import PacketReader
 from mediaio._demux.picture_format import default_decoder
 from mediaio._errors import DecodeError
 from mediaio._index.frame_clock import file_start
@@ -40,7 +40,7 @@ _MP3_OVERLAP = 2
 _MOST_REFUSED = 256
 
 
-class Entry(NamedTuple):
+class AudioEntry(NamedTuple):
     """Decoding starts at packet `first`, and counts from `packet` on, whose first sample is `sample`."""
 
     first: int
@@ -48,7 +48,7 @@ class Entry(NamedTuple):
     sample: int
 
 
-START = Entry(0, 0, 0)
+START = AudioEntry(0, 0, 0)
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Restarts:
 class AudioTrack:
     """One call at a time. With `continuous`, the decoder is never changed, so those codecs' ranges start at 0."""
 
-    def __init__(self, demuxer: Demuxer, *, continuous: bool = False) -> None:
+    def __init__(self, demuxer: PacketReader, *, continuous: bool = False) -> None:
         if demuxer.is_mp4 and not demuxer.header.frame_count:
             demuxer.rewind()  # the header of a fragmented file does not say when its streams start
         self.demuxer, self.header, self.name = demuxer, demuxer.header, demuxer.source.name
@@ -148,13 +148,13 @@ class AudioTrack:
         if isinstance(self.packets, NumberedPackets) and time > 0:
             self.packets.survey(time=time)
 
-    def entry(self, sample: int) -> Entry:
+    def entry(self, sample: int) -> AudioEntry:
         """The last place, at or before a sample, to start decoding at. The source must be able to seek."""
         if not sample or (self.codec in _RESTARTS and self.restarts is None):
             return START
         if isinstance(self.packets, TimedPackets):
             start = self.packets.seek(sample)
-            return Entry(start, start, start)
+            return AudioEntry(start, start, start)
         self.packets.survey(sample=sample)
         starts = self.packets.starts
         # The last packet may yet turn out to be cut short, or to be all padding.
@@ -168,7 +168,7 @@ class AudioTrack:
             first -= int(np.searchsorted(np.cumsum(np.maximum(earlier - _MP3_OVERHEAD, 1)), _RESERVOIR)) + 1
         else:
             first = packet - (self.codec == "vorbis")
-        return START if first < self.head_packets or packet <= 0 else Entry(first, packet, int(starts[packet]))
+        return START if first < self.head_packets or packet <= 0 else AudioEntry(first, packet, int(starts[packet]))
 
     def reaches(self, sample: int) -> bool:
         """Whether the last `entry` showed that the stream gets as far as a sample at its first rate."""

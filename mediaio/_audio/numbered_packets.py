@@ -11,7 +11,7 @@ import numpy as np
 
 from mediaio._audio.audio_clock import AudioClock, telling
 from mediaio._demux import mp4_boxes
-from mediaio._demux.packet_reader import BATCH_BYTES, BATCH_PACKETS, Demuxer
+from mediaio._demux.packet_reader import BATCH_BYTES, BATCH_PACKETS, PacketReader
 from mediaio._errors import SourceError
 from mediaio._index.frame_index import Ints, PacketMap
 from mediaio._runtime.fork import renew_in_child
@@ -29,7 +29,7 @@ _MP3_END = 32
 _WALK_BYTES = 1 << 20
 
 
-class Batch(NamedTuple):
+class AudioPackets(NamedTuple):
     """Consecutive packets. There are none at the end of the stream."""
 
     packets: Packets
@@ -52,7 +52,7 @@ class Head:
 class NumberedPackets:
     """A packet's first sample is known for the `regular` ones: those before any that only a decoder can measure."""
 
-    def __init__(self, demuxer: Demuxer, head: Head, clock: AudioClock) -> None:
+    def __init__(self, demuxer: PacketReader, head: Head, clock: AudioClock) -> None:
         self._demuxer, self._head, self._clock = demuxer, head, clock
         self._counter = SampleCounter(demuxer.codec)
         self._table = np.empty((7, 0), np.int64)
@@ -231,7 +231,7 @@ class NumberedPackets:
         declare_trims(packets, table[_PRIMING, first:], table[_PADDING, first:])
         return packets
 
-    def read(self, first: int, count: int) -> Batch:
+    def read(self, first: int, count: int) -> AudioPackets:
         """Up to `count` packets from `first` on, which is at most one past the last that was read."""
         if first < len(self._head.packets):
             packets = self._head.packets[first]
@@ -243,7 +243,7 @@ class NumberedPackets:
         else:
             packets = Packets(0) if self._complete else self._read_on(min(count, BATCH_PACKETS))
         rows = self._table[:, first - self._forgotten :][:, : len(packets)]
-        return Batch(packets, rows[_TIME].copy(), rows[_SAMPLES].copy(), first + len(packets))
+        return AudioPackets(packets, rows[_TIME].copy(), rows[_SAMPLES].copy(), first + len(packets))
 
     def survey(self, *, sample: float = -math.inf, time: float = -math.inf) -> None:
         """Read on without decoding, while that tells where packets start, until past a sample and a time."""

@@ -8,8 +8,8 @@ from fractions import Fraction
 
 import numpy as np
 
-from mediaio._audio.numbered_packets import Batch, Head
-from mediaio._demux.packet_reader import BATCH_BYTES, BATCH_PACKETS, Demuxer
+from mediaio._audio.numbered_packets import AudioPackets, Head
+from mediaio._demux.packet_reader import BATCH_BYTES, BATCH_PACKETS, PacketReader
 from mediaio._errors import FormatError
 from mediaio._index.frame_index import Ints
 from mediaio._runtime.fork import renew_in_child
@@ -26,7 +26,7 @@ _LONGEST_LOSS = 60
 _MOST_LEFT = 16
 
 
-def is_timed(demuxer: Demuxer, head: Head) -> bool:
+def is_timed(demuxer: PacketReader, head: Head) -> bool:
     container, codec, header = demuxer.container.format_name, demuxer.codec.name, demuxer.header
     is_pcm = codec.startswith("pcm_") and (container in _PCM_FORMATS or codec == f"pcm_{container}")
     return (
@@ -43,7 +43,7 @@ def _position(packets: Packets) -> int:
     return int(bits.describe(packets, "", 0)["position"][0])
 
 
-def _sample_bytes(demuxer: Demuxer, head: Head) -> Fraction:
+def _sample_bytes(demuxer: PacketReader, head: Head) -> Fraction:
     first = head.packets[0]
     return Fraction(first.size, max(int(SampleCounter(demuxer.codec).count(first)["samples"][0]), 1))
 
@@ -51,7 +51,7 @@ def _sample_bytes(demuxer: Demuxer, head: Head) -> Fraction:
 class TimedPackets:
     """Packets are asked for by the number of their first sample."""
 
-    def __init__(self, demuxer: Demuxer, head: Head) -> None:
+    def __init__(self, demuxer: PacketReader, head: Head) -> None:
         self._demuxer, self._rate = demuxer, head.sample_rate
         self._counter = SampleCounter(demuxer.codec)
         first = bits.describe(head.packets[0], "", 0)[0]
@@ -105,7 +105,7 @@ class TimedPackets:
         """A seek in PCM goes by the header's block size and byte rate, which a plain read does not depend on."""
         return self._sample_bytes is None or _position(packet) == self._first_byte + start * self._sample_bytes
 
-    def read(self, first: int, count: int) -> Batch:
+    def read(self, first: int, count: int) -> AudioPackets:
         if self._at != first:
             self._return_to(first)
         return self._next(first, count)
@@ -149,7 +149,7 @@ class TimedPackets:
             if len(packets) > 1:
                 self._held.insert(0, packets.slice(1, len(packets)))
 
-    def _next(self, first: int, count: int) -> Batch:
+    def _next(self, first: int, count: int) -> AudioPackets:
         self._at = None
         packets, samples = self._frames(count)
         starts = self._starts(packets, first)
@@ -164,4 +164,4 @@ class TimedPackets:
         if packets:
             last = packets.slice(len(packets) - 1, len(packets))
             self._byte = _position(last) + last.size
-        return Batch(packets, np.full(len(packets), bits.NO_TIME), samples, self._at, missing)
+        return AudioPackets(packets, np.full(len(packets), bits.NO_TIME), samples, self._at, missing)

@@ -28,7 +28,7 @@ def dtype_name(dtype: Any) -> str:
 
 
 @dataclass(frozen=True)
-class Output:
+class ArrayFormat:
     """The channels, dtype and layout of a frame. A dtype object is replaced by its name."""
 
     format: str = "rgb"

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mediaio._convert.array_format import Output
+from mediaio._convert.array_format import ArrayFormat
 from mediaio._convert.axis_weights import Axis
 from mediaio._convert.cuda_kernels import Kernels
 from mediaio._convert.orientation import Orientation
@@ -42,7 +42,7 @@ class Conversion:
         size: tuple[int, int],
         orientation: Orientation,
         chain: Chain,
-        output: Output,
+        output: ArrayFormat,
         rng: np.random.Generator | None = None,
     ) -> None:
         if min(size) < 1:

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from mediaio import transforms as T
-from mediaio._convert.array_format import Output
+from mediaio._convert.array_format import ArrayFormat
 from mediaio._convert.axis_weights import Axis
 from mediaio._convert.transform_chain import Chain
 from mediaio._errors import ArgumentError, LimitError
@@ -25,7 +25,9 @@ class Recipe:
     earlier bias inside its borders.
     """
 
-    def __init__(self, size: tuple[int, int], chain: Chain, output: Output, rng: np.random.Generator | None) -> None:
+    def __init__(
+        self, size: tuple[int, int], chain: Chain, output: ArrayFormat, rng: np.random.Generator | None
+    ) -> None:
         self.height, self.width = size
         self.vertical: list[Callable[[Axis], None]] = []
         self.horizontal: list[Callable[[Axis], None]] = []
@@ -161,7 +163,7 @@ class Recipe:
         return values * (channels // len(values))
 
 
-def check_values(chain: Chain, output: Output) -> None:
+def check_values(chain: Chain, output: ArrayFormat) -> None:
     """Refuse what the output's dtype or channels rule out at any frame size."""
     Recipe((1, 1), tuple(step for step in chain if isinstance(step, T.Normalize | T.Letterbox)), output, None)
 

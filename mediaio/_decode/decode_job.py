@@ -14,22 +14,22 @@ from mediaio._arrays.device import Array, Fence
 from mediaio._convert import Conversion
 from mediaio._decode.decoder_factory import Addresses, Backend
 from mediaio._decode.plan import Run
-from mediaio._decode.run_feeder import Cursor
+from mediaio._decode.run_feeder import RunFeeder
 from mediaio._errors import ClosedError, DecodeError
 from mediaio._index.frame_index import Index, Ints
-from mediaio._index.video_track import Track
+from mediaio._index.video_track import VideoTrack
 from mediaio._io.ffmpeg_errors import translated
 from mediaio._runtime.exit_hooks import end_thread_if_exiting
-from mediaio._runtime.scheduler import Lane
+from mediaio._runtime.scheduler import SlotPool
 
 # A waiting thread hears of a worker's progress after at most this many frames.
 _STEP = 32
 
 
-class Task:
+class RunTask:
     """A run that has been started."""
 
-    def __init__(self, job: Job, run: Run, cursor: Cursor, threads: int) -> None:
+    def __init__(self, job: DecodeJob, run: Run, cursor: RunFeeder, threads: int) -> None:
         self.run = run
         self.cursor = cursor
         self.at = run.offset
@@ -74,7 +74,7 @@ class Task:
             self.reading = False
 
 
-class Job:
+class DecodeJob:
     """`frames` rise strictly. They are decoded as far as `provide` has given them memory.
 
     At most `width` runs are in progress at once, each on up to `threads` threads.
@@ -82,13 +82,13 @@ class Job:
 
     def __init__(
         self,
-        track: Track,
+        track: VideoTrack,
         index: Index,
         backend: Backend,
         conversion: Conversion,
         frames: Ints,
         runs: list[Run],
-        lane: Lane,
+        lane: SlotPool,
         width: int,
         threads: int,
     ) -> None:
@@ -98,20 +98,20 @@ class Job:
         self.progress = threading.Condition(lane.lock)
         self.room = self.wanted = 0
         self.cancelled = self.open_ended = False
-        self.last_cursor: Cursor | None = None
+        self.last_cursor: RunFeeder | None = None
         """An open-ended job's decoder, left after its last frame."""
         self._backend, self._width, self._threads = backend, width, threads
         self._runs = deque(runs)
-        self._tasks: list[Task] = []  # in order; none is finished
-        self._spare: list[Cursor] = []
+        self._tasks: list[RunTask] = []  # in order; none is finished
+        self._spare: list[RunFeeder] = []
         self._memory: deque[tuple[int, Array]] = deque()
         self._fence: Fence | None = None
 
-    def continue_from(self, cursor: Cursor) -> None:
+    def continue_from(self, cursor: RunFeeder) -> None:
         """Take the first run with a decoder that is already on its way there."""
         run = self._runs.popleft()
         cursor.extend(run)
-        self._tasks.append(Task(self, run, cursor, 1))
+        self._tasks.append(RunTask(self, run, cursor, 1))
 
     def provide(self, parts: list[tuple[Array, Addresses]], fence: Fence | None) -> None:
         """Give the next frames their addresses. Each array is kept alive while a worker may write to it."""
@@ -153,7 +153,7 @@ class Job:
             settled = next(unsettled, self._runs[0].offset if self._runs else len(self.frames))
         return settled >= frames or self.cancelled or self._failure(frames) is not None
 
-    def _resumable(self, until: int) -> Task | None:
+    def _resumable(self, until: int) -> RunTask | None:
         return next((task for task in self._tasks if not task.working and not task.error and task.at < until), None)
 
     def _can_start(self, until: int) -> bool:
@@ -166,22 +166,22 @@ class Job:
     def claimable(self) -> bool:
         return not self.cancelled and (self._resumable(self.room) is not None or self._can_start(self.room))
 
-    def claim(self, slots: int, until: int | None) -> Task | None:
+    def claim(self, slots: int, until: int | None) -> RunTask | None:
         if self.cancelled:
             return None
         until = min(until or self.room, self.room)
         task = self._resumable(until)
         if task is None and self._can_start(until):
             run, threads = self._runs.popleft(), min(self._threads, 2 * slots if slots > 1 else 1)
-            cursor = self._spare.pop() if self._spare else Cursor(self.track, self.index, self._backend)
+            cursor = self._spare.pop() if self._spare else RunFeeder(self.track, self.index, self._backend)
             cursor.begin(run, threads, open_ended=self.open_ended and not self._runs)
-            task = Task(self, run, cursor, threads)
+            task = RunTask(self, run, cursor, threads)
             self._tasks.append(task)
         if task is not None:
             task.working = True
         return task
 
-    def release(self, task: Task) -> None:
+    def release(self, task: RunTask) -> None:
         task.working = False
         if self.cancelled:
             self._tasks.remove(task)

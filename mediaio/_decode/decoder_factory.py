@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from mediaio._arrays.cuda_device import Gpu
 from mediaio._arrays.device import Device
 from mediaio._convert import Conversion
-from mediaio._decode.backends.session_cache import Lease, Pool, surface_bytes
+from mediaio._decode.backends.session_cache import Lease, SessionCache, surface_bytes
 from mediaio._decode.decoder_choice import DecoderInfo, Selector, kind_of
 from mediaio._demux.nal_framing import read_framing
 from mediaio._demux.packet_inspector import Section
@@ -30,7 +30,9 @@ _USUAL_SURFACES = 17
 class Engine:
     """One native decoder. It is used by one thread at a time."""
 
-    def __init__(self, backend: Backend, decoder: native.Decoder, threads: int, lease: tuple[Pool, Lease] | None):
+    def __init__(
+        self, backend: Backend, decoder: native.Decoder, threads: int, lease: tuple[SessionCache, Lease] | None
+    ):
         self.decoder = decoder
         self.threads = threads
         self.hardware = lease is not None
@@ -61,7 +63,7 @@ class Engine:
         self._release()
 
 
-def _release(lease: tuple[Pool, Lease] | None, healthy: list[bool]) -> None:
+def _release(lease: tuple[SessionCache, Lease] | None, healthy: list[bool]) -> None:
     if lease is not None:
         lease[0].release(lease[1], healthy=healthy[0])
 

@@ -5,16 +5,16 @@ from __future__ import annotations
 import os
 import threading
 
-from mediaio._decode.run_feeder import Cursor
+from mediaio._decode.run_feeder import RunFeeder
 
 MOST_PARKED = 16
 
 # Reentrant, since the garbage collector may close a reader while the lock is held.
 _lock = threading.RLock()
-_parked: dict[object, Cursor] = {}  # the least recently used first
+_parked: dict[object, RunFeeder] = {}  # the least recently used first
 
 
-def park(owner: object, cursor: Cursor) -> None:
+def park(owner: object, cursor: RunFeeder) -> None:
     with _lock:
         evicted = [_parked.pop(owner)] if owner in _parked else []
         _parked[owner] = cursor
@@ -24,7 +24,7 @@ def park(owner: object, cursor: Cursor) -> None:
         old.close()
 
 
-def take(owner: object) -> Cursor | None:
+def take(owner: object) -> RunFeeder | None:
     with _lock:
         return _parked.pop(owner, None)
 

@@ -12,14 +12,14 @@ import numpy as np
 from mediaio._arrays.device import Array
 from mediaio._convert import Conversion
 from mediaio._decode import idle_decoders
-from mediaio._decode.decode_job import Job
+from mediaio._decode.decode_job import DecodeJob
 from mediaio._decode.decoder_factory import Addresses, Backend
 from mediaio._decode.plan import Run, divide, plan
 from mediaio._decode.run_feeder import States
 from mediaio._decode.spreading import Allowance, Spread, decoder_slots, spread
 from mediaio._errors import ClosedError, LimitError
 from mediaio._index.frame_index import Index, Ints
-from mediaio._index.video_track import StaleIndex, Track
+from mediaio._index.video_track import StaleIndex, VideoTrack
 from mediaio._runtime import machine, scheduler
 from mediaio._runtime.turns import OPENING
 
@@ -30,12 +30,12 @@ _WORTH_DIVIDING, _MOST_PARTS = 16_000_000, 3
 
 
 class IndexedFrames:
-    def __init__(self, track: Track, backend: Backend, threads: int | None) -> None:
+    def __init__(self, track: VideoTrack, backend: Backend, threads: int | None) -> None:
         self.track = track
         self._backend = backend
         self._device = backend.device
         self._threads = threads
-        self._jobs: set[Job] = set()
+        self._jobs: set[DecodeJob] = set()
         self._closed = False
         self._last_frame: int | None = None
         self._ticket = object()
@@ -53,7 +53,7 @@ class IndexedFrames:
 
     def _job(
         self, index: Index, frames: Ints, conversion: Conversion, block: int = 0, memory: int = 0
-    ) -> tuple[Job, Spread, int]:
+    ) -> tuple[DecodeJob, Spread, int]:
         """A job, how it is spread, and the memory of each of its decoders. `block` is 0 without read-ahead."""
         layout = index.layout
         section = index.sections[index.section_of(layout.entry_packets[layout.entry_of(frames[-1:])[0]])]
@@ -78,7 +78,7 @@ class IndexedFrames:
         shared = spread(runs, pixels, most, hardware, allowance)
         if self._threads is not None:
             shared = Spread(shared.width, max(min(shared.threads, most // shared.width), 1), shared.ahead)
-        job = Job(self.track, index, self._backend, conversion, frames, runs, lane, shared.width, shared.threads)
+        job = DecodeJob(self.track, index, self._backend, conversion, frames, runs, lane, shared.width, shared.threads)
         if not block:
             self._follow_on(job, runs[0])
         self._jobs.add(job)
@@ -87,7 +87,7 @@ class IndexedFrames:
         lane.add(job)
         return job, shared, decoder_bytes
 
-    def _follow_on(self, job: Job, run: Run) -> None:
+    def _follow_on(self, job: DecodeJob, run: Run) -> None:
         """When requests move forwards within a GOP, keep the decoder between them instead of draining it."""
         last, self._last_frame = self._last_frame, int(job.frames[-1])
         cursor = idle_decoders.take(self._ticket)
@@ -162,7 +162,9 @@ class IndexedFrames:
                 job.cancel(wait=False)
                 self._jobs.discard(job)
 
-    def _allocate(self, job: Job, ready: deque[tuple[Array, int]], size: int, reach: int, account: object) -> None:
+    def _allocate(
+        self, job: DecodeJob, ready: deque[tuple[Array, int]], size: int, reach: int, account: object
+    ) -> None:
         """Give the job blocks up to frame `reach`. All but the one that is due count against the budget."""
         conversion, budget = job.conversion, self._device.budget
         parts = []

@@ -38,7 +38,7 @@ class Arrival:
     lost: bool = False
 
 
-class Ledger:
+class PacketsInFlight:
     """Packets are numbered in the order in which they come."""
 
     def __init__(self) -> None:

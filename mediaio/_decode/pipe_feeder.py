@@ -11,12 +11,12 @@ import numpy as np
 
 from mediaio._decode.decoder_choice import DecoderInfo
 from mediaio._decode.decoder_factory import Backend, Engine
-from mediaio._decode.packets_in_flight import Arrival, Fed, Ledger
+from mediaio._decode.packets_in_flight import Arrival, Fed, PacketsInFlight
 from mediaio._demux.packet_inspector import Section
 from mediaio._demux.picture_format import PictureFormat, check_refusal, check_size
 from mediaio._errors import ClosedError, FormatError
 from mediaio._index.frame_clock import Clock
-from mediaio._index.packet_classifier import Intake, Packet
+from mediaio._index.packet_classifier import ClassifiedPacket, PacketClassifier
 from mediaio._runtime import machine, scheduler
 from mediaio_ext.convert.sink import Sink
 from mediaio_ext.decode import decoder as native
@@ -69,10 +69,10 @@ class SequentialFrames:
             self._threads = min(scheduler.lane("cpu", machine.cores()).fair_share() + 2, 2 * _MOST_THREADS)
         if codec.name == "mpeg4":
             self._threads = 1  # with more, a placeholder at the very end becomes a frame
-        self._intake = Intake(codec, self._name)
-        self._waiting: deque[Packet] = deque()
+        self._intake = PacketClassifier(codec, self._name)
+        self._waiting: deque[ClassifiedPacket] = deque()
         self._arrived: deque[Arrival] = deque()
-        self._ledger = Ledger()
+        self._ledger = PacketsInFlight()
         self._sinks: dict[tuple[Target, int, int], Sink] = {}
         self._packet = -1
         self._engine: Engine | None = None

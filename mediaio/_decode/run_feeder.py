@@ -14,7 +14,7 @@ from mediaio._decode.decoder_factory import Addresses, Backend, Engine
 from mediaio._decode.plan import Run, packet_of_tag, plan, tag_packets, tainted
 from mediaio._demux.packet_inspector import Rows
 from mediaio._index.frame_index import Index, Ints
-from mediaio._index.video_track import StaleIndex, Track
+from mediaio._index.video_track import StaleIndex, VideoTrack
 from mediaio._runtime import tracing
 from mediaio_ext.core.errors import DriverError
 from mediaio_ext.decode import decoder as native
@@ -25,10 +25,10 @@ States = NDArray[np.uint8]
 _READ_ON = 8
 
 
-class Cursor:
+class RunFeeder:
     """A decoder at some place in a stream. It is used by one thread at a time."""
 
-    def __init__(self, track: Track, index: Index, backend: Backend) -> None:
+    def __init__(self, track: VideoTrack, index: Index, backend: Backend) -> None:
         self.index = index
         self._track = track
         self._backend = backend

@@ -27,7 +27,7 @@ from mediaio._io.source import SEEK_REMEDY
 from mediaio._io.source_opening import Source
 from mediaio_ext.core.errors import FFmpegError
 from mediaio_ext.demux.container import Container
-from mediaio_ext.io.bytestream import ByteStream, Watch
+from mediaio_ext.io.bytestream import ByteStream, CallbackGuard
 
 _MP4 = "mov,mp4,m4a,3gp,3g2,mj2"
 # These draw text or arbitrary bytes as pictures, and are chosen on little more than a file's extension.
@@ -79,7 +79,7 @@ def _open_by_name(
     if demuxer == "rtsp":
         settings = {"tls_verify": "1", **ffmpeg_options({"ca_file": options.get("ca_file")}), **settings}
     # Pictures and generated sources are not waited for, however long they take.
-    watch = Watch(source.content, None if demuxer in ("image2", "lavfi") else timeout)
+    watch = CallbackGuard(source.content, None if demuxer in ("image2", "lavfi") else timeout)
     try:
         return Container(watch, None, os.fsencode(url), demuxer, settings)
     except FFmpegError as error:
@@ -99,7 +99,7 @@ def _open_bytes(
     if not head:
         raise FormatError(f"{source.name} is empty. Check that it has been written, or downloaded, in full.")
     # Sources keep their own time. FFmpeg's waits need a limit only if the caller lets it open connections.
-    watch = Watch(source.content, timeout if "protocol_whitelist" in settings else None)
+    watch = CallbackGuard(source.content, timeout if "protocol_whitelist" in settings else None)
     stream = ByteStream(source.content, watch)
     # Only the extension is shown to FFmpeg, which would find protocols, patterns and globs in the rest of a name.
     extension = _EXTENSION.search(source.name)

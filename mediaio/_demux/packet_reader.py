@@ -62,7 +62,7 @@ def read_on(container: Container, batch: Packets, stream: int, most_bytes: int) 
     return None
 
 
-class Demuxer:
+class PacketReader:
     """`fetch` may be called from any thread. The other methods are for the one that is building an index."""
 
     def __init__(

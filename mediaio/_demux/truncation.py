@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Protocol
 
 from mediaio._demux import mp4_boxes
-from mediaio._demux.packet_reader import Demuxer
+from mediaio._demux.packet_reader import PacketReader
 from mediaio._index.frame_index import PacketMap
 from mediaio._io.source_opening import Source
 from mediaio_ext.demux.container import Container
@@ -88,7 +88,7 @@ def _last_ts_packets(demuxer: Opened) -> list[bytes]:
     return []
 
 
-def last_packet_may_be_partial(demuxer: Demuxer, ends_early: bool) -> bool:
+def last_packet_may_be_partial(demuxer: PacketReader, ends_early: bool) -> bool:
     """Whether the demuxer could have handed out the start of a frame without flagging it."""
     kind = demuxer.container.format_name
     if kind != "mpegts":

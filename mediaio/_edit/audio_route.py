@@ -10,17 +10,17 @@ from functools import partial
 
 import numpy as np
 
-from mediaio._audio.audio_settings import AudioSettings as ReaderSettings
+from mediaio._audio.audio_settings import AudioSettings
 from mediaio._audio.resampling import Audio, Resampler
-from mediaio._edit.route import Cut, Lane, exhaust
-from mediaio._edit.stages import Pipeline
+from mediaio._edit.route import Cut, Route, exhaust
+from mediaio._edit.stages import StagePipeline
 from mediaio._edit.trimmed_source import TrimmedSource
 from mediaio._filters.running_graph import AudioFormat, sample_dtype
 from mediaio._read.audio_reader import AudioReader
 from mediaio._torchaudio.audio_output import AudioDecoding
-from mediaio._write.audio_encoder import AudioEncoder, AudioSettings, check_audio
+from mediaio._write.audio_encoder import AudioEncoder, AudioEncoding, check_audio
 from mediaio._write.containers import has_even_rate
-from mediaio._write.output_file import Track
+from mediaio._write.output_file import OutputTrack
 from mediaio_ext.decode.audio_block import AudioBlock
 from mediaio_ext.demux.packets import Packets
 from mediaio_ext.demux.stream_header import StreamHeader
@@ -35,15 +35,15 @@ _FORMATS = {"u8": "s16", "s16": "s16", "s32": "s32", "s64": "dbl", "dbl": "dbl"}
 _WITHOUT_SIDES = ("aac", "opus", "vorbis")
 
 
-class _Encoded(Lane):
+class _Encoded(Route):
     def __init__(
         self,
         source: TrimmedSource,
         header: StreamHeader,
-        track: Track,
+        track: OutputTrack,
         cut: Cut,
-        settings: AudioSettings,
-        pipeline: Pipeline,
+        settings: AudioEncoding,
+        pipeline: StagePipeline,
     ) -> None:
         super().__init__(source, header, track, cut)
         rate, layout = header.sample_rate, source.codecs[header.index].layout
@@ -145,7 +145,7 @@ class SoughtAudio(_Encoded):
 
     def _open(self) -> None:
         format, opening = self._format, self._source.open_container.keywords
-        settings = ReaderSettings(
+        settings = AudioSettings(
             self.header.index, format.sample_rate, format.channels, self._dtype, on_error="silence", **opening
         )
         self._chunks = AudioReader._over(self._source.source, settings)._chunks_from(self._cut.start, _STEP)

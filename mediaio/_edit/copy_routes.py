@@ -9,13 +9,13 @@ import numpy as np
 
 from mediaio._edit.frame_writer import subdivided
 from mediaio._edit.packet_times import IndexedStamps, Stamps
-from mediaio._edit.route import Cut, Lane
+from mediaio._edit.route import Cut, Route
 from mediaio._edit.trimmed_source import TrimmedSource
 from mediaio._errors import ArgumentError
 from mediaio._index.frame_index import Ints
 from mediaio._io.ffmpeg_errors import translated
 from mediaio._write.containers import MP4_FAMILY, has_even_rate
-from mediaio._write.output_file import Track
+from mediaio._write.output_file import OutputTrack
 from mediaio._write.video_plan import fine_time_base
 from mediaio_ext.demux import bitstream as bits
 from mediaio_ext.demux.audio_headers import SampleCounter
@@ -31,7 +31,7 @@ _PRE_ROLL, _PRIMING = 1.0, 0.12
 _ANY_DELAY = 0.01
 
 
-class _Copy(Lane):
+class _Copy(Route):
     """Its packets' times are in `_tick` seconds, counted from the cut's start."""
 
     def _begin(self, time_base: Fraction, step: float) -> None:
@@ -83,7 +83,7 @@ class _Copy(Lane):
 
 
 class VideoCopy(_Copy):
-    def __init__(self, source: TrimmedSource, header: StreamHeader, track: Track, cut: Cut) -> None:
+    def __init__(self, source: TrimmedSource, header: StreamHeader, track: OutputTrack, cut: Cut) -> None:
         super().__init__(source, header, track, cut)
         entry, fps = cut.landing.entries.get(header.index), header.frame_rate or USUAL_RATE
         codec, container = entry.codec if entry else source.codecs[header.index], track.output.container
@@ -180,7 +180,7 @@ class VideoCopy(_Copy):
 
 
 class AudioCopy(_Copy):
-    def __init__(self, source: TrimmedSource, header: StreamHeader, track: Track, cut: Cut) -> None:
+    def __init__(self, source: TrimmedSource, header: StreamHeader, track: OutputTrack, cut: Cut) -> None:
         super().__init__(source, header, track, cut)
         codec, time_base = source.codecs[header.index], Fraction(1, header.sample_rate)
         self._begin(time_base, 1024 / header.sample_rate)
@@ -232,11 +232,11 @@ class AudioCopy(_Copy):
         return end > 0 if self._cut.alone else pts >= 0
 
 
-class SubtitleCopy(Lane):
+class SubtitleCopy(Route):
     """With an `encoder`, the text is brought to another format."""
 
     def __init__(
-        self, source: TrimmedSource, header: StreamHeader, track: Track, cut: Cut, encoder: str | None
+        self, source: TrimmedSource, header: StreamHeader, track: OutputTrack, cut: Cut, encoder: str | None
     ) -> None:
         super().__init__(source, header, track, cut)
         codec, time_base = source.codecs[header.index], header.time_base
@@ -268,10 +268,10 @@ class SubtitleCopy(Lane):
             self.track.write(packet)
 
 
-class StillCopy(Lane):
+class StillCopy(Route):
     """Cover art, which is one packet, or an attachment, which is all header."""
 
-    def __init__(self, source: TrimmedSource, header: StreamHeader, track: Track, cut: Cut) -> None:
+    def __init__(self, source: TrimmedSource, header: StreamHeader, track: OutputTrack, cut: Cut) -> None:
         super().__init__(source, header, track, cut)
         track.stream.set_codec(source.codecs[header.index], Fraction(1, 1000))
         track.ready()

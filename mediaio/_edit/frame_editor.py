@@ -13,10 +13,10 @@ import numpy as np
 from mediaio import transforms as T
 from mediaio._arrays import foreign_arrays
 from mediaio._arrays.device import Array
-from mediaio._convert import Chain, Conversion, Orientation, Output, implied_dtype
-from mediaio._edit.frame_writer import FrameWriter, Look
+from mediaio._convert import ArrayFormat, Chain, Conversion, Orientation, implied_dtype
+from mediaio._edit.frame_writer import FrameWriter, PictureProperties
 from mediaio._edit.stages import Stage
-from mediaio._edit.transcode_request import Request
+from mediaio._edit.transcode_request import TranscodeRequest
 from mediaio._errors import ArgumentError, ArgumentTypeError
 from mediaio._read.frames import Frames
 from mediaio._read.video_settings import generator
@@ -30,18 +30,18 @@ _PLAIN_CHUNK = 2
 _BY_CHANNELS = {1: "gray", 3: "rgb", 4: "rgba"}
 
 
-def _output_for(request: Request, look: Look) -> Output:
+def _output_for(request: TranscodeRequest, look: PictureProperties) -> ArrayFormat:
     layout, dtype = look.layout, "uint16" if look.layout.depth > 8 else "uint8"
     if (editing := request.editing) is not None:
-        return Output(editing.format, editing.dtype or implied_dtype(request.transforms) or dtype, editing.layout)
+        return ArrayFormat(editing.format, editing.dtype or implied_dtype(request.transforms) or dtype, editing.layout)
     # YUV needs no conversion there and back, but a letterbox's fill is a colour.
     filled = any(isinstance(step, T.Letterbox) for step in request.transforms)
     format = "rgba" if layout.alpha else "rgb" if filled else layout.family
-    return Output(format, dtype, "NCHW" if format == "yuv" else "NHWC")
+    return ArrayFormat(format, dtype, "NCHW" if format == "yuv" else "NHWC")
 
 
 def _size_after(size: tuple[int, int], chain: Chain, seed: int | None) -> tuple[int, int]:
-    height, width, _ = Conversion(size, Orientation(), chain, Output(dtype="float32"), generator(seed)).shape
+    height, width, _ = Conversion(size, Orientation(), chain, ArrayFormat(dtype="float32"), generator(seed)).shape
     return height, width
 
 
@@ -73,8 +73,8 @@ class Editor:
 
     def __init__(
         self,
-        request: Request,
-        look: Look,
+        request: TranscodeRequest,
+        look: PictureProperties,
         size: tuple[int, int],
         orientation: Orientation,
         writer: FrameWriter,

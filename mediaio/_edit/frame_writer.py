@@ -15,10 +15,10 @@ from mediaio._filters.running_graph import VideoFormat
 from mediaio._write.colour_tags import after_rgb
 from mediaio._write.containers import PICTURES
 from mediaio._write.encoders import EncoderInfo
-from mediaio._write.output_file import Track
+from mediaio._write.output_file import OutputTrack
 from mediaio._write.packing import Packing, Pictures
 from mediaio._write.video_encoder import VideoEncoder
-from mediaio._write.video_plan import VideoPlan, VideoSettings, check_video, plan_video
+from mediaio._write.video_plan import VideoEncoding, VideoPlan, check_video, plan_video
 from mediaio_ext.convert.frame import Frame
 from mediaio_ext.core.descriptions import Colour, PixelLayout
 
@@ -27,7 +27,7 @@ _ROUNDING = 1.5e-3
 
 
 @dataclass(frozen=True, kw_only=True)
-class Look:
+class PictureProperties:
     """What a stream is like, and should be like again in the destination."""
 
     layout: PixelLayout
@@ -58,7 +58,7 @@ class Ticks:
 class FrameWriter:
     """Open it for frames or for arrays, add them, and `end`. The encoder runs on `stage`."""
 
-    def __init__(self, track: Track, settings: VideoSettings, gpu: int | None, stage: Stage) -> None:
+    def __init__(self, track: OutputTrack, settings: VideoEncoding, gpu: int | None, stage: Stage) -> None:
         self._track, self._settings, self._gpu, self._stage = track, settings, gpu, stage
         self.info: EncoderInfo | None = None
         self._encoder: VideoEncoder | None = None
@@ -70,11 +70,11 @@ class FrameWriter:
         encoder = check_video(self._settings, self._track.output)[0]
         return encoder.codec in ("h264", "hevc", "av1") and "444" not in (self._settings.pixel_format or "")
 
-    def open_for_frames(self, look: Look, first: Frame) -> None:
+    def open_for_frames(self, look: PictureProperties, first: Frame) -> None:
         given = VideoFormat(first.height, first.width, first.format, look.time_base, colour=first.colour)
         self._plan(look, (first.height, first.width)).carry_out(lambda plan: self._start(plan, look, given))
 
-    def open_for_arrays(self, look: Look, pictures: Pictures, gpu: int | None) -> None:
+    def open_for_arrays(self, look: PictureProperties, pictures: Pictures, gpu: int | None) -> None:
         """`gpu` is where the arrays are."""
         given, source = pictures.layout, look.layout
         if source.family != "yuv" or (given.alpha and not source.alpha):
@@ -90,14 +90,14 @@ class FrameWriter:
 
         self._plan(look, pictures.size).carry_out(start)
 
-    def _plan(self, look: Look, size: tuple[int, int]) -> VideoPlan:
+    def _plan(self, look: PictureProperties, size: tuple[int, int]) -> VideoPlan:
         plan = partial(plan_video, self._settings, self._track.output, tags=look.colour, size=size, gpu=self._gpu)
         if look.layout.family == "rgb" and (kept := plan(source=look.layout)).layout.family == "rgb":
             return kept
         # RGB that must become YUV is treated as an array is, and gets the 4:2:0 that plays everywhere.
         return plan(source=dataclasses.replace(look.layout, name="") if look.layout.family == "rgb" else look.layout)
 
-    def _start(self, plan: VideoPlan, look: Look, given: VideoFormat) -> None:
+    def _start(self, plan: VideoPlan, look: PictureProperties, given: VideoFormat) -> None:
         container = self._track.output.container
         # The average of a variable rate is no round number, and some codecs have only 16 bits for it.
         fps = look.fps if look.fps.numerator < 1 << 16 else look.fps.limit_denominator(max(60000 // look.fps, 1))

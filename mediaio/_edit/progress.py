@@ -58,7 +58,7 @@ class Bar:
         self._bar.close()
 
 
-class Meter:
+class ProgressMeter:
     """Turns a position into a Progress, a few times a second."""
 
     def __init__(self, report: Callable[[Progress], object], duration: float | None) -> None:

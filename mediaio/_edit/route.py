@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from mediaio._edit.trimmed_source import TrimmedSource
 from mediaio._index.frame_index import Ints
 from mediaio._torchaudio.seeking import Landing
-from mediaio._write.output_file import Track
+from mediaio._write.output_file import OutputTrack
 from mediaio_ext.demux.packets import Packets
 from mediaio_ext.demux.stream_header import StreamHeader
 
@@ -25,10 +25,10 @@ class Cut:
     """There is one stream, so it may begin at 0 wherever its first frame is."""
 
 
-class Lane:
+class Route:
     """`feed` and `finish` are called by the thread that reads; `close` by the caller's, when all others have ended."""
 
-    def __init__(self, source: TrimmedSource, header: StreamHeader, track: Track, cut: Cut) -> None:
+    def __init__(self, source: TrimmedSource, header: StreamHeader, track: OutputTrack, cut: Cut) -> None:
         self.header, self.track = header, track
         self._source, self._cut = source, cut
         self.done = False

@@ -10,12 +10,12 @@ from typing import Literal
 
 from mediaio._convert import Orientation
 from mediaio._demux.stream_choice import choose_stream, default_stream
-from mediaio._edit.transcode_request import COPY, Request
+from mediaio._edit.transcode_request import COPY, TranscodeRequest
 from mediaio._errors import ArgumentError, FormatError, MediaError, NoSuchStreamError, warn
-from mediaio._torchaudio.stream_packets import PacketReader
+from mediaio._torchaudio.stream_packets import StreamPackets
 from mediaio._write.containers import MP4_FAMILY, can_copy_raw, can_hold
 from mediaio._write.encoders import software_encoders
-from mediaio._write.output_file import Output
+from mediaio._write.output_file import OutputFile
 from mediaio_ext.demux.stream_header import StreamHeader
 from mediaio_ext.encode import muxer
 
@@ -39,7 +39,7 @@ _TEXT = {"subrip", "srt", "ass", "ssa", "webvtt", "mov_text", "text", "microdvd"
 
 
 @dataclass(frozen=True)
-class Route:
+class RouteChoice:
     """`codec` is what a stream is converted to, or encoded as unless the caller names another."""
 
     header: StreamHeader
@@ -53,11 +53,11 @@ class Route:
 
 
 class Chooser:
-    def __init__(self, packets: PacketReader, output: Output, request: Request) -> None:
+    def __init__(self, packets: StreamPackets, output: OutputFile, request: TranscodeRequest) -> None:
         self._packets, self._output, self._request = packets, output, request
         self._container = output.container
 
-    def routes(self) -> list[Route]:
+    def routes(self) -> list[RouteChoice]:
         """In the source's order. A track that the container can't hold is warned of."""
         routes = [*self._video(), *self._audio(), *self._subtitles()]
         if not routes:
@@ -93,7 +93,7 @@ class Chooser:
         if container.opens_files:
             return True
         # Muxers list codecs that they then refuse, as experimental or for their sample rate.
-        trial = Output(io.BytesIO(), container=container.name)
+        trial = OutputFile(io.BytesIO(), container=container.name)
         try:
             trial.open()
             track = trial.add_track(header.media_type)
@@ -105,9 +105,9 @@ class Chooser:
             trial.abandon()
         return True
 
-    def _copy(self, header: StreamHeader, argument: str) -> Route:
+    def _copy(self, header: StreamHeader, argument: str) -> RouteChoice:
         if self._holds(header):
-            return Route(header, "copy")
+            return RouteChoice(header, "copy")
         if not (header.width and header.height if header.media_type == "video" else header.sample_rate):
             raise FormatError(
                 f"{self._packets.name}: the headers of its {header.codec} stream are missing or damaged, "
@@ -119,7 +119,7 @@ class Chooser:
             f"{self._packets.name}. Write {other}, or leave out {argument}='copy' to encode it"
         )
 
-    def _video(self) -> Iterator[Route]:
+    def _video(self) -> Iterator[RouteChoice]:
         request, headers, container = self._request, self._packets.headers, self._container
         changes = request.video_changes
         for_sound = container.name in _ONLY_COVERS or self._output.name.lower().endswith(_AUDIO_EXTENSIONS)
@@ -134,7 +134,7 @@ class Chooser:
             return
         main = choose_stream(headers, "video", request.stream, self._packets.name)
         copied = request.encoding.codec == COPY
-        route = self._copy(main, "codec") if copied else Route(main, "encode")
+        route = self._copy(main, "codec") if copied else RouteChoice(main, "encode")
         turned = Orientation.from_matrix(main.display_matrix) != Orientation()
         if copied and turned and container.name not in MP4_FAMILY and not muxer.keeps_display_matrix(container.name):
             warn(
@@ -146,11 +146,11 @@ class Chooser:
             if other is main:
                 continue
             if copied and not request.is_trimmed and container.name in _MANY_TRACKS and self._holds(other):
-                yield Route(other, "copy")
+                yield RouteChoice(other, "copy")
             else:
                 self._leave_out(other, "one video stream is taken; stream= chooses it")
 
-    def _audio(self) -> Iterator[Route]:
+    def _audio(self) -> Iterator[RouteChoice]:
         request, packets = self._request, self._packets
         if not request.audio:
             return
@@ -170,12 +170,12 @@ class Chooser:
             else:
                 yield route
 
-    def _audio_route(self, header: StreamHeader) -> Route:
+    def _audio_route(self, header: StreamHeader) -> RouteChoice:
         request, container = self._request, self._container
         if request.audio_encoding.codec == COPY:
             return self._copy(header, "audio_codec")
         if not (header.codec.startswith(_PLAYED_AUDIO.get(container.name, "")) and self._holds(header)):
-            return Route(header, "encode")
+            return RouteChoice(header, "encode")
         # An edit list cuts within a packet, if the packets' times count samples.
         cuts_exactly = (
             container.name in MP4_FAMILY
@@ -184,31 +184,33 @@ class Chooser:
         )
         whole_packets_do = not request.is_trimmed or cuts_exactly or request.encoding.codec == COPY
         if whole_packets_do and not request.audio_changes:
-            return Route(header, "copy")
+            return RouteChoice(header, "copy")
         stays_lossless = header.codec.startswith(_LOSSLESS_AUDIO) and request.audio_encoding.bit_rate is None
-        return Route(header, "encode", header.codec if stays_lossless and software_encoders(header.codec) else None)
+        return RouteChoice(
+            header, "encode", header.codec if stays_lossless and software_encoders(header.codec) else None
+        )
 
-    def _subtitles(self) -> Iterator[Route]:
+    def _subtitles(self) -> Iterator[RouteChoice]:
         container = self._container
         text = _TEXT_ENCODERS.get(container.name, container.subtitle_codec)
         for count, header in enumerate(self._of_type("subtitle") if self._request.subtitles else ()):
             if count and container.name not in _MANY_TRACKS and text in _TEXT:
                 self._no_room(header, "a second subtitle track")
             elif self._holds(header):
-                yield Route(header, "copy")
+                yield RouteChoice(header, "copy")
             elif header.codec in _TEXT and text in _TEXT and (encoders := software_encoders(text)):
-                yield Route(header, "convert", encoders[0].name)
+                yield RouteChoice(header, "convert", encoders[0].name)
             else:
                 self._no_room(header)
 
-    def _extras(self) -> Iterator[Route]:
+    def _extras(self) -> Iterator[RouteChoice]:
         """Cover art, and the fonts that subtitles use."""
         name = self._container.name
         for header in self._packets.headers:
             if header.media_type == "attachment" and name == "matroska" and self._request.subtitles:
-                yield Route(header, "copy")
+                yield RouteChoice(header, "copy")
             elif header.attached_picture and self._request.video and self._request.stream is None:
                 if name in (MP4_FAMILY - {"mov"}) | _ONLY_COVERS and header.codec in _COVER_CODECS and header.width:
-                    yield Route(header, "copy")
+                    yield RouteChoice(header, "copy")
                 else:
                     self._leave_out(header, f"it is not written to {name!r}")

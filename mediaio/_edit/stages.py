@@ -11,14 +11,14 @@ Work: TypeAlias = Callable[[], object]
 _TICK = 0.1
 
 
-class _Stopped(Exception):
+class _StageFailed(Exception):
     """Another stage has failed, so nothing more is taken."""
 
 
 class Stage:
     """Does work in the order in which it was given. `put` waits while `depth` pieces are waiting."""
 
-    def __init__(self, pipeline: Pipeline, depth: int) -> None:
+    def __init__(self, pipeline: StagePipeline, depth: int) -> None:
         self._pipeline = pipeline
         # A bounded queue.Queue is written in Python, and its cost shows on small frames.
         self._queue: queue.SimpleQueue[Work | None] = queue.SimpleQueue()
@@ -61,7 +61,7 @@ class Stage:
         return not (self._closed and self._queue.empty())
 
 
-class Pipeline:
+class StagePipeline:
     """A reader, then the calling thread, then encoders. `interrupt` ends a read that is waiting for its source."""
 
     def __init__(self, interrupt: Work) -> None:
@@ -83,7 +83,7 @@ class Pipeline:
 
     def check(self) -> None:
         if self._errors:
-            raise _Stopped
+            raise _StageFailed
 
     def fail(self, error: BaseException) -> None:
         self._errors.append(error)

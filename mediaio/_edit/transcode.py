@@ -10,12 +10,11 @@ from typing import Any
 
 from mediaio import transforms as T
 from mediaio._arrays.cuda_device import get_device
-from mediaio._convert import Chain, normalise
-from mediaio._convert import Output as ArrayFormat
+from mediaio._convert import ArrayFormat, Chain, normalise
 from mediaio._edit import tags
 from mediaio._edit.progress import Bar, Progress
-from mediaio._edit.transcode_job import Job, Transcoded
-from mediaio._edit.transcode_request import Editing, Request, identity
+from mediaio._edit.transcode_job import Transcoded, TranscodeJob
+from mediaio._edit.transcode_request import Editing, TranscodeRequest, identity
 from mediaio._edit.trimmed_source import TrimmedSource
 from mediaio._errors import ArgumentError, ArgumentTypeError
 from mediaio._filters.graph_description import Description, describe
@@ -25,11 +24,11 @@ from mediaio._io.source_opening import SourceLike
 from mediaio._read.frame_requests import optional_seconds
 from mediaio._read.frames import Frames
 from mediaio._read.video_settings import generator, positive
-from mediaio._write.audio_encoder import AudioSettings
+from mediaio._write.audio_encoder import AudioEncoding
 from mediaio._write.audio_stream import MOST_CHANNELS, MOST_RATE, checked_count
 from mediaio._write.destination_opening import DestinationLike
-from mediaio._write.output_file import Output, checked_mapping
-from mediaio._write.video_plan import VideoSettings
+from mediaio._write.output_file import OutputFile, checked_mapping
+from mediaio._write.video_plan import VideoEncoding
 from mediaio._write.writer import encoder_options
 
 
@@ -126,7 +125,7 @@ def transcode(
     low, high = bounds(optional_seconds("start", start), optional_seconds("stop", stop))
     settings = encoder_options(options)
     chain = normalise(transforms)
-    request = Request(
+    request = TranscodeRequest(
         start=max(low, 0.0),
         stop=high,
         video=_switch("video", video),
@@ -135,13 +134,13 @@ def transcode(
         transforms=chain,
         seed=int.from_bytes(os.urandom(8)) if seed is None else seed,
         editing=_editing(fn, format, dtype, layout, chunk_size, chain),
-        encoding=VideoSettings(codec=codec, crf=crf, bit_rate=bit_rate, pixel_format=pixel_format, options=settings),
+        encoding=VideoEncoding(codec=codec, crf=crf, bit_rate=bit_rate, pixel_format=pixel_format, options=settings),
         device=get_device(device),
         decoder=decoder,
         threads=_count("threads", threads),
         audio=_switch("audio", audio),
         audio_streams=_stream_numbers(audio_stream),
-        audio_encoding=AudioSettings(
+        audio_encoding=AudioEncoding(
             codec=audio_codec,
             bit_rate=audio_bit_rate,
             filter=None if audio_filter is None else describe(audio_filter),
@@ -152,7 +151,9 @@ def transcode(
         subtitles=_switch("subtitles", subtitles),
     )
     changes = checked_mapping("metadata", metadata)
-    output = Output(destination, container=container, overwrite=overwrite, options=container_options, timeout=timeout)
+    output = OutputFile(
+        destination, container=container, overwrite=overwrite, options=container_options, timeout=timeout
+    )
     if identity(source) == identity(destination):
         raise ArgumentError(f"{output.name} is the source itself. Write to another name, and rename that afterwards")
     with contextlib.ExitStack() as stack:
@@ -160,7 +161,7 @@ def transcode(
             contextlib.closing(TrimmedSource(source, source_container, source_options, timeout))
         )
         output.metadata = ffmpeg_options(tags.file_tags(packets, changes))
-        job = Job(packets, output, request)
+        job = TranscodeJob(packets, output, request)
         if progress is True:
             progress = stack.enter_context(contextlib.closing(Bar(output.name)))
         return job.run(progress or None)

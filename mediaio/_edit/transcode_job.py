@@ -15,11 +15,11 @@ from mediaio._demux import truncation
 from mediaio._edit import tags
 from mediaio._edit.audio_route import SoughtAudio, StreamedAudio
 from mediaio._edit.copy_routes import AudioCopy, StillCopy, SubtitleCopy, VideoCopy
-from mediaio._edit.progress import Meter, Progress
-from mediaio._edit.route import Cut, Lane
-from mediaio._edit.route_choice import Chooser, Route
-from mediaio._edit.stages import Pipeline
-from mediaio._edit.transcode_request import Request
+from mediaio._edit.progress import Progress, ProgressMeter
+from mediaio._edit.route import Cut, Route
+from mediaio._edit.route_choice import Chooser, RouteChoice
+from mediaio._edit.stages import StagePipeline
+from mediaio._edit.transcode_request import TranscodeRequest
 from mediaio._edit.trimmed_source import TrimmedSource
 from mediaio._edit.video_route import EncodedVideo
 from mediaio._errors import DecodeError, EncodeError, OutOfRangeError, warn
@@ -28,7 +28,7 @@ from mediaio._public import public
 from mediaio._torchaudio.seeking import Landing
 from mediaio._write.containers import MP4_FAMILY
 from mediaio._write.encoders import EncoderInfo
-from mediaio._write.output_file import Output
+from mediaio._write.output_file import OutputFile
 from mediaio_ext.demux.packets import Packets
 from mediaio_ext.encode.packet import times_of
 
@@ -56,14 +56,14 @@ class Transcoded:
     """For each of the source's streams that was kept, by its number: "copy", "encode" or "convert"."""
 
 
-class Job:
-    def __init__(self, source: TrimmedSource, output: Output, request: Request) -> None:
+class TranscodeJob:
+    def __init__(self, source: TrimmedSource, output: OutputFile, request: TranscodeRequest) -> None:
         self._source, self._output, self._request = source, output, request
         self._routes = Chooser(source, output, request).routes()
-        self._pipeline = Pipeline(source.source.close)
-        self._lanes: list[Lane] = []
-        self._playing: list[Lane] = []
-        self._video: Lane | None = None
+        self._pipeline = StagePipeline(source.source.close)
+        self._lanes: list[Route] = []
+        self._playing: list[Route] = []
+        self._video: Route | None = None
 
     def run(self, report: Callable[[Progress], object] | None) -> Transcoded:
         source, output = self._source, self._output
@@ -76,7 +76,7 @@ class Job:
                 self._add_lanes(cut)
             stated = source.container.duration
             duration = min(cut.stop, stated / 1e6 if stated and stated > 0 else math.inf) - cut.start
-            meter = report and Meter(report, duration if 0 < duration < math.inf else None)
+            meter = report and ProgressMeter(report, duration if 0 < duration < math.inf else None)
             self._pipeline.run(self._read, lambda: meter.update(*self._progress()) if meter else None)
             for lane in self._lanes:
                 lane.close()
@@ -100,10 +100,10 @@ class Job:
                 self._output.tracks.clear()  # Nothing is worth keeping as a partial file.
             self._output.abandon(error)
 
-    def _leaders(self) -> Sequence[Lane]:
+    def _leaders(self) -> Sequence[Route]:
         return [self._video] if self._video else self._playing[:1]
 
-    def _reads_beside(self, route: Route) -> bool:
+    def _reads_beside(self, route: RouteChoice) -> bool:
         sought = self._request.start > 0 and self._source.source.seekable
         return sought and route.how == "encode" and route.header.media_type == "audio"
 
@@ -131,7 +131,7 @@ class Job:
             header, copied, arguments = route.header, route.how == "copy", (source, route.header, track, cut)
             track.stream.inherit(source.container, header.index, side_data=copied)
             track.stream.set_metadata(tags.stream_tags(header.metadata, copied=copied, moved=cut.start > 0))
-            lane: Lane
+            lane: Route
             if header.media_type == "subtitle":
                 lane = SubtitleCopy(*arguments, route.codec)
             elif not route.plays and copied:
@@ -220,7 +220,7 @@ class Job:
         )
 
 
-def _hand_out(batch: Packets, lanes: dict[int, Lane]) -> list[Lane]:
+def _hand_out(batch: Packets, lanes: dict[int, Route]) -> list[Route]:
     """Returns the lanes that got a packet."""
     if len(batch) == 1:
         if (lane := lanes.get(batch.stream(0))) is None:

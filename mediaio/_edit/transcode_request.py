@@ -13,8 +13,8 @@ from mediaio._convert import Chain
 from mediaio._errors import ArgumentError
 from mediaio._io.source_opening import scheme_of
 from mediaio._read.frames import Frames
-from mediaio._write.audio_encoder import AudioSettings
-from mediaio._write.video_plan import VideoSettings
+from mediaio._write.audio_encoder import AudioEncoding
+from mediaio._write.video_plan import VideoEncoding
 
 COPY = "copy"
 
@@ -31,7 +31,7 @@ class Editing:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class TranscodeRequest:
     """`start` is 0, and `stop` infinite, where the caller gave none."""
 
     start: float
@@ -42,13 +42,13 @@ class Request:
     transforms: Chain
     seed: int | None
     editing: Editing | None
-    encoding: VideoSettings
+    encoding: VideoEncoding
     device: Device
     decoder: str
     threads: int | None
     audio: bool
     audio_streams: tuple[int, ...] | None
-    audio_encoding: AudioSettings
+    audio_encoding: AudioEncoding
     subtitles: bool
 
     def __post_init__(self) -> None:

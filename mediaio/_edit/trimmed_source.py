@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Collection
 
-from mediaio._demux.packet_reader import BATCH_BYTES, BATCH_PACKETS, Demuxer, read_on
+from mediaio._demux.packet_reader import BATCH_BYTES, BATCH_PACKETS, PacketReader, read_on
 from mediaio._index.frame_index import Index
-from mediaio._index.video_track import Track
+from mediaio._index.video_track import VideoTrack
 from mediaio._torchaudio.seeking import Entry, Landing, Seeker
-from mediaio._torchaudio.stream_packets import PacketReader
+from mediaio._torchaudio.stream_packets import StreamPackets
 from mediaio_ext.demux.packets import Packets
 from mediaio_ext.encode.packet import Packet
 
@@ -19,7 +19,7 @@ _LONGEST_SUBTITLE = 60.0
 _TIMED_STREAMS = ("mpegts", "hls", "ivf", "ogg")
 
 
-class TrimmedSource(PacketReader):
+class TrimmedSource(StreamPackets):
     """A seek passes over the packets of sparse streams, such as the subtitle that is on screen. This keeps them."""
 
     _sparse: Collection[int] = ()
@@ -41,7 +41,7 @@ class TrimmedSource(PacketReader):
         """The one that a seek has made, if it has."""
         if entry is not None and entry.index is not None:
             return entry.index
-        return Track(Demuxer(self.source, stream, self.open_container)).index
+        return VideoTrack(PacketReader(self.source, stream, self.open_container)).index
 
     def go_to(self, time: float, playing: list[int], sparse: Collection[int], *, to_keyframe: bool) -> Landing:
         self._sparse, self._found = sparse, {}

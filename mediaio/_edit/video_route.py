@@ -16,10 +16,10 @@ from mediaio._decode.decoder_choice import DecoderInfo, alpha_decoder
 from mediaio._decode.pipe_feeder import SequentialFrames
 from mediaio._edit.copy_routes import USUAL_RATE
 from mediaio._edit.frame_editor import MOST_IN_A_CHUNK, Editor
-from mediaio._edit.frame_writer import FrameWriter, Look, Ticks, subdivided
-from mediaio._edit.route import Cut, Lane, exhaust
-from mediaio._edit.stages import Pipeline
-from mediaio._edit.transcode_request import Request
+from mediaio._edit.frame_writer import FrameWriter, PictureProperties, Ticks, subdivided
+from mediaio._edit.route import Cut, Route, exhaust
+from mediaio._edit.stages import StagePipeline
+from mediaio._edit.transcode_request import TranscodeRequest
 from mediaio._edit.trimmed_source import TrimmedSource
 from mediaio._errors import FilterError
 from mediaio._filters.graph_pictures import Leveller, stored_format
@@ -29,7 +29,7 @@ from mediaio._runtime import machine
 from mediaio._torchaudio.video_decoding import DecoderSettings, VideoDecoding
 from mediaio._torchaudio.video_output import Catcher
 from mediaio._write.colour_tags import FULL, LIMITED, after_rgb
-from mediaio._write.output_file import Track
+from mediaio._write.output_file import OutputTrack
 from mediaio._write.pixel_formats import layout_of
 from mediaio._write.video_plan import check_video
 from mediaio_ext.convert.frame import Frame
@@ -41,9 +41,15 @@ from mediaio_ext.encode.encoder import colour_of
 _DEPTH = 8
 
 
-class EncodedVideo(Lane):
+class EncodedVideo(Route):
     def __init__(
-        self, source: TrimmedSource, header: StreamHeader, track: Track, cut: Cut, request: Request, pipeline: Pipeline
+        self,
+        source: TrimmedSource,
+        header: StreamHeader,
+        track: OutputTrack,
+        cut: Cut,
+        request: TranscodeRequest,
+        pipeline: StagePipeline,
     ) -> None:
         super().__init__(source, header, track, cut)
         check_video(request.encoding, track.output)
@@ -141,7 +147,7 @@ class EncodedVideo(Lane):
         range = FULL if picture.full_range else LIMITED if tags.range else 0
         aspect, fps = Fraction(*stored.aspect), stored.frame_rate or USUAL_RATE
         self._step = float(1 / fps)
-        self._look = Look(
+        self._look = PictureProperties(
             layout=layout_of(stored.format),
             colour=tags._replace(matrix=picture.matrix, range=range),
             aspect=1 / aspect if stored.orientation.transpose else aspect,
@@ -154,7 +160,7 @@ class EncodedVideo(Lane):
         if self._as_arrays and request.filter is None:
             self._start_editor(self._look, (stored.height, stored.width), stored.orientation)
 
-    def _start_editor(self, look: Look, size: tuple[int, int], orientation: Orientation) -> None:
+    def _start_editor(self, look: PictureProperties, size: tuple[int, int], orientation: Orientation) -> None:
         editor = Editor(self._request, look, size, orientation, self.writer, self._caller, self._source.name)
         editor.zero, editor.number = self.start, self._passed if self._number is None else self._number
         self._editor, self._size = editor, size
@@ -219,7 +225,7 @@ class EncodedVideo(Lane):
         sink = self._sink = self._sink or editor.conversion.sink(*size, self._request.device.context)
         editor.add(seconds, partial(frame.convert, sink))
 
-    def _look_of(self, frame: Frame, filtered: VideoFormat | None) -> Look:
+    def _look_of(self, frame: Frame, filtered: VideoFormat | None) -> PictureProperties:
         look, layout, tags = self._look, layout_of(frame.format), colour_of(frame)
         # Decoded frames are given a range even where the source has none.
         tags = tags._replace(range=0) if tags.range == LIMITED and not look.colour.range else tags

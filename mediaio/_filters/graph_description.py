@@ -19,7 +19,7 @@ from mediaio._public import public
 from mediaio_ext.core.errors import FFmpegError
 
 if TYPE_CHECKING:
-    from mediaio_ext.filter.graph import Graph
+    from mediaio_ext.filter.graph import LavfiGraph
 
 Description: TypeAlias = "str | Filter | Sequence[Description]"
 
@@ -204,11 +204,11 @@ def failure(error: FFmpegError, description: str, name: str | None = None) -> Fi
     return FilterError(redact(message if name is None else f"{name}: {message}"))
 
 
-def parse(description: str, name: str | None = None, threads: int = 1) -> Graph:
-    from mediaio_ext.filter.graph import Graph
+def parse(description: str, name: str | None = None, threads: int = 1) -> LavfiGraph:
+    from mediaio_ext.filter.graph import LavfiGraph
 
     forward_log()
     try:
-        return Graph(os.fsencode(description), threads)
+        return LavfiGraph(os.fsencode(description), threads)
     except FFmpegError as error:
         raise failure(error, description, name) from error

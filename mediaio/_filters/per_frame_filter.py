@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mediaio._convert.array_format import Output
+from mediaio._convert.array_format import ArrayFormat
 from mediaio._convert.conversion import Conversion
 from mediaio._convert.orientation import Orientation
 from mediaio._convert.transform_chain import Chain
@@ -84,7 +84,7 @@ class FrameFilter:
             frame.set_picture(as_bytes(picture >> number), "rgb24", 32, 32)
             frames.append(leveller.level(frame, float(number * self._step() * self.source.time_base)))
         played, alone = self.run(frames)[-1], self.run(frames[-1:])[0]
-        conversion = Conversion(self.size, Orientation(), (), Output("rgba"))
+        conversion = Conversion(self.size, Orientation(), (), ArrayFormat("rgba"))
         pixels = np.empty((2, *conversion.shape), conversion.dtype)
         for frame, slot in zip((played, alone), pixels, strict=True):
             frame.convert(CpuSink(conversion.plan(frame.height, frame.width)), slot.ctypes.data)
@@ -95,7 +95,7 @@ class FrameFilter:
 class FilteredConversion(Conversion):
     """The filter, which is given frames as they are displayed, and then the transforms."""
 
-    def __init__(self, filter: FrameFilter, chain: Chain, output: Output, rng: np.random.Generator | None) -> None:
+    def __init__(self, filter: FrameFilter, chain: Chain, output: ArrayFormat, rng: np.random.Generator | None) -> None:
         super().__init__(filter.size, Orientation(), chain, output, rng)
         self._filter = filter
 

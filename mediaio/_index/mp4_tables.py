@@ -7,7 +7,7 @@ import numpy as np
 from mediaio._demux import mp4_boxes
 from mediaio._demux.nal_framing import read_framing
 from mediaio._demux.packet_inspector import Inspector, Rows, Section, has
-from mediaio._demux.packet_reader import Demuxer
+from mediaio._demux.packet_reader import PacketReader
 from mediaio._index.display_order import MOST_REORDER, display_order
 from mediaio._index.frame_clock import Clock
 from mediaio._index.frame_index import Index, Ints, Layout, PacketMap, reorder_depth
@@ -27,7 +27,7 @@ _NO_PICTURE, _MAYBE_NO_PICTURE = 9, 64
 _NOT_ONE_FRAME = bits.HIDDEN | bits.IRREGULAR | bits.TWO_PICTURES
 
 
-def index_from_tables(demuxer: Demuxer, clock: Clock) -> Index | None:
+def index_from_tables(demuxer: PacketReader, clock: Clock) -> Index | None:
     """None if the file needs a scan."""
     codec, size = demuxer.codec, demuxer.source.size
     if size is None or not (codec.name in _CODECS or codec.intra_only):
@@ -109,7 +109,7 @@ def contradict(rows: Rows, section: Section, reorder: int) -> bool:
     return bool(other_format.any() or unlisted.any() or len(section.after_gaps(rows)))
 
 
-def _read_head(demuxer: Demuxer) -> tuple[Packets, Rows, Section]:
+def _read_head(demuxer: PacketReader) -> tuple[Packets, Rows, Section]:
     head = Packets(1 if demuxer.codec.intra_only else _CHECKED_PACKETS)
     demuxer.read_on(head, _CHECKED_BYTES)
     inspector = Inspector(demuxer.codec, demuxer.source.name)
@@ -119,7 +119,7 @@ def _read_head(demuxer: Demuxer) -> tuple[Packets, Rows, Section]:
     return head, rows, inspector.sections[0]
 
 
-def _has_placeholders(demuxer: Demuxer, positions: Ints, sizes: Ints) -> bool:
+def _has_placeholders(demuxer: PacketReader, positions: Ints, sizes: Ints) -> bool:
     codec = demuxer.codec
     small = (sizes <= _MAYBE_NO_PICTURE).nonzero()[0]
     if not len(small):

@@ -12,7 +12,7 @@ from mediaio_ext.demux.codec import Codec
 from mediaio_ext.demux.packets import Packets
 
 
-class Packet(NamedTuple):
+class ClassifiedPacket(NamedTuple):
     batch: Packets
     rows: Rows
     traits: int
@@ -20,16 +20,16 @@ class Packet(NamedTuple):
     spoiled: bool  # it has lost bytes, or a picture that it may refer to
 
 
-class Intake:
+class PacketClassifier:
     """Packets are held from one that is flagged as corrupt on, until it is clear what that meant."""
 
     def __init__(self, codec: Codec, name: str) -> None:
         self._inspector = Inspector(codec, name)
-        self._held: list[Packet] = []
+        self._held: list[ClassifiedPacket] = []
         self._last_picture: tuple[int, int] | None = None  # its traits and number
         self._in_gap = False
 
-    def add(self, batch: Packets) -> list[Packet]:
+    def add(self, batch: Packets) -> list[ClassifiedPacket]:
         """Take a batch of one packet, and return those that are ready."""
         sections = self._inspector.sections
         known = len(sections)
@@ -39,7 +39,7 @@ class Intake:
         traits = int(rows["traits"][0])
         if begun is not None:
             self._last_picture = None
-        self._held.append(Packet(batch, rows, traits, begun, self._lacks_reference(traits, rows)))
+        self._held.append(ClassifiedPacket(batch, rows, traits, begun, self._lacks_reference(traits, rows)))
         if self._held[0].traits & bits.CORRUPT and len(self._held) <= JOIN_DISTANCE:
             return []
         return self._release()
@@ -54,13 +54,13 @@ class Intake:
         self._in_gap = lacks and bool(traits & bits.DISPOSABLE)
         return lacks and not traits & bits.ENTRY
 
-    def end(self) -> tuple[list[Packet], bool]:
+    def end(self) -> tuple[list[ClassifiedPacket], bool]:
         """The last packets, and whether a partial one at the very end was left out."""
         partial = bool(self._held and self._held[-1].traits & bits.CORRUPT)
         del self._held[len(self._held) - partial :]
         return self._release(), partial
 
-    def _release(self) -> list[Packet]:
+    def _release(self) -> list[ClassifiedPacket]:
         held, self._held = self._held, []
         if len(held) < 2:
             return held

@@ -6,7 +6,7 @@ import numpy as np
 
 from mediaio._demux import truncation
 from mediaio._demux.packet_inspector import Inspector, Rows, Section, has, lost_bytes
-from mediaio._demux.packet_reader import BATCH_BYTES, BATCH_PACKETS, Demuxer
+from mediaio._demux.packet_reader import BATCH_BYTES, BATCH_PACKETS, PacketReader
 from mediaio._demux.picture_format import PictureFormat, check_refusal, check_size
 from mediaio._errors import FormatError
 from mediaio._index.display_order import MOST_REORDER, display_order, is_regular, pair_fields
@@ -26,12 +26,12 @@ _LONGEST_CHECKED = 300
 _NONE = np.empty(0, np.int64)
 
 
-def index_from_scan(demuxer: Demuxer, clock: Clock) -> Index:
+def index_from_scan(demuxer: PacketReader, clock: Clock) -> Index:
     return _Scan(demuxer).index(clock)
 
 
 class _Scan:
-    def __init__(self, demuxer: Demuxer) -> None:
+    def __init__(self, demuxer: PacketReader) -> None:
         self.demuxer, self.codec = demuxer, demuxer.codec.name
         inspector = Inspector(demuxer.codec, demuxer.source.name)
         parts: list[Rows] = []

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from mediaio._demux.packet_inspector import Section
-from mediaio._demux.packet_reader import Demuxer
+from mediaio._demux.packet_reader import PacketReader
 from mediaio._demux.picture_format import PictureFormat, default_decoder
 from mediaio._index.frame_index import Ints, PacketMap
 from mediaio_ext.decode import decoder as native
@@ -25,7 +25,7 @@ class Count:
 
 
 def count_pictures(
-    demuxer: Demuxer, packets: PacketMap, anchors: Ints, span: range, section: Section | None = None
+    demuxer: PacketReader, packets: PacketMap, anchors: Ints, span: range, section: Section | None = None
 ) -> Count:
     """Decode a span of packets: from the start of the stream, or from an entry point in `section`."""
     codec = demuxer.codec if section is None else demuxer.codec.with_extradata(section.extradata)

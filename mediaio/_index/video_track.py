@@ -6,7 +6,7 @@ import numpy as np
 
 from mediaio._demux.nal_framing import read_framing
 from mediaio._demux.packet_inspector import Rows, Section, has
-from mediaio._demux.packet_reader import Demuxer
+from mediaio._demux.packet_reader import PacketReader
 from mediaio._errors import DecodeError
 from mediaio._index.frame_clock import Clock, file_start
 from mediaio._index.frame_index import Index, Ints
@@ -18,14 +18,14 @@ from mediaio_ext.demux.packets import Packets
 
 
 class StaleIndex(Exception):
-    """The packets contradict the container's tables. `Track.rescan` mends that."""
+    """The packets contradict the container's tables. `VideoTrack.rescan` mends that."""
 
 
-def clock_of(demuxer: Demuxer) -> Clock:
+def clock_of(demuxer: PacketReader) -> Clock:
     return Clock.of(demuxer.container, demuxer.header, file_start(demuxer.headers))
 
 
-def _scan(demuxer: Demuxer) -> Index:
+def _scan(demuxer: PacketReader) -> Index:
     demuxer.rewind()
     return index_from_scan(demuxer, clock_of(demuxer))
 
@@ -36,8 +36,8 @@ def _lost_between(before: Rows | None, rows: Rows, section: Section) -> bool:
     return bool(section.skips(*(int(row[field]) for row in (before[-1], rows[0]) for field in ("traits", "number"))))
 
 
-class Track:
-    def __init__(self, demuxer: Demuxer, index: Index | None = None) -> None:
+class VideoTrack:
+    def __init__(self, demuxer: PacketReader, index: Index | None = None) -> None:
         self.demuxer = demuxer
         self.name = demuxer.source.name
         if index is None and demuxer.is_mp4:

@@ -16,7 +16,7 @@ from mediaio._errors import (
     DestinationTimeoutError,
     MediaError,
 )
-from mediaio_ext.io.bytestream import Watch
+from mediaio_ext.io.bytestream import CallbackGuard
 from mediaio_ext.io.outlet import Outlet
 
 
@@ -30,7 +30,7 @@ class Destination:
         self.name = name
         self.url = url
 
-    def open(self, watch: Watch, options: Mapping[str, Any]) -> tuple[Outlet | None, dict[str, Any]]:
+    def open(self, watch: CallbackGuard, options: Mapping[str, Any]) -> tuple[Outlet | None, dict[str, Any]]:
         """The outlet, or None to have FFmpeg open `url`; and the options that are not meant for the destination."""
         return None, dict(options)
 

@@ -14,7 +14,7 @@ from typing import Any
 
 from mediaio._errors import MediaError
 from mediaio._io.destination import Destination, failure
-from mediaio_ext.io.bytestream import CallbackBytes, Watch
+from mediaio_ext.io.bytestream import CallbackBytes, CallbackGuard
 from mediaio_ext.io.outlet import Outlet
 
 _FIELD = re.compile(r"%%|%(\d*)d")
@@ -70,7 +70,7 @@ def _partial_names(path: str) -> Iterator[str]:
     return (_beside(path, f"{{}}.partial{n if n > 1 else ''}{{}}") for n in itertools.count(1))
 
 
-def descriptor_outlet(watch: Watch, descriptor: int, name: str) -> Outlet:
+def descriptor_outlet(watch: CallbackGuard, descriptor: int, name: str) -> Outlet:
     written = CallbackBytes(
         lambda number: failure(name, number), lambda offset, size: os.pread(descriptor, size, offset), None, True
     )
@@ -88,7 +88,7 @@ class File(Destination):
         self._temporary = _temporary_name(self._path)
         self._descriptor: int | None = None
 
-    def open(self, watch: Watch, options: Mapping[str, Any]) -> tuple[Outlet | None, dict[str, Any]]:
+    def open(self, watch: CallbackGuard, options: Mapping[str, Any]) -> tuple[Outlet | None, dict[str, Any]]:
         with system_errors(self.name):
             descriptor = self._descriptor = os.open(self._temporary, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666)
         with contextlib.suppress(OSError):
@@ -134,7 +134,7 @@ class NumberedFiles(Destination):
         extension = os.path.splitext(pattern)[1]
         super().__init__(pattern, os.path.join(self._temporary.replace("%", "%%"), f"%d{extension}"))
 
-    def open(self, watch: Watch, options: Mapping[str, Any]) -> tuple[Outlet | None, dict[str, Any]]:
+    def open(self, watch: CallbackGuard, options: Mapping[str, Any]) -> tuple[Outlet | None, dict[str, Any]]:
         with system_errors(self.name):
             os.mkdir(self._temporary)
         return None, dict(options)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from mediaio._errors import LimitError, NotSeekableError
 from mediaio._io.source import SEEK_REMEDY, Source, failure, failures
-from mediaio._io.waiting import Job, PerProcess, Waiter
+from mediaio._io.waiting import BackgroundCall, PerProcess, Waiter
 from mediaio_ext.io.bytestream import MemoryBytes
 
 HEAD_SIZE = 1 << 20
@@ -90,10 +90,10 @@ class Patient:
     def __init__(self, read: Read, waiter: Waiter) -> None:
         self._read = read
         self._waiter = waiter
-        self._job: Job[bytes] | None = None
+        self._job: BackgroundCall[bytes] | None = None
 
     def read(self, size: int) -> bytes:
-        job = self._job = self._job or Job(lambda: self._read(size))
+        job = self._job = self._job or BackgroundCall(lambda: self._read(size))
         self._waiter.until(job.done.wait)
         self._job = None
         return job.result()

@@ -37,13 +37,15 @@ class Origin(NamedTuple):
 class Reply:
     """A response whose body has yet to be read."""
 
-    def __init__(self, url: str, response: http.client.HTTPResponse, connection: _Connection, pool: _Pool) -> None:
+    def __init__(
+        self, url: str, response: http.client.HTTPResponse, connection: _HttpConnection, pool: _ConnectionPool
+    ) -> None:
         self.url = url
         self.status = response.status
         self.headers = response.headers
         self.length = response.length
         self._response = response
-        self._connection: _Connection | None = connection
+        self._connection: _HttpConnection | None = connection
         self._pool = pool
 
     def read(self, size: int) -> bytes:
@@ -70,7 +72,7 @@ class Reply:
     __del__ = close
 
 
-class _Connection:
+class _HttpConnection:
     def __init__(self, origin: Origin, timeout: float | None, ca_file: str | None) -> None:
         self.origin = origin
         self.prefix = ""  # A proxy is asked for the whole URL.
@@ -107,21 +109,21 @@ class _Connection:
             self.http.close()
 
 
-class _Pool:
+class _ConnectionPool:
     """One process's connections. It needs no lock, since each step is a single list or set operation."""
 
     def __init__(self) -> None:
-        self.idle: dict[Origin, list[_Connection]] = {}
-        self.busy: set[_Connection] = set()
+        self.idle: dict[Origin, list[_HttpConnection]] = {}
+        self.busy: set[_HttpConnection] = set()
         self.closed = False
 
-    def take_idle(self, origin: Origin) -> _Connection | None:
+    def take_idle(self, origin: Origin) -> _HttpConnection | None:
         try:
             return self.idle[origin].pop()
         except LookupError:
             return None
 
-    def give_back(self, connection: _Connection, *, reusable: bool) -> None:
+    def give_back(self, connection: _HttpConnection, *, reusable: bool) -> None:
         self.busy.discard(connection)
         idle = self.idle.setdefault(connection.origin, [])
         if reusable and not self.closed and len(idle) < _IDLE_CONNECTIONS:
@@ -145,7 +147,7 @@ class HttpClient:
     def __init__(self, url: str, timeout: float | None, options: Mapping[str, Any]) -> None:
         self.timeout = timeout
         self._name = name_of(url)
-        self._pools = PerProcess(_Pool)
+        self._pools = PerProcess(_ConnectionPool)
         self._headers = _parse_headers(options.get("headers"))
         self._home = None
         if url.startswith(("http://", "https://")):
@@ -177,7 +179,7 @@ class HttpClient:
     def upload(self, url: str, method: str, file: BinaryIO, size: int) -> int:
         """Send a whole file and return the status. A redirect is not followed."""
         origin, target, headers = self._address(url, {"content-length": str(size)})
-        connection = _Connection(origin, self.timeout, self._ca_file)
+        connection = _HttpConnection(origin, self.timeout, self._ca_file)
         with contextlib.closing(connection.http):
             connection.http.blocksize = 1 << 18
             connection.http.request(method, connection.prefix + target, file, {**headers, **connection.headers})
@@ -194,7 +196,7 @@ class HttpClient:
         origin, target, headers = self._address(url, extra)
         pool = self._pools.get()
         while not pool.closed:
-            connection = pool.take_idle(origin) or _Connection(origin, self.timeout, self._ca_file)
+            connection = pool.take_idle(origin) or _HttpConnection(origin, self.timeout, self._ca_file)
             pool.busy.add(connection)
             try:
                 return Reply(url, connection.get(target, headers), connection, pool)

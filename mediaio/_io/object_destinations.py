@@ -14,7 +14,7 @@ from typing import Any
 from mediaio._errors import ArgumentTypeError, DestinationError
 from mediaio._io.destination import Destination, failure
 from mediaio._io.file_destinations import system_errors
-from mediaio_ext.io.bytestream import CallbackBytes, Watch
+from mediaio_ext.io.bytestream import CallbackBytes, CallbackGuard
 from mediaio_ext.io.outlet import Outlet
 
 
@@ -50,7 +50,7 @@ class FileObject(Destination):
         self._position = self._size = 0
         self._twin: int | None = None
 
-    def open(self, watch: Watch, options: Mapping[str, Any]) -> tuple[Outlet | None, dict[str, Any]]:
+    def open(self, watch: CallbackGuard, options: Mapping[str, Any]) -> tuple[Outlet | None, dict[str, Any]]:
         start, written = _start_if_seekable(self._file), None
         self._start = start or 0
         if start is not None and (self._readable() or self._open_twin()):
@@ -138,7 +138,7 @@ class SpecialFile(FileObject):
         super().__init__(None)
         self.name = path
 
-    def open(self, watch: Watch, options: Mapping[str, Any]) -> tuple[Outlet | None, dict[str, Any]]:
+    def open(self, watch: CallbackGuard, options: Mapping[str, Any]) -> tuple[Outlet | None, dict[str, Any]]:
         with system_errors(self.name):
             self._file = open(self.name, "wb", buffering=0)  # noqa: SIM115 (`discard` closes it)
         return Outlet(watch, self._write, False, None), dict(options)

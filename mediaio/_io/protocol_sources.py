@@ -15,7 +15,7 @@ from mediaio._io.ffmpeg_options import ffmpeg_options
 from mediaio._io.forward_only import Sequential
 from mediaio._io.source import Source, failure, failures
 from mediaio._io.waiting import PerProcess
-from mediaio_ext.io.bytestream import ByteSource, CallbackBytes, Watch
+from mediaio_ext.io.bytestream import ByteSource, CallbackBytes, CallbackGuard
 from mediaio_ext.io.protocol import Connection, input_protocols
 
 # These are not places but ways to open something else, which would get round the checks made on it.
@@ -38,7 +38,7 @@ def open_protocol(url: str, timeout: float | None, options: Mapping[str, Any]) -
 
     def connect() -> Connection:
         with translated(name, SourceError):
-            return Connection(Watch(switch, timeout), os.fsencode(url), {"tls_verify": "1", **settings})
+            return Connection(CallbackGuard(switch, timeout), os.fsencode(url), {"tls_verify": "1", **settings})
 
     client = _Client(name, connect)
     first = client.connections.get()

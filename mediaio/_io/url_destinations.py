@@ -19,7 +19,7 @@ from mediaio._write.containers import choose_container
 from mediaio._write.destination_opening import for_one_file
 from mediaio_ext.core.descriptions import MuxerInfo
 from mediaio_ext.encode.muxer import output_protocols
-from mediaio_ext.io.bytestream import Watch
+from mediaio_ext.io.bytestream import CallbackGuard
 from mediaio_ext.io.outlet import Outlet
 
 _NOT_PLACES = WRAPPERS | {"tee", "md5"}
@@ -53,7 +53,7 @@ class _Upload(Destination):
         self._address = url
         self._file: BinaryIO | None = None
 
-    def open(self, watch: Watch, options: Mapping[str, Any]) -> tuple[Outlet | None, dict[str, Any]]:
+    def open(self, watch: CallbackGuard, options: Mapping[str, Any]) -> tuple[Outlet | None, dict[str, Any]]:
         rest = dict(options)
         self._prepare(rest)
         with system_errors(f"the temporary file for {self.name}"):

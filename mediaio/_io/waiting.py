@@ -43,7 +43,7 @@ def lock_for(shared: object) -> threading.Lock:
         return _locks.get().setdefault(id(shared), threading.Lock())
 
 
-class Job(Generic[T]):
+class BackgroundCall(Generic[T]):
     """A call on a thread of its own, which can be abandoned. Nothing else gets a caller out of foreign code."""
 
     def __init__(self, call: Callable[[], T]) -> None:
@@ -98,6 +98,6 @@ class Waiter:
 
     def call(self, call: Callable[[], T]) -> T:
         """`call()`, left to finish alone if the wait for it ends first."""
-        job = Job(call)
+        job = BackgroundCall(call)
         self.until(job.done.wait)
         return job.result()

@@ -21,15 +21,15 @@ from mediaio._errors import ArgumentError, ArgumentTypeError, HardwareError
 from mediaio._filters.graph_description import Filter
 from mediaio._loader.batch import Batch, Readers
 from mediaio._loader.epoch_order import Order
-from mediaio._loader.epoch_pipeline import Pipeline
+from mediaio._loader.epoch_pipeline import EpochPipeline
 from mediaio._loader.failures import Failure, Tally
-from mediaio._loader.loader_stats import LoaderStats, Meter
+from mediaio._loader.loader_stats import LoaderStats, StatsMeter
 from mediaio._loader.open_clip import Reading, reader_settings
 from mediaio._loader.source_list import as_sequence
 from mediaio._public import public
 from mediaio._read.video_settings import positive
 from mediaio._runtime import machine
-from mediaio._runtime.clip_routing import Pace, Policy
+from mediaio._runtime.clip_routing import ClipRouter, Pace
 from mediaio._runtime.tracing import Span
 from mediaio.samplers import Sampler
 
@@ -124,10 +124,10 @@ class ClipLoader:
         self._position = 0
         self._resuming = False
         self._failures: dict[int, Failure] = {}
-        self._meter = Meter()
+        self._meter = StatsMeter()
         self._paces = Pace(hardware=False), Pace(hardware=True)
         self._readers: dict[str, Readers] = {}
-        self._pipelines: weakref.WeakSet[Pipeline] = weakref.WeakSet()
+        self._pipelines: weakref.WeakSet[EpochPipeline] = weakref.WeakSet()
         self._generation = 0  # only the latest loop moves the position
 
     def __len__(self) -> int:
@@ -168,16 +168,16 @@ class ClipLoader:
             self._meter.add(since, time.monotonic())
             pipeline.stop()
 
-    def _start(self, order: Order, device: Device, readers: Readers) -> Pipeline:
+    def _start(self, order: Order, device: Device, readers: Readers) -> EpochPipeline:
         # "cuda" is the consumer's current GPU, which the loader's threads would not know.
         reading = replace(self._reading, video=replace(self._reading.video, device=device.name))
         engines = _engines(device, reading.video.decoder)
         cores = max(min(self._workers or self._fair_cores(), machine.cores()) // order.processes, 1)
         if engines and cores == machine.cores():
             cores += 1  # the policy leaves one free for feeding the engines, which needs no whole core of its own
-        policy = Policy(cores, engines, decoder_slots(engines) if engines else 0, self._paces)
+        policy = ClipRouter(cores, engines, decoder_slots(engines) if engines else 0, self._paces)
         tally = Tally(order.sources, self._failures) if self._skip else None
-        return Pipeline(self._sources, order, reading, device, readers, policy, tally, self._prefetch)
+        return EpochPipeline(self._sources, order, reading, device, readers, policy, tally, self._prefetch)
 
     def _fair_cores(self) -> int:
         return machine.cores()
@@ -244,7 +244,7 @@ class ClipLoader:
         self.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_pipelines": None, "_readers": {}, "_failures": {}, "_meter": Meter()}
+        return vars(self) | {"_pipelines": None, "_readers": {}, "_failures": {}, "_meter": StatsMeter()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _pipelines=weakref.WeakSet())

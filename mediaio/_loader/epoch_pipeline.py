@@ -29,8 +29,8 @@ from mediaio._loader.prefetch_window import Window
 from mediaio._loader.source_list import label
 from mediaio._read.frames import Frames
 from mediaio._read.read_clip import spooled
-from mediaio._runtime.admission import Gate, Stopped
-from mediaio._runtime.clip_routing import Policy, Request
+from mediaio._runtime.admission import Admission, Stopped
+from mediaio._runtime.clip_routing import ClipRequest, ClipRouter
 from mediaio._runtime.exit_hooks import end_thread_if_exiting, stop_at_exit
 from mediaio._runtime.tracing import Span
 
@@ -47,7 +47,7 @@ Closable = TypeVar("Closable", Source, OpenClip)
 
 
 @dataclass
-class _Outcome:
+class _PlaceOutcome:
     """What became of a place."""
 
     clip: Loaded | None = None
@@ -59,7 +59,7 @@ class _Fatal(Exception):
     """Its cause would meet any other source too."""
 
 
-class Pipeline:
+class EpochPipeline:
     def __init__(
         self,
         sources: Sequence[Any],
@@ -67,14 +67,14 @@ class Pipeline:
         reading: Reading,
         device: Device,
         readers: Readers,
-        policy: Policy,
+        policy: ClipRouter,
         tally: Tally | None,
         prefetch: int | None,
     ) -> None:
         """Without a `tally`, the first failure is raised."""
         self.process = os.getpid()
         self._sources, self._order, self._reading, self._tally = sources, order, reading, tally
-        self._device, self._readers, self._gate = device, readers, Gate(policy)
+        self._device, self._readers, self._gate = device, readers, Admission(policy)
         mixing = policy.engines > 0 and reading.video.decoder == "auto"
         decoders = policy.slots + (policy.cores if mixing or not policy.engines else 0)
         threads = min(decoders * (_THREADS_TO_MIX if mixing else _THREADS), decoders + _MOST_SLEEPING)
@@ -86,7 +86,7 @@ class Pipeline:
         self._threads: list[threading.Thread] = []
         self._open: set[Source | OpenClip] = set()
         self._assemblies: dict[int, Assembly] = {}
-        self._outcomes: dict[int, _Outcome] = {}
+        self._outcomes: dict[int, _PlaceOutcome] = {}
         self._unopenable: dict[int, Failure] = {}
         self._taken = self._awaited = self._opened = self._timeouts = 0
         self._stopped = False
@@ -166,7 +166,7 @@ class Pipeline:
     def _serve(self) -> None:
         while (place := self._take()) is not None:
             self._start_thread()
-            outcome = _Outcome()
+            outcome = _PlaceOutcome()
             try:
                 self._fill(place, outcome)
             except Stopped:
@@ -193,7 +193,7 @@ class Pipeline:
                 return place
         return None
 
-    def _fill(self, place: int, outcome: _Outcome) -> None:
+    def _fill(self, place: int, outcome: _PlaceOutcome) -> None:
         tries = 1 if self._tally is None else failures.MOST_TRIES
         for index, seed in itertools.islice(self._order.candidates(place), tries):
             padded = self._order.is_spare(place) or bool(outcome.failures)
@@ -228,14 +228,18 @@ class Pipeline:
                 given = self._sources[index]
                 name = label(given, index)
                 source = stack.enter_context(self._holding(self._reading.open(given)))
-                with self._core(source, Request(place, step, opening=True)), self._device.apart(), Span("open", name):
+                with (
+                    self._core(source, ClipRequest(place, step, opening=True)),
+                    self._device.apart(),
+                    Span("open", name),
+                ):
                     clip = stack.enter_context(self._holding(OpenClip(spooled(source), self._reading)))
                     clip.choose(seed)
                 self._opened, self._timeouts = self._opened + 1, 0
                 frames, decoder = self._decode(place, clip, name)
                 sound = None
                 if self._reading.audio is not None:
-                    with self._core(source, Request(place, step)), Span("audio", name):
+                    with self._core(source, ClipRequest(place, step)), Span("audio", name):
                         sound = clip.sound(frames, self._reading.audio)
                 return Loaded(index, name, padded, frames, decoder, sound)
         except _Fatal:
@@ -248,7 +252,7 @@ class Pipeline:
         return failure
 
     @contextmanager
-    def _core(self, source: Source, request: Request) -> Iterator[None]:
+    def _core(self, source: Source, request: ClipRequest) -> Iterator[None]:
         """Waiting for a remote source takes no core."""
         with ExitStack() as stack:
             if not source.remote:
@@ -273,12 +277,12 @@ class Pipeline:
             if order.batch_size == 1:
                 raise
             raise _Fatal from LimitError(f"A batch of {order.batch_size} does not fit; lower batch_size. {error}")
-        request = Request(place, step, clip.work, clip.may_use_cores, clip.may_use_engines, among)
+        request = ClipRequest(place, step, clip.work, clip.may_use_cores, clip.may_use_engines, among)
         with self._gate.admit(request), self._device.apart():
             return clip.decode(out, hardware=request.hardware, threads=request.threads)
 
 
-_running: weakref.WeakSet[Pipeline] = weakref.WeakSet()
+_running: weakref.WeakSet[EpochPipeline] = weakref.WeakSet()
 
 
 def _stop_all() -> None:

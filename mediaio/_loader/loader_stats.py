@@ -43,7 +43,7 @@ class LoaderStats:
         )
 
 
-class Meter:
+class StatsMeter:
     def __init__(self) -> None:
         self._frames = 0
         self._seconds = self._waited = 0.0

@@ -25,7 +25,7 @@ from mediaio._read.frame_requests import frame_numbers
 from mediaio._read.frames import Frames
 from mediaio._read.read_clip import audio_during, open_soundtrack
 from mediaio._read.video_reader import VideoReader
-from mediaio._read.video_settings import Settings, generator
+from mediaio._read.video_settings import VideoSettings, generator
 from mediaio._runtime.clip_routing import Work
 from mediaio._sets import distinct
 from mediaio.samplers import Sampler, _Clips
@@ -38,11 +38,11 @@ INTERCHANGEABLE = frozenset({
 
 
 class _Unopened(VideoReader):
-    def _open(self, source: object, settings: Settings, stored: object = None) -> None:
+    def _open(self, source: object, settings: VideoSettings, stored: object = None) -> None:
         self._settings = settings
 
 
-def reader_settings(options: Mapping[str, Any]) -> Settings:
+def reader_settings(options: Mapping[str, Any]) -> VideoSettings:
     """`VideoReader`'s arguments, with its defaults."""
     if unknown := set(options) - (set(inspect.signature(VideoReader).parameters) - {"source"}):
         raise ArgumentTypeError(f"neither ClipLoader nor VideoReader has the argument {min(unknown)!r}")
@@ -54,7 +54,7 @@ class Reading:
     """What is read from every source."""
 
     sampler: Sampler
-    video: Settings
+    video: VideoSettings
     audio: AudioSettings | None
     audio_samples: int | None
 

@@ -14,12 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mediaio._audio.audio_edges import TRUNCATED
-from mediaio._audio.audio_ranges import END, Ranges
+from mediaio._audio.audio_ranges import END, AudioRanges
 from mediaio._audio.audio_settings import AudioSettings
 from mediaio._audio.audio_track import AudioTrack
 from mediaio._demux import truncation
 from mediaio._demux.container_opening import open_container
-from mediaio._demux.packet_reader import Demuxer
+from mediaio._demux.packet_reader import PacketReader
 from mediaio._demux.probing import AudioInfo, audio_info
 from mediaio._errors import (
     ArgumentError,
@@ -103,7 +103,7 @@ class AudioReader:
         self._problems = _Problems(source.name)
         if not owner:
             self._problems.mute(TRUNCATED)  # the source's owner warns of that
-        self._ranges: Ranges | None = None
+        self._ranges: AudioRanges | None = None
         try:
             self._ranges = ranges = self._new_ranges()
             self._sample_rate, self._channels = ranges.sample_rate, ranges.channels
@@ -113,14 +113,16 @@ class AudioReader:
             raise
         renew_in_child(self)
 
-    def _new_ranges(self) -> Ranges:
+    def _new_ranges(self) -> AudioRanges:
         source, settings = self._source, self._settings
         with translated(self._name):
-            demuxer = Demuxer(source, settings.stream, partial(open_container, source, **settings.opening), "audio")
+            demuxer = PacketReader(
+                source, settings.stream, partial(open_container, source, **settings.opening), "audio"
+            )
             track = AudioTrack(demuxer, continuous=settings.continuous)
             if source.seekable and truncation.ends_early(demuxer):
                 self._problems.add(TRUNCATED)
-            return Ranges(track, settings, self._problems.add)
+            return AudioRanges(track, settings, self._problems.add)
 
     def _after_fork(self) -> None:
         """Called in a forked child. It is not part of the interface."""
@@ -129,7 +131,7 @@ class AudioReader:
             self._ranges = None
         self._lock = threading.RLock()
 
-    def _use(self, work: Callable[[Ranges], T]) -> T:
+    def _use(self, work: Callable[[AudioRanges], T]) -> T:
         with self._lock:
             self._require_open()
             if self._ranges is None and not self._source.seekable:
@@ -142,7 +144,7 @@ class AudioReader:
             self._problems.report()
             return result
 
-    def _samples(self, work: Callable[[Ranges], tuple[int, NDArray[Any]]]) -> Samples:
+    def _samples(self, work: Callable[[AudioRanges], tuple[int, NDArray[Any]]]) -> Samples:
         with self._lock:
             ranges, (first, data) = self._use(lambda ranges: (ranges, work(ranges)))
             ranges.check(first, len(data))
@@ -189,7 +191,7 @@ class AudioReader:
 
     def __len__(self) -> int:
         self._require_seeking("its length")
-        return self._use(Ranges.length)
+        return self._use(AudioRanges.length)
 
     def __bool__(self) -> bool:
         return True

@@ -16,7 +16,7 @@ from mediaio._convert import Conversion
 from mediaio._decode.decoder_factory import Backend
 from mediaio._decode.packets_in_flight import Arrival
 from mediaio._decode.pipe_feeder import SequentialFrames
-from mediaio._demux.packet_reader import Demuxer
+from mediaio._demux.packet_reader import PacketReader
 from mediaio._errors import DecodeError, NotSeekableError
 from mediaio._index.frame_clock import RunningClock
 from mediaio._index.video_track import clock_of
@@ -29,7 +29,7 @@ from mediaio_ext.demux.packets import Packets
 _END = Arrival(math.inf, 0, -1)
 
 
-def _arrivals(demuxer: Demuxer, frames: SequentialFrames) -> Iterator[Arrival]:
+def _arrivals(demuxer: PacketReader, frames: SequentialFrames) -> Iterator[Arrival]:
     more = True
     while more:
         batch = Packets(1)
@@ -45,7 +45,7 @@ def _arrivals(demuxer: Demuxer, frames: SequentialFrames) -> Iterator[Arrival]:
 class OnePass:
     def __init__(
         self,
-        demuxer: Demuxer,
+        demuxer: PacketReader,
         backend: Backend,
         threads: int | None,
         repeat: bool,

@@ -16,7 +16,7 @@ from mediaio._errors import FormatError, MediaError
 from mediaio._filters.graph_description import describe
 from mediaio._index.frame_index import Index
 from mediaio._io.source_opening import Source
-from mediaio._read.video_settings import Settings
+from mediaio._read.video_settings import VideoSettings
 from mediaio_ext.decode.software import LIBRARY_VERSION
 
 VERSION = 1
@@ -27,7 +27,7 @@ INDEX_VERSION = 2
 @dataclass(frozen=True)
 class Stored:
     source: object
-    settings: Settings
+    settings: VideoSettings
     rng: np.random.Generator | None
     stamp: object
     index: dict[str, Any] | None
@@ -54,7 +54,7 @@ def _checksum(value: object, running: int = 0) -> int:
     return zlib.crc32(repr(value).encode(), running)
 
 
-def to_state(source: Source, settings: Settings, index: Index, rng: np.random.Generator | None) -> dict[str, Any]:
+def to_state(source: Source, settings: VideoSettings, index: Index, rng: np.random.Generator | None) -> dict[str, Any]:
     fields = {field.name: getattr(settings, field.name) for field in dataclasses.fields(settings)}
     stored = index.to_state()
     return {
@@ -96,4 +96,4 @@ def from_state(state: dict[str, Any]) -> Stored:
             fields["filter"] = describe(fields["filter"])
         index = dict(state["index"]) if state["index_version"] == INDEX_VERSION else {}
         intact = index.pop("checksum", None) == _checksum(index)
-        return Stored(state["source"], Settings(**fields), rng, state["stamp"], index if intact else None)
+        return Stored(state["source"], VideoSettings(**fields), rng, state["stamp"], index if intact else None)

@@ -15,12 +15,12 @@ from numpy.typing import NDArray
 
 from mediaio._arrays.cuda_device import Gpu, check_process, get_device
 from mediaio._arrays.device import Array
-from mediaio._convert import Conversion, Orientation, Output, implied_dtype, is_random, normalise
+from mediaio._convert import ArrayFormat, Conversion, Orientation, implied_dtype, is_random, normalise
 from mediaio._decode.decoder_choice import MPEG4_OBSTACLE, DecoderInfo, Selector, has_side_alpha
 from mediaio._decode.decoder_factory import Backend
 from mediaio._decode.indexed_frames import IndexedFrames
 from mediaio._demux.container_opening import open_container
-from mediaio._demux.packet_reader import Demuxer
+from mediaio._demux.packet_reader import PacketReader
 from mediaio._demux.picture_format import check_size, default_decoder
 from mediaio._demux.probing import VideoInfo, as_decoded, video_info
 from mediaio._errors import ArgumentError, ArgumentTypeError, ClosedError, NotSeekableError, warn
@@ -30,7 +30,7 @@ from mediaio._filters.per_frame_filter import FilteredConversion, FrameFilter
 from mediaio._index.frame_clock import RunningClock
 from mediaio._index.frame_index import Index
 from mediaio._index.timeline import Timeline
-from mediaio._index.video_track import Track
+from mediaio._index.video_track import VideoTrack
 from mediaio._io.ffmpeg_errors import translated
 from mediaio._io.source import SEEK_REMEDY
 from mediaio._io.source_opening import SourceLike, open_source
@@ -40,7 +40,7 @@ from mediaio._read.frame_requests import frame_numbers, frames_on_screen, option
 from mediaio._read.frames import Frames
 from mediaio._read.one_pass import OnePass
 from mediaio._read.random_access import LoopDetector, RandomAccess
-from mediaio._read.video_settings import Settings, generator, positive
+from mediaio._read.video_settings import VideoSettings, generator, positive
 from mediaio._runtime.turns import OPENING
 from mediaio.samplers import Sampler
 
@@ -96,15 +96,15 @@ class VideoReader:
         timeout: float | None = 30.0,
         seed: int | None = None,
     ) -> None:
-        chain, dtype = normalise(transforms), Output(dtype=dtype).dtype
-        settings = Settings(
+        chain, dtype = normalise(transforms), ArrayFormat(dtype=dtype).dtype
+        settings = VideoSettings(
             stream, str(device), decoder, chain, format, (dtype == "uint8" and implied_dtype(chain)) or dtype, layout,
             threads, on_error, color_matrix, container, options, timeout, seed,
             None if filter is None else describe(filter),
         )  # fmt: skip
         self._open(source, settings)
 
-    def _open(self, source: object, settings: Settings, stored: pickling.Stored | None = None) -> None:
+    def _open(self, source: object, settings: VideoSettings, stored: pickling.Stored | None = None) -> None:
         self._settings = settings
         self._closed = False
         self._access: RandomAccess | OnePass | None = None
@@ -115,22 +115,24 @@ class VideoReader:
         how = settings.opening
         self._source = open_source(source, **how)
         self._name = self._source.name
-        self._demuxer: Demuxer | None = None
+        self._demuxer: PacketReader | None = None
         # A CPU core is busy while its thread opens a file; a GPU's engines are not.
         in_turn = self._device.context is not None and self._source.seekable and not self._source.remote
         try:
             with OPENING.take() if in_turn else nullcontext(), translated(self._name):
-                self._demuxer = Demuxer(self._source, settings.stream, partial(open_container, self._source, **how))
+                self._demuxer = PacketReader(
+                    self._source, settings.stream, partial(open_container, self._source, **how)
+                )
                 self._prepare(self._demuxer, stored.index_for(self._source) if stored else None)
         except BaseException:
             self.close()
             raise
 
-    def _prepare(self, demuxer: Demuxer, index: Index | None) -> None:
+    def _prepare(self, demuxer: PacketReader, index: Index | None) -> None:
         settings, device, name = self._settings, self._device, self._name
         check_size(demuxer.header.height, demuxer.header.width, name)
         default_decoder(demuxer.codec, name)
-        track = Track(demuxer, index) if self._source.seekable else None
+        track = VideoTrack(demuxer, index) if self._source.seekable else None
         codec = demuxer.codec
         selector = Selector(
             name,
@@ -349,7 +351,7 @@ class VideoReader:
         return map(_only_frame, self.chunks(1))
 
 
-def _time_in_index(track: Track, frame: int) -> float:
+def _time_in_index(track: VideoTrack, frame: int) -> float:
     return float(track.index.timestamps[frame])
 
 

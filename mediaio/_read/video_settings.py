@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mediaio._arrays.device import parse_device
-from mediaio._convert import Chain, Output
+from mediaio._convert import ArrayFormat, Chain
 from mediaio._errors import ArgumentError, ArgumentTypeError
 
 # ITU-T H.273 codes, under the usual names and FFmpeg's.
@@ -36,7 +36,7 @@ def generator(seed: Any) -> np.random.Generator:
 
 
 @dataclass(frozen=True)
-class Settings:
+class VideoSettings:
     """The fields are named as the reader's arguments are."""
 
     stream: int | None
@@ -76,8 +76,8 @@ class Settings:
         return {"container": self.container, "options": self.options, "timeout": self.timeout}
 
     @property
-    def output(self) -> Output:
-        return Output(self.format, self.dtype, self.layout)
+    def output(self) -> ArrayFormat:
+        return ArrayFormat(self.format, self.dtype, self.layout)
 
     @property
     def matrix(self) -> int | None:

@@ -7,23 +7,23 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from mediaio._runtime.clip_routing import Policy, Request
+from mediaio._runtime.clip_routing import ClipRequest, ClipRouter
 
 
 class Stopped(BaseException):
     """The iteration has ended. It is no Exception, so that it never counts as a source's failure."""
 
 
-class Gate:
-    def __init__(self, policy: Policy) -> None:
+class Admission:
+    def __init__(self, policy: ClipRouter) -> None:
         self._policy = policy
         # Reentrant, since the garbage collector may stop a loader while the lock is held.
         self._lock = threading.RLock()
-        self._asleep: dict[Request, threading.Event] = {}
+        self._asleep: dict[ClipRequest, threading.Event] = {}
         self._shut = False
 
     @contextmanager
-    def admit(self, request: Request) -> Iterator[Request]:
+    def admit(self, request: ClipRequest) -> Iterator[ClipRequest]:
         woken = threading.Event()
         with self._lock:
             self._asleep[request] = woken

@@ -65,7 +65,7 @@ class Pace:
 
 
 @dataclass(eq=False)
-class Request:
+class ClipRequest:
     """A wish for a core or an engine. The policy fills in `hardware` and `threads` when it grants it."""
 
     place: int
@@ -80,22 +80,22 @@ class Request:
     began: float = 0.0
 
 
-class Policy:
+class ClipRouter:
     """`slots` is how many clips the `engines` may have at once."""
 
     def __init__(self, cores: int, engines: int = 0, slots: int = 0, paces: tuple[Pace, Pace] | None = None) -> None:
         self.cores, self.engines, self.slots = cores, engines, slots
         self._core, self._engine = paces or (Pace(False), Pace(True))
-        self._waiting: list[Request] = []  # in order of place
-        self._on_engines: set[Request] = set()
+        self._waiting: list[ClipRequest] = []  # in order of place
+        self._on_engines: set[ClipRequest] = set()
         self._busy_cores = self._busy_slots = self._opening = 0
         # Clips on the engines are timed by a clock that slows down when they outnumber the engines.
         self._engine_clock = self._ticked = 0.0
 
-    def submit(self, request: Request) -> None:
+    def submit(self, request: ClipRequest) -> None:
         bisect.insort(self._waiting, request, key=lambda each: each.place)
 
-    def finish(self, request: Request, now: float, *, measure: bool) -> None:
+    def finish(self, request: ClipRequest, now: float, *, measure: bool) -> None:
         self._tick(now)
         if request.hardware:
             self._on_engines.remove(request)
@@ -107,7 +107,7 @@ class Policy:
             pace, clock = (self._engine, self._engine_clock) if request.hardware else (self._core, now)
             pace.record(request.work, clock - request.began)
 
-    def grant(self, now: float) -> list[Request]:
+    def grant(self, now: float) -> list[ClipRequest]:
         """The requests that are to start now."""
         self._tick(now)
         granted = []
@@ -131,7 +131,7 @@ class Policy:
             self._engine_clock += (now - self._ticked) * min(self.engines / self._busy_slots, 1)
         self._ticked = now
 
-    def _next(self) -> Request | None:
+    def _next(self) -> ClipRequest | None:
         free_cores = self.cores - self._busy_cores
         may_open = not self.engines or self._opening < _OPENING_AHEAD + self.slots - self._busy_slots
         for request in self._waiting if free_cores > 0 else ():
@@ -146,7 +146,7 @@ class Policy:
         first.hardware = self._busy_slots < self.slots
         return first if first.hardware else None
 
-    def _best_for_a_core(self) -> Request | None:
+    def _best_for_a_core(self) -> ClipRequest | None:
         queue = [(each, each.work) for each in self._waiting if each.may_use_engines and each.work is not None]
         engine_seconds = [self._engine.seconds(work) for _, work in queue]
         backlog = sum(

@@ -46,7 +46,7 @@ class Job(Protocol):
     def cancel(self, *, wait: bool) -> None: ...
 
 
-class Lane:
+class SlotPool:
     def __init__(self, name: str, capacity: int) -> None:
         self.name = name
         self.capacity = capacity
@@ -167,11 +167,11 @@ class Lane:
             job.cancel(wait=True)
 
 
-_lanes: dict[str, Lane] = {}
+_lanes: dict[str, SlotPool] = {}
 
 
-def lane(name: str, capacity: int) -> Lane:
-    found = _lanes.get(name) or _lanes.setdefault(name, Lane(name, capacity))
+def lane(name: str, capacity: int) -> SlotPool:
+    found = _lanes.get(name) or _lanes.setdefault(name, SlotPool(name, capacity))
     found.capacity = capacity  # a process's affinity can change
     return found
 

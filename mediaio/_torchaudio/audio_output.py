@@ -21,7 +21,7 @@ from mediaio._io.ffmpeg_options import ffmpeg_options
 from mediaio._torchaudio.chunk_buffer import Buffer
 from mediaio._torchaudio.seeking import Landing
 from mediaio._torchaudio.stream_info import OutputAudioStream
-from mediaio._torchaudio.stream_packets import PacketReader
+from mediaio._torchaudio.stream_packets import StreamPackets
 from mediaio_ext.convert.frame import default_layout
 from mediaio_ext.decode.audio_block import AudioBlock
 from mediaio_ext.decode.audio_decoder import AudioDecoder
@@ -156,7 +156,7 @@ class AudioDecoding:
     """Its generators yield whenever an output has completed a chunk."""
 
     def __init__(
-        self, packets: PacketReader, header: StreamHeader, decoder: str | None, options: Mapping[str, Any]
+        self, packets: StreamPackets, header: StreamHeader, decoder: str | None, options: Mapping[str, Any]
     ) -> None:
         self.stream = header.index
         self.outputs: list[BlockTaker] = []

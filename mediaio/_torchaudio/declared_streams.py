@@ -13,11 +13,11 @@ from mediaio._arrays import foreign_arrays
 from mediaio._arrays.device import Array
 from mediaio._errors import ArgumentError, ArgumentTypeError
 from mediaio._filters.running_graph import SAMPLE_TYPES, Steps
-from mediaio._write.audio_encoder import AudioSettings, plan_audio
+from mediaio._write.audio_encoder import AudioEncoding, plan_audio
 from mediaio._write.audio_stream import MOST_CHANNELS, AudioStream, checked_count
-from mediaio._write.output_file import Output
+from mediaio._write.output_file import OutputFile
 from mediaio._write.packing import CHANNELS
-from mediaio._write.video_plan import VideoSettings, check_video
+from mediaio._write.video_plan import VideoEncoding, check_video
 from mediaio._write.video_stream import LATEST, VideoStream
 
 _PICTURE_FORMATS = {"gray8": "gray", "gray": "gray", "rgb24": "rgb", "bgr24": "bgr", "yuv444p": "yuv"}
@@ -46,7 +46,9 @@ def _on_grid(pts: object, rate: Fraction | int, name: str) -> int | None:
 
 
 class DeclaredAudio(AudioStream):
-    def __init__(self, output: Output, sample_rate: int, channels: int, format: str, settings: AudioSettings) -> None:
+    def __init__(
+        self, output: OutputFile, sample_rate: int, channels: int, format: str, settings: AudioEncoding
+    ) -> None:
         if not isinstance(format, str) or format not in SAMPLE_TYPES:
             raise ArgumentError(f"format={format!r} is not one of {', '.join(map(repr, SAMPLE_TYPES))}")
         self._channels, self._format = checked_count("num_channels", channels, MOST_CHANNELS), format
@@ -69,13 +71,13 @@ class DeclaredVideo(VideoStream):
 
     def __init__(
         self,
-        output: Output,
+        output: OutputFile,
         fps: Fraction,
         size: tuple[int, int],
         format: str,
         filter: str | None,
         tail: Steps,
-        settings: VideoSettings,
+        settings: VideoEncoding,
         gpu: int | None,
     ) -> None:
         if not isinstance(format, str) or format not in _PICTURE_FORMATS:

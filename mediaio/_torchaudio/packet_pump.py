@@ -11,7 +11,7 @@ from mediaio._demux import truncation
 from mediaio._errors import warn
 from mediaio._torchaudio.audio_output import AudioDecoding, AudioOutput
 from mediaio._torchaudio.seeking import Seeker
-from mediaio._torchaudio.stream_packets import PacketReader
+from mediaio._torchaudio.stream_packets import StreamPackets
 from mediaio._torchaudio.video_decoding import VideoDecoding
 from mediaio._torchaudio.video_output import VideoOutput
 from mediaio_ext.demux.packets import Packets
@@ -20,7 +20,7 @@ from mediaio_ext.demux.packets import Packets
 class Pump:
     """One call at a time."""
 
-    def __init__(self, packets: PacketReader) -> None:
+    def __init__(self, packets: StreamPackets) -> None:
         self.outputs: list[AudioOutput | VideoOutput] = []
         self._packets, self._seeker = packets, Seeker(packets)
         self._decodings: list[AudioDecoding | VideoDecoding] = []

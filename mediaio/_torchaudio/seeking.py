@@ -1,4 +1,4 @@
-"""Puts a PacketReader just before a time, at packets that each stream can be decoded from.
+"""Puts a StreamPackets just before a time, at packets that each stream can be decoded from.
 
 A demuxer's seek lands wherever it likes, so the packets there are looked at, and it is tried again further back.
 Where a container's times can't be gone by, video is found through the index that VideoReader uses.
@@ -15,11 +15,11 @@ import numpy as np
 
 from mediaio._decode.plan import plan
 from mediaio._demux.nal_framing import read_framing
-from mediaio._demux.packet_reader import Demuxer, read_on
+from mediaio._demux.packet_reader import PacketReader, read_on
 from mediaio._index.frame_index import Index
 from mediaio._index.timeline import TOLERANCE
-from mediaio._index.video_track import Track
-from mediaio._torchaudio.stream_packets import PacketReader
+from mediaio._index.video_track import VideoTrack
+from mediaio._torchaudio.stream_packets import StreamPackets
 from mediaio_ext.demux import bitstream as bits
 from mediaio_ext.demux.codec import Codec
 from mediaio_ext.demux.container import TS_DISCONT
@@ -63,7 +63,7 @@ class Landing:
 
 
 class Seeker:
-    def __init__(self, packets: PacketReader) -> None:
+    def __init__(self, packets: StreamPackets) -> None:
         self._packets = packets
         self._indexes: dict[int, Index] = {}
         self._timed: dict[int, bool] = {}
@@ -110,7 +110,7 @@ class Seeker:
         packets = self._packets
         for stream in video:
             if stream not in self._indexes:
-                self._indexes[stream] = Track(Demuxer(packets.source, stream, packets.open_container)).index
+                self._indexes[stream] = VideoTrack(PacketReader(packets.source, stream, packets.open_container)).index
             index = self._indexes[stream]
             frame = max(int(np.searchsorted(index.timestamps, search.time + TOLERANCE, "right")) - 1, 0)
             run = plan(index, np.array([frame]))[0]
@@ -131,7 +131,7 @@ class Seeker:
 class _Search:
     """Reads on to a time, and keeps the packets that are needed from there on."""
 
-    def __init__(self, packets: PacketReader, time: float, streams: Collection[int], to_keyframe: bool) -> None:
+    def __init__(self, packets: StreamPackets, time: float, streams: Collection[int], to_keyframe: bool) -> None:
         self.time = time
         self.planned: dict[int, Entry] = {}
         self.counts = dict.fromkeys(streams, 0)

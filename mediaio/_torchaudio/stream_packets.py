@@ -22,7 +22,7 @@ from mediaio_ext.demux.container import Container
 from mediaio_ext.demux.packets import Packets
 
 
-class PacketReader:
+class StreamPackets:
     def __init__(
         self, source: object, container: str | None, options: Mapping[str, Any] | None, timeout: float | None
     ) -> None:

@@ -33,7 +33,7 @@ from mediaio._torchaudio.audio_output import AudioDecoding, AudioOutput, AudioRe
 from mediaio._torchaudio.chunk_buffer import Buffer, with_time
 from mediaio._torchaudio.packet_pump import Pump
 from mediaio._torchaudio.stream_info import OutputStream, SourceStream, source_stream
-from mediaio._torchaudio.stream_packets import PacketReader
+from mediaio._torchaudio.stream_packets import StreamPackets
 from mediaio._torchaudio.video_decoding import DecoderSettings, VideoDecoding
 from mediaio._torchaudio.video_output import VideoOutput, VideoRequest
 from mediaio_ext.demux.container import bit_depth
@@ -71,7 +71,7 @@ class StreamReader:
         timeout: float | None = 30.0,
     ) -> None:
         positive("buffer_size", buffer_size)
-        self._packets = PacketReader(src, format, option, timeout)
+        self._packets = StreamPackets(src, format, option, timeout)
         self._name, self._headers = self._packets.name, self._packets.headers
         self._pump = Pump(self._packets)
         self._closed = False

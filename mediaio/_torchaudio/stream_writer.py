@@ -15,14 +15,14 @@ from mediaio._filters.graph_description import Description, describe
 from mediaio._filters.running_graph import EXACT_SCALING, Steps
 from mediaio._torchaudio.codec_config import CodecConfig, options_of
 from mediaio._torchaudio.declared_streams import DeclaredAudio, DeclaredVideo
-from mediaio._write.audio_encoder import AudioSettings
+from mediaio._write.audio_encoder import AudioEncoding
 from mediaio._write.audio_stream import MOST_CHANNELS, MOST_RATE, checked_count
 from mediaio._write.destination_opening import DestinationLike
-from mediaio._write.output_file import Output, checked_mapping, checked_metadata
+from mediaio._write.output_file import OutputFile, checked_mapping, checked_metadata
 from mediaio._write.quality import merge
-from mediaio._write.video_plan import VideoSettings
+from mediaio._write.video_plan import VideoEncoding
 from mediaio._write.video_stream import checked_fps
-from mediaio._write.writer import Session, encoder_options
+from mediaio._write.writer import WritingSession, encoder_options
 
 Options = Mapping[str, Any] | None
 _Declared = TypeVar("_Declared", DeclaredAudio, DeclaredVideo)
@@ -51,7 +51,7 @@ def _gpu_of(hw_accel: str | None) -> int | None:
     return get_gpu(parse_device(hw_accel)[1]).context.device
 
 
-class StreamWriter(Session):
+class StreamWriter(WritingSession):
     """Encodes chunks of video and audio, with the interface of `torchaudio.io.StreamWriter`.
 
         writer = StreamWriter("out.mp4")
@@ -73,7 +73,7 @@ class StreamWriter(Session):
         self, dst: DestinationLike, format: str | None = None, buffer_size: int = 4096, *, timeout: float | None = 30.0
     ) -> None:
         checked_count("buffer_size", buffer_size, 2**31)
-        super().__init__(Output(dst, container=format, timeout=timeout))
+        super().__init__(OutputFile(dst, container=format, timeout=timeout))
         self._opened = self._flushed = False
 
     def _check_unopened(self, call: str) -> None:
@@ -113,7 +113,7 @@ class StreamWriter(Session):
             filter_desc: An FFmpeg graph with one input and one output, which comes before those conversions.
         """
         with self._adding("add_audio_stream"):
-            settings = AudioSettings(
+            settings = AudioEncoding(
                 codec=encoder,
                 filter=None if filter_desc is None else describe(filter_desc),
                 options=merge(options_of(codec_config, "audio"), encoder_options(encoder_option)),
@@ -155,7 +155,7 @@ class StreamWriter(Session):
             fps = checked_fps(frame_rate, "frame_rate")
             size = checked_count("height", height, _LONGEST_SIDE), checked_count("width", width, _LONGEST_SIDE)
             options = merge(options_of(codec_config, "video"), encoder_options(encoder_option))
-            settings = VideoSettings(codec=encoder, pixel_format=encoder_format, options=options)
+            settings = VideoEncoding(codec=encoder, pixel_format=encoder_format, options=options)
             description = None if filter_desc is None else describe(filter_desc)
             # What changes nothing must not send the frames through a filter, which runs on the host.
             if description is None and encoder_frame_rate == frame_rate:

@@ -19,7 +19,7 @@ from mediaio._index.frame_clock import RunningClock
 from mediaio._io.ffmpeg_errors import translated
 from mediaio._io.ffmpeg_options import ffmpeg_options
 from mediaio._torchaudio.seeking import Landing
-from mediaio._torchaudio.stream_packets import PacketReader
+from mediaio._torchaudio.stream_packets import StreamPackets
 from mediaio._torchaudio.video_output import VideoOutput
 from mediaio_ext.decode.software import SoftwareDecoder
 from mediaio_ext.demux.packets import Packets
@@ -94,7 +94,7 @@ class PictureTaker(Protocol):
 class VideoDecoding:
     """Its generators yield whenever an output has completed a chunk."""
 
-    def __init__(self, packets: PacketReader, header: StreamHeader, settings: DecoderSettings) -> None:
+    def __init__(self, packets: StreamPackets, header: StreamHeader, settings: DecoderSettings) -> None:
         self.stream = header.index
         self.outputs: list[VideoOutput | PictureTaker] = []
         self.key: object = header.index, settings.name, settings.device, settings.threads, settings.options

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from mediaio import transforms as T
 from mediaio._arrays.device import HOST, Array, Device
-from mediaio._convert import Chain, Conversion, Orientation, Output
+from mediaio._convert import ArrayFormat, Chain, Conversion, Orientation
 from mediaio._decode.pipe_feeder import SequentialFrames
 from mediaio._demux.picture_format import PictureFormat
 from mediaio._errors import ArgumentError
@@ -62,10 +62,10 @@ class VideoRequest:
         return ",".join(step for step in steps if isinstance(step, str)) or None
 
 
-def _output_for(pixel_format: str) -> Output:
+def _output_for(pixel_format: str) -> ArrayFormat:
     family, depth, _, _, alpha = layout(pixel_format)
     order = "rgba" if alpha and pixel_format != "pal8" else "bgr" if "bgr" in pixel_format else "rgb"
-    return Output(order if family == "rgb" else family, "uint16" if depth > 8 else "uint8", "NCHW")
+    return ArrayFormat(order if family == "rgb" else family, "uint16" if depth > 8 else "uint8", "NCHW")
 
 
 class Catcher:
@@ -134,7 +134,7 @@ class VideoOutput:
         """What a graph gets when the picture must first be cropped, resized or fetched from the GPU."""
         source = self._stored
         family, depth = layout(source.format)[:2]
-        output = Output(family, "uint16" if depth > 8 else "uint8", "NHWC" if family == "rgb" else "NCHW")
+        output = ArrayFormat(family, "uint16" if depth > 8 else "uint8", "NHWC" if family == "rgb" else "NCHW")
         self._stage = Conversion((source.height, source.width), source.orientation, chain, output)
         height, width = self._stage.shape[:2] if family == "rgb" else self._stage.shape[1:]
         colour = source.colour

@@ -15,7 +15,7 @@ from mediaio._filters.running_graph import AudioFormat, Graph, audio_frame
 from mediaio._io.ffmpeg_errors import translated
 from mediaio._write import encoders
 from mediaio._write.encoders import EncoderInfo
-from mediaio._write.output_file import Output, Track
+from mediaio._write.output_file import OutputFile, OutputTrack
 from mediaio_ext.convert.frame import Frame, default_layout
 from mediaio_ext.core.descriptions import EncoderTraits
 
@@ -31,7 +31,7 @@ _JITTER = Fraction(2, 1000)
 
 
 @dataclass(frozen=True, kw_only=True)
-class AudioSettings:
+class AudioEncoding:
     """As `Writer.add_audio` takes them. The last three are the encoder's, where the caller insists on them."""
 
     codec: str | None = None
@@ -43,7 +43,7 @@ class AudioSettings:
     sample_format: str | None = None
 
 
-def check_audio(settings: AudioSettings, output: Output, sample_format: str = "flt") -> EncoderTraits:
+def check_audio(settings: AudioEncoding, output: OutputFile, sample_format: str = "flt") -> EncoderTraits:
     """Raise what can be known without samples, and return the encoder for samples of this format."""
     codec, container = settings.codec, output.container
     if codec is None and container.name in ("wav", "w64"):
@@ -56,11 +56,11 @@ def check_audio(settings: AudioSettings, output: Output, sample_format: str = "f
     return traits
 
 
-def _options(settings: AudioSettings, traits: EncoderTraits, name: str) -> dict[str, str]:
+def _options(settings: AudioEncoding, traits: EncoderTraits, name: str) -> dict[str, str]:
     return encoders.bit_rate_option(settings.bit_rate, traits, name) | dict(settings.options)
 
 
-def plan_audio(settings: AudioSettings, output: Output, source: AudioFormat) -> tuple[EncoderTraits, AudioFormat]:
+def plan_audio(settings: AudioEncoding, output: OutputFile, source: AudioFormat) -> tuple[EncoderTraits, AudioFormat]:
     """The encoder, and what it will be given."""
     traits, name = check_audio(settings, output, source.format), output.name
     filtered = Graph.simple(settings.filter, source, name=name).outputs[0] if settings.filter else source
@@ -68,7 +68,7 @@ def plan_audio(settings: AudioSettings, output: Output, source: AudioFormat) -> 
     return traits, _target(settings, traits, filtered, name)
 
 
-def _target(settings: AudioSettings, traits: EncoderTraits, source: AudioFormat, name: str) -> AudioFormat:
+def _target(settings: AudioEncoding, traits: EncoderTraits, source: AudioFormat, name: str) -> AudioFormat:
     """The nearest to `source` that the encoder takes."""
     rate = settings.sample_rate or source.sample_rate
     rates = sorted(traits.sample_rates or _ONLY_RATES.get(traits.codec, ()))
@@ -107,7 +107,7 @@ class AudioEncoder:
     that the encoder takes.
     """
 
-    def __init__(self, track: Track, settings: AudioSettings, source: AudioFormat) -> None:
+    def __init__(self, track: OutputTrack, settings: AudioEncoding, source: AudioFormat) -> None:
         output = track.output
         name, self._track = output.name, track
         traits, target = plan_audio(settings, output, source)

@@ -11,8 +11,8 @@ import numpy as np
 from mediaio._arrays import foreign_arrays
 from mediaio._errors import ArgumentError, ArgumentTypeError
 from mediaio._filters.running_graph import SAMPLE_TYPES, AudioFormat, check_simple, sample_dtype
-from mediaio._write.audio_encoder import AudioEncoder, AudioSettings, check_audio
-from mediaio._write.output_file import Output
+from mediaio._write.audio_encoder import AudioEncoder, AudioEncoding, check_audio
+from mediaio._write.output_file import OutputFile
 from mediaio._write.written_stream import Stream
 from mediaio_ext.convert.frame import default_layout
 
@@ -32,7 +32,7 @@ def checked_count(name: str, value: object, most: int) -> int:
 class AudioStream(Stream):
     """An audio stream of a `Writer`, as `add_audio` returns it."""
 
-    def __init__(self, output: Output, sample_rate: int, settings: AudioSettings) -> None:
+    def __init__(self, output: OutputFile, sample_rate: int, settings: AudioEncoding) -> None:
         self._sample_rate = checked_count("sample_rate", sample_rate, MOST_RATE)
         if settings.filter is not None:
             check_simple(settings.filter, "audio", output.name)

@@ -23,7 +23,7 @@ from mediaio_ext.demux.packets import Packets
 from mediaio_ext.encode.muxer import Muxer
 from mediaio_ext.encode.outstream import OutStream
 from mediaio_ext.encode.packet import Packet
-from mediaio_ext.io.bytestream import ByteSource, Watch
+from mediaio_ext.io.bytestream import ByteSource, CallbackGuard
 
 # How many bytes of one stream may wait for a stream that lags, before they are written without it.
 _MOST_WAITING = 256 << 20
@@ -45,10 +45,10 @@ def checked_metadata(metadata: object) -> dict[str, str]:
     return ffmpeg_options(checked_mapping("metadata", metadata))
 
 
-class Track:
+class OutputTrack:
     """A stream's place in the file. Fill in `stream`, with `set_codec` at least; call `ready`; then `write`."""
 
-    def __init__(self, output: Output, media_type: str) -> None:
+    def __init__(self, output: OutputFile, media_type: str) -> None:
         self.output = output
         self.media_type = media_type
         self.stream = OutStream()
@@ -68,7 +68,7 @@ class Track:
         self.output.write(self, packet)
 
 
-class Output:
+class OutputFile:
     """Add every track before any is ready. Once the encoders have finished, end with `finish` or `abandon`.
 
     `options` are the muxer's, the protocol's or the upload's.
@@ -89,14 +89,14 @@ class Output:
         self._destination, self.container = locate(destination, container, overwrite, self._timeout)
         self.name = self._destination.name
         self._one_picture = self.container.name == "image2pipe" and container != "image2pipe"
-        self.tracks: list[Track] = []
+        self.tracks: list[OutputTrack] = []
         self.chapters: list[Chapter] = []
         self.partial: str | None = None
         """Where `abandon` has left what was written."""
         self.options = checked_mapping("container_options", options)
         self._muxer: Muxer | None = None
         self._lock = threading.RLock()
-        self._early: list[tuple[Track, Packet]] = []
+        self._early: list[tuple[OutputTrack, Packet]] = []
         self._started = self._ended = False
         self._broken: BaseException | None = None
         self._taken = 0
@@ -106,7 +106,7 @@ class Output:
     def open(self) -> None:
         """Create the temporary file, or connect."""
         name = self.name
-        watch = Watch(
+        watch = CallbackGuard(
             ByteSource(lambda number: failure(name, number)), self._timeout if self._destination.url else None
         )
         try:
@@ -159,12 +159,12 @@ class Output:
             raise kind(f"{self.name} can't be completed after an earlier failure: {self._broken}") from self._broken
         return self._muxer
 
-    def add_track(self, media_type: str) -> Track:
+    def add_track(self, media_type: str) -> OutputTrack:
         if self._ended:
             raise failure(self.name, errno.EBADF)
         if any(track.is_ready for track in self.tracks):
             raise ArgumentError(f"{self.name}: add every stream before writing to any")
-        self.tracks.append(Track(self, media_type))
+        self.tracks.append(OutputTrack(self, media_type))
         return self.tracks[-1]
 
     def start_if_ready(self) -> None:
@@ -195,7 +195,7 @@ class Output:
             for track, packet in early:
                 self.write(track, packet)
 
-    def write(self, track: Track, packet: Packet) -> None:
+    def write(self, track: OutputTrack, packet: Packet) -> None:
         with self._lock:
             muxer = self._working_muxer()
             if not self._started:
@@ -209,7 +209,7 @@ class Output:
                 with self._calling():  # Entering it for every packet would cost more than writing a small one.
                     raise
 
-    def write_many(self, track: Track, batch: Packets, positions: Ints, times: Ints) -> None:
+    def write_many(self, track: OutputTrack, batch: Packets, positions: Ints, times: Ints) -> None:
         """Some of a batch's packets, with rows of their pts, dts and durations. Every track must be ready."""
         with self._lock:
             muxer = self._working_muxer()

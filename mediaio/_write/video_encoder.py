@@ -14,7 +14,7 @@ from mediaio._write.colour_tags import FULL, SCALER_NAMES
 from mediaio._write.containers import MP4_FAMILY
 from mediaio._write.decode_times import DecodeTimes, reach_the_end
 from mediaio._write.encoders import new_encoder
-from mediaio._write.output_file import Track
+from mediaio._write.output_file import OutputTrack
 from mediaio._write.video_plan import VideoPlan
 from mediaio_ext.convert.frame import Frame
 from mediaio_ext.encode.encoder import Hardware
@@ -70,7 +70,13 @@ class VideoEncoder:
     """
 
     def __init__(
-        self, track: Track, plan: VideoPlan, source: VideoFormat, pool: Hardware | None = None, *, steady: bool = False
+        self,
+        track: OutputTrack,
+        plan: VideoPlan,
+        source: VideoFormat,
+        pool: Hardware | None = None,
+        *,
+        steady: bool = False,
     ) -> None:
         assert source.frame_rate is not None
         output = track.output

@@ -12,7 +12,7 @@ from mediaio._errors import ArgumentError, HardwareError
 from mediaio._write import colour_tags, encoders, nvenc, pixel_formats, quality
 from mediaio._write.containers import has_even_rate
 from mediaio._write.encoders import EncoderInfo
-from mediaio._write.output_file import Output
+from mediaio._write.output_file import OutputFile
 from mediaio._write.pixel_formats import is_nvenc
 from mediaio_ext.core.descriptions import Colour, EncoderTraits, MuxerInfo, PixelLayout
 
@@ -22,7 +22,7 @@ _FINEST_CLOCK = 1_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
-class VideoSettings:
+class VideoEncoding:
     """As `Writer.add_video` takes them."""
 
     codec: str | None = None
@@ -75,7 +75,7 @@ def fine_time_base(fps: Fraction, finest: int = _FINEST_CLOCK) -> Fraction:
     return Fraction(1, ticks if ticks <= finest else max(1, 60000 // fps.numerator) * fps.numerator)
 
 
-def check_video(settings: VideoSettings, output: Output) -> list[EncoderTraits]:
+def check_video(settings: VideoEncoding, output: OutputFile) -> list[EncoderTraits]:
     """Raise what can be known without a frame, and return the encoders that might do."""
     name, codec = output.name, settings.codec
     quality.check_crf(settings.crf)
@@ -99,7 +99,12 @@ def check_video(settings: VideoSettings, output: Output) -> list[EncoderTraits]:
 
 
 def plan_video(
-    settings: VideoSettings, output: Output, source: PixelLayout, tags: Colour, size: tuple[int, int], gpu: int | None
+    settings: VideoEncoding,
+    output: OutputFile,
+    source: PixelLayout,
+    tags: Colour,
+    size: tuple[int, int],
+    gpu: int | None,
 ) -> VideoPlan:
     """`source` and `tags` describe the frames. `gpu` is where they are, which may then encode them."""
     candidates, name = check_video(settings, output), output.name
@@ -137,7 +142,7 @@ def _unavailable(encoder: str, reason: str, name: str) -> HardwareError:
     )
 
 
-def _chosen_gpu(settings: VideoSettings, gpu: int | None, name: str) -> int:
+def _chosen_gpu(settings: VideoEncoding, gpu: int | None, name: str) -> int:
     option = settings.options.get("gpu", "any")
     if option in ("any", "-1"):
         return gpu or 0
@@ -148,7 +153,7 @@ def _chosen_gpu(settings: VideoSettings, gpu: int | None, name: str) -> int:
     return int(option)
 
 
-def _options(settings: VideoSettings, traits: EncoderTraits, name: str) -> dict[str, str]:
+def _options(settings: VideoEncoding, traits: EncoderTraits, name: str) -> dict[str, str]:
     encoders.check_options(traits, settings.options, name)
     for key, argument in (("colorspace", "color_matrix"), ("color_range", "pixel_format")):
         if key in settings.options:
@@ -164,7 +169,7 @@ def _options(settings: VideoSettings, traits: EncoderTraits, name: str) -> dict[
 
 
 def _plan(
-    settings: VideoSettings,
+    settings: VideoEncoding,
     traits: EncoderTraits,
     source: PixelLayout,
     tags: Colour,

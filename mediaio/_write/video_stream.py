@@ -15,11 +15,11 @@ from mediaio._arrays.device import Array
 from mediaio._errors import ArgumentError, ArgumentTypeError, warn
 from mediaio._filters.running_graph import Steps, VideoFormat, check_simple
 from mediaio._write import colour_tags
-from mediaio._write.output_file import Output
+from mediaio._write.output_file import OutputFile
 from mediaio._write.packing import CHANNELS, Packing, Pictures, device_of
 from mediaio._write.picture_filter import PictureFilter
 from mediaio._write.video_encoder import VideoEncoder
-from mediaio._write.video_plan import VideoPlan, VideoSettings, check_video, fine_time_base, plan_video
+from mediaio._write.video_plan import VideoEncoding, VideoPlan, check_video, fine_time_base, plan_video
 from mediaio._write.written_stream import Stream
 from mediaio_ext.core.descriptions import Colour
 
@@ -42,7 +42,7 @@ class VideoStream(Stream):
     _tail: Steps = ()
 
     def __init__(
-        self, output: Output, fps: Fraction, format: str, layout: str, filter: str | None, settings: VideoSettings
+        self, output: OutputFile, fps: Fraction, format: str, layout: str, filter: str | None, settings: VideoEncoding
     ) -> None:
         if not isinstance(format, str) or format not in CHANNELS:
             raise ArgumentError(

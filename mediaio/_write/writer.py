@@ -12,12 +12,12 @@ from typing import Any, Self
 from mediaio._errors import EncodeError, MediaError, warn
 from mediaio._filters.graph_description import Description, describe
 from mediaio._io.ffmpeg_options import ffmpeg_options
-from mediaio._write.audio_encoder import AudioSettings
+from mediaio._write.audio_encoder import AudioEncoding
 from mediaio._write.audio_stream import AudioStream
 from mediaio._write.containers import MAY_BE_EMPTY
 from mediaio._write.destination_opening import DestinationLike
-from mediaio._write.output_file import Output, checked_mapping
-from mediaio._write.video_plan import VideoSettings
+from mediaio._write.output_file import OutputFile, checked_mapping
+from mediaio._write.video_plan import VideoEncoding
 from mediaio._write.video_stream import VideoStream, checked_fps
 from mediaio._write.written_stream import Stream
 
@@ -26,10 +26,10 @@ def encoder_options(options: object) -> dict[str, str]:
     return ffmpeg_options(checked_mapping("options", options))
 
 
-class Session:
+class WritingSession:
     """The streams of one output, from when it is opened until it is finished or abandoned."""
 
-    def __init__(self, output: Output) -> None:
+    def __init__(self, output: OutputFile) -> None:
         self._output = output
         self._streams: list[Stream] = []
         self._refused = False
@@ -103,7 +103,7 @@ class Session:
             self._output.abandon(error)
 
 
-class Writer(Session):
+class Writer(WritingSession):
     """Encodes arrays into one file.
 
         with mediaio.Writer("out.mp4") as out:
@@ -135,7 +135,7 @@ class Writer(Session):
         timeout: float | None = 30.0,
     ) -> None:
         super().__init__(
-            Output(
+            OutputFile(
                 destination,
                 container=container,
                 metadata=metadata,
@@ -178,7 +178,7 @@ class Writer(Session):
             options: FFmpeg's options for the encoder, such as {"preset": "fast"}.
         """
         refused, self._refused = self._refused, True
-        settings = VideoSettings(
+        settings = VideoEncoding(
             codec=codec,
             crf=crf,
             bit_rate=bit_rate,
@@ -211,7 +211,7 @@ class Writer(Session):
         """
         refused, self._refused = self._refused, True
         description = None if filter is None else describe(filter)
-        settings = AudioSettings(codec=codec, bit_rate=bit_rate, filter=description, options=encoder_options(options))
+        settings = AudioEncoding(codec=codec, bit_rate=bit_rate, filter=description, options=encoder_options(options))
         stream = AudioStream(self._output, sample_rate, settings)
         self._adopt(stream, refused)
         return stream

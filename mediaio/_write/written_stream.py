@@ -10,14 +10,14 @@ from collections.abc import Iterator
 from mediaio._errors import ArgumentError, MediaError
 from mediaio._io.destination import failure
 from mediaio._write.encoders import EncoderInfo
-from mediaio._write.output_file import Output
+from mediaio._write.output_file import OutputFile
 
 
 class Stream:
     encoder: EncoderInfo | None = None
     """Which encoder was chosen, and why. It is None until the first write."""
 
-    def __init__(self, output: Output, media_type: str) -> None:
+    def __init__(self, output: OutputFile, media_type: str) -> None:
         self._output = output
         self._track = output.add_track(media_type)
         self._lock = threading.RLock()

@@ -33,7 +33,7 @@ from libc.string cimport memcpy, memset
 from mediaio_ext.demux.bitstream cimport second_field, to_start_codes
 from mediaio_ext.decode.decoder cimport DRAINED, HAS_PICTURE, NEEDS_INPUT, Decoder
 from mediaio_ext.convert.picture cimport mio_picture
-from mediaio_ext.cuda.session cimport Session
+from mediaio_ext.cuda.session cimport NvdecSession
 from mediaio_ext.convert.sink cimport Sink
 
 from mediaio_ext.core.errors import DriverError
@@ -54,7 +54,7 @@ ctypedef struct Shown:
 cdef class NvdecDecoder(Decoder):
     """Decodes pictures of one size. `header` is what the container holds apart from the packets."""
 
-    cdef Session session
+    cdef NvdecSession session
     cdef CUvideoparser parser
     cdef CUVIDEOFORMATEX extension
     cdef bytes header
@@ -71,7 +71,7 @@ cdef class NvdecDecoder(Decoder):
     cdef unsigned head, tail
     cdef int current
 
-    def __cinit__(self, Session session not None, bytes header not None, int length_size, int height, int width):
+    def __cinit__(self, NvdecSession session not None, bytes header not None, int length_size, int height, int width):
         self.session, self.header, self.length_size = session, header, length_size
         self.header_data, self.header_size = header, len(header)
         self.height, self.width = height, width

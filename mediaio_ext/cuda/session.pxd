@@ -4,7 +4,7 @@ from mediaio_ext.cuda.driver cimport Context
 from mediaio_ext.convert.picture cimport mio_picture
 
 
-cdef class Session:
+cdef class NvdecSession:
     cdef Context context
     cdef CuvidFunctions *api
     cdef CUvideodecoder handle

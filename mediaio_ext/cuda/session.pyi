@@ -5,7 +5,7 @@ CHROMAS: dict[str, int]
 
 def limits(context: Context, codec: str, chroma: str, depth: int) -> tuple[int, int, int, int, int, int] | None: ...
 
-class Session:
+class NvdecSession:
     max_height: int
     max_width: int
     max_surfaces: int

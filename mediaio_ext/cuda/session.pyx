@@ -86,7 +86,7 @@ def limits(Context context not None, str codec, str chroma, int depth):
 
 # Its own destructor needs the context, and so does a decoder's.
 @cython.no_gc_clear
-cdef class Session:
+cdef class NvdecSession:
     """The decoder is created with the first stream, with room for at least `height` by `width`."""
 
     def __cinit__(self, Context context not None, str codec, str chroma, int depth, int height, int width):

@@ -2,12 +2,12 @@ from libavcodec cimport AVPacket
 from libavformat cimport AVFormatContext
 from libc.stdint cimport int64_t, uint8_t
 
-from mediaio_ext.io.bytestream cimport ByteStream, Watch
+from mediaio_ext.io.bytestream cimport ByteStream, CallbackGuard
 
 
 cdef class Container:
     cdef AVFormatContext *context
-    cdef Watch watch
+    cdef CallbackGuard watch
     cdef ByteStream stream
     cdef object nested
     cdef int process

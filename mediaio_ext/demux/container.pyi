@@ -2,7 +2,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 from mediaio_ext.core.descriptions import Chapter
 from mediaio_ext.demux.stream_header import StreamHeader as StreamHeader
-from mediaio_ext.io.bytestream import ByteSource, ByteStream, Watch
+from mediaio_ext.io.bytestream import ByteSource, ByteStream, CallbackGuard
 
 NO_FILE: int
 NO_TIMESTAMPS: int
@@ -13,7 +13,7 @@ NO_BYTE_SEEK: int
 class Container:
     def __init__(
         self,
-        watch: Watch,
+        watch: CallbackGuard,
         stream: ByteStream | None,
         url: bytes,
         demuxer: str,

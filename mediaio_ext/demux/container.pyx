@@ -105,7 +105,7 @@ cdef class Container:
     playlist's segments, or None to leave it to FFmpeg.
     """
 
-    def __cinit__(self, Watch watch not None, ByteStream stream, const char *url, str demuxer, options, opener=None):
+    def __cinit__(self, CallbackGuard watch not None, ByteStream stream, const char *url, str demuxer, options, opener=None):
         cdef const AVInputFormat *kind = find_demuxer(demuxer)
         cdef AVDictionary *settings = NULL
         cdef int code
@@ -320,12 +320,12 @@ cdef class NestedStreams:
     """The further files that a demuxer has open."""
 
     cdef object opener
-    cdef Watch watch
+    cdef CallbackGuard watch
     cdef tuple streams  # which, unlike a list, the collector can't empty before the demuxer has closed them
     cdef int (*default_open)(AVFormatContext *, AVIOContext **, const char *, int, AVDictionary **) noexcept nogil
     cdef int (*default_close)(AVFormatContext *, AVIOContext *) noexcept nogil
 
-    def __cinit__(self, opener, Watch watch):
+    def __cinit__(self, opener, CallbackGuard watch):
         self.opener = opener
         self.watch = watch
         self.streams = ()

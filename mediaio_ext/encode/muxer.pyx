@@ -63,7 +63,7 @@ from libc.errno cimport EBADF, ENOSYS
 from libc.stdint cimport int64_t
 from libc.stdio cimport SEEK_CUR
 
-from mediaio_ext.io.bytestream cimport ByteStream, Watch, fill_dictionary, interrupted, read_dictionary
+from mediaio_ext.io.bytestream cimport ByteStream, CallbackGuard, fill_dictionary, interrupted, read_dictionary
 from mediaio_ext.core.log cimport check, take_last_error, text
 from mediaio_ext.io.outlet cimport Outlet
 from mediaio_ext.encode.outstream cimport OutStream
@@ -78,14 +78,14 @@ cdef class Muxer:
     """Writes to `outlet`, or to `url` if that is None. One call at a time, from any thread."""
 
     cdef AVFormatContext *context
-    cdef Watch watch
+    cdef CallbackGuard watch
     cdef Outlet outlet
     cdef ByteStream written
     cdef list time_bases
     cdef int process
     cdef bint started
 
-    def __cinit__(self, Watch watch not None, Outlet outlet, const char *url, str name):
+    def __cinit__(self, CallbackGuard watch not None, Outlet outlet, const char *url, str name):
         self.watch = watch
         self.outlet = outlet
         self.time_bases = []

@@ -93,7 +93,7 @@ cdef tuple pair(AVRational value):
     return value.num, value.den
 
 
-cdef class Graph:
+cdef class LavfiGraph:
     """Parse, `configure` once, then `push` and `pull`. One call at a time, from any thread."""
 
     cdef AVFilterGraph *graph

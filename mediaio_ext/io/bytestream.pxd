@@ -3,7 +3,7 @@ from libavutil cimport AVDictionary
 from libc.stdint cimport int64_t, uint8_t
 
 
-cdef class Watch:
+cdef class CallbackGuard:
     cdef ByteSource origin
     cdef object error
     cdef bint failed
@@ -28,16 +28,16 @@ cdef class ByteSource:
     cdef int state
 
     cdef bint is_closed(self) noexcept nogil
-    cdef int64_t fetch(self, int64_t offset, uint8_t *into, int64_t size, Watch watch) noexcept nogil
-    cdef int64_t fill(self, int64_t offset, uint8_t *into, int64_t size, Watch watch) except -1 nogil
-    cdef int64_t read_some(self, int64_t offset, uint8_t *into, int64_t size, Watch watch) noexcept nogil
+    cdef int64_t fetch(self, int64_t offset, uint8_t *into, int64_t size, CallbackGuard watch) noexcept nogil
+    cdef int64_t fill(self, int64_t offset, uint8_t *into, int64_t size, CallbackGuard watch) except -1 nogil
+    cdef int64_t read_some(self, int64_t offset, uint8_t *into, int64_t size, CallbackGuard watch) noexcept nogil
     cdef void release(self) noexcept with gil
 
 
 cdef class ByteStream:
     cdef AVIOContext *context
     cdef ByteSource source
-    cdef Watch watch
+    cdef CallbackGuard watch
     cdef int64_t position
 
     cdef void recover(self) noexcept nogil

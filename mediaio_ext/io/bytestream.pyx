@@ -60,7 +60,7 @@ cdef enum:
 
 # FFmpeg polls it from its owner's destructor too.
 @cython.no_gc_clear
-cdef class Watch:
+cdef class CallbackGuard:
     """Keeps what goes wrong in FFmpeg's callbacks during one call, to be raised when FFmpeg returns.
 
     Demuxers take a failed read for the end of the file or skip over it, so their return codes can't be trusted with it.
@@ -102,10 +102,10 @@ cdef class Watch:
 
 cdef int interrupted(void *watch) noexcept nogil:
     """FFmpeg's interrupt callback, which it polls while it waits."""
-    return should_stop(<Watch>watch)
+    return should_stop(<CallbackGuard>watch)
 
 
-cdef bint should_stop(Watch watch) noexcept nogil:
+cdef bint should_stop(CallbackGuard watch) noexcept nogil:
     cdef int64_t now = av_gettime_relative()
     if watch.failed:
         return True
@@ -142,7 +142,7 @@ cdef class ByteSource:
             raise ValueError(f"can't read {size} bytes at {offset}")
         if self.size >= 0:
             size = max(0, min(size, self.size - offset))
-        cdef Watch watch = Watch(self)
+        cdef CallbackGuard watch = CallbackGuard(self)
         data = PyBytes_FromStringAndSize(NULL, size)
         cdef uint8_t *into = <uint8_t *>PyBytes_AsString(data)
         with nogil:
@@ -159,7 +159,7 @@ cdef class ByteSource:
     cdef bint is_closed(self) noexcept nogil:
         return atomic_load(&self.state, SEQUENTIAL) & CLOSED
 
-    cdef int64_t fetch(self, int64_t offset, uint8_t *into, int64_t size, Watch watch) noexcept nogil:
+    cdef int64_t fetch(self, int64_t offset, uint8_t *into, int64_t size, CallbackGuard watch) noexcept nogil:
         """Read at least one byte, or return 0 at the end, or -1 with the failure in `watch`."""
         cdef int64_t count = -1
         if atomic_add(&self.state, READER, SEQUENTIAL) & CLOSED:
@@ -178,7 +178,7 @@ cdef class ByteSource:
             return -1
         return count
 
-    cdef int64_t fill(self, int64_t offset, uint8_t *into, int64_t size, Watch watch) except -1 nogil:
+    cdef int64_t fill(self, int64_t offset, uint8_t *into, int64_t size, CallbackGuard watch) except -1 nogil:
         cdef int64_t done = 0, count = 1
         while count > 0:
             count = self.fetch(offset + done, into + done, size - done, watch)
@@ -189,7 +189,7 @@ cdef class ByteSource:
                 break
         return done
 
-    cdef int64_t read_some(self, int64_t offset, uint8_t *into, int64_t size, Watch watch) noexcept nogil:
+    cdef int64_t read_some(self, int64_t offset, uint8_t *into, int64_t size, CallbackGuard watch) noexcept nogil:
         return 0
 
     cdef void release(self) noexcept with gil:
@@ -212,7 +212,7 @@ cdef class FileBytes(ByteSource):
         if self.descriptor >= 0:
             close(self.descriptor)
 
-    cdef int64_t read_some(self, int64_t offset, uint8_t *into, int64_t size, Watch watch) noexcept nogil:
+    cdef int64_t read_some(self, int64_t offset, uint8_t *into, int64_t size, CallbackGuard watch) noexcept nogil:
         cdef int64_t count = pread(self.descriptor, into, size, offset)
         while count < 0 and errno == EINTR:
             count = pread(self.descriptor, into, size, offset)
@@ -238,7 +238,7 @@ cdef class MemoryBytes(ByteSource):
     def __dealloc__(self):
         PyBuffer_Release(&self.view)
 
-    cdef int64_t read_some(self, int64_t offset, uint8_t *into, int64_t size, Watch watch) noexcept nogil:
+    cdef int64_t read_some(self, int64_t offset, uint8_t *into, int64_t size, CallbackGuard watch) noexcept nogil:
         memcpy(into, <uint8_t *>self.view.buf + offset, size)
         return size
 
@@ -255,10 +255,10 @@ cdef class CallbackBytes(ByteSource):
         self.callback = read
         super().__init__(make_error, size, seekable)
 
-    cdef int64_t read_some(self, int64_t offset, uint8_t *into, int64_t size, Watch watch) noexcept nogil:
+    cdef int64_t read_some(self, int64_t offset, uint8_t *into, int64_t size, CallbackGuard watch) noexcept nogil:
         return self.call(offset, into, size, watch)
 
-    cdef int64_t call(self, int64_t offset, uint8_t *into, int64_t size, Watch watch) noexcept with gil:
+    cdef int64_t call(self, int64_t offset, uint8_t *into, int64_t size, CallbackGuard watch) noexcept with gil:
         cdef Py_buffer view
         try:
             PyObject_GetBuffer(self.callback(offset, size), &view, PyBUF_SIMPLE)
@@ -278,7 +278,7 @@ cdef class CallbackBytes(ByteSource):
 cdef class ByteStream:
     """An AVIOContext over a ByteSource, with a position of its own."""
 
-    def __cinit__(self, ByteSource source not None, Watch watch not None):
+    def __cinit__(self, ByteSource source not None, CallbackGuard watch not None):
         self.source = source
         self.watch = watch
         cdef unsigned char *buffer = <unsigned char *>av_malloc(BUFFER_SIZE)

@@ -1,12 +1,12 @@
 from libavformat cimport AVIOContext
 from libc.stdint cimport int64_t, uint8_t
 
-from mediaio_ext.io.bytestream cimport ByteStream, Watch
+from mediaio_ext.io.bytestream cimport ByteStream, CallbackGuard
 
 
 cdef class Outlet:
     cdef AVIOContext *context
-    cdef Watch watch
+    cdef CallbackGuard watch
     cdef object target
     cdef int descriptor
     cdef int64_t position

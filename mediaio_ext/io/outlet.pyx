@@ -29,7 +29,7 @@ cdef class Outlet:
     `written` reads the same bytes back, which a muxer needs in order to move its index to the front.
     """
 
-    def __cinit__(self, Watch watch not None, target, bint seekable, ByteSource written):
+    def __cinit__(self, CallbackGuard watch not None, target, bint seekable, ByteSource written):
         self.watch = watch
         self.target = target
         self.descriptor = target if isinstance(target, int) else -1

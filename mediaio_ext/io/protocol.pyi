@@ -1,9 +1,9 @@
 from collections.abc import Mapping
 
-from mediaio_ext.io.bytestream import Watch
+from mediaio_ext.io.bytestream import CallbackGuard
 
 class Connection:
-    def __init__(self, watch: Watch, url: bytes, options: Mapping[str, str]) -> None: ...
+    def __init__(self, watch: CallbackGuard, url: bytes, options: Mapping[str, str]) -> None: ...
     @property
     def unused_options(self) -> list[str]: ...
     @property

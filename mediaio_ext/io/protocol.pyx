@@ -21,7 +21,7 @@ from libavutil cimport AVERROR_EOF, AVDictionary, av_dict_free
 from libc.stdint cimport int64_t
 from libc.stdio cimport SEEK_SET
 
-from mediaio_ext.io.bytestream cimport Watch, fill_dictionary, interrupted, read_dictionary
+from mediaio_ext.io.bytestream cimport CallbackGuard, fill_dictionary, interrupted, read_dictionary
 from mediaio_ext.core.log cimport check, take_last_error, text
 
 
@@ -30,12 +30,12 @@ cdef class Connection:
     """Open until it is collected. `watch` ends every wait. One call at a time."""
 
     cdef AVIOContext *context
-    cdef Watch watch
+    cdef CallbackGuard watch
     cdef int process
     cdef readonly list unused_options
     cdef readonly object size  # None if it can't seek
 
-    def __cinit__(self, Watch watch not None, const char *url, options):
+    def __cinit__(self, CallbackGuard watch not None, const char *url, options):
         cdef AVIOInterruptCB interrupt = AVIOInterruptCB(interrupted, <void *>watch)
         cdef AVDictionary *settings = NULL
         cdef int64_t size = -1

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mediaio._convert import Conversion, Orientation, Output, normalise
+from mediaio._convert import ArrayFormat, Conversion, Orientation, normalise
 from mediaio_ext.convert.picture import RawPicture, layout
 from mediaio_ext.convert.sink import CpuSink
 
@@ -122,7 +122,7 @@ def write(kernel, conversion, sink, raw):
 def convert(kernel, picture, transforms=(), *, orientation=ORIENTATIONS[0], first_size=None, seed=0, **output):
     size = picture.height, picture.width
     conversion = Conversion(
-        first_size or size, orientation, normalise(transforms), Output(**output), np.random.default_rng(seed)
+        first_size or size, orientation, normalise(transforms), ArrayFormat(**output), np.random.default_rng(seed)
     )
     return write(kernel, conversion, make_sink(kernel, conversion, *size), picture.raw())
 

@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from mediaio import transforms as T
-from mediaio._convert import Conversion, Orientation, Output
+from mediaio._convert import ArrayFormat, Conversion, Orientation
 from tests.convert.raw_pictures import ORIENTATIONS, convert, displayed, distance, make_sink, noise, reference, write
 
 sides = st.integers(1, 9) | st.integers(1, 150)
@@ -92,7 +92,7 @@ def test_resizing_keeps_every_flat_level(kernel):
     picture = noise("gray", 96, 96)
     for size in (4, 5, 7, 37, 130):
         for interpolation in ("bilinear", "bicubic"):
-            conversion = Conversion((96, 96), Orientation(), (T.Resize(size, interpolation),), Output("rgba"))
+            conversion = Conversion((96, 96), Orientation(), (T.Resize(size, interpolation),), ArrayFormat("rgba"))
             sink = make_sink(kernel, conversion, 96, 96)
             for level in (0, 1, 77, 128, 254, 255):
                 picture.data[:] = level
@@ -100,7 +100,7 @@ def test_resizing_keeps_every_flat_level(kernel):
 
 
 def test_threads_share_a_conversion_through_many_sizes(kernel):
-    conversion = Conversion((30, 40), Orientation(), (T.Resize(20),), Output())
+    conversion = Conversion((30, 40), Orientation(), (T.Resize(20),), ArrayFormat())
     pictures = [noise("yuv420p", 20 + i % 12, 40, i) for i in range(48)]
 
     def work(picture):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from mediaio import transforms as T
-from mediaio._convert import Conversion, Orientation, Output
+from mediaio._convert import ArrayFormat, Conversion, Orientation
 from mediaio_ext.convert.picture import layout
 from tests.convert.raw_pictures import Picture, convert, distance, make_sink, noise, reference, write
 
@@ -63,7 +63,7 @@ def test_short_floats_round_as_numpy_does(kernel, dtype, std):
 
 
 def test_one_sink_follows_changes_of_format_and_colour(kernel):
-    conversion = Conversion((18, 40), Orientation(), (T.Resize(9),), Output("rgba"))
+    conversion = Conversion((18, 40), Orientation(), (T.Resize(9),), ArrayFormat("rgba"))
     sink = make_sink(kernel, conversion, 18, 40)
     for i, pixel_format in enumerate(["gray", "yuv420p", "rgba64le", "p010le", "pal8", "yuv420p"]):
         picture = noise("rgba64le" if pixel_format == "pal8" else pixel_format, 18, 40, i, matrix=i)
@@ -75,13 +75,13 @@ def test_one_sink_follows_changes_of_format_and_colour(kernel):
 @pytest.mark.parametrize("pixel_format", ["yuv420p", "p010le", "rgba"])
 def test_negative_strides(kernel, pixel_format):
     picture = noise(pixel_format, 18, 40)
-    conversion = Conversion((18, 40), Orientation(), (T.Crop(3, 5, 10, 30),), Output("rgba"))
+    conversion = Conversion((18, 40), Orientation(), (T.Crop(3, 5, 10, 30),), ArrayFormat("rgba"))
     actual = write(kernel, conversion, make_sink(kernel, conversion, 18, 40), picture.raw(bottom_up=True))
     np.testing.assert_array_equal(actual, convert(kernel, picture, format="rgba")[::-1][3:13, 5:35])
 
 
 def test_a_sink_refuses_another_size(kernel):
-    conversion = Conversion((18, 40), Orientation(), (), Output())
+    conversion = Conversion((18, 40), Orientation(), (), ArrayFormat())
     picture = noise("yuv420p", 16, 40)
     with pytest.raises(ValueError, match="another size"):
         write(kernel, conversion, make_sink(kernel, conversion, 18, 40), picture.raw())

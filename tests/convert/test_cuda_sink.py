@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mediaio import transforms as T
-from mediaio._convert import Conversion, Orientation, Output
+from mediaio._convert import ArrayFormat, Conversion, Orientation
 from tests.convert.raw_pictures import Picture, convert, distance, make_sink, noise, write
 
 pytestmark = pytest.mark.cuda
@@ -33,7 +33,7 @@ def test_a_surface_on_the_device_equals_planes_on_the_host(chain, surface, plana
 
     picture = noise(surface, 270, 480)
     on_device = cupy.asarray(picture.data)
-    conversion = Conversion((270, 480), Orientation(), chain, Output(dtype=dtype))
+    conversion = Conversion((270, 480), Orientation(), chain, ArrayFormat(dtype=dtype))
     sink = make_sink("cuda", conversion, 270, 480)
     actual = write("cuda", conversion, sink, picture.raw(on_device.data.ptr, on_device=True))
     planes = [picture.samples[..., 0], picture.samples[::2, ::2, 1], picture.samples[::2, ::2, 2]]

@@ -10,7 +10,7 @@ import pytest
 
 from mediaio import ArgumentError, ArgumentTypeError, LimitError
 from mediaio import transforms as T
-from mediaio._convert import Conversion, Orientation, Output, is_random, normalise
+from mediaio._convert import ArrayFormat, Conversion, Orientation, is_random, normalise
 from tests.convert.raw_pictures import convert, make_sink, noise, write
 
 FIXED = (T.Resize(8), T.CenterCrop(4), T.Crop(0, 0, 2, 2), T.HorizontalFlip(), T.Letterbox(4), T.Normalize(0, 1))
@@ -74,23 +74,23 @@ def test_bad_arguments_name_the_transform(kind, arguments):
 )
 def test_chains_that_do_not_suit_the_frame(chain, output, error, words):
     with pytest.raises(error, match=words):
-        Conversion((20, 30), Orientation(), normalise(chain), Output(**output), np.random.default_rng(0))
+        Conversion((20, 30), Orientation(), normalise(chain), ArrayFormat(**output), np.random.default_rng(0))
 
 
 @pytest.mark.parametrize("options", [{"format": "RGB"}, {"dtype": "int8"}, {"dtype": None}, {"layout": ["NHWC"]}])
 def test_bad_outputs(options):
     with pytest.raises(ArgumentError, match=next(iter(options))):
-        Output(**options)
+        ArrayFormat(**options)
 
 
 def test_shape_and_dtype():
-    conversion = Conversion((20, 30), Orientation(transpose=True), (), Output("rgba", np.float16, "NCHW"), None)
+    conversion = Conversion((20, 30), Orientation(transpose=True), (), ArrayFormat("rgba", np.float16, "NCHW"), None)
     assert (conversion.shape, conversion.dtype, conversion.frame_bytes) == ((4, 30, 20), np.float16, 4800)
 
 
 def test_random_choices_are_made_once():
     picture, chain = noise("yuv420p", 40, 60), (T.RandomResizedCrop(16), T.RandomHorizontalFlip())
-    conversion = Conversion((40, 60), Orientation(), chain, Output(), np.random.default_rng(5))
+    conversion = Conversion((40, 60), Orientation(), chain, ArrayFormat(), np.random.default_rng(5))
     for _ in range(2):
         frame = write("native", conversion, make_sink("native", conversion, 40, 60), picture.raw())
         np.testing.assert_array_equal(frame, convert("native", picture, chain, seed=5))
@@ -107,7 +107,7 @@ def test_flips_happen_with_their_probability():
 def test_the_cpu_needs_nothing_but_numpy():
     code = (
         "import sys; from mediaio import transforms as T; from mediaio._convert import *;"
-        "Conversion((8, 8), Orientation(), normalise(T.Resize(4)), Output()).sink(8, 8);"
+        "Conversion((8, 8), Orientation(), normalise(T.Resize(4)), ArrayFormat()).sink(8, 8);"
         "assert not {'torch', 'cupy', 'ml_dtypes'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

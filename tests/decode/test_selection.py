@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pytest
 
 import mediaio
-from mediaio._decode.backends.session_cache import MOST_IDLE, Pool
+from mediaio._decode.backends.session_cache import MOST_IDLE, SessionCache
 from mediaio._decode.decoder_choice import DecodeLimits, Selector
 from mediaio._demux.picture_format import PictureFormat
 
@@ -70,7 +70,7 @@ class FakeSession:
 
 
 def test_the_pool_prefers_the_same_size_then_any_that_fits():
-    pool = Pool(lambda kind: FakeSession())
+    pool = SessionCache(lambda kind: FakeSession())
     small, large = pool.acquire(H264, 360, 640), pool.acquire(H264, 720, 1280)
     for lease in (small, large):
         pool.release(lease, healthy=True)
@@ -82,7 +82,7 @@ def test_the_pool_prefers_the_same_size_then_any_that_fits():
 
 
 def test_the_pool_is_bounded_and_drops_decoders_that_failed():
-    pool = Pool(lambda kind: FakeSession())
+    pool = SessionCache(lambda kind: FakeSession())
     failed, *leases = (pool.acquire(H264, 360, 640) for _ in range(MOST_IDLE + 4))
     pool.release(failed, healthy=False)
     for lease in leases:

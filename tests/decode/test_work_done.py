@@ -118,7 +118,7 @@ def test_idle_engines_share_a_gop(device, decoders, monkeypatch, many_cores):
         assert np.concatenate([part.frames for part in parts]).tolist() == list(range(75))
         assert len(divide(index, plan(index, np.array([3, 70]))[0], 3)) == 1
         monkeypatch.setattr("mediaio._decode.indexed_frames.plan", lambda *_: parts)
-        monkeypatch.setattr("mediaio._decode.decode_job.Job._can_start", one_decoder_each)
+        monkeypatch.setattr("mediaio._decode.decode_job.DecodeJob._can_start", one_decoder_each)
         assert barcodes(video[:]) == list(range(75))
     assert len(decoders) == len(parts)
     assert max(decoder.fed for decoder in decoders) <= 0.8 * 75

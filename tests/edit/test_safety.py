@@ -97,7 +97,7 @@ def test_software_takes_over_when_nvenc_does_not_open(clip, tmp_path, monkeypatc
         raise mediaio.HardwareError("no session is free")
 
     need("h264_nvenc")
-    monkeypatch.setattr("mediaio._edit.transcode_request.Request.gpu", 0)
+    monkeypatch.setattr("mediaio._edit.transcode_request.TranscodeRequest.gpu", 0)
     monkeypatch.setattr("mediaio._write.nvenc.require", lambda *arguments: None)
     monkeypatch.setattr("mediaio._write.nvenc.shared_context", busy)
     encoder = mediaio.transcode(clip, tmp_path / "out.mp4", stop=0.12).encoder

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from mediaio._decode.spreading import decoder_slots
-from mediaio._runtime.clip_routing import Policy, Request, Work
+from mediaio._runtime.clip_routing import ClipRequest, ClipRouter, Work
 
 # Pixels, bytes, and the seconds that a core and an engine take for 16 of 300 frames.
 KINDS = [(340 * 256, 44e4, 0.2, 0.044), (960 * 540, 145e4, 0.59, 0.08), (1280 * 720, 254e4, 1.0, 0.119)]
@@ -24,12 +24,12 @@ def durations(costs, lockstep):
 
 def simulate(count, *, cores=17, kinds=KINDS, slower=1.0, steps=20, threads=99, mixed=True, lockstep=True):
     """When each batch is delivered, and the kinds of clip that the cores took."""
-    policy, rng = Policy(cores, ENGINES, SLOTS), random.Random(0)
+    policy, rng = ClipRouter(cores, ENGINES, SLOTS), random.Random(0)
     on_cores, on_engines, done, delivered, taken = [], {}, set(), [], []
     now = submitted = opened = 0
     while len(delivered) * BATCH < count:
         while submitted < min(count, (len(delivered) + steps) * BATCH, len(done) + threads):
-            policy.submit(Request(submitted, submitted // BATCH, opening=True))
+            policy.submit(ClipRequest(submitted, submitted // BATCH, opening=True))
             submitted += 1
         for request in policy.grant(now):
             kind, noise = request.place % len(kinds), rng.uniform(0.85, 1.15)
@@ -53,7 +53,7 @@ def simulate(count, *, cores=17, kinds=KINDS, slower=1.0, steps=20, threads=99, 
         policy.finish(finished, now, measure=True)
         if finished.opening:
             pixels, size = kinds[finished.place % len(kinds)][:2]
-            policy.submit(Request(finished.place, finished.step, Work("h264", pixels, 290, size), mixed, True))
+            policy.submit(ClipRequest(finished.place, finished.step, Work("h264", pixels, 290, size), mixed, True))
             continue
         done.add(finished.place)
         while done.issuperset(range(len(delivered) * BATCH, (len(delivered) + 1) * BATCH)):
@@ -81,8 +81,8 @@ def test_cores_never_slow_the_engines_down(machine):
 
 
 def test_what_only_one_kind_can_take_waits_for_it():
-    policy, work = Policy(2, 1, 1), Work("av1", 1 << 20, 100, 1 << 20)
-    requests = [Request(i, 0, work, may_use_cores=i < 3, may_use_engines=i >= 3) for i in range(6)]
+    policy, work = ClipRouter(2, 1, 1), Work("av1", 1 << 20, 100, 1 << 20)
+    requests = [ClipRequest(i, 0, work, may_use_cores=i < 3, may_use_engines=i >= 3) for i in range(6)]
     for request in requests:
         policy.submit(request)
     assert [(request.place, request.hardware) for request in policy.grant(0)] == [(0, False), (1, False), (3, True)]
@@ -91,14 +91,14 @@ def test_what_only_one_kind_can_take_waits_for_it():
 
 
 def test_sources_are_opened_widely_only_while_engines_lack_work():
-    policy = Policy(16, 2, 4)
-    opens = [Request(place, 0, opening=True) for place in range(20)]
+    policy = ClipRouter(16, 2, 4)
+    opens = [ClipRequest(place, 0, opening=True) for place in range(20)]
     for request in opens:
         policy.submit(request)
     assert policy.grant(0) == opens[:6]
     for request in opens[:6]:
         policy.finish(request, 1, measure=True)
-        policy.submit(Request(request.place, 0, Work("h264", 1 << 21, 100, 1 << 20), False, True))
+        policy.submit(ClipRequest(request.place, 0, Work("h264", 1 << 21, 100, 1 << 20), False, True))
     policy.grant(1)
     for request in opens[6:12]:
         policy.finish(request, 2, measure=True)
@@ -106,7 +106,7 @@ def test_sources_are_opened_widely_only_while_engines_lack_work():
 
 
 def test_a_few_large_clips_share_all_the_cores():
-    policy = Policy(16)
+    policy = ClipRouter(16)
     for place in range(2):
-        policy.submit(Request(place, place, Work("h264", 1 << 21, 9000, 1 << 28), among=2))
+        policy.submit(ClipRequest(place, place, Work("h264", 1 << 21, 9000, 1 << 28), among=2))
     assert [request.threads for request in policy.grant(0)] == [8, 8]

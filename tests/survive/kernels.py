@@ -12,7 +12,7 @@ import numpy as np
 
 import mediaio
 from mediaio import transforms as T
-from mediaio._convert import Conversion, Output, normalise
+from mediaio._convert import ArrayFormat, Conversion, normalise
 from tests.convert.raw_pictures import ORIENTATIONS, convert, distance, make_sink, noise
 from tests.helpers import host
 from tests.survive import corpus
@@ -46,7 +46,7 @@ def check_conversion(xp, rng, size, pixel_format):
         "layout": rng.choice(("NHWC", "NCHW")),
     }
     expected = convert("native", picture, chain, orientation=orientation, **output)
-    conversion = Conversion(size, orientation, normalise(chain), Output(**output))
+    conversion = Conversion(size, orientation, normalise(chain), ArrayFormat(**output))
     sink = make_sink("native" if xp is np else "cuda", conversion, *size)
     out, planes = xp.empty(conversion.shape, conversion.dtype), xp.asarray(picture.data)
     if xp is np:

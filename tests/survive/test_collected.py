@@ -69,10 +69,10 @@ def test_a_playlist_in_the_middle_of_a_segment(tmp_path):
 def test_a_hardware_decoder_whose_session_has_left_the_pool():
     from mediaio._arrays.cuda_device import get_gpu
     from mediaio_ext.cuda.nvdec import NvdecDecoder
-    from mediaio_ext.cuda.session import Session
+    from mediaio_ext.cuda.session import NvdecSession
 
     def start():
-        holder = [Session(context, "h264", "4:2:0", 8, 0, 0)]
+        holder = [NvdecSession(context, "h264", "4:2:0", 8, 0, 0)]
         holder += [holder, NvdecDecoder(holder[0], b"", 0, 144, 144)]
         holder[-1].start()
         return holder

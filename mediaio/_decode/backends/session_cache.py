@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from mediaio._decode.decoder_choice import Kind
 
 if TYPE_CHECKING:
-    from mediaio_ext.cuda.session import Session
+    from mediaio_ext.cuda.session import NvdecSession
 
 MOST_IDLE = 16
 MOST_IDLE_BYTES = 2 << 30
@@ -42,7 +42,7 @@ def surface_bytes(kind: Kind, height: int, width: int, surfaces: int) -> int:
 
 @dataclass
 class Lease:
-    session: Session
+    session: NvdecSession
     kind: Kind
     size: tuple[int, int]
 
@@ -52,8 +52,8 @@ class Lease:
         return surface_bytes(self.kind, session.max_height, session.max_width, session.max_surfaces + 1)
 
 
-class Pool:
-    def __init__(self, new_session: Callable[[Kind], Session]) -> None:
+class SessionCache:
+    def __init__(self, new_session: Callable[[Kind], NvdecSession]) -> None:
         self._new_session = new_session
         # Reentrant, since the garbage collector may release a lease while the lock is held.
         self._lock = threading.RLock()
