@@ -94,6 +94,14 @@ CASES = {
     "wma": Case("wma", "-c:a wmav2"),
     "wavpack": Case("wv", "", 22050, gapless=True),
 }
+# Their containers' clocks jump. The ffmpeg command's samples are right for them, but not its times.
+UNEVEN = {
+    "gaps": Case("mka", "-c:a pcm_s16le -bsf:a setts=ts=TS+floor(N/40)*0.3/TB", 48000),
+    "small_gaps": Case("mka", f"{_AAC} -bsf:a setts=ts=TS+floor(N/30)*0.008/TB", 48000),
+    "overlaps": Case("mka", "-c:a pcm_s16le -bsf:a setts=ts=TS-floor(N/30)*0.015/TB", 48000),
+    "overlaps_ts": Case("ts", "-c:a mp2 -pes_payload_size 0 -bsf:a setts=ts=TS-floor(N/30)*0.015/TB", 48000),
+    "jitter": Case("mka", "-c:a libopus -bsf:a setts=ts=TS+N*N*0.004/TB-floor(N*N/3)*0.012/TB", 48000),
+}
 # These go on past the point from which their decoders are restarted.
 LONG = {
     "long_aac_m4a": Case("m4a", f"{_AAC} -b:a 16k", 16000, 1, 75, gapless=True),
@@ -116,7 +124,7 @@ def scratch(name):
 
 @functools.cache
 def path_of(name):
-    case = (CASES | LONG)[name]
+    case = (CASES | UNEVEN | LONG)[name]
     case.write(path := scratch(f"{name}.{case.extension}"))
     return path
 

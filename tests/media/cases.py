@@ -15,6 +15,7 @@ from tests.media.makers import (
     edited,
     halves,
     joined,
+    late_b_frames,
     remux,
     retime,
     spliced,
@@ -34,6 +35,7 @@ class Case:
     make: Maker
     timed: bool = True  # False if the file stores no usable presentation times
     garbled_start: bool = False  # FFmpeg shows grey pictures before the first keyframe; the truth leaves them out
+    decoding: str = ""  # options without which the ffmpeg command itself loses frames
 
 
 H264 = x264()
@@ -60,6 +62,10 @@ LATE_VIDEO = "-f lavfi -i sine=d=3.5:r=16000 -itsoffset 0.5 -i a.mp4 -map 0 -map
 PALETTE = "split[a][b];[a]palettegen[p];[b][p]paletteuse"
 JPEG = "-pix_fmt yuvj420p -q:v 3 -update 1"
 LARGER = (320, 240)
+NO_DEPTH = edits.sps_bit_cleared("bitstream_restriction_flag")
+# As many pictures are held back as the stream's level allows.
+PATIENT = "-strict 1"
+LOSSLESS = x264("bframes=0:qp=0:8x8dct=1:analyse=i8x8", "yuv422p")
 
 
 def _oriented(description: str, undo: str, a: int, b: int, c: int, d: int) -> Case:
@@ -113,6 +119,15 @@ CASES: dict[str, Case] = {
     "ts_wrap": Case(".ts", "The 33-bit clock wraps in the middle of a GOP.", video(f"{H264} -output_ts_offset 95441")),
     "duplicate_pts_bframes": Case(".mkv", "Repeated times among reordered frames.",
         copied(video(H264), "mkv", after=r"-bsf:v 'setts=pts=PTS-40*eq(mod(PTS\,480)\,160):dts=DTS-40'")),
+    "clock_slip": Case(".ts", "Some frames are stamped 60 ms early.",
+        edited(video(NO_B), edits.restamped(slice(10, None, 25), -60))),
+    "clock_slip_keyframe": Case(".ts", "A frame is stamped half a second early, just after a keyframe.",
+        edited(video(NO_B), edits.restamped(slice(37, 38), -500))),
+    "clock_lead": Case(".ts", "Some frames are stamped 100 ms late.",
+        edited(video(NO_B), edits.restamped(slice(10, None, 25), 100))),
+    "swapped_times": Case(".mkv", "Two frames have each other's times.",
+        copied(video(NO_B), "mkv", after=r"-bsf:v 'setts=pts=PTS+40*eq(N\,30)-40*eq(N\,31):dts=DTS-200'")),
+    "many_ties": Case(".mkv", "Five frames in a row share each time.", video(f"{retime('floor(N/5)*200')} {NO_B}")),
     "remuxed_raw_mp4": Case(".mp4", "A bare stream with B-frames, copied: its times are in decode order.",
         copied(video(H264), "h264", after=IN_DECODE_ORDER), timed=False),
     "remuxed_raw_mkv": Case(".mkv", "The same mistake in Matroska.",
@@ -157,6 +172,20 @@ CASES: dict[str, Case] = {
         video(x265("open-gop=1:temporal-layers=1"))),
     "hevc_joined": Case(".ts", "Two HEVC recordings joined; the clock starts again.",
         joined(*halves(HEVC_OPEN, HEVC_OPEN))),
+    "no_reorder_depth": Case(".mp4", "B-frames, with a header that does not say how far they are reordered.",
+        edited(video(f"{H264} -movflags faststart"), NO_DEPTH), decoding=PATIENT),
+    "no_reorder_depth_late": Case(".ts", "The same, where the first B-frame comes after 45 pictures.",
+        edited(late_b_frames(H264, 45), NO_DEPTH), decoding=PATIENT),
+    "old_x264": Case(".mp4", "Its first packet names an x264 whose bug the decoder must copy.",
+        edited(video(f"-vf noise=alls=2 {LOSSLESS}", count=40), edits.old_x264)),
+    "old_x264_mkv": Case(".mkv", "The same in Matroska.",
+        edited(video(f"-vf noise=alls=2 {LOSSLESS} -write_crc32 0", count=40), edits.old_x264)),
+    "start_codes_in_sample": Case(".mp4", "One length spans all the units of the first sample.",
+        edited(video(H264), mp4.start_codes(framed=True))),
+    "start_codes_in_sample_hevc": Case(".mp4", "The same with HEVC.",
+        edited(video(HEVC_OPEN), mp4.start_codes(framed=True))),
+    "start_codes_for_lengths": Case(".mp4", "The first sample has start codes in place of lengths.",
+        edited(video(H264), mp4.start_codes(framed=False))),
     "strict_pyramid": Case(".mp4", "Blu-ray's strict B-pyramid.", video(x264("bframes=3:b-pyramid=strict"))),
     "deep_pyramid": Case(".mp4", "Sixteen B-frames in a row, and eight references.", video(x264("bframes=16:ref=8"))),
     "slices": Case(".mp4", "Four slices in each picture.", video(x264("bframes=3:slices=4"))),

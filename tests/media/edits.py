@@ -3,7 +3,7 @@
 import re
 import struct
 
-from tests.media.makers import Edit
+from tests.media.makers import Edit, ffmpeg
 
 _TS_PACKET = 188
 
@@ -47,3 +47,43 @@ def exif_orientation(value: int) -> Edit:
     """Give a JPEG an EXIF block with this orientation, from 1 to 8."""
     block = b"Exif\0\0MM" + struct.pack(">HIHHHIHHI", 42, 8, 1, 0x0112, 3, 1, value, 0, 0)
     return lambda data: data[:2] + struct.pack(">HH", 0xFFE1, len(block) + 2) + block + data[2:]
+
+
+def restamped(packets: slice, milliseconds: int) -> Edit:
+    """Move the times of some of a transport stream's video packets, which no muxer would write out of order."""
+
+    def edit(data: bytes) -> bytes:
+        out = bytearray(data)
+        for header in list(re.finditer(b"\0\0\1\xe0", data))[packets]:
+            at = header.start() + 10
+            high, low = struct.unpack_from(">HH", data, at)
+            ticks = (high >> 1 << 15 | low >> 1) + 90 * milliseconds
+            struct.pack_into(">HH", out, at, ticks >> 15 << 1 | 1, (ticks & 0x7FFF) << 1 | 1)
+        return bytes(out)
+
+    return edit
+
+
+def sps_bit_cleared(field: str, bit: int = 0) -> Edit:
+    """Clear one bit of a field in each of an H.264 stream's sequence parameter sets."""
+
+    def edit(data: bytes) -> bytes:
+        arguments = "-i pipe:0 -c copy -bsf:v h264_mp4toannexb,trace_headers -frames:v 1 -f h264 pipe:1"
+        bare, log = ffmpeg(*arguments.split(), data=data, log="info")
+        sps = re.search(rb"\x00\x00\x01(\x67.+?)\x00\x00[\x00\x01]", bare, re.DOTALL)[1]
+        at = int(re.search(rf"(\d+) +{field} ", log)[1]) + bit
+        for escape in re.finditer(b"\0\0\3", sps):
+            at += 8 * ((escape.end() - 1) * 8 <= at)
+        changed = bytearray(sps)
+        changed[at // 8] &= ~(0x80 >> at % 8)
+        assert changed != sps
+        return data.replace(sps, changed)
+
+    return edit
+
+
+def old_x264(data: bytes) -> bytes:
+    """Sign a stream as x264's of 2014. Decoders predict that one's lossless blocks otherwise, to match a bug in it."""
+    signed, count = re.subn(rb"x264 - core \d{3}", b"x264 - core 142", data)
+    assert count == 1
+    return signed

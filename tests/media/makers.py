@@ -97,6 +97,16 @@ def two_pass(args: str) -> Maker:
     return make
 
 
+def late_b_frames(args: str, first: int) -> Maker:
+    """Encode with x264, which is to make no B-frame before a picture."""
+
+    def make(out: Path) -> None:
+        out.with_name("types.txt").write_text("".join(f"{n} {'P' if n % 18 else 'I'}\n" for n in range(first)))
+        video(args.replace("-x264-params ", "-x264-params qpfile=types.txt:"))(out)
+
+    return make
+
+
 def cover(out: Path) -> None:
     """A PPM picture with barcode 999."""
     out.write_bytes(b"P6 160 160 255\n" + draw(999, (160, 160)).tobytes())

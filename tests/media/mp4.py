@@ -1,5 +1,6 @@
 """Edits to MP4 and MOV files. Those that change a size rely on moov being last, so that no sample offset moves."""
 
+import re
 import struct
 
 from tests.media.makers import FPS, Edit
@@ -65,5 +66,35 @@ def keyframes(*samples: int) -> Edit:
         table = struct.pack(f">{len(samples) + 1}I", len(samples), *(sample + 1 for sample in samples))
         assert len(table) <= end - start - 12
         return data[: start + 12] + table + data[start + 12 + len(table) :]
+
+    return edit
+
+
+def index_first(data: bytes) -> bytes:
+    """Move the index ahead of the samples, as a pipe needs it, and change nothing else."""
+    (start, end), samples = _box(data, "moov"), _box(data, "mdat")[0]
+    if start < samples:
+        return data
+    index = bytearray(data[start:end])
+    for table in re.finditer(b"stco", data[start:end]):
+        (count,) = struct.unpack_from(">I", index, table.end() + 4)
+        offsets = struct.unpack_from(f">{count}I", index, table.end() + 8)
+        struct.pack_into(f">{count}I", index, table.end() + 8, *(offset + len(index) for offset in offsets))
+    return data[:samples] + index + data[samples:start] + data[end:]
+
+
+def start_codes(*, framed: bool) -> Edit:
+    """Put start codes between the units of the first sample, as some phones do. If `framed`, one length spans them."""
+
+    def edit(data: bytes) -> bytes:
+        out, start = bytearray(data), _box(data, "mdat")[0] + 8
+        (size,) = struct.unpack_from(">I", data, _box(data, "moov/trak/mdia/minf/stbl/stsz")[0] + 20)
+        at = start
+        while at < start + size:
+            out[at : at + 4] = b"\0\0\0\1"
+            at += 4 + int.from_bytes(data[at : at + 4])
+        if framed:
+            struct.pack_into(">I", out, start, size - 4)
+        return bytes(out)
 
     return edit

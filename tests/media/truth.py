@@ -29,7 +29,9 @@ def measure(path: Path, case: Case) -> Sample:
     """Decode a file from start to end and read every picture."""
     # 0:V skips cover art; -copyts keeps the file's own times; later sizes are scaled to the first.
     args = "-map 0:V:0 -vf showinfo=checksum=0 -fps_mode passthrough -pix_fmt rgb24 -c:v ppm -f image2pipe pipe:1"
-    data, log = ffmpeg("-copyts", "-threads", "1", "-i", f"file:{path}", *args.split(), log="info")
+    data, log = ffmpeg(
+        "-copyts", "-threads", "1", *case.decoding.split(), "-i", f"file:{path}", *args.split(), log="info"
+    )
     header = re.match(rb"P6\n(\d+) (\d+)\n255\n", data)
     base = re.search(r"config in time_base: (\d+)/(\d+)", log)
     if not header or not base:

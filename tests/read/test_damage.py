@@ -1,8 +1,6 @@
 """What can't be delivered is an error or a marked frame, never another frame."""
 
 import contextlib
-import json
-import subprocess
 import warnings
 
 import numpy as np
@@ -11,22 +9,7 @@ import pytest
 import mediaio
 from tests import media
 from tests.helpers import Pipe, barcodes, host, open_case
-
-
-def packets(path):
-    """(position, size, time) in decode order, from ffprobe."""
-    command = ["ffprobe", "-v", "quiet", "-select_streams", "v", "-show_packets", "-of", "json", path]
-    listed = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["packets"]
-    return [(int(p["pos"]), int(p["size"]), float(p["pts_time"])) for p in listed]
-
-
-def spoiled(name, frame, start, byte=0):
-    """The file with one frame's packet overwritten from a fraction of its length on."""
-    path = media.get(name).path
-    position, size, _ = sorted(packets(path), key=lambda packet: packet[2])[frame]
-    data, skip = bytearray(path.read_bytes()), int(size * start)
-    data[position + skip : position + size] = bytes([byte]) * (size - skip)
-    return bytes(data)
+from tests.media.damage import packets, spoiled
 
 
 @pytest.mark.parametrize("frame", [0, 18, 20, 21, 22, 74])
