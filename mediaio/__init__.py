@@ -1,6 +1,8 @@
 """Video and audio to NumPy and CuPy arrays, and back."""
 
-import importlib
+import importlib.machinery
+import sys
+import types
 from typing import TYPE_CHECKING
 
 from mediaio._errors import (
@@ -34,7 +36,7 @@ from mediaio._errors import (
 
 if TYPE_CHECKING:
     from mediaio import cuda, ffmpeg_utils, samplers, transforms
-    from mediaio._decode.decoder_choice import DecoderInfo
+    from mediaio._decode.decoder_factory import DecoderInfo
     from mediaio._demux.probing import AudioInfo, MediaInfo, StreamInfo, VideoInfo, probe
     from mediaio._edit.progress import Progress
     from mediaio._edit.transcode import transcode
@@ -139,7 +141,7 @@ _HOMES = {
     "Clip": "_read.read_clip",
     "ClipLoader": "_loader.clip_loader",
     "CodecConfig": "_torchaudio.codec_config",
-    "DecoderInfo": "_decode.decoder_choice",
+    "DecoderInfo": "_decode.decoder_factory",
     "EncoderInfo": "_write.encoders",
     "Failure": "_loader.failures",
     "Filter": "_filters.graph_description",
@@ -167,6 +169,30 @@ _HOMES = {
     "write_audio": "_write.write_functions",
     "write_video": "_write.write_functions",
 }
+
+# Users' pickles name these private modules. The second of each pair has what they held.
+_NEW_HOMES = {
+    "mediaio._decode.pool": "mediaio.cuda",
+    "mediaio._decode.selection": "mediaio.cuda",
+    "mediaio._filters.chain": "mediaio._convert.transform_chain",
+    "mediaio._streaming": "mediaio._torchaudio",
+    "mediaio._streaming.chunks": "mediaio._torchaudio.chunk_buffer",
+    "mediaio._streaming.info": "mediaio._torchaudio.stream_info",
+}
+
+
+class _MovedModules:
+    def find_spec(self, name: str, path: object = None, target: object = None) -> object:
+        return importlib.machinery.ModuleSpec(name, self, is_package=True) if name in _NEW_HOMES else None  # type: ignore[arg-type]
+
+    def create_module(self, spec: object) -> None:
+        return None
+
+    def exec_module(self, module: types.ModuleType) -> None:
+        vars(module)["__getattr__"] = importlib.import_module(_NEW_HOMES[module.__name__]).__getattribute__
+
+
+sys.meta_path.append(_MovedModules())
 
 if not TYPE_CHECKING:  # Type checkers would accept any misspelt name.
 

@@ -122,6 +122,27 @@ def warn(message: str) -> None:
     warnings.warn(message, MediaWarning, stacklevel=depth)
 
 
+class Problems:
+    """What is wrong with a source. Each is warned of once, between reads: a warning may be set to raise."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._known: set[str] = set()
+        self._due: list[str] = []
+
+    def add(self, problem: str) -> None:
+        if problem not in self._known:
+            self._known.add(problem)
+            self._due.append(problem)
+
+    def mute(self, problem: str) -> None:
+        self._known.add(problem)
+
+    def report(self) -> None:
+        while self._due:
+            warn(f"{self._name} {self._due.pop(0)}")
+
+
 # Tracebacks and pickles name these where users import them from.
 for _kind in [value for value in globals().values() if isinstance(value, type) and issubclass(value, Exception)]:
     _kind.__module__ = "mediaio"

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from mediaio._arrays.cuda_device import get_gpu, gpus_in_use
 from mediaio._arrays.device import parse_device
 from mediaio._decode import idle_decoders
+from mediaio._decode.backends.nvdec_backend import DecodeLimits, nvdec_of
 from mediaio._decode.backends.session_cache import CacheInfo
-from mediaio._decode.decoder_choice import DecodeLimits
 from mediaio._errors import ArgumentError, HardwareError
 from mediaio._write import nvenc
 from mediaio._write.nvenc import EncodeLimits
@@ -62,7 +62,7 @@ def capabilities(device: str | int = "cuda") -> Capabilities:
     gpu = get_gpu(_number(device))
     from mediaio_ext.cuda.session import CHROMAS, CODECS
 
-    decoders = tuple(filter(None, map(gpu.limits, itertools.product(CODECS, CHROMAS, (8, 10, 12)))))
+    decoders = tuple(filter(None, map(nvdec_of(gpu.context).limits, itertools.product(CODECS, CHROMAS, (8, 10, 12)))))
     engines = max((limits.engines for limits in decoders), default=0)
     return Capabilities(gpu.properties()["name"].decode(), engines, decoders, *nvenc.probe(gpu.context.device))
 
@@ -72,7 +72,7 @@ def cache_info(device: str | int = "cuda") -> CacheInfo:
     number, used = _number(device), gpus_in_use()
     if used and number is None:
         number = get_gpu(None).context.device
-    return used[number].pool.info() if number in used else CacheInfo()
+    return nvdec_of(used[number].context).sessions.info() if number in used else CacheInfo()
 
 
 def clear_cache(device: str | int | None = None) -> None:
@@ -83,4 +83,5 @@ def clear_cache(device: str | int | None = None) -> None:
         used = {chosen.context.device: chosen}
     idle_decoders.drop_hardware()
     for gpu in used.values():
+        nvdec_of(gpu.context).sessions.clear()
         gpu.return_memory()

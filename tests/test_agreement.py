@@ -43,6 +43,11 @@ def pipe(data):
     return Pipe(mp4.index_first(data) if data[4:8] == b"ftyp" else data)
 
 
+def piped(name):
+    """A list of the case as a pipe, unless no pipe can play it."""
+    return [] if name in media.CASES and media.CASES[name].goes_back else [pipe(video_bytes(name))]
+
+
 def reference(path, device):
     return mediaio.read_video(path, device=device, on_error="repeat")
 
@@ -83,9 +88,12 @@ def rounding(path, device):
 @every_video
 def test_a_pipe_and_the_loader(name, path, device, many_cores):
     expected = reference(path, device)
-    piped = mediaio.read_video(pipe(video_bytes(name)), device=device, on_error="repeat")
-    assert_same_frames(piped, expected, rounding(path, device))
-    np.testing.assert_allclose(piped.duration[:-1], expected.duration[:-1], rtol=0, atol=1e-6)
+    if not piped(name):
+        with pytest.raises(mediaio.NotSeekableError, match="go back"):
+            reference(pipe(video_bytes(name)), device)
+    for found in (reference(source, device) for source in piped(name)):
+        assert_same_frames(found, expected, rounding(path, device))
+        np.testing.assert_allclose(found.duration[:-1], expected.duration[:-1], rtol=0, atol=1e-6)
     (batch,) = mediaio.ClipLoader([path], samplers.All(), device=device, on_error="repeat", on_failure="raise")
     fields = (getattr(batch.video, field)[0] for field in ("data", "pts", "duration", "indices", "damaged"))
     assert_same_frames(mediaio.Frames(*fields), expected)
@@ -110,7 +118,7 @@ def test_stream_reader_from_the_start_and_after_seeks(name, path, device, many_c
         assert_same_pictures(data.transpose(0, 2, 3, 1), host(expected.data)[part], ~expected.damaged[part], levels)
         return any("damaged" in str(warning.message) for warning in warned)
 
-    for source in (pipe(video_bytes(name)), path):
+    for source in (*piped(name), path):
         reader = mediaio.StreamReader(source)
         reader.add_basic_video_stream(1, hw_accel=device)
         assert check(reader, 0) == expected.damaged.any()
@@ -129,7 +137,7 @@ def test_a_lossless_transcode_with_and_without_start(name, path, device, many_co
     levels = 3 if turned or "change" in name or "shrinks" in name or device == "cuda" else 0
     for first in dict.fromkeys((0, late)):
         part, start = np.flatnonzero(kept[first:]) + first, expected.pts[first] - 1e-5 if first else None
-        for source in (path, pipe(video_bytes(name))):
+        for source in (path, *piped(name)):
             result = mediaio.transcode(source, out, codec="ffv1", start=start, audio=False, device=device)
             found = mediaio.read_video(out)
             assert result.frames == len(found) == len(part)
@@ -141,7 +149,7 @@ def test_a_lossless_transcode_with_and_without_start(name, path, device, many_co
 def test_transcodes_function_is_given_the_readers_frames(name, path, device, many_cores, tmp_path):
     expected = reference(path, device)
     kept, late = decodable(path, expected, device), len(expected) * 3 // 5
-    for source, first in ((path, late), (pipe(video_bytes(name)), 0)):
+    for source, first in zip((path, *piped(name)), (late, 0), strict=False):
         part, given = np.flatnonzero(kept[first:]) + first, []
         mediaio.transcode(
             source, tmp_path / "out.nut", codec="rawvideo", audio=False, device=device, dtype="uint8",
@@ -196,10 +204,10 @@ def as_played(path):
                 return [(start, stop)]
             return stretches(start, (start + stop) // 2) + stretches((start + stop) // 2, stop)
 
-        played = np.zeros((time(len(data) - 1) + 1, data.shape[1]), data.dtype)
+        played = np.zeros((time(len(data) - 1) + rate, data.shape[1]), data.dtype)
         for start, stop in stretches(0, len(data)):
             played[time(start) : time(start) + stop - start] = data[start:stop]
-    return first, rate, played
+    return first, rate, played[: time(len(data) - 1) + 1]
 
 
 @every_sound

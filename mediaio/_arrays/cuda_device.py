@@ -1,9 +1,8 @@
-"""A CUDA device: its arrays, its NVDEC engines and its decoder pool. Nothing is loaded until one is asked for."""
+"""A CUDA device: its arrays and their fences. Nothing is loaded until one is asked for."""
 
 from __future__ import annotations
 
 import math
-import os
 import sys
 import threading
 from collections.abc import Iterator, Mapping
@@ -13,16 +12,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mediaio._arrays.device import HOST, Array, Device, Fence, Shape, parse_device, too_large
-from mediaio._decode.backends.session_cache import SessionCache
-from mediaio._decode.decoder_choice import DecodeLimits, Kind
 from mediaio._errors import HardwareError
-from mediaio._io.ffmpeg_errors import translated
 from mediaio._runtime import machine
+from mediaio._runtime.fork import PerProcess
 from mediaio_ext.core.errors import DriverError
 
 if TYPE_CHECKING:
     from mediaio_ext.cuda.driver import Context
-    from mediaio_ext.cuda.session import NvdecSession
 
 _FORK_REMEDY = (
     "CUDA does not survive a fork: start worker processes with 'spawn' or 'forkserver' "
@@ -31,16 +27,13 @@ _FORK_REMEDY = (
 _CUPY_REMEDY = (
     "install mediaio's extra cuda12 or cuda13; or, with a CUDA toolkit, `pip install cupy-cuda12x` or `cupy-cuda13x`"
 )
-# A decoder is created at least this large, so that the next file rarely needs another.
-_ROOMY_SIZE = (1088, 1920)
 
 _lock = threading.Lock()
-_gpus: dict[int, Gpu] = {}
-_owner: int | None = None  # the process that first used CUDA
+_gpus: PerProcess[dict[int, Gpu]] | None = None  # made by the process that first uses CUDA
 
 
 def check_process() -> None:
-    if _owner not in (None, os.getpid()):
+    if _gpus is not None and _gpus.inherited:
         raise HardwareError(f"this process was forked from one that uses the GPU, and {_FORK_REMEDY}")
 
 
@@ -51,7 +44,7 @@ def get_device(device: object) -> Device:
 
 def get_gpu(number: int | None) -> Gpu:
     """The GPU with this number, or the current one."""
-    global _owner
+    global _gpus
     check_process()
     cupy = _import_cupy()
     try:
@@ -63,13 +56,13 @@ def get_gpu(number: int | None) -> Gpu:
     try:
         number = cupy.cuda.runtime.getDevice() if number is None else number
         with _lock:
-            if number not in _gpus:
+            if number not in gpus_in_use():
                 count = cupy.cuda.runtime.getDeviceCount()
                 if number >= count:
                     raise HardwareError(f"there is no device 'cuda:{number}': this process sees {count} GPUs")
-                _gpus[number] = Gpu(cupy, Context(number))
-                _owner = os.getpid()
-            return _gpus[number]
+                gpu, _gpus = Gpu(cupy, Context(number)), _gpus or PerProcess(dict)
+                _gpus.get()[number] = gpu
+            return gpus_in_use()[number]
     except (cupy.cuda.runtime.CUDARuntimeError, DriverError) as error:
         forked = "initializ" in str(error).lower()
         remedy = _FORK_REMEDY if forked else "install NVIDIA's driver (check with nvidia-smi), or use device='cpu'"
@@ -77,7 +70,7 @@ def get_gpu(number: int | None) -> Gpu:
 
 
 def gpus_in_use() -> dict[int, Gpu]:
-    return dict(_gpus) if _owner == os.getpid() else {}
+    return {} if _gpus is None else dict(_gpus.get())
 
 
 def _import_cupy() -> Any:
@@ -95,35 +88,13 @@ class Gpu(Device):
         super().__init__()
         self.name = f"cuda:{context.device}"
         self.context = context
-        self.pool = SessionCache(self._new_session)
         self._cupy = cupy
-        self._limits: dict[Kind, DecodeLimits | None] = {}
         with cupy.cuda.Device(context.device):
             self._own_stream = cupy.cuda.Stream(non_blocking=True)
 
     def _current(self) -> Any:
         check_process()
         return self._cupy.cuda.Device(self.context.device)
-
-    def limits(self, kind: Kind) -> DecodeLimits | None:
-        from mediaio_ext.cuda import session
-
-        if kind not in self._limits:
-            found = None
-            if kind[0] in session.CODECS and kind[1] in session.CHROMAS and kind[2] >= 8:
-                with translated(self.name):
-                    found = session.limits(self.context, *kind)
-            self._limits[kind] = found and DecodeLimits(*kind, found[1:3], found[3:5], found[5], found[0])
-        return self._limits[kind]
-
-    def _new_session(self, kind: Kind) -> NvdecSession:
-        from mediaio_ext.cuda.session import NvdecSession
-
-        limits = self.limits(kind)
-        assert limits is not None
-        height, width = map(min, _ROOMY_SIZE, limits.max_size)
-        roomy = height * width <= 256 * limits.max_macroblocks
-        return NvdecSession(self.context, *kind, height if roomy else 0, width if roomy else 0)
 
     def properties(self) -> dict[str, Any]:
         return dict(self._cupy.cuda.runtime.getDeviceProperties(self.context.device))
@@ -133,8 +104,7 @@ class Gpu(Device):
             return int(self._cupy.cuda.runtime.memGetInfo()[0] + self._cupy.get_default_memory_pool().free_bytes())
 
     def return_memory(self) -> None:
-        """Destroy the idle decoders, and free what read-ahead left in CuPy's pool."""
-        self.pool.clear()
+        """Free what read-ahead left in CuPy's pool."""
         with self._current():
             self._cupy.get_default_memory_pool().free_all_blocks()
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import math
 import mmap
+import weakref
 from collections import deque
 from typing import Any
 
@@ -34,14 +35,16 @@ class _Loan:
         self._memory = memory
         address = np.frombuffer(memory, np.uint8).ctypes.data
         self.__array_interface__ = {"version": 3, "shape": shape, "typestr": dtype.str, "data": (address, False)}
+        weakref.finalize(self, _keep, memory).atexit = False
 
-    def __del__(self) -> None:
-        # This runs on any thread, at any moment, even as the interpreter is torn down; a deque needs no lock.
-        with contextlib.suppress(Exception):
-            _advise(self._memory, "MADV_FREE")  # the system may take the pages back if it runs short
-            _kept.append(self._memory)
-            while sum(map(len, tuple(_kept))) > MOST_KEPT:
-                _kept.popleft()
+
+def _keep(memory: mmap.mmap) -> None:
+    """This runs on any thread, at any moment. A deque needs no lock."""
+    _advise(memory, "MADV_FREE")  # the system may take the pages back if it runs short
+    _kept.append(memory)
+    with contextlib.suppress(IndexError):
+        while sum(map(len, tuple(_kept))) > MOST_KEPT:
+            _kept.popleft()
 
 
 def _reuse(size: int) -> mmap.mmap | None:

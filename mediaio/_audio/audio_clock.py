@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import bisect
 import math
-from collections.abc import Iterator
 from fractions import Fraction
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mediaio._index.frame_clock import LONGEST_SLIP
-from mediaio._index.frame_index import Floats, Ints
 from mediaio._sets import distinct
+from mediaio._types import Floats, Ints
 
 # A shift is believed when so many packets in a row show it. Those of live recorders jitter.
 _WITNESSES = 8
@@ -57,16 +56,30 @@ class AudioClock:
         self.packets += len(stamps) + omitted
         timed = ~np.isnan(stamps)
         self._undecided = np.concatenate([self._undecided, [stamps[timed], elapsed[timed]]], axis=1)
-        self._decide(_WITNESSES)
+        self._decide(_WITNESSES, _WITNESSES)
         if self.horizon < math.inf and (self._undecided.size or len(elapsed)):
             self.horizon = self.time((self._undecided[1] if self._undecided.size else elapsed[-1:])[0])
 
+    @property
+    def decided(self) -> float:
+        """The sound before this much has its final times, as far as its packets have been added."""
+        return float(self._undecided[1, 0]) if self._undecided.size else math.inf
+
+    def forget_before(self, elapsed: float) -> None:
+        """For a stream that may never end."""
+        old = max(bisect.bisect_right(self._starts, elapsed) - 1, 0)
+        del self._starts[:old], self._times[:old]
+
+    def hurry(self) -> None:
+        """Believe a large shift now, without waiting for the packets that say more exactly how large it is."""
+        self._decide(_WITNESSES, 1)
+
     def finish(self) -> None:
         """There are no more packets."""
-        self._decide(1)
+        self._decide(1, 1)
         self.horizon = math.inf
 
-    def _decide(self, witnesses: int) -> None:
+    def _decide(self, witnesses: int, for_sure_shifts: int) -> None:
         stamps, elapsed = self._undecided
         at = 0
         while at < len(stamps):
@@ -79,11 +92,13 @@ class AudioClock:
             at += int(beyond.argmax())
             shifts = stamps[at : at + _WITNESSES] - elapsed[at : at + _WITNESSES] - offset
             if abs(shifts[0]) > _SURE_SHIFT:
+                if len(shifts) < for_sure_shifts:
+                    break  # More of them say better how large it is.
                 agreeing = shifts[np.abs(shifts - shifts[0]) <= self._tolerance]
                 self._shift(float(elapsed[at]), float(agreeing.mean()))
-            elif len(shifts) < witnesses:
-                break
             elif (least := float((shifts * np.sign(shifts[0])).min())) > self._tolerance:
+                if len(shifts) < witnesses:
+                    break
                 self._shift(float(elapsed[at]), math.copysign(least, shifts[0]))
             at += 1
         self._undecided = self._undecided[:, at:]
@@ -107,8 +122,6 @@ class AudioClock:
             return 0.0
         return min([self._starts[stretch] + (time - self._times[stretch]), *self._starts[stretch + 1 : stretch + 2]])
 
-    def stretches(self, start: float, stop: float) -> Iterator[tuple[float, float]]:
-        """(elapsed, time) at the beginning of each stretch that has sound between two values of `elapsed`."""
-        first = max(bisect.bisect_right(self._starts, start) - 1, 0)
-        last = bisect.bisect_right(self._starts, stop)
-        return zip(self._starts[first:last], self._times[first:last], strict=True)
+    def jumps(self, start: float, stop: float) -> list[float]:
+        """Where stretches begin, between two values of `elapsed`."""
+        return self._starts[bisect.bisect_right(self._starts, start) : bisect.bisect_right(self._starts, stop)]

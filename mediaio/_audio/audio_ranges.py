@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import chain, pairwise
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from mediaio._arrays.device import HOST
 from mediaio._audio.audio_run import AudioRun
-from mediaio._audio.audio_settings import AudioSettings
 from mediaio._audio.audio_track import START, AudioEntry, AudioTrack
 from mediaio._audio.filtered_run import FilteredRun
 from mediaio._audio.resampling import Audio, Resampler
@@ -34,6 +35,11 @@ class AudioCursor:
         self._run, self._resampler, self._surplus = run, resampler, surplus
         self._ready: deque[Audio] = deque()
         self.position = position
+
+    @property
+    def ended(self) -> bool:
+        """Whether all has been decoded, if not yet taken."""
+        return self._run.ended
 
     def advance(self, samples: int) -> bool:
         """Decode about so many more. False at the end."""
@@ -67,24 +73,35 @@ class AudioCursor:
 
 
 class AudioRanges:
-    """One call at a time. After any error but that of `check`, it can't be used again."""
+    """Not thread-safe. After any error but that of `check`, or Starved, it can't be used again.
 
-    def __init__(self, track: AudioTrack, settings: AudioSettings, warn: Callable[[str], None]) -> None:
-        self.track, self._settings, self._warn = track, settings, warn
+    None leaves a property as it is in the track, or as the filter makes it.
+    """
+
+    def __init__(
+        self,
+        track: AudioTrack,
+        warn: Callable[[str], None],
+        sample_rate: int | None = None,
+        channels: int | None = None,
+        dtype: DTypeLike | None = None,
+        filter: str | None = None,
+    ) -> None:
+        self.track, self._filter, self._warn = track, filter, warn
         self._cursors: list[AudioCursor] = []
         self._length: int | None = None
-        self.dtype = np.dtype(settings.dtype)
-        self._may_enter = track.demuxer.source.seekable and settings.filter is None
-        filtered = None if settings.filter is None else self._filtered()
+        self.dtype = np.dtype(track.format.data.dtype if dtype is None else dtype)
+        self._may_enter = track.stream.seekable and filter is None
+        filtered = None if filter is None else self._filtered()
         given = track.format if filtered is None else filtered.format
-        self.sample_rate = settings.sample_rate or given.sample_rate
-        self.channels = settings.channels or int(given.data.shape[1])
+        self.sample_rate = sample_rate or given.sample_rate
+        self.channels = channels or int(given.data.shape[1])
         if filtered is not None:
             self._cursors.append(AudioCursor(filtered, Resampler(self.sample_rate, self.channels, self.dtype), 0, 0))
 
     def _filtered(self) -> FilteredRun:
         run, double = AudioRun(self.track, START, self._warn), self.dtype.name in ("float64", "int32")
-        return FilteredRun(run, self.track, self._settings.filter, double=double)
+        return FilteredRun(run, self.track, self._filter or "anull", double=double)
 
     def _cursor(self, sample: int) -> AudioCursor:
         """One that stands at a sample, or at the end if that comes first."""
@@ -95,7 +112,7 @@ class AudioRanges:
             resampler = Resampler(self.sample_rate, self.channels, self.dtype)
             entry = self._entry(resampler, sample) if self._may_enter else START
             if cursor is None or cursor.position * rate < entry.sample * self.sample_rate:
-                run = AudioRun(track, entry, self._warn) if self._settings.filter is None else self._filtered()
+                run = AudioRun(track, entry, self._warn) if self._filter is None else self._filtered()
                 source, target = resampler.start_from(run.sample, rate)
                 cursor = AudioCursor(run, resampler, source - run.sample, target)
         self._cursors = [cursor, *(other for other in self._cursors if other is not cursor)][:_MOST_CURSORS]
@@ -118,6 +135,23 @@ class AudioRanges:
     def time(self, sample: int) -> float:
         return self.track.clock.time(sample / self.sample_rate)
 
+    @property
+    def decided(self) -> int:
+        """The samples before this one have their final times, if they have been decoded."""
+        return math.ceil(min(self.track.clock.decided * self.sample_rate - _SLACK, END))
+
+    def settled_time(self, sample: int) -> float:
+        """That of a sample which has just been read. It may take the next few packets to tell."""
+        while self.decided <= sample and self._cursors[0].advance(1):
+            pass
+        return self.time(sample)
+
+    def forget_before(self, sample: int) -> None:
+        """For a stream that can't go back, and may never end."""
+        track, elapsed = self.track, sample / self.sample_rate
+        track.clock.forget_before(elapsed)
+        track.lost = {since: until for since, until in track.lost.items() if until > elapsed}
+
     def _sample_at(self, time: float) -> int:
         """The first that plays at or after a time, or the first of which that is not yet known."""
         clock = self.track.clock
@@ -128,14 +162,19 @@ class AudioRanges:
         cursor = self._cursor(start)
         return cursor.position, self._gather(cursor, stop - start, lambda: (stop, True))
 
-    def between(self, start: float, stop: float) -> tuple[int, Audio]:
-        """The same for the samples that play from one time until another."""
+    def locate(self, start: float) -> AudioCursor:
+        """A cursor at the first sample that plays at or after a time."""
         clock = self.track.clock
         self.track.survey(start)
         cursor = self._cursor(self._sample_at(start))
         while clock.horizon < start and cursor.advance(self._samples_in(start - clock.horizon)):
             cursor.skip(self._sample_at(start))
         cursor.skip(self._sample_at(start))
+        return cursor
+
+    def between(self, start: float, stop: float) -> tuple[int, Audio]:
+        """As `read`, for the samples that play from one time until another."""
+        clock, cursor = self.track.clock, self.locate(start)
         expected = self._samples_in(stop - max(start, self.time(cursor.position))) + 1 if stop > start else 0
         return cursor.position, self._gather(cursor, expected, lambda: (self._sample_at(stop), clock.horizon >= stop))
 
@@ -164,7 +203,7 @@ class AudioRanges:
         try:
             return self.empty(max(min(expected, max((self._length or stated) - start, self.sample_rate)), 0))
         except LimitError:
-            if not self.track.demuxer.source.seekable:
+            if not self.track.stream.seekable:
                 return self.empty(0)
         # The header may be wrong. Finding out must not move the caller's cursor.
         cursors, self._cursors = self._cursors, []
@@ -181,26 +220,35 @@ class AudioRanges:
         return data
 
     def check(self, start: int, count: int) -> None:
-        """Raise if silence stands in for any of these samples, and the caller has not asked for that."""
+        """Raise if silence stands in for any of these samples."""
         rate = self.sample_rate
-        for since, until in self.track.lost.items() if self._settings.on_error == "raise" and count else ():
+        for since, until in self.track.lost.items():
             # A filter may move sound to any time.
-            if self._settings.filter or (since * rate < start + count - _SLACK and until * rate > start + _SLACK):
+            if self._filter or (since * rate < start + count - _SLACK and until * rate > start + _SLACK):
                 raise DecodeError(
                     f"{self.track.name}: the audio at {self.track.clock.time(since):.3f} s can't be decoded, because "
                     "the file is damaged there; on_error='silence' fills such places with silence"
                 )
 
+    def stretches(self, first: int, data: Audio) -> Iterator[tuple[float, Audio, bool]]:
+        """Cuts samples, from number `first` on, into parts that play without a jump.
+
+        Each has its time, and whether it is silence in place of sound that was lost.
+        """
+        rate, stop = self.sample_rate, first + len(data)
+        lost = [[math.ceil(edge * rate - _SLACK) for edge in span] for span in self.track.lost.items()]
+        jumps = (math.ceil((edge - 1e-9) * rate) for edge in self.track.clock.jumps(first / rate, stop / rate))
+        edges = sorted({first, stop, *(edge for edge in chain(jumps, *lost) if first < edge < stop)})
+        for since, until in pairwise(edges):
+            yield self.time(since), data[since - first : until - first], any(a <= since < b for a, b in lost)
+
     def lay_out(self, first: int, data: Audio, start: float, out: Audio) -> None:
         """Put samples, from number `first` on, where they play in `out`, which begins at the time `start`."""
-        rate = self.sample_rate
-        stretches = list(self.track.clock.stretches(first / rate, (first + len(data)) / rate))
-        edges = [max(round(elapsed * rate), first) for elapsed, _ in stretches]
-        for (elapsed, time), since, until in zip(stretches, edges, [*edges[1:], first + len(data)], strict=True):
-            shift = round((time - elapsed - start) * rate)
-            since, until = max(since, -shift), min(until, len(out) - shift)
+        for time, part, _ in self.stretches(first, data):
+            at = round((time - start) * self.sample_rate)
+            since, until = max(at, 0), min(at + len(part), len(out))
             if since < until:
-                out[since + shift : until + shift] = data[since - first : until - first]
+                out[since:until] = part[since - at : until - at]
 
 
 def copy(destination: Audio, source: Audio) -> None:

@@ -8,14 +8,16 @@ from itertools import accumulate
 
 import numpy as np
 
-from mediaio._audio.audio_edges import TRUNCATED, is_tags
 from mediaio._audio.audio_track import AudioEntry, AudioTrack
 from mediaio._audio.numbered_packets import AudioPackets, NumberedPackets
-from mediaio._index.frame_index import Ints
+from mediaio._types import Ints
 from mediaio_ext.decode.audio_block import AudioBlock
 from mediaio_ext.decode.audio_decoder import AudioDecoder
 from mediaio_ext.demux import bitstream as bits
 
+TRUNCATED = "is truncated; what it holds before the cut can be read"
+# Joined files have their tags and headers in the middle. A decoder refuses those, but no sound is lost.
+_TAGS = (b"ID3", b"TAG", b"APETAGEX", b"LYRICS", b"Opus")
 # Samples for each pull. Fewer cost more in Python; more fall out of the cache, and make malloc map fresh pages.
 _LEAST_SAMPLES, _MOST_SAMPLES = 1 << 13, 1 << 17
 
@@ -46,7 +48,7 @@ class AudioRun:
     def pull(self, seconds: float) -> list[AudioBlock]:
         """About so much more sound; perhaps none."""
         track = self._track
-        least = _LEAST_SAMPLES if track.demuxer.source.seekable else 1
+        least = _LEAST_SAMPLES if track.stream.seekable else 1
         count = math.ceil(min(max(seconds * self._format.sample_rate, least), _MOST_SAMPLES) / track.frame)
         batch = track.packets.read(self._next, self._prepare_restart(count))
         if not batch.packets:
@@ -138,13 +140,16 @@ class AudioRun:
         if self._numbered is not None and 0 <= (seen := clock.packets - first) < len(counts):
             elapsed = np.interp(np.cumsum(counts) - counts, np.cumsum([0, *lengths]), edges)
             stamps = self._numbered.seconds(np.where(counts, ticks, bits.NO_TIME))
-            clock.add(stamps[seen:], elapsed[seen:])
+            if self._track.codec == "opus" and clock.packets == self._numbered.regular > 0:
+                # Its decoder may lag by a few samples, which is no gap.
+                self._track.lag = self._numbered.counted / self._format.sample_rate - elapsed[seen]
+            clock.add(stamps[seen:], elapsed[seen:] + self._track.lag)
 
     def _stand_in(self, batch: AudioPackets, position: int) -> AudioBlock | None:
         samples = int(batch.samples[position])
         if samples:
             return self._silence(samples if samples > 0 else self._track.frame)
-        if not is_tags(batch.packets.data(position)):
+        if not batch.packets.data(position).lstrip(b"\0").startswith(_TAGS):
             self._warn("has bytes among its audio that are not audio; they are left out")
         return None
 

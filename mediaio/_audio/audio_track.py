@@ -14,16 +14,16 @@ from typing import NamedTuple
 import numpy as np
 
 from mediaio._audio.audio_clock import AudioClock
-from mediaio._audio.audio_edges import declared_end, starts_the_file
 from mediaio._audio.numbered_packets import Head, NumberedPackets
 from mediaio._audio.timed_packets import TimedPackets, is_timed
-from mediaio._demux.packet_reader import PacketReader
+from mediaio._decode.decode_options import DecodeOptions
 from mediaio._demux.picture_format import default_decoder
-from mediaio._errors import DecodeError
-from mediaio._index.frame_clock import file_start
+from mediaio._demux.stream_packets import StreamPackets
+from mediaio._errors import ArgumentError, DecodeError
 from mediaio_ext.decode.audio_block import AudioBlock
 from mediaio_ext.decode.audio_decoder import AudioDecoder
 from mediaio_ext.demux.audio_headers import SampleCounter
+from mediaio_ext.demux.container import NO_TIMESTAMPS
 from mediaio_ext.demux.packets import Packets
 
 # The seconds before the first restart. Until then, the samples are the ffmpeg command's to the bit.
@@ -66,43 +66,57 @@ class Restarts:
         return 0 if packet < self.first else self.after(packet) - self.period
 
 
-class AudioTrack:
-    """One call at a time. With `continuous`, the decoder is never changed, so those codecs' ranges start at 0."""
+def open_decoder(stream: StreamPackets, options: DecodeOptions) -> AudioDecoder:
+    codec = stream.codec
+    name = default_decoder(codec, stream.name, "audio") if options.decoder == "auto" else options.decoder
+    if name not in codec.decoders():
+        names = ", ".join(map(repr, codec.decoders()))
+        raise ArgumentError(f"{stream.name}: decoder={name!r} can't decode {codec.name}; use {names}")
+    return AudioDecoder(codec, name, stream.header.time_base, options.codec_options)
 
-    def __init__(self, demuxer: PacketReader, *, continuous: bool = False) -> None:
-        if demuxer.is_mp4 and not demuxer.header.frame_count:
-            demuxer.rewind()  # the header of a fragmented file does not say when its streams start
-        self.demuxer, self.header, self.name = demuxer, demuxer.header, demuxer.source.name
-        self.codec = demuxer.codec.name
-        self._decoder_name = default_decoder(demuxer.codec, self.name, "audio")
+
+class AudioTrack:
+    """Not thread-safe. With `options.continuous` the decoder is never changed, so those codecs' ranges start at 0."""
+
+    def __init__(self, stream: StreamPackets, options: DecodeOptions) -> None:
+        if stream.seekable and stream.reader.is_mp4 and not stream.header.frame_count:
+            stream.reader.rewind()  # the header of a fragmented file does not say when its streams start
+        self.stream, self.header, self.name = stream, stream.header, stream.name
+        self.codec = stream.codec.name
+        self._options = options
         head, block = self._decode_head()
         self.head_packets, self.frame = len(head.packets), max(head.frame, 1)
         self.format = block._replace(data=block.data[:0].copy())
         """The first samples' rate, layout, channels and dtype."""
         self.clock = self._new_clock(block)
+        self.lag = 0.0
+        """The seconds of sound that the decoder holds back."""
         self.lost: dict[float, float] = {}
         """Where silence stands in for packets that were found damaged: from and until, in seconds of sound."""
         self.packets: NumberedPackets | TimedPackets
-        if is_timed(demuxer, head):
-            self.packets = TimedPackets(demuxer, head)
+        if is_timed(stream, head):
+            self.packets = TimedPackets(stream, head)
             self.clock.finish()
         else:
-            self.packets = NumberedPackets(demuxer, head, self.clock)
-        self.restarts = self._restarts() if self.codec in _RESTARTS and not continuous else None
-        self.declared_end = declared_end(demuxer.container, self.header)
+            self.packets = NumberedPackets(stream, head, self.clock)
+        self.restarts = self._restarts() if self.codec in _RESTARTS and not options.continuous else None
+        header = self.header
+        declares = stream.reader.is_mp4 and header.frame_count and self.codec != "alac"
+        self.declared_end = (header.start_time or 0) + header.duration if declares and header.duration else None
+        """In ticks. An MP4 declares padding by ending within its last packet, which FFmpeg before 9 overlooks."""
 
     def new_decoder(self) -> AudioDecoder:
-        return AudioDecoder(self.demuxer.codec, self._decoder_name, self.header.time_base)
+        return open_decoder(self.stream, self._options)
 
     def _decode_head(self) -> tuple[Head, AudioBlock]:
         """Up to the first packet that gives samples, and one more, which is whole."""
-        decoder, counter = self.new_decoder(), SampleCounter(self.demuxer.codec)
+        decoder, counter = self.new_decoder(), SampleCounter(self.stream.codec)
         packets: list[Packets] = []
         blocks: list[AudioBlock] = []
         counts: list[int] = []
         refused, reason = 0, "it holds no samples"
         while np.count_nonzero(counts) < 2 and refused < _MOST_REFUSED:
-            self.demuxer.read_on(packet := Packets(1), 1)
+            self.stream.read_on(packet := Packets(1), 1)
             if not packet:
                 blocks += decoder.drain()
                 break
@@ -127,12 +141,15 @@ class AudioTrack:
         return Head(packets, 0, empty.sample_rate, 0), empty
 
     def _new_clock(self, block: AudioBlock) -> AudioClock:
-        header, headers = self.header, self.demuxer.headers
+        header, reader = self.header, self.stream.reader
         ticks = header.start_time if block.pts is None else block.pts
-        first, origin = float((ticks or 0) * header.time_base), file_start(headers)
-        if origin is None or starts_the_file(self.demuxer.container, headers, header):
+        first, start = float((ticks or 0) * header.time_base), reader.start
+        has_video = any(other.media_type == "video" and not other.attached_picture for other in reader.headers)
+        # Some demuxers count the priming into a stream's start. Without video, no other clock has to agree.
+        alone = not has_video and (header.start_time is None or start == header.start_time * header.time_base)
+        if not self.stream.midway and (start is None or alone or reader.container.format_flags & NO_TIMESTAMPS):
             return AudioClock(first, first, header.time_base)
-        return AudioClock(first, min(float(origin), first), header.time_base)
+        return AudioClock(first, min(float(start or 0), first), header.time_base)
 
     def _restarts(self) -> Restarts:
         period, pre_roll = _HE_AAC_RESTARTS if self.codec == "aac" and self.frame > 1024 else _RESTARTS[self.codec]

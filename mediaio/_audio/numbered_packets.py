@@ -11,10 +11,11 @@ import numpy as np
 
 from mediaio._audio.audio_clock import AudioClock, telling
 from mediaio._demux import mp4_boxes
-from mediaio._demux.packet_reader import BATCH_BYTES, BATCH_PACKETS, PacketReader
+from mediaio._demux.packet_reader import BATCH_BYTES, BATCH_PACKETS
+from mediaio._demux.stream_packets import PacketMap, StreamPackets
 from mediaio._errors import SourceError
-from mediaio._index.frame_index import Ints, PacketMap
-from mediaio._runtime.fork import renew_in_child
+from mediaio._runtime.fork import PerProcess
+from mediaio._types import Ints
 from mediaio_ext.demux import bitstream as bits
 from mediaio_ext.demux.audio_headers import SampleCounter, declare_trims, mp3_frame_sizes
 from mediaio_ext.demux.packets import Packets, sample_table
@@ -52,26 +53,29 @@ class Head:
 class NumberedPackets:
     """A packet's first sample is known for the `regular` ones: those before any that only a decoder can measure."""
 
-    def __init__(self, demuxer: PacketReader, head: Head, clock: AudioClock) -> None:
-        self._demuxer, self._head, self._clock = demuxer, head, clock
-        self._counter = SampleCounter(demuxer.codec)
+    def __init__(self, stream: StreamPackets, head: Head, clock: AudioClock) -> None:
+        self._stream, self._head, self._clock = stream, head, clock
+        self._counter = SampleCounter(stream.codec)
         self._table = np.empty((7, 0), np.int64)
         self._checksums = np.empty(0, np.uint32)
         self._known = self._forgotten = self.regular = self._signature = 0
         self._complete = self.truncated = False
         self._direct = range(0)  # the packets that are just the source's bytes at their positions
-        self._may_walk = demuxer.source.seekable and demuxer.container.format_name == "mp3"
-        self._in_place = True  # the demuxer stands after the last known packet
-        self._end = head.samples
+        self._may_walk = stream.seekable and stream.reader.kind == "mp3"
+        self._placed = PerProcess(bool)
+        self._placed.set(True)
+        self.counted = head.samples
+        """The samples of the regular packets."""
         self._scale = Fraction(0)  # decoded samples to stated ones; 0 if the headers are no guide
         if head.packets:
             self._learn_head()
-        if demuxer.is_mp4 and demuxer.source.seekable and demuxer.codec.name == "aac" and self._scale:
+        if stream.reader.is_mp4 and stream.seekable and stream.codec.name == "aac" and self._scale:
             self._learn_tables()
-        renew_in_child(self)
 
-    def _after_fork(self) -> None:
-        self._in_place = not self._demuxer.source.seekable
+    @property
+    def _in_place(self) -> bool:
+        """Whether the demuxer stands after the last known packet."""
+        return self._placed.get() or not self._stream.seekable
 
     @property
     def starts(self) -> Ints:
@@ -83,7 +87,7 @@ class NumberedPackets:
         return self._table[_SIZE, : self._known]
 
     def _learn_head(self) -> None:
-        head, codec = self._head, self._demuxer.codec.name
+        head, codec = self._head, self._stream.codec.name
         counted = np.concatenate([self._counter.count(packet) for packet in head.packets])
         stated = int(counted["samples"][-1])
         self._signature = int(counted["signature"][-1])
@@ -100,12 +104,12 @@ class NumberedPackets:
 
     def _learn_tables(self) -> None:
         """All of an MP4's AAC packets are of one length, so none has to be read."""
-        demuxer, known, size = self._demuxer, self._known, self._demuxer.source.size or 0
+        stream, known, size = self._stream, self._known, self._stream.source.size or 0
         # It becomes our table in place: filling fresh pages is most of the work here.
-        table = sample_table(demuxer.container, demuxer.header.index, spare_rows=2)
+        table = sample_table(stream.reader.container, stream.header.index, spare_rows=2)
         positions, sizes, times, _, discarded = table[:5]
         try:
-            mp4_boxes.read_tables(demuxer.container.read_bytes, size, demuxer.header.id, len(positions))
+            mp4_boxes.read_tables(stream.reader.container.read_bytes, size, stream.header.id, len(positions))
         except mp4_boxes.UnusualLayout:
             return
         count = total = len(positions)
@@ -117,7 +121,7 @@ class NumberedPackets:
             and sizes.min() > 0
             and not discarded[known:].any()
             and np.array_equal(positions[:known], self._table[_POSITION, :known])
-            and demuxer.container.read_bytes(int(positions[0]), int(sizes[0])) == self._head.packets[0].data(0)
+            and stream.reader.container.read_bytes(int(positions[0]), int(sizes[0])) == self._head.packets[0].data(0)
         ):
             return
         times += self._table[_TIME, known - 1] - times[known - 1]
@@ -130,13 +134,13 @@ class NumberedPackets:
 
     def _walk(self, count: float) -> bool:
         """Learn about so many packets of an MP3 from its bytes, which is ten times as fast as the demuxer."""
-        demuxer, last, frame = self._demuxer, self._known - 1, self._head.frame
+        stream, last, frame = self._stream, self._known - 1, self._head.frame
         if not (self._may_walk and self.regular == self._known and last >= 0):
             return False
         position, size, time = self._table[[_POSITION, _SIZE, _TIME], last].tolist()
         step = self._frame_ticks()
-        room = ((demuxer.header.duration or 0) - time) // step - _MP3_END if time != bits.NO_TIME else 0
-        data = demuxer.container.read_bytes(max(position, 0), int(min((count + _RUN_UP) * size, _WALK_BYTES)))
+        room = ((stream.header.duration or 0) - time) // step - _MP3_END if time != bits.NO_TIME else 0
+        data = stream.reader.container.read_bytes(max(position, 0), int(min((count + _RUN_UP) * size, _WALK_BYTES)))
         sizes = mp3_frame_sizes(data)[: max(room, 0)]
         checksums = bits.checksums(data, sizes)
         self._may_walk = len(sizes) > 1 and checksums[0] == self._checksums[last] and step.denominator == 1
@@ -147,15 +151,16 @@ class NumberedPackets:
         new[_TIME], new[_SAMPLES] = time + int(step) * np.arange(1, len(sizes)), frame
         new[_PRIMING] = new[_PADDING] = 0
         self._place_alike(new)
-        self._direct, self._in_place = range(self._direct.start or last + 1, self._known), False
+        self._direct = range(self._direct.start or last + 1, self._known)
+        self._placed.set(False)
         return True
 
     def _frame_ticks(self) -> Fraction:
-        return Fraction(self._head.frame, self._head.sample_rate) / self._demuxer.header.time_base
+        return Fraction(self._head.frame, self._head.sample_rate) / self._stream.header.time_base
 
     def _extend(self, new_checksums: np.ndarray) -> Ints:
         """The table's columns for further packets, which the caller fills."""
-        if not self._demuxer.source.seekable and self._known > len(self._head.packets):
+        if not self._stream.seekable and self._known > len(self._head.packets):
             self._forgotten = self._known
         first = self._known - self._forgotten
         stop = first + len(new_checksums)
@@ -179,8 +184,8 @@ class NumberedPackets:
     def _place(self, new: Ints) -> None:
         """Count the next packets as regular."""
         samples = new[_SAMPLES]
-        new[_START] = self._end + np.cumsum(samples) - samples
-        self._end += int(samples.sum())
+        new[_START] = self.counted + np.cumsum(samples) - samples
+        self.counted += int(samples.sum())
         self.regular += len(samples)
         self._clock.add(self.seconds(np.where(samples, new[_TIME], bits.NO_TIME)), new[_START] / self._head.sample_rate)
 
@@ -189,18 +194,18 @@ class NumberedPackets:
         if not (count := new.shape[1]):
             return
         frame, step = self._head.frame, self._frame_ticks()
-        new[_START] = np.arange(self._end, self._end + count * frame, frame)
-        self._end += count * frame
+        new[_START] = np.arange(self.counted, self.counted + count * frame, frame)
+        self.counted += count * frame
         self.regular += count
         told = telling(np.diff(new[_TIME]) != (int(step) if step.denominator == 1 else math.nan))
         self._clock.add(self.seconds(new[_TIME, told]), new[_START, told] / self._head.sample_rate, count - len(told))
 
     def seconds(self, ticks: Ints) -> np.ndarray:
-        return np.where(ticks == bits.NO_TIME, np.nan, ticks * float(self._demuxer.header.time_base))
+        return np.where(ticks == bits.NO_TIME, np.nan, ticks * float(self._stream.header.time_base))
 
     def _finish(self) -> None:
         self._complete = True
-        self.truncated |= self._demuxer.gave_up
+        self.truncated |= self._stream.reader.was_cut
         if self._clock.packets == self._known:
             self._clock.finish()
 
@@ -210,7 +215,8 @@ class NumberedPackets:
             at += len(self._fetch(at, self._known, direct=False))
         packets, all_regular = Packets(count), self.regular == self._known
         self._may_walk &= not self._direct  # there is one stretch of direct packets
-        more, self._in_place = self._demuxer.read_on(packets, BATCH_BYTES), True
+        more = self._stream.read_on(packets, BATCH_BYTES)
+        self._placed.set(True)
         counted = self._counter.count(packets)
         new = self._append(bits.describe(packets, "", 0), counted)
         if all_regular:
@@ -222,12 +228,13 @@ class NumberedPackets:
         return packets
 
     def _fetch(self, first: int, stop: int, *, direct: bool) -> Packets:
-        table, self._in_place = self._table[:, : self._known], False
+        table = self._table[:, : self._known]
+        self._placed.set(False)
         checksums = None if direct else self._checksums[: self._known]
         places = PacketMap(table[_POSITION], table[_SIZE], table[_TIME], checksums, direct)
-        packets = self._demuxer.fetch(places, np.arange(0, 0 if direct else first + 1, _SEEK_SPACING), first, stop)
+        packets = self._stream.fetch(places, np.arange(0, 0 if direct else first + 1, _SEEK_SPACING), first, stop)
         if not packets:
-            raise SourceError(f"{self._demuxer.source.name} has changed since it was opened; open it again")
+            raise SourceError(f"{self._stream.name} has changed since it was opened; open it again")
         declare_trims(packets, table[_PRIMING, first:], table[_PADDING, first:])
         return packets
 
@@ -247,9 +254,9 @@ class NumberedPackets:
 
     def survey(self, *, sample: float = -math.inf, time: float = -math.inf) -> None:
         """Read on without decoding, while that tells where packets start, until past a sample and a time."""
-        while not self._complete and self.regular == self._known and self._demuxer.source.seekable:
+        while not self._complete and self.regular == self._known and self._stream.seekable:
             ahead = max(
-                sample + 3 * self._head.frame - self._end, (time - self._clock.horizon) * self._head.sample_rate
+                sample + 3 * self._head.frame - self.counted, (time - self._clock.horizon) * self._head.sample_rate
             )
             if not ahead > 0:
                 return

@@ -9,10 +9,11 @@ from fractions import Fraction
 import numpy as np
 
 from mediaio._audio.numbered_packets import AudioPackets, Head
-from mediaio._demux.packet_reader import BATCH_BYTES, BATCH_PACKETS, PacketReader
+from mediaio._demux.packet_reader import BATCH_BYTES, BATCH_PACKETS
+from mediaio._demux.stream_packets import StreamPackets
 from mediaio._errors import FormatError
-from mediaio._index.frame_index import Ints
-from mediaio._runtime.fork import renew_in_child
+from mediaio._runtime.fork import PerProcess
+from mediaio._types import Ints
 from mediaio_ext.demux import bitstream as bits
 from mediaio_ext.demux.audio_headers import SampleCounter
 from mediaio_ext.demux.packets import Packets
@@ -26,8 +27,8 @@ _LONGEST_LOSS = 60
 _MOST_LEFT = 16
 
 
-def is_timed(demuxer: PacketReader, head: Head) -> bool:
-    container, codec, header = demuxer.container.format_name, demuxer.codec.name, demuxer.header
+def is_timed(stream: StreamPackets, head: Head) -> bool:
+    container, codec, header = stream.reader.kind, stream.codec.name, stream.header
     is_pcm = codec.startswith("pcm_") and (container in _PCM_FORMATS or codec == f"pcm_{container}")
     return (
         (is_pcm or container == codec == "flac")
@@ -35,7 +36,7 @@ def is_timed(demuxer: PacketReader, head: Head) -> bool:
         and bool(head.packets)
         and bits.describe(head.packets[0], "", 0)["pts"][0] != bits.NO_TIME
         # A wrong block size in the header makes packets end within a sample, and the decoder drops that part.
-        and not (is_pcm and _sample_bytes(demuxer, head) % 1)
+        and not (is_pcm and _sample_bytes(stream, head) % 1)
     )
 
 
@@ -43,20 +44,20 @@ def _position(packets: Packets) -> int:
     return int(bits.describe(packets, "", 0)["position"][0])
 
 
-def _sample_bytes(demuxer: PacketReader, head: Head) -> Fraction:
+def _sample_bytes(stream: StreamPackets, head: Head) -> Fraction:
     first = head.packets[0]
-    return Fraction(first.size, max(int(SampleCounter(demuxer.codec).count(first)["samples"][0]), 1))
+    return Fraction(first.size, max(int(SampleCounter(stream.codec).count(first)["samples"][0]), 1))
 
 
 class TimedPackets:
     """Packets are asked for by the number of their first sample."""
 
-    def __init__(self, demuxer: PacketReader, head: Head) -> None:
-        self._demuxer, self._rate = demuxer, head.sample_rate
-        self._counter = SampleCounter(demuxer.codec)
+    def __init__(self, stream: StreamPackets, head: Head) -> None:
+        self._stream, self._rate = stream, head.sample_rate
+        self._counter = SampleCounter(stream.codec)
         first = bits.describe(head.packets[0], "", 0)[0]
         self._origin, self._first_byte = int(first["pts"]), int(first["position"])
-        self._sample_bytes = None if demuxer.codec.name == "flac" else int(_sample_bytes(demuxer, head))
+        self._sample_bytes = None if stream.codec.name == "flac" else int(_sample_bytes(stream, head))
         self._held = list(head.packets)  # read from the demuxer, and not yet handed out
         self._at: int | None = 0
         self._byte: int | None = None  # where sample `_at` lies
@@ -64,15 +65,12 @@ class TimedPackets:
         self.reached = 0
         """The stream has at least so many samples."""
         self._slip = 0  # by how much the file's numbers have jumped to values that were not believed
-        renew_in_child(self)
-
-    def _after_fork(self) -> None:
-        if self._demuxer.source.seekable:
-            self._at = None
+        self._placed = PerProcess(bool)  # a forked child has a demuxer of its own
+        self._placed.set(True)
 
     @property
     def truncated(self) -> bool:
-        return self._demuxer.gave_up
+        return self._stream.reader.was_cut
 
     def _starts(self, packets: Packets, untimed: int = -1) -> Ints:
         ticks = bits.describe(packets, "", 0)["pts"]
@@ -80,7 +78,7 @@ class TimedPackets:
 
     def _targets(self, sample: int) -> Iterator[int]:
         """Earlier and earlier, because a header may overstate the length."""
-        target, step = min(sample, (self._demuxer.header.duration or _FAR) - 1), self._rate
+        target, step = min(sample, (self._stream.header.duration or _FAR) - 1), self._rate
         while target > 0:
             yield target
             target, step = max(target - step, target // 2), step * 16
@@ -88,16 +86,17 @@ class TimedPackets:
     def seek(self, sample: int) -> int:
         """Go to a packet that starts at or before a sample, and say where."""
         self._left.append((self._at, self._byte))
-        demuxer, self._at, self._byte, self._slip = self._demuxer, None, None, 0
+        self._placed.set(True)
+        stream, self._at, self._byte, self._slip = self._stream, None, None, 0
         for target in self._targets(sample):
             packet = Packets(1)
-            if demuxer.seek(target + self._origin):
-                demuxer.read_on(packet, 1)
+            if stream.seek(target + self._origin):
+                stream.read_on(packet, 1)
             if packet and 0 <= (start := int(self._starts(packet)[0])) <= sample and self._lies_at(packet, start):
                 self._held, self._at, self._byte = [packet], start, _position(packet)
                 self.reached = max(self.reached, start + int(self._counter.count(packet)["samples"][0]))
                 return start
-        demuxer.rewind()
+        stream.reader.rewind()
         self._held, self._at = [], 0
         return 0
 
@@ -106,7 +105,7 @@ class TimedPackets:
         return self._sample_bytes is None or _position(packet) == self._first_byte + start * self._sample_bytes
 
     def read(self, first: int, count: int) -> AudioPackets:
-        if self._at != first:
+        if self._stream.seekable and (self._at != first or not self._placed.get()):
             self._return_to(first)
         return self._next(first, count)
 
@@ -117,7 +116,7 @@ class TimedPackets:
         # Where frames have wrong numbers, only reading from the start finds the same place again.
         if not (self._pass_to(first, self.seek(0)) if byte is None else self._resume_at(byte, first)):
             raise FormatError(
-                f"{self._demuxer.source.name} is damaged: its frames are wrongly numbered, so sample {first:,} can't "
+                f"{self._stream.name} is damaged: its frames are wrongly numbered, so sample {first:,} can't "
                 "be found again. Read it from the start, with `chunks` or `read_audio`."
             )
 
@@ -142,7 +141,7 @@ class TimedPackets:
             if self._held:
                 packets = self._held.pop(0)
             else:
-                self._demuxer.read_on(packets := Packets(min(count, BATCH_PACKETS)), BATCH_BYTES)
+                self._stream.read_on(packets := Packets(min(count, BATCH_PACKETS)), BATCH_BYTES)
             samples = self._counter.count(packets)["samples"]
             if not packets or samples[0] > 0:
                 return packets, samples

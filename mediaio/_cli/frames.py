@@ -11,16 +11,16 @@ import numpy as np
 
 from mediaio import samplers
 from mediaio import transforms as T
+from mediaio._arguments import generator
 from mediaio._arrays.device import Array
 from mediaio._arrays.foreign_arrays import on_host
 from mediaio._cli import arguments
 from mediaio._cli.messages import printable
 from mediaio._errors import ArgumentError, OutOfRangeError
-from mediaio._index.frame_index import Ints
 from mediaio._io.file_destinations import is_pattern, system_errors
 from mediaio._read.frame_requests import frame_numbers, frames_on_screen
 from mediaio._read.video_reader import VideoReader
-from mediaio._read.video_settings import generator
+from mediaio._types import Ints
 from mediaio._write.write_functions import write_video
 
 _COUNT = 8

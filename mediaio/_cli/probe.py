@@ -10,7 +10,7 @@ from mediaio._cli.arguments import SOURCE_HELP, source_of
 from mediaio._cli.messages import clock, complain, printable
 from mediaio._demux.probing import AudioInfo, MediaInfo, StreamInfo, VideoInfo, probe
 from mediaio._errors import MediaError
-from mediaio._io.ffmpeg_errors import redact
+from mediaio._io.redaction import redact
 
 # Muxers write these into every file.
 _DULL_TAGS = {"major_brand", "minor_version", "compatible_brands", "handler_name", "vendor_id", "language", "duration"}

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mediaio._arrays.device import Array, Device
 from mediaio._convert.array_format import ArrayFormat
 from mediaio._convert.axis_weights import Axis
 from mediaio._convert.cuda_kernels import Kernels
@@ -16,6 +17,8 @@ from mediaio._convert.orientation import Orientation
 from mediaio._convert.transform_chain import Chain
 from mediaio._convert.transform_recipe import Recipe
 from mediaio._errors import ArgumentError
+from mediaio._runtime.fork import PerProcess
+from mediaio._types import Addresses
 from mediaio_ext.convert.sink import CpuSink, Plan, Sink
 
 if TYPE_CHECKING:
@@ -51,11 +54,16 @@ class Conversion:
         self._orientation = orientation
         self._output = output
         self._recipe = Recipe(orientation.displayed(*size), chain, output, rng)
-        self._lock = threading.Lock()
+        self._lock = PerProcess(threading.Lock)
         self._prepared: dict[tuple[int, int], _Prepared] = {}
         self.shape = output.shape(self._recipe.height, self._recipe.width)
         self.dtype = output.numpy_dtype
         self.frame_bytes = math.prod(self.shape) * self.dtype.itemsize
+
+    def allocate(self, device: Device, count: int, name: str) -> tuple[Array, Addresses]:
+        """An array of so many frames, and each one's address."""
+        array = device.empty((count, *self.shape), self.dtype, name)
+        return array, np.arange(count, dtype=np.uint64) * np.uint64(self.frame_bytes) + np.uint64(device.address(array))
 
     def plan(self, height: int, width: int) -> Plan:
         """What a kernel does with a picture of this stored size."""
@@ -70,14 +78,14 @@ class Conversion:
         from mediaio_ext.cuda.cuda_sink import CudaSink
 
         gpu = Kernels.of(context.device)
-        with self._lock:
+        with self._lock.get():
             if prepared.plan.tables and context.device not in prepared.uploads:
                 prepared.uploads[context.device] = gpu.upload(prepared.plan.tables)
         tables = prepared.uploads.get(context.device)
         return CudaSink(prepared.plan, context, gpu.kernel, tables, gpu.allocate, gpu.allocate_pinned)
 
     def _prepare(self, height: int, width: int) -> _Prepared:
-        with self._lock:
+        with self._lock.get():
             if (height, width) not in self._prepared:
                 if len(self._prepared) == _KEPT_SIZES:
                     del self._prepared[next(iter(self._prepared))]

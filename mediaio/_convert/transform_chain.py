@@ -20,6 +20,9 @@ class ToDtype(T.Transform):
     dtype: str
 
 
+ToDtype.__module__ = "mediaio._filters.chain"  # its name in pickled readers
+
+
 _OWN = {getattr(T, name) for name in T.__all__} - {T.Transform} | {ToDtype}
 _RANDOM = (T.RandomCrop, T.RandomResizedCrop, T.RandomHorizontalFlip, T.RandomVerticalFlip)
 # torchvision's transforms that have a twin here, with the attributes that are the twin's arguments.

@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections import deque
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 
 import numpy as np
 
 from mediaio._arrays.device import Array, Fence
-from mediaio._convert import Conversion
-from mediaio._decode.decoder_factory import Addresses, Backend
+from mediaio._decode.decoder_factory import DecoderFactory
+from mediaio._decode.frame_targets import FrameTarget
 from mediaio._decode.plan import Run
 from mediaio._decode.run_feeder import RunFeeder
 from mediaio._errors import ClosedError, DecodeError
-from mediaio._index.frame_index import Index, Ints
+from mediaio._index.frame_index import Index
 from mediaio._index.video_track import VideoTrack
 from mediaio._io.ffmpeg_errors import translated
 from mediaio._runtime.exit_hooks import end_thread_if_exiting
 from mediaio._runtime.scheduler import SlotPool
+from mediaio._types import Addresses, Ints
 
 # A waiting thread hears of a worker's progress after at most this many frames.
 _STEP = 32
@@ -29,9 +30,9 @@ _STEP = 32
 class RunTask:
     """A run that has been started."""
 
-    def __init__(self, job: DecodeJob, run: Run, cursor: RunFeeder, threads: int) -> None:
+    def __init__(self, job: DecodeJob, run: Run, feeder: RunFeeder, threads: int) -> None:
         self.run = run
-        self.cursor = cursor
+        self.feeder = feeder
         self.at = run.offset
         # FFmpeg's frame threads spend much of their time waiting for each other.
         self.slots = (threads + 1) // 2
@@ -46,8 +47,8 @@ class RunTask:
                 while not job.cancelled and self.at < (stop := min(self.run.end, until or job.room, job.room)):
                     part = slice(self.at, stop if until else min(stop, self.at + _STEP))
                     job.await_memory()
-                    done = self.cursor.step(
-                        job.conversion, job.frames[part], job.addresses[part], job.states[part], self._reading
+                    done = self.feeder.step(
+                        job.target, job.frames[part], job.addresses[part], job.states[part], self._reading
                     )
                     self.at += done
                     if done and self.at >= job.wanted > self.at - done and not until:
@@ -58,19 +59,20 @@ class RunTask:
             if not isinstance(error, Exception) and until:
                 raise
         finally:
-            if self.error is not None or (self.at == self.run.end and self.cursor.on_hardware and not job.open_ended):
-                self.cursor.close()
+            if self.error is not None or (self.at == self.run.end and self.feeder.on_hardware and not job.open_ended):
+                self.feeder.close()
 
     def _reading(self) -> AbstractContextManager[object]:
-        return self._waiting_for_source() if self._job.track.demuxer.source.remote else nullcontext()
+        return self._waiting_for_source() if self._job.track.stream.source.remote else nullcontext()
 
     @contextmanager
     def _waiting_for_source(self) -> Iterator[None]:
         self.reading = True
+        self._job.pool.lend(self.slots)
         try:
-            with self._job.lane.vacated(self.slots):
-                yield
+            yield
         finally:
+            self._job.pool.lend(-self.slots)
             self.reading = False
 
 
@@ -84,34 +86,34 @@ class DecodeJob:
         self,
         track: VideoTrack,
         index: Index,
-        backend: Backend,
-        conversion: Conversion,
+        factory: DecoderFactory,
+        target: FrameTarget,
         frames: Ints,
         runs: list[Run],
-        lane: SlotPool,
+        pool: SlotPool,
         width: int,
         threads: int,
     ) -> None:
-        self.track, self.index, self.conversion, self.frames, self.lane = track, index, conversion, frames, lane
+        self.track, self.index, self.target, self.frames, self.pool = track, index, target, frames, pool
         self.addresses = np.zeros(len(frames), np.uint64)
         self.states = np.zeros(len(frames), np.uint8)
-        self.progress = threading.Condition(lane.lock)
+        self.progress = threading.Condition(pool.lock)
         self.room = self.wanted = 0
         self.cancelled = self.open_ended = False
-        self.last_cursor: RunFeeder | None = None
+        self.last_feeder: RunFeeder | None = None
         """An open-ended job's decoder, left after its last frame."""
-        self._backend, self._width, self._threads = backend, width, threads
+        self._factory, self._width, self._threads = factory, width, threads
         self._runs = deque(runs)
         self._tasks: list[RunTask] = []  # in order; none is finished
         self._spare: list[RunFeeder] = []
         self._memory: deque[tuple[int, Array]] = deque()
         self._fence: Fence | None = None
 
-    def continue_from(self, cursor: RunFeeder) -> None:
+    def continue_from(self, feeder: RunFeeder) -> None:
         """Take the first run with a decoder that is already on its way there."""
         run = self._runs.popleft()
-        cursor.extend(run)
-        self._tasks.append(RunTask(self, run, cursor, 1))
+        feeder.extend(run)
+        self._tasks.append(RunTask(self, run, feeder, 1))
 
     def provide(self, parts: list[tuple[Array, Addresses]], fence: Fence | None) -> None:
         """Give the next frames their addresses. Each array is kept alive while a worker may write to it."""
@@ -131,7 +133,7 @@ class DecodeJob:
 
     def wait(self, frames: int) -> None:
         """Until the first `frames` frames are settled. A later run's failure is raised only when it is reached."""
-        self.lane.drive(self, frames)
+        self.pool.drive(self, frames)
         with self.progress:
             if self.cancelled:
                 end_thread_if_exiting()
@@ -173,9 +175,9 @@ class DecodeJob:
         task = self._resumable(until)
         if task is None and self._can_start(until):
             run, threads = self._runs.popleft(), min(self._threads, 2 * slots if slots > 1 else 1)
-            cursor = self._spare.pop() if self._spare else RunFeeder(self.track, self.index, self._backend)
-            cursor.begin(run, threads, open_ended=self.open_ended and not self._runs)
-            task = RunTask(self, run, cursor, threads)
+            feeder = self._spare.pop() if self._spare else RunFeeder(self.track, self.index, self._factory)
+            feeder.begin(run, threads, open_ended=self.open_ended and not self._runs)
+            task = RunTask(self, run, feeder, threads)
             self._tasks.append(task)
         if task is not None:
             task.working = True
@@ -185,32 +187,32 @@ class DecodeJob:
         task.working = False
         if self.cancelled:
             self._tasks.remove(task)
-            task.cursor.close()
+            task.feeder.close()
         elif task.at == task.run.end:
             self._tasks.remove(task)
             if self.open_ended and task.at == len(self.frames):
-                self.last_cursor = task.cursor
+                self.last_feeder = task.feeder
             else:
-                self._spare.append(task.cursor)
+                self._spare.append(task.feeder)
         if self.cancelled or self.finished(self.wanted):
             self.progress.notify_all()
 
     def cancel(self, *, wait: bool) -> None:
         """Stop the work and free the decoders. After waiting, nothing more is written."""
-        if self.lane.process != os.getpid():
+        self.cancelled = True
+        if self.pool.inherited or self.pool.deferred(partial(self.cancel, wait=False)):
             return
         with self.progress:
-            self.cancelled = True
-            self.lane.remove(self)
-            idle = self._spare + [task.cursor for task in self._tasks if not task.working]
+            self.pool.remove(self)
+            idle = self._spare + [task.feeder for task in self._tasks if not task.working]
             self._spare, self._tasks = [], [task for task in self._tasks if task.working]
             for task in self._tasks:
-                task.cursor.cancel()
+                task.feeder.cancel()
             self.progress.notify_all()
             # One that is stuck in its source will see the flag before it decodes again.
             while wait and any(not task.reading for task in self._tasks):
                 self.progress.wait(0.05)
             if not self._tasks:
                 self._memory.clear()
-        for cursor in idle:
-            cursor.close()
+        for feeder in idle:
+            feeder.close()

@@ -1,126 +1,197 @@
-"""Opens native decoders for a stream, and pairs each with the sink that its pictures need."""
+"""Chooses, opens and replaces a video stream's decoders. It is free of the driver: a back end stands for that."""
 
 from __future__ import annotations
 
 import weakref
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-import numpy as np
-from numpy.typing import NDArray
-
-from mediaio._arrays.cuda_device import Gpu
+from mediaio._arrays.cuda_device import get_device
 from mediaio._arrays.device import Device
-from mediaio._convert import Conversion
-from mediaio._decode.backends.session_cache import Lease, SessionCache, surface_bytes
-from mediaio._decode.decoder_choice import DecoderInfo, Selector, kind_of
-from mediaio._demux.nal_framing import read_framing
+from mediaio._decode.backends.backend import Backend, Release
+from mediaio._decode.backends.nvdec_backend import nvdec_of
+from mediaio._decode.backends.software_backend import SoftwareBackend
+from mediaio._decode.decode_options import MATRICES, DecodeOptions
+from mediaio._decode.frame_targets import FrameTarget
 from mediaio._demux.packet_inspector import Section
-from mediaio._demux.picture_format import check_size
-from mediaio._index.frame_index import Index, Ints
+from mediaio._demux.picture_format import check_size, default_decoder
+from mediaio._errors import ArgumentError, FormatError, HardwareError
+from mediaio._io.ffmpeg_errors import translated
+from mediaio._public import public
 from mediaio._runtime import tracing
+from mediaio._types import Addresses, Ints
 from mediaio_ext.convert.sink import Sink
+from mediaio_ext.core.errors import DriverError
 from mediaio_ext.decode import decoder as native
 from mediaio_ext.decode.software import SoftwareDecoder
 from mediaio_ext.demux import bitstream
 from mediaio_ext.demux.codec import Codec
 
-Addresses = NDArray[np.uint64]
-_USUAL_SURFACES = 17
+if TYPE_CHECKING:
+    from mediaio_ext.cuda.driver import Context
+
+# FFmpeg's own VP8 and VP9 decoders ignore the alpha plane that WebM keeps beside each packet.
+_ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
+_KEPT_SINKS = 32
 
 
-class Engine:
-    """One native decoder. It is used by one thread at a time."""
+@public
+@dataclass(frozen=True)
+class DecoderInfo:
+    """The decoder that a reader uses."""
 
-    def __init__(
-        self, backend: Backend, decoder: native.Decoder, threads: int, lease: tuple[SessionCache, Lease] | None
-    ):
-        self.decoder = decoder
-        self.threads = threads
-        self.hardware = lease is not None
-        self._backend = backend
-        self._sink: Sink | None = None
-        self._conversion: Conversion | None = None
+    name: str
+    """Either "nvdec" or the name of an FFmpeg decoder."""
+    hardware: bool
+    reason: str
+    """Why this one was chosen."""
+
+
+def hardware_backend(device: Device) -> Backend | None:
+    return None if device.context is None else nvdec_of(device.context)
+
+
+class OpenDecoder:
+    """One native decoder, with the sinks that its pictures need. It is used by one thread at a time."""
+
+    def __init__(self, factory: DecoderFactory, backend: Backend, section: Section, threads: int, reorder: int) -> None:
+        self.backend, self.section, self.threads, self.reorder = backend, section, threads, reorder
+        self.hardware = backend.hardware
+        self.native, release = backend.open(factory.codec.with_extradata(section.extradata), section, threads, reorder)
+        self._name, self._context = factory.name, factory.device.context
+        self._sinks: dict[FrameTarget, Sink] = {}
+        self._size = 0, 0
         self._healthy = [True]
         # An abandoned loop or reader gives its decoder back too.
-        self._release = weakref.finalize(self, _release, lease, self._healthy)
+        self._release = weakref.finalize(self, _release, release, self._healthy)
         self._release.atexit = False
 
-    def fill(self, conversion: Conversion, frames: Ints, addresses: Addresses) -> tuple[int, int]:
+    def _sink(self, target: FrameTarget, context: Context | None) -> Sink:
+        size = self.native.height, self.native.width
+        if size != self._size or len(self._sinks) == _KEPT_SINKS:
+            check_size(*size, self._name)
+            self._sinks, self._size = {}, size
+        return self._sinks.get(target) or self._sinks.setdefault(target, target.sink(*size, context))
+
+    def fill(self, target: FrameTarget, frames: Ints, addresses: Addresses) -> tuple[int, int]:
         """One native call: how many frames it wrote, and why no more."""
-        if conversion is not self._conversion:
-            self._conversion, self._sink = conversion, None
-        with tracing.Span("decode", self._backend.selector.name, "nvdec" if self.hardware else "software") as span:
-            self.decoder.conversions = span.parts("convert")
-            done, status = self.decoder.fill(self._sink, frames, addresses)
-        if status != native.UNFIT:
-            return done, status
-        check_size(self.decoder.height, self.decoder.width, self._backend.selector.name)
-        self._sink = conversion.sink(self.decoder.height, self.decoder.width, self._backend.device.context)
-        return done, native.PAUSED
+        with tracing.Span("decode", self._name, "nvdec" if self.hardware else "software") as span:
+            self.native.conversions = span.parts("convert")
+            done, status = self.native.fill(self._sinks.get(target), frames, addresses)
+        if status == native.UNFIT:
+            self._sinks = {}
+            self._sink(target, self._context)
+        return done, native.PAUSED if status == native.UNFIT else status
+
+    def show(self, target: FrameTarget, address: int, context: Context | None) -> None:
+        """Write the frame that `peek` found, into a GPU's memory or the host's. It may be written several times."""
+        self.native.show(self._sink(target, context), address)
 
     def close(self, *, healthy: bool = True) -> None:
-        self._healthy[0] = healthy
-        self._sink = None
+        self._healthy[0], self._sinks = healthy, {}
         self._release()
 
 
-def _release(lease: tuple[SessionCache, Lease] | None, healthy: list[bool]) -> None:
-    if lease is not None:
-        lease[0].release(lease[1], healthy=healthy[0])
+def _release(release: Release | None, healthy: list[bool]) -> None:
+    if release is not None:
+        release(healthy[0])
 
 
-class Backend:
-    """How one stream is decoded: by what, to which device, in which colours."""
+class DecoderFactory:
+    """How one stream is decoded: by what, to which device, and in which colours. `tags` are the stream's metadata."""
 
-    def __init__(self, selector: Selector, codec: Codec, device: Device, matrix: int | None) -> None:
-        self.selector = selector
-        self.device = device
-        self.obstacle: str | None = None
-        """Why NVDEC can't take any of this stream. Set beforehand, or when it fails."""
-        self.options: dict[str, str] = {}
-        """For FFmpeg's decoder."""
-        self._codec = codec
-        self._matrix = matrix
+    def __init__(self, name: str, codec: Codec, tags: dict[str, str], options: DecodeOptions) -> None:
+        self.name, self.codec, self.options = name, codec, options
+        self.device = get_device(options.device)
+        self.obstacle = options.software_reason
+        """Why the hardware can't take any of this stream. It is also set when that fails."""
+        self._hardware = hardware_backend(self.device)
+        self._matrix = MATRICES.get(options.color_matrix or "")
+        has_alpha = any(key.lower() == "alpha_mode" and value == "1" for key, value in tags.items())
+        alpha_decoder = _ALPHA_DECODERS.get(codec.name) if has_alpha else None
+        software = self._software_name(alpha_decoder)
+        self._software = SoftwareBackend(software, options.codec_options, self.device.context is not None)
+        if options.codec_options:
+            with translated(name, ArgumentError):
+                unknown = SoftwareDecoder(codec, software, options=options.codec_options).unused_options
+            if unknown:
+                raise ArgumentError(f"{name}: {software} has no option {unknown[0]!r}")
+        self.side_alpha = software == alpha_decoder
+        """Whether pictures have an alpha plane that the codec's usual decoder does not see."""
+        if self.side_alpha:
+            self.obstacle = "NVDEC does not decode alpha planes"
+
+    def _software_name(self, alpha_decoder: str | None) -> str:
+        usual, options, decoders = default_decoder(self.codec, self.name), self.options, self.codec.decoders()
+        if options.decoder != "software" and not options.allows_hardware:
+            if options.decoder not in decoders:
+                names = ", ".join(map(repr, ["auto", "nvdec", "software", *decoders]))
+                raise ArgumentError(
+                    f"{self.name}: decoder={options.decoder!r} can't decode {self.codec.name}; use {names}"
+                )
+            return options.decoder
+        if alpha_decoder is None or not (options.alpha or (options.alpha is None and not options.demands_hardware)):
+            return usual
+        if options.alpha and alpha_decoder not in decoders:
+            raise FormatError(f"{self.name}: its alpha plane needs an FFmpeg with libvpx; format='rgb' leaves it out")
+        return alpha_decoder if alpha_decoder in decoders else usual
+
+    def _objection(self, section: Section) -> str | None:
+        """Why the hardware is not to decode a section."""
+        if not self.options.allows_hardware:
+            return f"decoder={self.options.decoder!r} was asked for"
+        reason: str | None = "NVDEC needs device='cuda'"
+        if self._hardware is not None:
+            unclean = None if section.enterable else "these frames come before the stream's first keyframe"
+            reason = self.obstacle or unclean or self._hardware.obstacle(self.codec.name, section.format)
+        if reason is not None and self.options.demands_hardware:
+            raise HardwareError(f"{self.name}: {reason}; decoder='auto' decodes in software where NVDEC can't")
+        return reason
+
+    def backend(self, section: Section, *, careful: bool = False) -> Backend:
+        """Only software on one thread is `careful`: it says which packet is damaged, and always conceals it alike."""
+        return self._software if self._objection(section) or careful or self._hardware is None else self._hardware
 
     def choose(self, section: Section) -> DecoderInfo:
-        unclean = None if section.enterable else "these frames come before the stream's first keyframe"
-        return self.selector.choose(section.format, self.obstacle or unclean)
+        backend, able = self.backend(section), f"the GPU can decode {self.codec.name} in {section.format.pixel_format}"
+        return DecoderInfo(backend.name, backend.hardware, self._objection(section) or able)
 
-    def engines(self, section: Section | None = None) -> int:
-        """How many of the GPU's engines can decode a section; without one, how many it has."""
-        assert isinstance(self.device, Gpu)
-        limits = self.device.limits(kind_of(self._codec.name, section.format) if section else ("h264", "4:2:0", 8))
-        return limits.engines if limits else 1
+    def suitable(
+        self, decoder: OpenDecoder | None, section: Section, threads: int, reorder: int, *, careful: bool
+    ) -> OpenDecoder:
+        """A decoder that has seen nothing, for a section: the given one if it will do, or else one in its place."""
+        while True:
+            backend = self.backend(section, careful=careful)
+            count = 1 if backend.hardware or careful else threads
+            depth = max(reorder, section.format.reorder) if self.codec.name == "h264" else 0
+            wanted = backend, section, count, depth
+            try:
+                if decoder is None or (decoder.backend, decoder.section, decoder.threads, decoder.reorder) != wanted:
+                    if decoder is not None:
+                        decoder.close()
+                    decoder = None
+                    decoder = OpenDecoder(self, *wanted)
+                decoder.native.start(*self.colour(section, backend.hardware))
+                return decoder
+            except DriverError as error:
+                if not backend.hardware:
+                    raise
+                self.give_up_hardware(decoder, error)
 
-    def decoder_bytes(self, section: Section, hardware: bool) -> int:
-        """Roughly what one more decoder takes of the device's memory."""
-        picture = section.format
-        if hardware:
-            return surface_bytes(kind_of(self._codec.name, picture), picture.height, picture.width, _USUAL_SURFACES)
-        return picture.height * picture.width * (6 if self.device.context else 16)
+    def give_up_hardware(self, decoder: OpenDecoder | None, error: DriverError) -> None:
+        """After it has failed. The next decoder is software's, unless the caller has demanded hardware."""
+        if decoder is not None:
+            decoder.close(healthy=False)
+        self.obstacle = f"NVDEC failed on this stream: {error}"
 
-    def open(self, section: Section, *, hardware: bool, threads: int, index: Index | None) -> Engine:
-        """Without an index, the decoder behaves as in a plain decode."""
-        if not hardware:
-            codec = self._codec.with_extradata(section.extradata)
-            reorder = max(index.reorder if index else 0, section.format.reorder) if codec.name == "h264" else 0
-            software = SoftwareDecoder(codec, self.selector.software_name(), threads, reorder, options=self.options)
-            if index and section.enterable and codec.name == "h264":
-                software.trust_entry_points()
-            return Engine(self, software, threads, None)
-        # A build without NVIDIA's headers lacks this module.
-        from mediaio_ext.cuda.nvdec import NvdecDecoder
-
-        assert isinstance(self.device, Gpu)
-        picture, framing = section.format, read_framing(self._codec.name, section.extradata)
-        lease = self.device.pool.acquire(kind_of(self._codec.name, picture), picture.height, picture.width)
-        decoder = NvdecDecoder(lease.session, framing.header, framing.length_size, picture.height, picture.width)
-        return Engine(self, decoder, 1, (self.device.pool, lease))
+    def can_be_more_careful(self, decoder: OpenDecoder) -> bool:
+        return not self.options.demands_hardware if decoder.hardware else decoder.threads > 1
 
     def colour(self, section: Section, hardware: bool) -> tuple[int, int]:
         """The matrix and range for a decoder, -1 where each picture's own is to be used.
 
         FFmpeg's H.264 decoder keeps the last tags that it saw, so a section's are the same however it is reached.
         """
-        fixed = hardware or (section.enterable and self._codec.name in bitstream.SYNTAXES)
+        fixed = hardware or (section.enterable and self.codec.name in bitstream.SYNTAXES)
         matrix = self._matrix if self._matrix is not None else section.format.matrix if fixed else -1
         return matrix, int(section.format.full_range) if fixed else -1

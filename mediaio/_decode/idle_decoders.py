@@ -2,49 +2,40 @@
 
 from __future__ import annotations
 
-import os
 import threading
 
 from mediaio._decode.run_feeder import RunFeeder
+from mediaio._runtime.fork import PerProcess
 
 MOST_PARKED = 16
 
 # Reentrant, since the garbage collector may close a reader while the lock is held.
-_lock = threading.RLock()
-_parked: dict[object, RunFeeder] = {}  # the least recently used first
+_lock = PerProcess(threading.RLock)
+_parked: PerProcess[dict[object, RunFeeder]] = PerProcess(dict)  # the least recently used first
 
 
-def park(owner: object, cursor: RunFeeder) -> None:
-    with _lock:
-        evicted = [_parked.pop(owner)] if owner in _parked else []
-        _parked[owner] = cursor
-        if len(_parked) > MOST_PARKED:
-            evicted.append(_parked.pop(next(iter(_parked))))
+def park(owner: object, feeder: RunFeeder) -> None:
+    with _lock.get():
+        parked = _parked.get()
+        evicted = [parked.pop(owner)] if owner in parked else []
+        parked[owner] = feeder
+        if len(parked) > MOST_PARKED:
+            evicted.append(parked.pop(next(iter(parked))))
     for old in evicted:
         old.close()
 
 
 def take(owner: object) -> RunFeeder | None:
-    with _lock:
-        return _parked.pop(owner, None)
+    with _lock.get():
+        return _parked.get().pop(owner, None)
 
 
 def drop(owner: object) -> None:
-    if (cursor := take(owner)) is not None:
-        cursor.close()
+    if (feeder := take(owner)) is not None:
+        feeder.close()
 
 
 def drop_hardware() -> None:
-    with _lock:
-        owners = [owner for owner, cursor in list(_parked.items()) if cursor.on_hardware]
-    for owner in owners:
-        drop(owner)
-
-
-def _after_fork() -> None:
-    global _lock
-    _lock = threading.RLock()
-    _parked.clear()
-
-
-os.register_at_fork(after_in_child=_after_fork)
+    for owner, feeder in list(_parked.get().items()):
+        if feeder.on_hardware:
+            drop(owner)

@@ -1,117 +1,113 @@
-"""What has gone into a decoder that has no index: the times of its frames, and which of them damage may reach."""
+"""The packets that have gone into a decoder that has no index, kept so that another decoder can take over."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass
 
+from mediaio._decode.damage import Fault, Faults
 from mediaio._demux.packet_inspector import Section
 from mediaio._index.display_order import MOST_REORDER
+from mediaio._index.packet_classifier import ClassifiedPacket
+from mediaio_ext.demux import bitstream as bits
 
-# Packets are remembered for this long after they are fed: more than any decoder and its threads hold one back.
-_MEMORY = 6 * MOST_REORDER
+# A GOP that is larger can't be decoded again. Streams with gradual refresh have one that never ends.
+_MOST_BYTES, _MOST_PACKETS = 64 << 20, 4096
+# More than any decoder and its threads hold back.
+FEWEST_PACKETS = 6 * MOST_REORDER
 
 
-@dataclass
-class Fed:
-    """A packet that has gone into the decoder."""
+@dataclass(slots=True)
+class FedPacket:
+    """Packets are numbered in the order in which they come."""
 
-    ticks: float
-    length: float
-    guessed: bool  # its time is not the file's, but libavformat's
-    disposable: bool
+    number: int
+    packet: ClassifiedPacket
     section: Section
-    awaited: bool  # its frame has yet to come out
-    faulty: bool
-    entry: int = 0  # the last entry point up to it
-    leading: bool = False  # it is shown before its entry point, and is no reference for what follows that
+    entry: int  # the last entry point up to it
+    source: int  # the entry point that its frame decodes from
+    shown: bool
+    arrived: bool = False  # its frame has come out, or has been given up
 
+    @property
+    def awaited(self) -> bool:
+        return self.shown and self.packet.has_frame and not self.arrived
 
-@dataclass(frozen=True)
-class Arrival:
-    """The next frame. Times are the container's, in ticks; `ticks` may be NaN."""
-
-    ticks: float
-    length: float
-    packet: int
-    guessed: bool = False
-    lost: bool = False
+    def precedes(self, other: FedPacket) -> bool:
+        """Whether its frame is due before another's, as far as a damaged packet tells."""
+        if self.source != other.source:
+            return self.source < other.source
+        mine, its = self.packet.rows[0], other.packet.rows[0]
+        if bits.NO_TIME not in (mine["pts"], its["pts"]):
+            return bool(mine["pts"] < its["pts"])
+        if bits.NO_ORDER not in (mine["order"], its["order"]):
+            return bool(mine["order"] < its["order"])
+        overtaken = other.packet.traits & ~self.packet.traits & bits.BIDIRECTIONAL
+        return self.number < other.number and not overtaken
 
 
 class PacketsInFlight:
-    """Packets are numbered in the order in which they come."""
-
     def __init__(self) -> None:
         self.count = 0
-        self.fed: dict[int, Fed] = {}
-        self._entry = self._taint = 0
-        self._last_fault = self._last_ticks = self._entry_ticks = -math.inf
+        self.fed: dict[int, FedPacket] = {}
+        self.faults = Faults()
+        self.last: FedPacket | None = None
+        """The packet of the latest frame that has come out."""
+        self._entries = 0, 0  # the one before the latest, and the latest
+        self._first_entry = math.inf
+        self._bytes = 0
 
-    def pass_over(self) -> None:
-        self.count += 1
+    def add(self, packet: ClassifiedPacket, section: Section) -> FedPacket:
+        number, self.count = self.count, self.count + 1
+        if packet.traits & bits.ENTRY:
+            self._entries, self._first_entry = (self._entries[1], number), min(self._first_entry, number)
+        source, shown = self._entries[not packet.leading], not packet.traits & (bits.HIDDEN | bits.DISCARD)
+        fed = self.fed[number] = FedPacket(number, packet, section, self._entries[1], source, shown)
+        self._bytes += packet.batch.size
+        while len(self.fed) > (FEWEST_PACKETS if self._bytes > _MOST_BYTES else _MOST_PACKETS):
+            self._forget_oldest()
+        if packet.spoiled:
+            self.blame(range(number, number + 1))
+        return fed
 
-    def add(self, fed: Fed, *, is_entry: bool) -> int:
-        """Take the next packet, and return its number."""
-        packet = self.count
-        self.count += 1
-        self._entry = packet if is_entry else self._entry
-        self._entry_ticks = fed.ticks if packet == self._entry else self._entry_ticks
-        self._last_fault = packet if fed.faulty else self._last_fault
-        fed.entry, fed.leading = self._entry, fed.ticks < self._entry_ticks
-        self.fed[packet] = fed
-        old = self.fed.pop(packet - _MEMORY, None)
-        if old is not None and old.faulty and not old.disposable and not old.leading:
-            self._taint = packet - _MEMORY + 1
-        return packet
-
-    def blame(self, packets: range) -> None:
-        for packet in packets:
-            if packet in self.fed:
-                self.fed[packet].faulty = True
-                self._last_fault = self.count
-
-    def arrive(self, packet: int, *, all_shown: bool) -> list[Arrival]:
-        """A packet's frame, after those that it shows to be lost. `all_shown` unless the decoder skips frames."""
-        fed = self.fed[packet]
-        fed.awaited = False
-        lost = self.lost_before(fed.ticks)
-        if all_shown and packet != fed.entry:
-            self._take_earliest_time(packet, fed)
-        self._last_ticks = fed.ticks
-        return [*lost, Arrival(fed.ticks, fed.length, packet, fed.guessed)]
+    def _forget_oldest(self) -> None:
+        self._bytes -= self.fed.pop(next(iter(self.fed))).packet.batch.size
 
     @property
-    def _remembers_faults(self) -> bool:
-        return self.count - self._last_fault <= _MEMORY
+    def restart(self) -> int | None:
+        """The packet from which a new decoder gives the latest frame and all later ones, if that is still kept."""
+        first = 0 if self.last is None else self.last.source
+        return first if first in self.fed or not self.count else None
 
-    def lost_before(self, ticks: float) -> list[Arrival]:
-        """Give up on the damaged packets whose frames were due before a time."""
-        if not self._remembers_faults:
+    def blame(self, numbers: range) -> None:
+        for fed in filter(None, map(self.fed.get, numbers)):
+            disposable = bool(fed.section.disposable(fed.packet.rows)[0])
+            self.faults.add(Fault(fed.number, disposable, fed.entry if fed.packet.leading else None), fed.source)
+
+    def is_spoiled(self, fed: FedPacket) -> bool:
+        return bool(self.faults) and bool(self.faults.reach(fed.number, fed.source))
+
+    def lost_before(self, arrived: FedPacket | None) -> list[FedPacket]:
+        """Give up on the spoiled frames that were due before one that has come out, or with None before the end."""
+        if not self.faults or self.last is None:
             return []
-        late = sorted(
-            (fed.ticks, packet, fed)
-            for packet, fed in self.fed.items()
-            if fed.awaited and fed.faulty and -math.inf < self._last_ticks < fed.ticks < ticks
-        )
-        for _, _, fed in late:
-            fed.awaited = False
-        return [Arrival(fed.ticks, fed.length, packet, fed.guessed, lost=True) for _, packet, fed in late]
+        lost: list[FedPacket] = []
+        for fed in self.fed.values():
+            if fed.awaited and (arrived is None or fed.precedes(arrived)) and self.is_spoiled(fed):
+                fed.arrived = True
+                # What a decoder drops before it has come to an entry point was never a frame.
+                if self.last.precedes(fed) and fed.source >= self._first_entry:
+                    lost.insert(sum(other.precedes(fed) for other in lost), fed)
+        return lost
 
-    def _take_earliest_time(self, packet: int, fed: Fed) -> None:
-        """Where a container has only decode times, a frame that overtakes others takes the earliest of theirs."""
-        for number in range(packet - 1, packet - MOST_REORDER - 1, -1):
-            other = self.fed.get(number)
-            if other and other.awaited and -math.inf < self._last_ticks < other.ticks < fed.ticks:
-                fed.ticks, fed.guessed, other.ticks, other.guessed = other.ticks, other.guessed, fed.ticks, fed.guessed
+    def overtaken(self, arrived: FedPacket) -> FedPacket | None:
+        """A sound frame that was due before one that has come out. Damage further on can make a decoder do that."""
+        earlier = (fed for fed in self.fed.values() if fed.awaited and fed.precedes(arrived)) if self.faults else ()
+        return max((fed for fed in earlier if not self.is_spoiled(fed)), key=lambda fed: fed.number, default=None)
 
-    def is_damaged(self, packet: int) -> bool:
-        fed = self.fed[packet]
-        entry = self.fed.get(fed.entry)
-        leading = entry is not None and entry.awaited and fed.entry - 1 in self.fed
-        start = self.fed[fed.entry - 1].entry if leading else fed.entry
-        if fed.faulty or self._taint > start:
-            return True
-        return self._remembers_faults and any(
-            other.faulty and not other.disposable and start <= number < packet and (leading or not other.leading)
-            for number, other in self.fed.items()
-        )
+    def arrive(self, fed: FedPacket) -> None:
+        self.last = fed
+        while next(iter(self.fed)) < fed.source:
+            self._forget_oldest()
+        if self.faults:
+            self.faults.forget_before(fed.source)

@@ -7,8 +7,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from mediaio._index.frame_index import Bools, Index, Ints
+from mediaio._index.frame_index import Index
 from mediaio._sets import is_among
+from mediaio._types import Bools, Ints
 from mediaio_ext.decode import decoder as native
 
 # Starting a decoder costs about as much as a few frames, so neighbouring short GOPs share a run.
@@ -113,16 +114,3 @@ def tag_packets(index: Index, run: Run, first: int, disposable: Bools, *, keep_l
 
 def packet_of_tag(index: Index, tag: int) -> int:
     return int(index.layout.packet_of[min(tag, len(index) - 1)]) if tag >= 0 else native.UNSHOWN - tag
-
-
-def tainted(index: Index, frames: Ints, packet: int, disposable: bool) -> Bools:
-    """Which of these frames may have been predicted from a damaged packet, or are in it."""
-    layout = index.layout
-    packets = layout.packet_of[frames]
-    if disposable:
-        return np.asarray(packets == packet)
-    follows = (layout.entry_packets[layout.entry_of(frames)] <= packet) & (packet <= packets)
-    if layout.leading[packet]:
-        # Only the other pictures that lead the same entry point can refer to it.
-        follows &= frames < layout.entry_frames[np.searchsorted(layout.entry_packets, packet, "right") - 1]
-    return np.asarray(follows | (packets == packet))

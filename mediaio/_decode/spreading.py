@@ -31,15 +31,6 @@ class Allowance:
     block: int
 
 
-def decoder_slots(engines: int) -> int:
-    """How many decoders may work at once on a GPU.
-
-    While one is being set up, or its thread waits for the GIL, another keeps the engine busy. Also, all the decoders
-    at work advance at the pace of the slowest picture among them, so mixed sizes need more than one for each engine.
-    """
-    return 2 * engines + 2
-
-
 def spread(runs: Sequence[Run], pixels: int, most: int, hardware: bool, allowance: Allowance | None = None) -> Spread:
     """Use up to `most` engines or cores for runs of pictures with so many pixels."""
     packets, longest = sum(map(len, runs)), max(map(len, runs))

@@ -6,7 +6,6 @@ import errno
 import os
 import re
 from collections.abc import Mapping
-from typing import Any
 
 from mediaio._demux import mp4_boxes
 from mediaio._demux.picture_format import check_refusal
@@ -19,12 +18,12 @@ from mediaio._errors import (
     SourceNotFoundError,
 )
 from mediaio._io import playlists
-from mediaio._io.ffmpeg_errors import redact, translated
+from mediaio._io.ffmpeg_errors import translated
 from mediaio._io.ffmpeg_options import ffmpeg_options
 from mediaio._io.forward_only import HEAD_SIZE, in_memory
 from mediaio._io.named_sources import find_demuxer
-from mediaio._io.source import SEEK_REMEDY
-from mediaio._io.source_opening import Source
+from mediaio._io.redaction import redact
+from mediaio._io.source import SEEK_REMEDY, Source
 from mediaio_ext.core.errors import FFmpegError
 from mediaio_ext.demux.container import Container
 from mediaio_ext.io.bytestream import ByteStream, CallbackGuard
@@ -51,17 +50,15 @@ _BAD_OPTION = re.compile(r"Error setting option|Unable to parse|out of range")
 _SOURCE_OPTIONS = frozenset({"headers", "ca_file", "storage_options"})
 
 
-def open_container(
-    source: Source, *, container: str | None = None, options: Mapping[str, Any] | None = None, timeout: float | None
-) -> Container:
+def open_container(source: Source) -> Container:
     """Read the header and nothing more. The source stays the caller's to close, after the container."""
-    options = options or {}
+    options = source.opening.options or {}
     settings = ffmpeg_options(options, _SOURCE_OPTIONS | (source.used_options - {"protocol_whitelist"}))
     with translated(source.name):
         if source.demuxer is not None:
-            opened = _open_by_name(source, source.demuxer, settings, options, timeout)
+            opened = _open_by_name(source, source.demuxer, settings)
         else:
-            opened = _open_bytes(source, container, settings, options, timeout)
+            opened = _open_bytes(source, settings)
     if unknown := [key for key in opened.unused_options if key in options and key not in _SOURCE_OPTIONS]:
         demuxer = opened.format_name.partition(",")[0]
         opened.close()
@@ -72,16 +69,15 @@ def open_container(
     return opened
 
 
-def _open_by_name(
-    source: Source, demuxer: str, settings: dict[str, str], options: Mapping[str, Any], timeout: float | None
-) -> Container:
+def _open_by_name(source: Source, demuxer: str, settings: dict[str, str]) -> Container:
+    options, timeout = source.opening.options or {}, source.opening.timeout
     url = source.url or ""
     if demuxer == "rtsp":
         settings = {"tls_verify": "1", **ffmpeg_options({"ca_file": options.get("ca_file")}), **settings}
     # Pictures and generated sources are not waited for, however long they take.
-    watch = CallbackGuard(source.content, None if demuxer in ("image2", "lavfi") else timeout)
+    guard = CallbackGuard(source.content, None if demuxer in ("image2", "lavfi") else timeout)
     try:
-        return Container(watch, None, os.fsencode(url), demuxer, settings)
+        return Container(guard, None, os.fsencode(url), demuxer, settings)
     except FFmpegError as error:
         code, detail = error.code, redact(error.message)
     if _BAD_OPTION.search(detail) or demuxer == "lavfi":
@@ -92,15 +88,14 @@ def _open_by_name(
     raise SourceError(f"{source.name} could not be opened: {detail}.")
 
 
-def _open_bytes(
-    source: Source, container: str | None, settings: dict[str, str], options: Mapping[str, Any], timeout: float | None
-) -> Container:
+def _open_bytes(source: Source, settings: dict[str, str]) -> Container:
+    container, options, timeout = source.opening.container, source.opening.options, source.opening.timeout
     head = source.content.read(0, 8)
     if not head:
         raise FormatError(f"{source.name} is empty. Check that it has been written, or downloaded, in full.")
     # Sources keep their own time. FFmpeg's waits need a limit only if the caller lets it open connections.
-    watch = CallbackGuard(source.content, timeout if "protocol_whitelist" in settings else None)
-    stream = ByteStream(source.content, watch)
+    guard = CallbackGuard(source.content, timeout if "protocol_whitelist" in settings else None)
+    stream = ByteStream(source.content, guard)
     # Only the extension is shown to FFmpeg, which would find protocols, patterns and globs in the rest of a name.
     extension = _EXTENSION.search(source.name)
     url = f"media{extension[0] if extension else ''}"
@@ -116,13 +111,13 @@ def _open_bytes(
         _require_likely_counts(source)
 
     if demuxer in _NEED_THE_WHOLE and not source.seekable:
-        stream = ByteStream(in_memory(source, _LARGEST_WHOLE).content, watch)
+        stream = ByteStream(in_memory(source, _LARGEST_WHOLE).content, guard)
 
     allowed = playlists.allowed_schemes(source, settings)
     hls = None
     if demuxer == "hls":
-        hls = playlists.Hls(source, allowed, timeout, options)
-        stream, url = ByteStream(hls.playlist(), watch), hls.url
+        hls = playlists.Hls(source, allowed)
+        stream, url = ByteStream(hls.playlist(), guard), hls.url
         # Reusing and overlapping connections reaches into FFmpeg's own HTTP client, which is not the one in use.
         settings = {**settings, "http_persistent": "0", "http_multiple": "0", "protocol_whitelist": "data"}
     elif "protocol_whitelist" in settings:
@@ -138,7 +133,7 @@ def _open_bytes(
         settings = {"max_probe_packets": "4", **settings}
 
     try:
-        return Container(watch, stream, os.fsencode(url), demuxer, settings, None if hls is None else hls.open)
+        return Container(guard, stream, os.fsencode(url), demuxer, settings, None if hls is None else hls.open)
     except FFmpegError as error:
         if error.code == -errno.ENOMEM:
             raise

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mediaio._index.frame_index import Ints
+from mediaio._types import Ints
 
 Read = Callable[[int, int], bytes]
 Span = tuple[int, int]

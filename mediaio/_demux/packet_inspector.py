@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,22 +38,6 @@ class Section:
         """Which packets no other depends on. Half of a field pair must never go alone."""
         marked = has(rows, bits.DISPOSABLE) & (rows["layer"] == self.top_layer)
         return np.asarray(marked & (self.enterable and not self.interlaced))
-
-    def after_gaps(self, rows: Rows) -> NDArray[np.int64]:
-        """Among consecutive packets, the pictures that follow a lost reference picture. No decoder reports that."""
-        if not self.number_bits:
-            return np.empty(0, np.int64)
-        pictures = (rows["traits"] & bits.HIDDEN == 0).nonzero()[0]
-        traits, numbers = rows["traits"][pictures], rows["number"][pictures]
-        return np.asarray(pictures[1:][self.skips(traits[:-1], numbers[:-1], traits[1:], numbers[1:])])
-
-    def skips(self, traits: Any, number: Any, next_traits: Any, next_number: Any) -> Any:
-        """Whether a reference picture is missing between two pictures. It takes ints, or arrays of them."""
-        number, next_number = number >> 16 - self.number_bits, next_number >> 16 - self.number_bits
-        step = (next_number - number) & (1 << self.number_bits) - 1
-        # The count rises after each reference picture, and any picture may start it again.
-        jumps = (step > (traits & bits.DISPOSABLE == 0)) & (next_number > 1)
-        return jumps & ((next_traits & bits.ENTRY | (traits | next_traits) & bits.BROKEN) == 0)
 
     def prime(self, codec: str, batch: Packets, rows: Rows) -> None:
         """Make the batch's first packet decodable by a decoder that has seen nothing."""
@@ -98,21 +81,25 @@ class Inspector:
         self._preamble = b""
         self._changed = True
         self._drifted = False
+        self._frame_numbers = bits.FrameNumbers(self._number_bits, self._signature)
 
     def inspect(self, batch: Packets) -> Rows:
         """Describe the next packets. ENTRY is left only on those where a primed decoder can start."""
         rows = bits.describe(batch, self._codec.name, self._framing.length_size, self._parser)
         self._mark_entries(batch, rows)
-        notable = has(rows, bits.ENTRY | bits.EXTRADATA) | (rows["signature"] != 0) | (rows["parameters"] != 0)
+        notable = rows["traits"] & (bits.ENTRY | bits.EXTRADATA) | rows["signature"] | rows["parameters"]
         for i in notable.nonzero()[0].tolist():
             extradata = batch.new_extradata(i)
             if extradata and extradata != self._codec.extradata:
+                self._frame_numbers.mark(rows[:i])
                 self._configure(self._codec.with_extradata(extradata))
                 self._count += i
                 return np.concatenate([rows[:i], self.inspect(batch.slice(i, len(batch)))])
             if not self._follow(batch, i, rows[i]):
                 rows["traits"][i] &= ~np.uint32(bits.ENTRY)
         self._count += len(rows)
+        if self._number_bits:
+            self._frame_numbers.mark(rows)
         return rows
 
     def _mark_entries(self, batch: Packets, rows: Rows) -> None:

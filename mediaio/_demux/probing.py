@@ -10,19 +10,17 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
 
-from mediaio._demux.container_opening import open_container
 from mediaio._demux.packet_inspector import Inspector
-from mediaio._demux.packet_reader import read_on
+from mediaio._demux.packet_reader import PacketReader
 from mediaio._demux.picture_format import PictureFormat, check_refusal
 from mediaio._demux.stream_choice import default_stream
 from mediaio._errors import FormatError, LimitError
 from mediaio._io.ffmpeg_errors import translated
+from mediaio._io.source import SourceOptions
 from mediaio._io.source_opening import SourceLike, open_source
 from mediaio._public import public
-from mediaio_ext.core import log
 from mediaio_ext.core.errors import FFmpegError
-from mediaio_ext.demux.codec import Codec
-from mediaio_ext.demux.container import Container, bit_depth
+from mediaio_ext.demux.container import bit_depth
 from mediaio_ext.demux.packets import Packets
 from mediaio_ext.demux.stream_header import StreamHeader
 
@@ -128,20 +126,17 @@ def probe(
         options: The demuxer's options, and `headers`, `ca_file` or `storage_options` for a URL.
         timeout: The seconds for which the source may send nothing, or None to wait for ever.
     """
-    with (
-        contextlib.closing(open_source(source, timeout=timeout, container=container, options=options)) as opened,
-        translated(opened.name),
-        contextlib.closing(open_container(opened, container=container, options=options, timeout=timeout)) as demuxer,
-    ):
-        demuxer.find_stream_info()
-        complaint, headers = log.last_error(), demuxer.streams()
+    opening = SourceOptions(container, options, timeout)
+    with contextlib.closing(open_source(source, opening)) as opened, translated(opened.name):
+        reader = PacketReader(opened)
+        demuxer, headers = reader.container, reader.headers
         video, audio = default_stream(headers, "video"), default_stream(headers, "audio")
         # A stream that has yet to show a picture may never do so, and only a local file is cheap to search.
         worth_reading = video is not None and (video.pixel_format or (opened.seekable and not opened.remote))
-        if video is not None and worth_reading and (picture := _first_picture(demuxer, video, opened.name)):
+        if video is not None and worth_reading and (picture := _first_picture(reader, video)):
             video = headers[video.index] = as_decoded(video, picture)
         if all(map(_is_blank, headers)):
-            check_refusal(complaint, opened.name)
+            check_refusal(reader.complaint, opened.name)
             raise FormatError(
                 f"{opened.name} was taken for {demuxer.format_name}, but has no stream that FFmpeg can make out. "
                 "It is damaged, or is not media."
@@ -157,17 +152,17 @@ def probe(
         )
 
 
-def _first_picture(container: Container, header: StreamHeader, name: str) -> PictureFormat | None:
+def _first_picture(reader: PacketReader, header: StreamHeader) -> PictureFormat | None:
     """The format at the first entry point, if one comes soon and can be decoded."""
-    codec = Codec.of(container, header.index)
+    codec = reader.codecs[header.index]
     if not codec.decoders():
         return None
-    container.select([header.index])
-    inspector = Inspector(codec, name)
+    reader.select([header.index])
+    inspector = Inspector(codec, reader.name)
     with contextlib.suppress(LimitError, FFmpegError):
         for _ in range(1 if header.width else _LONGEST_SEARCH):
             batch = Packets(1)
-            more = read_on(container, batch, header.index, 1)
+            more = reader.read_on(batch, header.index, 1)
             inspector.inspect(batch)
             if inspector.sections or not more:
                 break

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Protocol
-
 from mediaio._demux import mp4_boxes
 from mediaio._demux.packet_reader import PacketReader
-from mediaio._index.frame_index import PacketMap
-from mediaio._io.source_opening import Source
-from mediaio_ext.demux.container import Container
+from mediaio._demux.stream_packets import PacketMap
+from mediaio_ext.demux.stream_header import StreamHeader
 
 _TS_PACKET, _TS_SYNC = 188, 0x47
 _TAIL = 1 << 16  # holds the largest Ogg page
@@ -18,18 +15,11 @@ _ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 _OGG_PAGE, _OGG_HEADER = b"OggS\0", 27
 
 
-class Opened(Protocol):
-    source: Source
-
-    @property
-    def container(self) -> Container: ...
-
-
-def ends_early(demuxer: Opened, packets: PacketMap | None = None) -> bool:
-    size, read = demuxer.source.size, demuxer.container.read_bytes
-    if size is None:
-        return False
-    match demuxer.container.format_name.split(",")[0]:
+def ends_early(reader: PacketReader, packets: PacketMap | None = None) -> bool:
+    size, read = reader.source.size, reader.container.read_bytes
+    if reader.was_cut or size is None or not reader.source.seekable:
+        return reader.was_cut
+    match reader.kind:
         case "mov":
             return any(end > size for kind, (_, end) in mp4_boxes.boxes(read, (0, size)) if kind in (b"mdat", b"moof"))
         case "avi" | "wav":
@@ -40,7 +30,7 @@ def ends_early(demuxer: Opened, packets: PacketMap | None = None) -> bool:
             length = int.from_bytes(read(max(size - 4, 0), 4), "big")
             return not 11 <= length < size - 4 or int.from_bytes(read(size - 3 - length, 3), "big") != length - 11
         case "mpegts":
-            pieces = _last_ts_packets(demuxer)
+            pieces = _last_ts_packets(reader)
             return bool(pieces) and len(pieces[-1]) < _TS_PACKET
         case "asf":
             return size < _asf_end(read(0, 4096))
@@ -78,9 +68,9 @@ def _matroska_end(head: bytes) -> int:
     return 0 if length == unknown else at + width + length
 
 
-def _last_ts_packets(demuxer: Opened) -> list[bytes]:
-    size = demuxer.source.size or 0
-    tail = demuxer.container.read_bytes(max(size - _TAIL, 0), _TAIL)
+def _last_ts_packets(reader: PacketReader) -> list[bytes]:
+    size = reader.source.size or 0
+    tail = reader.container.read_bytes(max(size - _TAIL, 0), _TAIL)
     for spacing in (_TS_PACKET, 192, 204):
         for start in range(spacing):
             if set(tail[start::spacing]) == {_TS_SYNC}:
@@ -88,14 +78,14 @@ def _last_ts_packets(demuxer: Opened) -> list[bytes]:
     return []
 
 
-def last_packet_may_be_partial(demuxer: PacketReader, ends_early: bool) -> bool:
+def last_packet_may_be_partial(reader: PacketReader, header: StreamHeader, ends_early: bool) -> bool:
     """Whether the demuxer could have handed out the start of a frame without flagging it."""
-    kind = demuxer.container.format_name
+    kind = reader.kind
     if kind != "mpegts":
         return kind in _END_UNMARKED or (ends_early and kind == "asf")
     # In MPEG-TS a frame has no stated length, but its last piece is nearly always stuffed to fill the packet.
-    for packet in reversed(_last_ts_packets(demuxer)):
-        if len(packet) < 3 or (packet[1] & 31) << 8 | packet[2] != demuxer.header.id:
+    for packet in reversed(_last_ts_packets(reader)):
+        if len(packet) < 3 or (packet[1] & 31) << 8 | packet[2] != header.id:
             continue
         if len(packet) < _TS_PACKET:
             return not packet[1] & 0x40  # the piece that was cut off began another frame, or it didn't

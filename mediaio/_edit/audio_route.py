@@ -4,49 +4,48 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Iterable
 from fractions import Fraction
 from functools import partial
 
 import numpy as np
 
-from mediaio._audio.audio_settings import AudioSettings
-from mediaio._audio.resampling import Audio, Resampler
-from mediaio._edit.route import Cut, Route, exhaust
+from mediaio._audio.audio_flow import AudioFlow
+from mediaio._audio.resampling import Audio
+from mediaio._decode.decode_options import DecodeOptions
+from mediaio._demux.stream_packets import SharedPackets, StreamPackets
+from mediaio._edit.route import Cut, Route
 from mediaio._edit.stages import StagePipeline
-from mediaio._edit.trimmed_source import TrimmedSource
 from mediaio._filters.running_graph import AudioFormat, sample_dtype
-from mediaio._read.audio_reader import AudioReader
-from mediaio._torchaudio.audio_output import AudioDecoding
+from mediaio._index.frame_clock import LONGEST_SLIP
 from mediaio._write.audio_encoder import AudioEncoder, AudioEncoding, check_audio
 from mediaio._write.containers import has_even_rate
 from mediaio._write.output_file import OutputTrack
-from mediaio_ext.decode.audio_block import AudioBlock
 from mediaio_ext.demux.packets import Packets
 from mediaio_ext.demux.stream_header import StreamHeader
 
 # Samples go to the encoder's thread at least so many at a time, since waking it costs as much as a packet.
 _BATCH = 16384
 _DEPTH = 4
-# A gap in the track is placed to within so many samples.
-_STEP = 2048
 _FORMATS = {"u8": "s16", "s16": "s16", "s32": "s32", "s64": "dbl", "dbl": "dbl"}
 # These codecs know 5.1 only with its last pair at the back.
 _WITHOUT_SIDES = ("aac", "opus", "vorbis")
 
 
-class _Encoded(Route):
+class EncodedAudio(Route):
+    """Gaps become silence. Where samples overlap, the later are kept, as in a clip's audio."""
+
     def __init__(
         self,
-        source: TrimmedSource,
         header: StreamHeader,
         track: OutputTrack,
         cut: Cut,
         settings: AudioEncoding,
         pipeline: StagePipeline,
+        *,
+        independent: bool,
     ) -> None:
-        super().__init__(source, header, track, cut)
-        rate, layout = header.sample_rate, source.codecs[header.index].layout
+        super().__init__(header, track, cut)
+        reader, rate, layout = cut.reader, header.sample_rate, cut.reader.codecs[header.index].layout
         format = _FORMATS.get((header.sample_format or "").removesuffix("p"), "flt")
         if format == "flt" and settings.codec is None and track.output.container.name in ("wav", "w64"):
             settings = dataclasses.replace(settings, codec="pcm_s16le")  # which, unlike floats, everything reads
@@ -58,21 +57,36 @@ class _Encoded(Route):
         self._stage = pipeline.encoder(_DEPTH)
         self._pending: list[Audio] = []
         self._sent = self._next = 0
-        self._begun = False
-        self._open()
+        # A live receiver can't wait to see whether later samples overlap these, and loses those instead.
+        self._held = math.ceil(LONGEST_SLIP * rate) if track.output.seekable else 0
+        self._begun, self.independent = False, independent
+        self._shift = 0.0 if independent else cut.shift
+        packets = (
+            StreamPackets.open(reader.source, "audio", header.index)
+            if independent
+            else SharedPackets(reader, header.index)
+        )
+        wanted = {"sample_rate": rate, "channels": header.channels, "dtype": self._dtype}
+        self._flow = AudioFlow(packets, DecodeOptions(), cut.problems.add, **wanted)
+        self._flow.restart(cut.start + self._shift if cut.start else -math.inf)
 
-    def _open(self) -> None:
-        raise NotImplementedError
+    def feed(self, batch: Packets | None) -> None:
+        assert isinstance(self._flow.packets, SharedPackets)
+        self._flow.packets.add(batch)
+        if batch is None or 2 * self._flow.queued * self._format.sample_rate >= _BATCH:
+            self.step()
+
+    def step(self) -> None:
+        for time, samples in self._flow.pull(_BATCH / self._format.sample_rate):
+            self._add(samples, time - self._shift)
+        self.done |= self._flow.ended
 
     def _add(self, samples: Audio, time: float) -> None:
-        """Samples, the first of which plays at a time. Those outside the cut are left out, and gaps become silence."""
         cut, rate = self._cut, self._format.sample_rate
-        first = math.ceil(max((cut.start - time) * rate - 1e-4, 0))
         stop = math.ceil(min((cut.stop - time) * rate - 1e-4, len(samples)))
         self.done |= stop < len(samples)
-        if first >= stop:
+        if stop <= 0:
             return
-        time += first / rate
         if cut.alone and not self._begun:
             self.start = time
         at = math.floor((time - self.start) * rate + 1e-4)
@@ -81,82 +95,31 @@ class _Encoded(Route):
         self._begun = True
         while at - self._next > 1:
             self._queue(np.zeros((min(at - self._next, _BATCH), self._format.channels), self._dtype))
-        self._queue(samples[first:stop])
-        self.position = time + (stop - first) / rate
+        if self._next - at > 1 and self._pending:
+            self._next = max(at, self._sent)
+            self._pending = [np.concatenate(self._pending)[: self._next - self._sent]]
+        self._queue(samples[self._next - at if self._next - at > 1 else 0 : stop])
+        self.position = time + stop / rate
 
     def _queue(self, samples: Audio) -> None:
         self._pending.append(samples)
         self._next += len(samples)
-        if self._next - self._sent >= _BATCH:
-            self._send()
+        if self._next - self._sent >= _BATCH + self._held:
+            self._send(self._held)
 
-    def _send(self) -> None:
+    def _send(self, held: int) -> None:
         assert self._encoder is not None
-        if self._pending:
-            self._stage.put(partial(self._encoder.write_array, np.concatenate(self._pending), self._sent))
-        self._pending, self._sent = [], self._next
+        if (count := self._next - self._sent - held) > 0:
+            samples = np.concatenate(self._pending)
+            self._stage.put(partial(self._encoder.write_array, samples[:count], self._sent))
+            self._pending, self._sent = [samples[count:]], self._sent + count
+
+    def finish(self) -> None:
+        if not self.done:
+            self.feed(None)
+        self._send(0)
 
     def close(self) -> None:
         encoder, self._encoder = self._encoder, None
         if encoder is not None:
             encoder.finish()
-
-
-class StreamedAudio(_Encoded):
-    """Decodes the packets of the one pass, which must have begun at the start of the file."""
-
-    def _open(self) -> None:
-        self._decoding = AudioDecoding(self._source, self.header, None, {})
-        self._decoding.outputs.append(_Blocks(self))
-
-    def feed(self, batch: Packets) -> None:
-        exhaust(self._decoding.feed(batch))
-
-    def finish(self) -> None:
-        exhaust(self._decoding.finish())
-        self._decoding.outputs.clear()
-        self._send()
-
-
-class _Blocks:
-    """Brings the decoder's blocks, whose format may change, to the stream's first."""
-
-    def __init__(self, lane: StreamedAudio) -> None:
-        self._add, self._rate = lane._add, lane._format.sample_rate
-        self._resampler = Resampler(self._rate, lane._format.channels, lane._dtype)
-        self._zero: float | None = None
-        self._count = 0
-
-    def take(self, block: AudioBlock, time: float, gap: float) -> Iterable[None]:
-        self._zero = time if self._zero is None else self._zero + gap
-        return self._pass_on(self._resampler.convert(block))
-
-    def finish(self) -> Iterable[None]:
-        return self._pass_on(self._resampler.flush())
-
-    def _pass_on(self, samples: Audio) -> Iterable[None]:
-        self._add(samples, (self._zero or 0) + self._count / self._rate)
-        self._count += len(samples)
-        return ()
-
-
-class SoughtAudio(_Encoded):
-    """Reads beside the one pass. After a seek, a container's rounded times can't say which sample is which."""
-
-    def _open(self) -> None:
-        format, opening = self._format, self._source.open_container.keywords
-        settings = AudioSettings(
-            self.header.index, format.sample_rate, format.channels, self._dtype, on_error="silence", **opening
-        )
-        self._chunks = AudioReader._over(self._source.source, settings)._chunks_from(self._cut.start, _STEP)
-
-    def catch_up(self, time: float) -> None:
-        while not self.done and self.position < time:
-            if (chunk := next(self._chunks, None)) is None:
-                self.done = True
-            else:
-                self._add(chunk.data, chunk.pts)
-
-    def finish(self) -> None:
-        self.catch_up(math.inf)
-        self._send()

@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from fractions import Fraction
 
 import numpy as np
 
+from mediaio._audio.audio_run import TRUNCATED
+from mediaio._demux.container_opening import open_container
+from mediaio._demux.packet_reader import PacketReader
 from mediaio._edit.frame_writer import subdivided
-from mediaio._edit.packet_times import IndexedStamps, Stamps
+from mediaio._edit.packet_times import ClockedTimes, indexed_times
 from mediaio._edit.route import Cut, Route
-from mediaio._edit.trimmed_source import TrimmedSource
+from mediaio._edit.timed_seek import PRE_ROLL, TIMED_CONTAINERS
 from mediaio._errors import ArgumentError
-from mediaio._index.frame_index import Ints
+from mediaio._index.frame_clock import USUAL_RATE, Timing
+from mediaio._index.video_track import RunPackets, VideoTrack
 from mediaio._io.ffmpeg_errors import translated
+from mediaio._types import Ints
 from mediaio._write.containers import MP4_FAMILY, has_even_rate
 from mediaio._write.output_file import OutputTrack
 from mediaio._write.video_plan import fine_time_base
-from mediaio_ext.demux import bitstream as bits
 from mediaio_ext.demux.audio_headers import SampleCounter
 from mediaio_ext.demux.container import TS_DISCONT
 from mediaio_ext.demux.packets import Packets
@@ -25,51 +30,69 @@ from mediaio_ext.demux.stream_header import StreamHeader
 from mediaio_ext.encode.packet import Packet
 from mediaio_ext.encode.subtitles import SubtitleConverter
 
-USUAL_RATE = Fraction(25)
-# Seconds of sound before time 0: what a decoder may need to warm up, and the longest of the encoders' delays.
-_PRE_ROLL, _PRIMING = 1.0, 0.12
+# The longest of the encoders' delays, in seconds.
+_PRIMING = 0.12
 _ANY_DELAY = 0.01
+# Their times are no good for seeking, but each packet has one.
+_TIMED_STREAMS = ("mpegts", "hls", "ivf", "ogg")
+
+
+def has_display_times(reader: PacketReader, stream: int) -> bool:
+    """Whether every packet of a video stream says when it is shown. The source must be able to seek."""
+    if reader.kind != "matroska":
+        return reader.kind in _TIMED_STREAMS + TIMED_CONTAINERS
+    # Matroska gives frames before 0 no time, and all the others come that much later than it says.
+    (first := Packets(1)).demux(open_container(reader.source), stream, 1)
+    return not first or Packet.of(first, 0).pts is not None
 
 
 class _Copy(Route):
     """Its packets' times are in `_tick` seconds, counted from the cut's start."""
 
-    def _begin(self, time_base: Fraction, step: float) -> None:
-        source, cut = self._source, self._cut
+    def _begin(self, time_base: Fraction, step: Fraction) -> None:
+        reader, cut, given = self._cut.reader, self._cut, self.header.time_base
         self._tick = float(time_base)
         self._stop = math.inf if cut.stop == math.inf else math.ceil((cut.stop - cut.start) / time_base - 1e-4)
         self._suspect: Packet | None = None
         self._edit_lists = self.track.output.container.name in MP4_FAMILY
-        zero = None if source.start is None and not cut.start else (source.start or 0) + cut.start + cut.landing.shift
-        spliced = bool(source.container.format_flags & TS_DISCONT)
-        self._stamps: Stamps | IndexedStamps = Stamps(self.header.time_base, time_base, zero, step, spliced)
+        timing = Timing(given, float((reader.start or 0) / given), float(step / given))
+        zero = None if reader.start is None and not cut.start else cut.zero
+        self._times = ClockedTimes(timing, time_base, zero, spliced=bool(reader.container.format_flags & TS_DISCONT))
 
     def feed(self, batch: Packets) -> None:
         given = Packet.of(batch, 0)
         # One that lacks bytes is held back, because at the end of a truncated file it is left out.
         held, self._suspect = self._suspect, given if given.corrupt else None
         for whole in (held, None if self._suspect else given):
-            for packet in self._stamps.add(whole) if whole else ():
+            for packet in self._times.add(whole) if whole else ():
                 self._take(packet, packet.pts or 0)
 
     def feed_many(self, batch: Packets, positions: Ints, rows: Ints) -> None:
-        """Away from the cuts and from damage, packets need no decision each, and go to the muxer together."""
-        sound = rows[4].all() and self._suspect is None and self.track.packets
-        times = self._stamps.preview(rows[1:4]) if sound else None
-        if times is None or times[0].min() <= 0 or (end := int((times[0] + times[2]).max())) >= self._stop:
-            return super().feed_many(batch, positions, rows)
-        if (final := self._placed(times)) is None:
-            return super().feed_many(batch, positions, rows)
-        self._stamps.accept(times)
-        self.position = max(self.position, self._cut.start + end * self._tick)
-        self.track.output.write_many(self.track, batch, positions, final)
+        if rows[4].all() and self._suspect is None and (times := self._times.add_regular(rows[1:4])) is not None:
+            self._take_many(batch, positions, times)
+        else:
+            super().feed_many(batch, positions, rows)
+
+    def _take_many(self, batch: Packets, positions: Ints, times: Ints, *, plain: bool = True) -> None:
+        """Away from the cuts, packets need no decision each, and go to the muxer together."""
+        end = int((times[0] + times[2]).max())
+        inside = plain and self.track.packets and times[0].min() > 0 and end < self._stop
+        if inside and self.track.output.started and (final := self._placed(times)) is not None:
+            self.position = max(self.position, self._cut.start + end * self._tick)
+            self.track.output.write_many(self.track, batch, positions, final)
+            return
+        for position, (pts, dts, duration) in zip(positions.tolist(), times.T.tolist(), strict=True):
+            if not self.done:
+                packet = Packet.of(batch, position)
+                packet.pts, packet.dts, packet.duration = pts, dts, duration
+                self._take(packet, pts)
 
     def _placed(self, times: Ints) -> Ints | None:
         """What `_take` would make of these times, or None if it has to see each."""
         raise NotImplementedError
 
     def finish(self) -> None:
-        for packet in self._stamps.end():
+        for packet in () if self.done else self._times.end():
             self._take(packet, packet.pts or 0)
 
     def _take(self, packet: Packet, pts: int) -> None:
@@ -83,23 +106,28 @@ class _Copy(Route):
 
 
 class VideoCopy(_Copy):
-    def __init__(self, source: TrimmedSource, header: StreamHeader, track: OutputTrack, cut: Cut) -> None:
-        super().__init__(source, header, track, cut)
-        entry, fps = cut.landing.entries.get(header.index), header.frame_rate or USUAL_RATE
-        codec, container = entry.codec if entry else source.codecs[header.index], track.output.container
-        by_index = source.source.seekable and codec.name in bits.SYNTAXES and not source.has_display_times(header.index)
-        time_base = fine_time_base(fps) if by_index else subdivided(header.time_base)
+    """With an `indexed` track, it reads its own packets from the entry point `first` on. Otherwise any `first` but 0
+    says that the shared pass begins at a later entry point."""
+
+    def __init__(self, header: StreamHeader, track: OutputTrack, cut: Cut, indexed: VideoTrack | None, first: int):
+        super().__init__(header, track, cut)
+        fps, codec, container = header.frame_rate or USUAL_RATE, cut.reader.codecs[header.index], track.output.container
+        retimed = indexed is not None and not has_display_times(cut.reader, header.index)
+        time_base = fine_time_base(fps) if retimed else subdivided(header.time_base)
         if has_even_rate(container):
             time_base = 1 / (2 * fps)  # AVI has a slot for each tick, and a field may have a packet of its own.
-        self._begin(time_base, float(1 / fps))
-        if by_index:
-            index = source.index_of(header.index, entry)
-            self._stamps = IndexedStamps(index, entry.packet if entry else 0, time_base, cut.start)
+        self._begin(time_base, 1 / fps)
+        if indexed is not None:
+            index, tick = indexed.index, float(header.time_base) if cut.reader.is_mp4 else None
+            codec, self.independent = codec.with_extradata(index.sections[index.section_of(first)].extradata), True
+            self._batches: Iterator[None] = self._read(
+                indexed, first, indexed_times(index, first, time_base, cut.start, tick)
+            )
         track.stream.set_codec(codec, time_base, fps)
         if header.sample_aspect_ratio:
             track.stream.set_aspect_ratio(header.sample_aspect_ratio)
         track.ready()
-        self._midway = entry is not None
+        self._midway = first > 0
         self._entry: int | None = None
         self._limit = self._stop
         self._beyond: list[Packet] = []
@@ -108,6 +136,31 @@ class VideoCopy(_Copy):
         self._opening: list[Packet] | None = [] if track.output.takes_edits and not cut.alone else None
         self._first = math.inf
         self._lift = 0
+
+    def _read(self, indexed: VideoTrack, first: int, times: Ints) -> Iterator[None]:
+        index, layout, at = indexed.index, indexed.index.layout, first
+        keys, hidden = np.zeros((2, len(layout.leading)), np.uint8)
+        keys[layout.entry_packets[not layout.clean_start :]] = True
+        if self._cut.reader.is_mp4:
+            hidden[:], hidden[layout.second_fields] = layout.frame_of < 0, False
+        while at < len(keys):
+            if at == first > 0:  # It is to bring along what a decoder would have learnt from those before it.
+                batch = RunPackets(indexed.stream, index, at).read(at + 1)[0]
+            else:
+                batch = indexed.stream.fetch(index.packets, layout.entry_packets, at, len(keys))
+            part, at = slice(at, at + len(batch)), at + len(batch)
+            batch.flag(keys[part], hidden[part])
+            own = times[:, part.start - first : part.stop - first]
+            self._take_many(batch, np.arange(len(batch)), own, plain=not hidden[part].any())
+            yield
+        if index.truncated and not self.done:
+            self._cut.problems.add(TRUNCATED)
+
+    def step(self) -> None:
+        self.done |= next(self._batches, True) is not None
+
+    def close(self) -> None:
+        self._batches = iter(())  # It refers to this object.
 
     def _take(self, packet: Packet, pts: int) -> None:
         """A frame before the stop may be predicted from later ones. Those are kept, with all that lie between."""
@@ -119,8 +172,8 @@ class VideoCopy(_Copy):
             packet.key = pts == self._entry
         if self._hidden < self._stop and pts >= self._hidden and not packet.discard:
             raise ArgumentError(
-                f"{self._source.name}: its edit list leaves out frames at {self.position:.3f} s, which a copy would "
-                "show; leave out codec='copy'"
+                f"{self._cut.reader.name}: its edit list leaves out frames at {self.position:.3f} s, which a copy "
+                "would show; leave out codec='copy'"
             )
         if (packet.dts or 0) >= max(self._limit, self._following()) and not packet.discard:
             self.done = True
@@ -180,10 +233,10 @@ class VideoCopy(_Copy):
 
 
 class AudioCopy(_Copy):
-    def __init__(self, source: TrimmedSource, header: StreamHeader, track: OutputTrack, cut: Cut) -> None:
-        super().__init__(source, header, track, cut)
-        codec, time_base = source.codecs[header.index], Fraction(1, header.sample_rate)
-        self._begin(time_base, 1024 / header.sample_rate)
+    def __init__(self, header: StreamHeader, track: OutputTrack, cut: Cut) -> None:
+        super().__init__(header, track, cut)
+        codec, time_base = cut.reader.codecs[header.index], Fraction(1, header.sample_rate)
+        self._begin(time_base, Fraction(1024, header.sample_rate))
         track.stream.set_codec(codec, time_base)
         track.ready()
         # Matroska and FLV round times to milliseconds, which in an MP4 would be gaps and overlaps.
@@ -197,6 +250,10 @@ class AudioCopy(_Copy):
         if self._counter is not None:
             self._samples = int(self._counter.count(batch)["samples"][0])
         super().feed(batch)
+
+    def _take_many(self, batch: Packets, positions: Ints, times: Ints, *, plain: bool = True) -> None:
+        if (times[0, -1] + times[2, -1]) * self._tick > -PRE_ROLL:
+            super()._take_many(batch, positions, times)
 
     def _take(self, packet: Packet, pts: int) -> None:
         if self._samples > 0:
@@ -226,7 +283,7 @@ class AudioCopy(_Copy):
 
     def _is_wanted(self, pts: int, end: int) -> bool:
         if self._edit_lists:
-            return end * self._tick > -_PRE_ROLL
+            return end * self._tick > -PRE_ROLL
         if not self._cut.start:
             return pts * self._tick >= -_PRIMING
         return end > 0 if self._cut.alone else pts >= 0
@@ -235,17 +292,15 @@ class AudioCopy(_Copy):
 class SubtitleCopy(Route):
     """With an `encoder`, the text is brought to another format."""
 
-    def __init__(
-        self, source: TrimmedSource, header: StreamHeader, track: OutputTrack, cut: Cut, encoder: str | None
-    ) -> None:
-        super().__init__(source, header, track, cut)
-        codec, time_base = source.codecs[header.index], header.time_base
-        self._errors = translated(f"{source.name}: its subtitles in stream {header.index}")
+    def __init__(self, header: StreamHeader, track: OutputTrack, cut: Cut, encoder: str | None) -> None:
+        super().__init__(header, track, cut)
+        codec, time_base = cut.reader.codecs[header.index], header.time_base
+        self._errors = translated(f"{cut.reader.name}: its subtitles in stream {header.index}")
         with self._errors:
             self._converter = SubtitleConverter(codec, time_base, encoder) if encoder else None
             track.stream.set_codec(self._converter.codec() if self._converter else codec, time_base)
         track.ready()
-        self._zero = round(((source.start or 0) + cut.start + cut.landing.shift) / time_base)
+        self._zero = round(cut.zero / time_base)
         self._stop = round(min(cut.stop - cut.start, 1e9) / time_base)
         self._last = 0
 
@@ -271,9 +326,9 @@ class SubtitleCopy(Route):
 class StillCopy(Route):
     """Cover art, which is one packet, or an attachment, which is all header."""
 
-    def __init__(self, source: TrimmedSource, header: StreamHeader, track: OutputTrack, cut: Cut) -> None:
-        super().__init__(source, header, track, cut)
-        track.stream.set_codec(source.codecs[header.index], Fraction(1, 1000))
+    def __init__(self, header: StreamHeader, track: OutputTrack, cut: Cut) -> None:
+        super().__init__(header, track, cut)
+        track.stream.set_codec(cut.reader.codecs[header.index], Fraction(1, 1000))
         track.ready()
         self.done = not header.attached_picture
 

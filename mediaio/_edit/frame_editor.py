@@ -11,15 +11,17 @@ from typing import Any
 import numpy as np
 
 from mediaio import transforms as T
+from mediaio._arguments import generator
 from mediaio._arrays import foreign_arrays
 from mediaio._arrays.device import Array
 from mediaio._convert import ArrayFormat, Chain, Conversion, Orientation, implied_dtype
+from mediaio._decode.frame_targets import Block
 from mediaio._edit.frame_writer import FrameWriter, PictureProperties
 from mediaio._edit.stages import Stage
 from mediaio._edit.transcode_request import TranscodeRequest
 from mediaio._errors import ArgumentError, ArgumentTypeError
 from mediaio._read.frames import Frames
-from mediaio._read.video_settings import generator
+from mediaio._read.random_access import frames_of
 from mediaio._write.packing import CHANNELS, Pictures, device_of
 from mediaio_ext.core.descriptions import Colour
 
@@ -92,25 +94,27 @@ class Editor:
         aspect = _aspect_after(look.aspect, shown, request.transforms, seed)
         self._look = dataclasses.replace(look, aspect=aspect)
         fitting = min(max(_CHUNK_BYTES // self.conversion.frame_bytes, 1), MOST_IN_A_CHUNK)
-        self._size = (request.editing.chunk_size or fitting) if request.editing else _PLAIN_CHUNK
+        self.chunk_size = (request.editing.chunk_size or fitting) if request.editing else _PLAIN_CHUNK
         self._block: Array = None
         self._times: list[float] = []
-        self._damaged: list[bool] = []
+        self._count = 0
         self._first: Pictures | None = None
         self._source_gpu = self._gpu = request.gpu
-        self.zero, self.number = 0.0, 0
-        """The source's time at the destination's 0, and the number of the next chunk's first frame."""
 
-    def add(self, seconds: float, write: Callable[[int], bool | None]) -> None:
-        """`write` converts the picture to an address, and may say that it is damaged."""
-        conversion, device = self.conversion, self._device
-        if len(self._times) == self._size:
+    def take(self, block: Block, zero: float) -> None:
+        """Frames that `conversion` has made. `zero` is the source's time at the destination's 0."""
+        self._stage.put(partial(self._edit, frames_of(block), (block.pts - zero).tolist()))
+
+    def add(self, write: Callable[[int], object], seconds: float, zero: float, first: int) -> None:
+        """A filter's picture, which `write` converts to an address. They are numbered on from `first`."""
+        if len(self._times) == self.chunk_size:
             self._send(seconds)
         if not self._times:
-            self._block = device.empty((self._size, *conversion.shape), conversion.dtype, self._name)
-            if (fence := device.fence()) is not None:
+            self._block, self._addresses = self.conversion.allocate(self._device, self.chunk_size, self._name)
+            self._zero, self._number = zero, first + self._count
+            if (fence := self._device.fence()) is not None:
                 fence()
-        self._damaged.append(bool(write(device.address(self._block) + len(self._times) * conversion.frame_bytes)))
+        write(int(self._addresses[len(self._times)]))
         self._times.append(seconds)
 
     def end(self, seconds: float) -> None:
@@ -119,13 +123,10 @@ class Editor:
         self._stage.put(partial(self._writer.end, seconds))
 
     def _send(self, end: float) -> None:
-        times, count = self._times, len(self._times)
-        numbers = np.arange(self.number, self.number + count)
-        frames = Frames(
-            self._block[:count], np.add(times, self.zero), np.diff([*times, end]), numbers, np.array(self._damaged)
-        )
-        self._block, self._times, self._damaged, self.number = None, [], [], self.number + count
-        self._stage.put(partial(self._edit, frames, times))
+        edges, count = np.array([*self._times, end]) + self._zero, len(self._times)
+        data, self._block, self._times, self._count = self._block[:count], None, [], self._count + count
+        numbers = np.arange(self._number, self._number + count)
+        self.take(Block(data, numbers, edges[:-1], np.diff(edges), np.zeros(count, np.uint8)), self._zero)
 
     def _edit(self, frames: Frames, times: list[float]) -> None:
         with device_of(self._source_gpu):

@@ -1,112 +1,101 @@
-"""Gives copied packets the times that muxers insist on: both of them, with decode times that rise."""
+"""Gives copied packets the times that muxers insist on: both of them, with decode times that rise.
+
+Times are rows of pts, dts and durations, in ticks of the destination's time base from the start of the cut.
+"""
 
 from __future__ import annotations
 
+import math
+from collections import deque
 from fractions import Fraction
 
 import numpy as np
 
 from mediaio._index.display_order import MOST_REORDER
-from mediaio._index.frame_clock import LONGEST_SLIP
-from mediaio._index.frame_index import Index, Ints
+from mediaio._index.frame_clock import FrameClock, Timing
+from mediaio._index.frame_index import Index, reorder_depth
+from mediaio._types import Ints
 from mediaio_ext.encode.packet import Packet
 
 
-class Stamps:
-    """Mends the container's own times. They come out in ticks of `time_base`, counted from `zero` seconds.
+class ClockedTimes:
+    """Without an index, the decode times go through the clock, and each packet is shown as much later as it was.
 
-    Without a `zero`, the first packet is at 0. `step` is the usual length of a packet in seconds, and `spliced` says
-    that the container's clock may restart.
+    `zero` is the container's time, in seconds, that becomes 0; without one, the first packet's does. `spliced` says
+    that the container's clock may restart at any keyframe.
     """
 
-    def __init__(self, given: Fraction, time_base: Fraction, zero: float | None, step: float, spliced: bool) -> None:
-        self._scale = float(given / time_base)
+    def __init__(self, timing: Timing, time_base: Fraction, zero: float | None, *, spliced: bool) -> None:
+        self._clock, self._step, self._spliced = FrameClock(timing), timing.step, spliced
+        self._scale = float(timing.time_base / time_base)
         self._shift = None if zero is None else -round(zero / time_base)
-        self._step = max(round(step / time_base), 1)
-        self._slip, self._spliced = LONGEST_SLIP / time_base, spliced
-        self._leading: list[Packet] | None = []
-        self._last: int | None = None
+        self._held: deque[Packet] = deque()
+        self._count, self._last = 0, -(1 << 62)
+        self._dated = False
 
     def add(self, packet: Packet) -> list[Packet]:
         """The packets that are then ready."""
-        if self._leading is None:
-            return [self._mended(packet)]
         # Matroska has no decode times, and libavformat's guesses begin only after the first few packets.
-        self._leading.append(packet)
-        return self.end() if packet.dts is not None or len(self._leading) > MOST_REORDER else []
+        self._dated |= packet.dts is not None or self._count >= MOST_REORDER
+        ticks = packet.pts if packet.dts is None and self._dated else packet.dts
+        self._step, self._count = packet.duration or self._step, self._count + 1
+        self._held.append(packet)
+        self._clock.expect(self._count, math.nan if ticks is None else ticks, entry=self._spliced and packet.key)
+        return self._stamped(self._clock.add(self._count, self._step))
 
     def end(self) -> list[Packet]:
-        leading, self._leading = self._leading or [], None
-        if leading and (known := leading[-1].dts) is not None:
-            for back, packet in enumerate(reversed(leading)):
-                packet.dts = known - back * max(round(self._step / self._scale), 1)
-        return [self._mended(packet) for packet in leading]
+        if not self._dated and (shown := [packet.pts for packet in self._held if packet.pts is not None]):
+            return self._stamped([min(shown) - self._step * back for back in range(len(self._held), 0, -1)])
+        return self._stamped(self._clock.finish()[:-1])
 
-    def preview(self, times: Ints) -> Ints | None:
-        """What would become of rows of pts, dts and durations, if none of them needs mending. `accept` them after."""
-        if self._leading is not None or self._last is None or self._shift is None:
-            return None
-        times = np.rint(times * self._scale).astype(np.int64)
-        times[:2] += self._shift
+    def _stamped(self, times: list[float]) -> list[Packet]:
+        packets = [self._held.popleft() for _ in times]
+        for packet, ticks in zip(packets, times, strict=True):
+            pts, dts, scale = packet.pts, packet.dts, self._scale
+            # A time that leads up to the first known one is on the container's own clock.
+            stated = dts if dts is not None else ticks if self._count <= MOST_REORDER + 1 or not self._dated else pts
+            shown = round((ticks if pts is None or stated is None else ticks + pts - stated) * scale)
+            self._shift = -shown if self._shift is None else self._shift
+            packet.dts = self._last = max(round(ticks * scale) + self._shift, self._last + 1)
+            packet.pts = max(shown + self._shift, self._last)
+            packet.duration = max(round((packet.duration or self._step) * scale), 1)
+        return packets
+
+    def add_regular(self, times: Ints) -> Ints | None:
+        """In place of `add`, for packets whose times need no mending. Otherwise None."""
         pts, dts, durations = times
-        regular = dts[0] > self._last and (dts[1:] > dts[:-1]).all() and (pts >= dts).all() and durations.all()
-        return times if regular else None
-
-    def accept(self, times: Ints) -> None:
-        self._last, self._step = times[1:, -1].tolist()
-
-    def _mended(self, packet: Packet) -> Packet:
-        scale, last, pts, dts = self._scale, self._last, packet.pts, packet.dts
-        dts = pts if dts is None else dts
-        if dts is None:
-            decoded, delay = 0 if last is None else last + self._step, 0
-        else:
-            decoded = round(dts * scale)
-            delay = 0 if pts is None else round(pts * scale) - decoded
-            if self._shift is None:
-                self._shift = -decoded - delay
-            decoded += self._shift
-            if last is not None and decoded < last and (last - decoded > self._slip or (self._spliced and packet.key)):
-                self._shift += last + self._step - decoded  # a clock that restarts is continued
-                decoded = last + self._step
-        shown = decoded + delay
-        packet.dts = self._last = decoded if last is None or decoded > last else last + 1
-        packet.pts = max(shown, self._last)
-        packet.duration = self._step = round(packet.duration * scale) or self._step
-        return packet
+        regular = self._count and self._shift is not None and not self._held and (pts >= dts).all() and durations.all()
+        if not regular or (ticks := self._clock.add_regular(dts.astype(np.float64), durations[-1])) is None:
+            return None
+        scaled = np.rint(np.stack([ticks + pts - dts, ticks, durations]) * self._scale).astype(np.int64)
+        scaled[:2] += self._shift or 0
+        # Ticks that are coarser than the source's may tie.
+        steps = np.arange(len(dts))
+        scaled[1] = np.maximum.accumulate(np.maximum(scaled[1] - steps, self._last + 1)) + steps
+        scaled[0] = np.maximum(scaled[0], scaled[1])
+        self._count, self._last, self._step = self._count + len(dts), int(scaled[1, -1]), int(durations[-1])
+        return scaled
 
 
-class IndexedStamps:
-    """For containers that don't say when a picture is shown. `first` is the number of the first packet."""
+def indexed_times(index: Index, first: int, time_base: Fraction, zero: float, tick: float | None) -> Ints:
+    """The times of the packets from `first` on, given the source's time that becomes 0.
 
-    def __init__(self, index: Index, first: int, time_base: Fraction, zero: float) -> None:
-        frames = index.layout.frame_of
-        edges = np.rint((np.append(index.timestamps, index.end) - zero) / float(time_base)).astype(np.int64)
-        # What is no frame, such as a second field, follows the packet before it by a tick.
-        numbers = np.arange(len(frames))
-        before = np.maximum.accumulate(np.where(frames >= 0, numbers, -1))
-        opening = edges[0] - (np.argmax(frames >= 0) - numbers)
-        self._shown = np.where(before >= 0, edges[frames[before]] + numbers - before, opening)
-        rising = np.maximum.accumulate(np.sort(self._shown) - numbers) + numbers
-        self._decoded = rising - (rising - self._shown).max()
-        self._lengths = np.where(frames >= 0, np.diff(edges)[frames], 1)
-        self._next = first
-
-    def add(self, packet: Packet) -> list[Packet]:
-        number, self._next = self._next, self._next + 1
-        if number >= len(self._shown):  # a partial packet at the very end
-            return []
-        packet.pts, packet.dts = int(self._shown[number]), int(self._decoded[number])
-        packet.duration = int(self._lengths[number])
-        return [packet]
-
-    def end(self) -> list[Packet]:
-        return []
-
-    def preview(self, times: Ints) -> Ints | None:
-        part = slice(self._next, self._next + times.shape[1])
-        fits = part.stop <= len(self._shown)
-        return np.stack([self._shown[part], self._decoded[part], self._lengths[part]]) if fits else None
-
-    def accept(self, times: Ints) -> None:
-        self._next += times.shape[1]
+    A packet that is no frame follows the one before it by a tick, as a second field does. But with the `tick` of an
+    MP4, whose edit list may hide pictures, it keeps its distance from the next frame.
+    """
+    frames, scale = index.layout.frame_of[first:], float(time_base)
+    edges = np.rint((np.append(index.timestamps, index.end) - zero) / scale).astype(np.int64)
+    numbers, is_frame = np.arange(len(frames)), frames >= 0
+    before = np.maximum.accumulate(np.where(is_frame, numbers, -1))
+    after = np.minimum.accumulate(np.where(is_frame, numbers, before[-1])[::-1] if before[-1] >= 0 else numbers)
+    after = np.where(numbers > before[-1], before[-1], after[::-1])
+    anchors = np.where(before >= 0, before, after) if tick is None else after
+    stamps = numbers if tick is None else np.rint(index.packets.times[first:] * (tick / scale)).astype(np.int64)
+    shown = edges[frames[anchors]] + stamps - stamps[anchors]
+    order = shown.argsort(kind="stable")
+    lengths = np.where(is_frame, np.diff(edges)[frames], 1)
+    # A packet is decoded when the frame that is so many places before it in display order is shown.
+    depth, step = reorder_depth(np.argsort(order), every_packet=True), max(int(lengths[order[0]]), 1)
+    decoded = np.concatenate([shown[order[0]] - step * np.arange(depth, 0, -1), shown[order]])[: len(frames)]
+    decoded = np.minimum.accumulate((decoded - numbers)[::-1])[::-1] + numbers
+    return np.stack([shown, decoded, lengths])

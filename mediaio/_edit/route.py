@@ -1,14 +1,13 @@
-"""What every stream's way from the source to the destination has in common."""
+"""Base class of the copy, encode and subtitle routes of a transcode."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass
 
-from mediaio._edit.trimmed_source import TrimmedSource
-from mediaio._index.frame_index import Ints
-from mediaio._torchaudio.seeking import Landing
+from mediaio._demux.packet_reader import PacketReader
+from mediaio._errors import Problems
+from mediaio._types import Ints
 from mediaio._write.output_file import OutputTrack
 from mediaio_ext.demux.packets import Packets
 from mediaio_ext.demux.stream_header import StreamHeader
@@ -18,19 +17,32 @@ from mediaio_ext.demux.stream_header import StreamHeader
 class Cut:
     """The span of the source that is wanted, in seconds. `start` becomes the destination's time 0."""
 
+    reader: PacketReader
+    """The pass that routes share."""
+    problems: Problems
     start: float
     stop: float
-    landing: Landing
     alone: bool
     """There is one stream, so it may begin at 0 wherever its first frame is."""
+    shift: float = 0.0
+    """By how much the container's clock is ahead, where the shared pass begins after a restart of it."""
+
+    @property
+    def zero(self) -> float:
+        """`start` by the container's clock."""
+        return float(self.reader.start or 0) + self.start + self.shift
 
 
 class Route:
-    """`feed` and `finish` are called by the thread that reads; `close` by the caller's, when all others have ended."""
+    """A route is either fed the shared pass's packets, or is `independent` and reads its own at each `step`.
 
-    def __init__(self, source: TrimmedSource, header: StreamHeader, track: OutputTrack, cut: Cut) -> None:
-        self.header, self.track = header, track
-        self._source, self._cut = source, cut
+    Those and `finish` are called by the thread that reads; `close` by the caller's, when all others have ended.
+    """
+
+    independent = False
+
+    def __init__(self, header: StreamHeader, track: OutputTrack, cut: Cut) -> None:
+        self.header, self.track, self._cut = header, track, cut
         self.done = False
         """It needs no more packets."""
         self.start = cut.start
@@ -45,17 +57,14 @@ class Route:
     def feed_many(self, batch: Packets, positions: Ints, rows: Ints) -> None:
         """Some of a batch's packets, and their part of what `times_of` says of it."""
         for position in positions.tolist():
-            if not self.done and not self._source.was_replayed(one := batch.slice(position, position + 1)):
-                self.feed(one)
+            if not self.done:
+                self.feed(batch.slice(position, position + 1))
+
+    def step(self) -> None:
+        raise NotImplementedError
 
     def finish(self) -> None:
         """There are no more packets."""
 
     def close(self) -> None:
         """Write what an encoder still holds, and free it. This is also called after a failure."""
-
-
-def exhaust(steps: Iterable[None]) -> None:
-    """The decoders are generators, for a StreamReader that pauses whenever a chunk is complete."""
-    for _ in steps:
-        pass

@@ -9,10 +9,10 @@ from fractions import Fraction
 from typing import Literal
 
 from mediaio._convert import Orientation
+from mediaio._demux.packet_reader import PacketReader
 from mediaio._demux.stream_choice import choose_stream, default_stream
 from mediaio._edit.transcode_request import COPY, TranscodeRequest
 from mediaio._errors import ArgumentError, FormatError, MediaError, NoSuchStreamError, warn
-from mediaio._torchaudio.stream_packets import StreamPackets
 from mediaio._write.containers import MP4_FAMILY, can_copy_raw, can_hold
 from mediaio._write.encoders import software_encoders
 from mediaio._write.output_file import OutputFile
@@ -53,8 +53,8 @@ class RouteChoice:
 
 
 class Chooser:
-    def __init__(self, packets: StreamPackets, output: OutputFile, request: TranscodeRequest) -> None:
-        self._packets, self._output, self._request = packets, output, request
+    def __init__(self, reader: PacketReader, output: OutputFile, request: TranscodeRequest) -> None:
+        self._reader, self._output, self._request = reader, output, request
         self._container = output.container
 
     def routes(self) -> list[RouteChoice]:
@@ -62,19 +62,19 @@ class Chooser:
         routes = [*self._video(), *self._audio(), *self._subtitles()]
         if not routes:
             raise NoSuchStreamError(
-                f"{self._packets.name} has no stream that was asked for and that {self._output.name} can hold; it has "
-                + (", ".join(f"{header.media_type} ({header.codec})" for header in self._packets.headers) or "none")
+                f"{self._reader.name} has no stream that was asked for and that {self._output.name} can hold; it has "
+                + (", ".join(f"{header.media_type} ({header.codec})" for header in self._reader.headers) or "none")
             )
         routes.sort(key=lambda route: route.header.index)
         return [*routes, *self._extras()]
 
     def _of_type(self, media_type: str) -> list[StreamHeader]:
-        return [one for one in self._packets.headers if one.media_type == media_type and not one.attached_picture]
+        return [one for one in self._reader.headers if one.media_type == media_type and not one.attached_picture]
 
     def _leave_out(self, header: StreamHeader, why: str) -> None:
         kind = "cover art" if header.attached_picture else header.media_type
         facts = ", ".join(filter(None, (kind, header.codec, header.metadata.get("language"))))
-        warn(f"{self._output.name} lacks stream {header.index} ({facts}) of {self._packets.name}: {why}")
+        warn(f"{self._output.name} lacks stream {header.index} ({facts}) of {self._reader.name}: {why}")
 
     def _no_room(self, header: StreamHeader, what: str = "it") -> None:
         self._leave_out(header, f"the container {self._container.name!r} can't hold {what}; a .mkv file can")
@@ -83,7 +83,7 @@ class Chooser:
         container = self._container
         if not can_hold(container, header.codec) or header.codec in {"gif", "apng"} - {container.name}:
             return False
-        demuxer = self._packets.container.format_name.partition(",")[0]
+        demuxer = self._reader.kind
         if header.codec == "rawvideo" and not can_copy_raw(container, demuxer, header.pixel_format or ""):
             return False
         usual = (container.video_codec, container.audio_codec, container.subtitle_codec)
@@ -97,7 +97,7 @@ class Chooser:
         try:
             trial.open()
             track = trial.add_track(header.media_type)
-            track.stream.set_codec(self._packets.codecs[header.index], header.time_base, header.frame_rate)
+            track.stream.set_codec(self._reader.codecs[header.index], header.time_base, header.frame_rate)
             track.ready()
         except MediaError:
             return False
@@ -110,17 +110,17 @@ class Chooser:
             return RouteChoice(header, "copy")
         if not (header.width and header.height if header.media_type == "video" else header.sample_rate):
             raise FormatError(
-                f"{self._packets.name}: the headers of its {header.codec} stream are missing or damaged, "
+                f"{self._reader.name}: the headers of its {header.codec} stream are missing or damaged, "
                 "so it can't be copied"
             )
         other = "another kind of file" if self._container.name == "matroska" else "a .mkv file"
         raise ArgumentError(
             f"{self._output.name}: the container {self._container.name!r} can't hold the {header.codec} of "
-            f"{self._packets.name}. Write {other}, or leave out {argument}='copy' to encode it"
+            f"{self._reader.name}. Write {other}, or leave out {argument}='copy' to encode it"
         )
 
     def _video(self) -> Iterator[RouteChoice]:
-        request, headers, container = self._request, self._packets.headers, self._container
+        request, headers, container = self._request, self._reader.headers, self._container
         changes = request.video_changes
         for_sound = container.name in _ONLY_COVERS or self._output.name.lower().endswith(_AUDIO_EXTENSIONS)
         if not request.video or for_sound or container.video_codec is None:
@@ -130,9 +130,9 @@ class Chooser:
                     "audio_"
                 )
             return
-        if not (self._of_type("video") or changes or request.stream is not None):
+        if not (self._of_type("video") or changes or request.decoding.stream is not None):
             return
-        main = choose_stream(headers, "video", request.stream, self._packets.name)
+        main = choose_stream(headers, "video", request.decoding.stream, self._reader.name)
         copied = request.encoding.codec == COPY
         route = self._copy(main, "codec") if copied else RouteChoice(main, "encode")
         turned = Orientation.from_matrix(main.display_matrix) != Orientation()
@@ -142,7 +142,7 @@ class Chooser:
                 f"{container.name!r}. Write .mp4 or .mov, or leave out codec='copy'"
             )
         yield route
-        for other in self._of_type("video") if request.stream is None else ():
+        for other in self._of_type("video") if request.decoding.stream is None else ():
             if other is main:
                 continue
             if copied and not request.is_trimmed and container.name in _MANY_TRACKS and self._holds(other):
@@ -151,12 +151,12 @@ class Chooser:
                 self._leave_out(other, "one video stream is taken; stream= chooses it")
 
     def _audio(self) -> Iterator[RouteChoice]:
-        request, packets = self._request, self._packets
+        request, reader = self._request, self._reader
         if not request.audio:
             return
         headers = self._of_type("audio")
         if request.audio_streams is not None:
-            headers = [choose_stream(packets.headers, "audio", index, packets.name) for index in request.audio_streams]
+            headers = [choose_stream(reader.headers, "audio", index, reader.name) for index in request.audio_streams]
         main = default_stream(headers, "audio")
         for header in headers:
             if self._container.audio_codec is None:
@@ -165,7 +165,7 @@ class Chooser:
                 self._no_room(header, "a second audio track")
             elif not (header.sample_rate and header.channels):
                 self._leave_out(header, "FFmpeg can't make out its format")
-            elif (route := self._audio_route(header)).how == "encode" and not packets.codecs[header.index].decoders():
+            elif (route := self._audio_route(header)).how == "encode" and not reader.codecs[header.index].decoders():
                 self._leave_out(header, "it can't be copied, and this FFmpeg has no decoder for it")
             else:
                 yield route
@@ -206,10 +206,10 @@ class Chooser:
     def _extras(self) -> Iterator[RouteChoice]:
         """Cover art, and the fonts that subtitles use."""
         name = self._container.name
-        for header in self._packets.headers:
+        for header in self._reader.headers:
             if header.media_type == "attachment" and name == "matroska" and self._request.subtitles:
                 yield RouteChoice(header, "copy")
-            elif header.attached_picture and self._request.video and self._request.stream is None:
+            elif header.attached_picture and self._request.video and self._request.decoding.stream is None:
                 if name in (MP4_FAMILY - {"mov"}) | _ONLY_COVERS and header.codec in _COVER_CODECS and header.width:
                     yield RouteChoice(header, "copy")
                 else:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from mediaio._torchaudio.stream_packets import StreamPackets
+from mediaio._demux.packet_reader import PacketReader
 from mediaio_ext.core.descriptions import Chapter
 
 # These describe the bytes that were in the source, and the muxer writes its own.
@@ -14,10 +14,10 @@ _STATISTICS = ("duration", "bps", "number_of_frames", "number_of_bytes", "_stati
 _OF_THE_CODEC = ("encoder", "vendor_id", "alpha_mode", "rotate")
 
 
-def file_tags(packets: StreamPackets, changes: Mapping[str, Any]) -> dict[str, Any]:
+def file_tags(reader: PacketReader, changes: Mapping[str, Any]) -> dict[str, Any]:
     """Tags are matched without regard to case, and a change to None removes one."""
-    found = packets.metadata
-    if packets.container.format_name == "ogg" and len(sound := [h for h in packets.headers if h.sample_rate]) == 1:
+    found = reader.container.metadata()
+    if reader.kind == "ogg" and len(sound := [h for h in reader.headers if h.sample_rate]) == 1:
         found = sound[0].metadata | found  # Ogg has tags only in its streams.
     replaced = _OF_THE_FILE | {str(key).lower() for key in changes}
     kept = {key: value for key, value in found.items() if key.lower() not in replaced}

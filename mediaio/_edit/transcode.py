@@ -9,21 +9,23 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from mediaio import transforms as T
+from mediaio._arguments import generator, optional_seconds, positive
 from mediaio._arrays.cuda_device import get_device
 from mediaio._convert import ArrayFormat, Chain, normalise
+from mediaio._decode.decode_options import DecodeOptions
+from mediaio._demux.packet_reader import PacketReader
 from mediaio._edit import tags
 from mediaio._edit.progress import Bar, Progress
 from mediaio._edit.transcode_job import Transcoded, TranscodeJob
 from mediaio._edit.transcode_request import Editing, TranscodeRequest, identity
-from mediaio._edit.trimmed_source import TrimmedSource
 from mediaio._errors import ArgumentError, ArgumentTypeError
 from mediaio._filters.graph_description import Description, describe
 from mediaio._index.timeline import bounds
+from mediaio._io.ffmpeg_errors import translated
 from mediaio._io.ffmpeg_options import ffmpeg_options
-from mediaio._io.source_opening import SourceLike
-from mediaio._read.frame_requests import optional_seconds
+from mediaio._io.source import SourceOptions
+from mediaio._io.source_opening import SourceLike, open_source
 from mediaio._read.frames import Frames
-from mediaio._read.video_settings import generator, positive
 from mediaio._write.audio_encoder import AudioEncoding
 from mediaio._write.audio_stream import MOST_CHANNELS, MOST_RATE, checked_count
 from mediaio._write.destination_opening import DestinationLike
@@ -119,8 +121,6 @@ def transcode(
     """
     if not (isinstance(progress, bool) or callable(progress) or progress is None):
         raise ArgumentTypeError(f"progress must be True, False or a function, not {progress!r}")
-    if not isinstance(decoder, str):
-        raise ArgumentTypeError(f"decoder must be 'auto', 'nvdec', 'software' or a name, not {decoder!r}")
     generator(seed)  # refuses a bad one
     low, high = bounds(optional_seconds("start", start), optional_seconds("stop", stop))
     settings = encoder_options(options)
@@ -129,15 +129,13 @@ def transcode(
         start=max(low, 0.0),
         stop=high,
         video=_switch("video", video),
-        stream=stream,
         filter=None if filter is None else describe(filter),
         transforms=chain,
         seed=int.from_bytes(os.urandom(8)) if seed is None else seed,
         editing=_editing(fn, format, dtype, layout, chunk_size, chain),
         encoding=VideoEncoding(codec=codec, crf=crf, bit_rate=bit_rate, pixel_format=pixel_format, options=settings),
-        device=get_device(device),
-        decoder=decoder,
-        threads=_count("threads", threads),
+        device=(chosen := get_device(device)),
+        decoding=DecodeOptions(stream=stream, decoder=decoder, device=chosen.name, threads=threads, alpha=None),
         audio=_switch("audio", audio),
         audio_streams=_stream_numbers(audio_stream),
         audio_encoding=AudioEncoding(
@@ -157,11 +155,12 @@ def transcode(
     if identity(source) == identity(destination):
         raise ArgumentError(f"{output.name} is the source itself. Write to another name, and rename that afterwards")
     with contextlib.ExitStack() as stack:
-        packets = stack.enter_context(
-            contextlib.closing(TrimmedSource(source, source_container, source_options, timeout))
-        )
-        output.metadata = ffmpeg_options(tags.file_tags(packets, changes))
-        job = TranscodeJob(packets, output, request)
+        opened = open_source(source, SourceOptions(source_container, source_options, timeout))
+        stack.callback(opened.close)
+        with translated(opened.name):
+            reader = stack.enter_context(contextlib.closing(PacketReader(opened)))
+        output.metadata = ffmpeg_options(tags.file_tags(reader, changes))
+        job = TranscodeJob(reader, output, request)
         if progress is True:
             progress = stack.enter_context(contextlib.closing(Bar(output.name)))
         return job.run(progress or None)

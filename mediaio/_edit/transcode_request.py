@@ -10,6 +10,7 @@ from typing import Any
 
 from mediaio._arrays.device import Device
 from mediaio._convert import Chain
+from mediaio._decode.decode_options import DecodeOptions
 from mediaio._errors import ArgumentError
 from mediaio._io.source_opening import scheme_of
 from mediaio._read.frames import Frames
@@ -37,15 +38,13 @@ class TranscodeRequest:
     start: float
     stop: float
     video: bool
-    stream: int | None
     filter: str | None
     transforms: Chain
     seed: int | None
     editing: Editing | None
     encoding: VideoEncoding
     device: Device
-    decoder: str
-    threads: int | None
+    decoding: DecodeOptions
     audio: bool
     audio_streams: tuple[int, ...] | None
     audio_encoding: AudioEncoding
@@ -61,7 +60,7 @@ class TranscodeRequest:
             if changes and (copied or not wanted):
                 why = "is to be copied as it is" if wanted else "is to be left out"
                 raise ArgumentError(f"{changes[0]} would change the {media_type}, which {why}; drop one of the two")
-        if self.filter is not None and (self.decoder == "nvdec" or self.decoder.endswith("_cuvid")):
+        if self.filter is not None and self.decoding.demands_hardware:
             raise ArgumentError("filter= runs on the CPU, so it can't follow NVDEC; use transforms=, or decoder='auto'")
 
     @property

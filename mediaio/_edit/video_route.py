@@ -4,30 +4,29 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Iterable
+from collections.abc import Generator
 from fractions import Fraction
 from functools import partial
 
 import numpy as np
 
-from mediaio._arrays.device import HOST
+from mediaio._audio.audio_run import TRUNCATED
 from mediaio._convert import Orientation
-from mediaio._decode.decoder_choice import DecoderInfo, alpha_decoder
-from mediaio._decode.pipe_feeder import SequentialFrames
-from mediaio._edit.copy_routes import USUAL_RATE
+from mediaio._decode.decoder_factory import DecoderInfo
+from mediaio._decode.frame_targets import Block, FrameTarget, KeptFrames, damage_at
+from mediaio._decode.open_video import OpenVideo
+from mediaio._decode.pipe_frames import BlockGatherer
 from mediaio._edit.frame_editor import MOST_IN_A_CHUNK, Editor
 from mediaio._edit.frame_writer import FrameWriter, PictureProperties, Ticks, subdivided
-from mediaio._edit.route import Cut, Route, exhaust
+from mediaio._edit.route import Cut, Route
 from mediaio._edit.stages import StagePipeline
 from mediaio._edit.transcode_request import TranscodeRequest
-from mediaio._edit.trimmed_source import TrimmedSource
-from mediaio._errors import FilterError
-from mediaio._filters.graph_pictures import Leveller, stored_format
+from mediaio._errors import DecodeError, FilterError
+from mediaio._filters.graph_pictures import Leveller
 from mediaio._filters.running_graph import Graph, VideoFormat, check_simple
+from mediaio._index.frame_clock import USUAL_RATE
 from mediaio._index.timeline import TOLERANCE
 from mediaio._runtime import machine
-from mediaio._torchaudio.video_decoding import DecoderSettings, VideoDecoding
-from mediaio._torchaudio.video_output import Catcher
 from mediaio._write.colour_tags import FULL, LIMITED, after_rgb
 from mediaio._write.output_file import OutputTrack
 from mediaio._write.pixel_formats import layout_of
@@ -39,111 +38,124 @@ from mediaio_ext.demux.stream_header import StreamHeader
 from mediaio_ext.encode.encoder import colour_of
 
 _DEPTH = 8
+# The encoder is what takes the time, so decoding need not run far ahead of it.
+_READ_AHEAD_BYTES = 256 << 20
+_KEPT_BLOCK = 4
+_FILTER_COST = "filter= runs on the CPU, so decoding does too"
 
 
 class EncodedVideo(Route):
+    """If it is `independent`, its frames come through the plan. Otherwise they come from one pass."""
+
     def __init__(
         self,
-        source: TrimmedSource,
         header: StreamHeader,
         track: OutputTrack,
         cut: Cut,
         request: TranscodeRequest,
         pipeline: StagePipeline,
+        *,
+        independent: bool,
     ) -> None:
-        super().__init__(source, header, track, cut)
+        super().__init__(header, track, cut)
         check_video(request.encoding, track.output)
+        self._request, self._caller, self._name = request, pipeline.caller, cut.reader.name
         if request.filter is not None:
-            check_simple(request.filter, "video", source.name)
-        self._request, self._caller = request, pipeline.caller
+            check_simple(request.filter, "video", self._name)
         # While `fn` works on one chunk, the encoder must have all of the one before to get on with.
         depth = (request.editing.chunk_size or MOST_IN_A_CHUNK) if request.editing else _DEPTH
-        encoding = request.encoding
-        if request.threads and request.gpu is None:  # On a GPU, any option would be taken to rule out NVENC.
-            encoding = dataclasses.replace(encoding, options={"threads": str(request.threads), **encoding.options})
+        encoding, options = request.encoding, request.decoding
+        if options.threads and request.gpu is None:  # On a GPU, any option would be taken to rule out NVENC.
+            encoding = dataclasses.replace(encoding, options={"threads": str(options.threads), **encoding.options})
         self.writer = FrameWriter(track, encoding, request.gpu, pipeline.encoder(depth))
         self.decoder: DecoderInfo | None = None
-        decoder, decoders = request.decoder, source.codecs[header.index].decoders()
-        self._alpha_decoder = alpha_decoder(header.codec, header.metadata)
-        if decoder == "auto" and self._alpha_decoder in decoders:
-            decoder = self._alpha_decoder or decoder
-        device = request.device if request.filter is None else HOST
-        settings = DecoderSettings(decoder, device, request.device, request.threads, {}, None, None)
-        self._decoding = VideoDecoding(source, header, settings)
-        self._decoding.eager = True
-        self._decoding.restart(cut.landing)
-        self._decoding.outputs.append(_Pictures(self))
-        self._frames: SequentialFrames | None = None
-        self._catcher = Catcher()
+        if request.filter is not None and request.gpu is not None:
+            options = dataclasses.replace(options, software_reason=_FILTER_COST)
+        self._video, self.independent = OpenVideo(cut.reader, header.index, options), independent
+        self._pipe = None if independent else self._video.one_pass(eager=True)
+        self._gatherer: BlockGatherer | None = None
+        self._blocks: Generator[Block, None, None] = self._planned()
         self._editor: Editor | None = None
         self._sink: Sink | None = None
         self._graph: Graph | None = None
         self._leveller: Leveller | None = None
         self._size: tuple[int, int] | None = None
-        self._number = self._first_number()
+        self._damaged = False
         self._taken = self._last_in = self._last_out = -math.inf
 
-    def _first_number(self) -> int | None:
-        """For `fn`, after a seek. Otherwise the frames before the cut are counted as they go by."""
-        source, entry = self._source, self._cut.landing.entries.get(self.header.index)
-        self._passed = 0
-        if entry is None or self._request.editing is None:
-            return None
-        index = source.index_of(self.header.index, entry)
-        return int(np.searchsorted(index.timestamps, self._cut.start - TOLERANCE))
+    def _planned(self) -> Generator[Block, None, None]:
+        video, cut = self._video, self._cut
+        index, (target, size) = video.index(until=cut.stop), self._begin()
+        while True:
+            span = video.timeline.between(max(cut.start, self._taken + 2 * TOLERANCE), cut.stop)
+            try:
+                yield from video.blocks(np.arange(span.start, span.stop), size, target, _READ_AHEAD_BYTES)
+                break
+            except DecodeError:
+                if video.index() is index:
+                    raise
+                index = video.index()  # The tables were wrong, and a scan has numbered the frames anew.
+        if video.index().truncated and span.stop == len(video.index()):
+            cut.problems.add(TRUNCATED)
 
-    @property
-    def truncated(self) -> bool:
-        return self._frames is not None and self._frames.truncated
+    def step(self) -> None:
+        if (block := next(self._blocks, None)) is None:
+            self.done = True
+        else:
+            self._take(block)
 
-    def feed(self, batch: Packets) -> None:
-        exhaust(self._decoding.feed(batch))
+    def feed(self, batch: Packets | None) -> None:
+        frames = self._pipe
+        assert frames is not None
+        frames.feeder.push(batch)
+        while not self.done and frames.ready():
+            if self._gatherer is None:
+                target, size = self._begin()
+                self._gatherer = BlockGatherer(target, self._video.device, size if self._editor else 1, self._name)
+                self._gatherer.start = self._cut.start
+            # A chunk that reaches the stop need not be filled.
+            last = frames.write([self._gatherer])
+            self._collect(partial=last is not None and last.time >= self._cut.stop)
+        if batch is None:
+            self._collect(partial=True)
+            if frames.feeder.has_packets:
+                frames.feeder.check_not_empty()
+            if frames.feeder.truncated:
+                self._cut.problems.add(TRUNCATED)
+
+    def _collect(self, *, partial: bool) -> None:
+        for block in () if self._gatherer is None else self._gatherer.blocks(partial=partial):
+            self._take(block)
 
     def finish(self) -> None:
         if not self.done:
-            exhaust(self._decoding.finish())
-        self._decoding.close()
+            self.feed(None)
+        self._stop_decoding()
         end = self.position - self.start
         if self._graph is not None:
             self._graph.end(self._ticks.of(end))
             self._drain(self._graph)
             if abs(self._last_out - self._last_in) > TOLERANCE:  # The filter has its own idea of time.
                 end = self._last_out + self._step
-        if self._size is not None:
+        if self._size is not None and self._taken > -math.inf:
             (self._editor or self.writer).end(end)
         self.position = min(self.position, self._cut.stop)
 
+    def _stop_decoding(self) -> None:
+        self._video.close()
+        self._blocks.close()
+        self._gatherer = None
+
     def close(self) -> None:
-        self._decoding.close()
-        self._decoding.outputs.clear()
+        self._stop_decoding()
         self._editor = self._graph = self._sink = None
         self.writer.close()
 
-    def take(self, frames: SequentialFrames, time: float, length: float) -> None:
-        """The frame that has arrived."""
-        cut = self._cut
-        if self.done or time < cut.start - TOLERANCE:
-            self._passed += 1
-        elif time >= cut.stop - TOLERANCE:
-            self.done = True
-            if self.decoder is not None:  # A still picture's time on screen is cut too.
-                self.position = min(time, max(cut.stop, self._taken + self._step))
-        else:
-            if self.decoder is None:
-                self.start = time if cut.alone else cut.start
-                self._begin(frames)
-            self._taken, self.position = time, time + length
-            self._pass_on(frames, time - self.start)
-
-    def _begin(self, frames: SequentialFrames) -> None:
-        request, picture = self._request, frames.section.format
-        self._frames, self.decoder = frames, frames.decoder
-        stored = stored_format(self.header, picture)
-        if self.decoder.name == self._alpha_decoder:
-            stored = dataclasses.replace(stored, format="yuva420p")
-        if request.filter is not None and request.device.context is not None:
-            self.decoder = dataclasses.replace(self.decoder, reason="filter= runs on the CPU, so decoding does too")
-        tags = self._source.codecs[self.header.index].colour
+    def _begin(self) -> tuple[FrameTarget, int]:
+        """Once the first picture's format is known: what the pictures are to become, and how many at a time."""
+        request, video = self._request, self._video
+        picture, stored, self.decoder = video.first.format, video.format, video.decoder
+        tags = self._cut.reader.codecs[self.header.index].colour
         range = FULL if picture.full_range else LIMITED if tags.range else 0
         aspect, fps = Fraction(*stored.aspect), stored.frame_rate or USUAL_RATE
         self._step = float(1 / fps)
@@ -154,36 +166,48 @@ class EncodedVideo(Route):
             fps=fps,
             time_base=stored.time_base,
         )
-        self._as_arrays = bool(request.editing or request.transforms or frames.hardware)
+        self._as_arrays = bool(request.editing or request.transforms or self.decoder.hardware)
         self._stored = dataclasses.replace(stored, time_base=subdivided(stored.time_base))
         self._ticks = Ticks(self._stored.time_base)
         if self._as_arrays and request.filter is None:
-            self._start_editor(self._look, (stored.height, stored.width), stored.orientation)
+            editor = self._start_editor(self._look, (stored.height, stored.width), stored.orientation)
+            return editor.conversion, editor.chunk_size
+        video.factory.obstacle = video.factory.obstacle or self.decoder.reason  # for later sections too
+        return KeptFrames(picture), _KEPT_BLOCK
 
-    def _start_editor(self, look: PictureProperties, size: tuple[int, int], orientation: Orientation) -> None:
-        editor = Editor(self._request, look, size, orientation, self.writer, self._caller, self._source.name)
-        editor.zero, editor.number = self.start, self._passed if self._number is None else self._number
-        self._editor, self._size = editor, size
+    def _start_editor(self, look: PictureProperties, size: tuple[int, int], orientation: Orientation) -> Editor:
+        self._editor = Editor(self._request, look, size, orientation, self.writer, self._caller, self._name)
+        self._size = size
+        return self._editor
 
-    def _pass_on(self, frames: SequentialFrames, seconds: float) -> None:
-        request = self._request
-        if (editor := self._editor) is not None and request.filter is None:
+    def _take(self, block: Block) -> None:
+        cut = self._cut
+        low, high = block.pts.searchsorted([cut.start - TOLERANCE, cut.stop - TOLERANCE]).tolist()
+        self.done |= bool(block.pts[-1] + block.durations[-1] >= cut.stop - TOLERANCE)
+        block = block if high - low == len(block.pts) else block.part(low, high)
+        if not self._damaged and block.states.any():
+            self._damaged = True
+            cut.problems.add(damage_at(block))
+        for part in block.decoded():
+            if self._taken == -math.inf:
+                self.start, self._number = float(part.pts[0]) if cut.alone else cut.start, int(part.numbers[0])
+            self._taken = float(part.pts[-1])
+            # A still picture's time on screen is cut too.
+            self.position = min(self._taken + float(part.durations[-1]), max(cut.stop, self._taken + self._step))
+            if self._editor is not None and self._request.filter is None:
+                self._editor.take(part, self.start)
+            else:
+                for frame, time in zip(part.data, part.pts.tolist(), strict=True):
+                    self._pass_on(frame, time - self.start)
 
-            def write(address: int) -> bool:
-                frames.write(editor.conversion, address, request.device.context)
-                return frames.is_damaged()
-
-            editor.add(seconds, write)
-            return
-        frames.write(self._catcher, 0, None)
-        frame = self._catcher.frames.pop()
+    def _pass_on(self, frame: Frame, seconds: float) -> None:
         if self._leveller is None:
             self._leveller = self._start_graph(frame)
         tick = self._ticks.of(seconds)
         frame = self._leveller.level(frame, tick * self._ticks.tick)
         if self._graph is None:
             self._deliver(frame, seconds, None)
-        else:
+        elif not self._graph.finished:
             self._last_in = tick * self._ticks.tick
             self._graph.push(frame)
             self._drain(self._graph)
@@ -194,9 +218,9 @@ class EncodedVideo(Route):
         given = dataclasses.replace(self._stored, format=first.format, colour=first.colour)
         self._look = dataclasses.replace(self._look, layout=layout_of(first.format))
         if request.filter is not None or given.orientation != Orientation():
-            threads = request.threads or machine.cores()
-            self._graph = Graph(request.filter or "null", [given], [()], self._source.name, threads)
-        return Leveller(given, self._source.name)
+            threads = request.decoding.threads or machine.cores()
+            self._graph = Graph(request.filter or "null", [given], [()], self._name, threads)
+        return Leveller(given, self._name, colours=True)
 
     def _drain(self, graph: Graph) -> None:
         output = graph.outputs[0]
@@ -218,12 +242,12 @@ class EncodedVideo(Route):
             else:
                 self.writer.open_for_frames(look, frame)
         if size != self._size:
-            raise FilterError(f"{self._source.name}: the filter must give frames of one size; end it with a scale")
+            raise FilterError(f"{self._name}: the filter must give frames of one size; end it with a scale")
         if (editor := self._editor) is None:
             self.writer.add(frame, seconds)
             return
         sink = self._sink = self._sink or editor.conversion.sink(*size, self._request.device.context)
-        editor.add(seconds, partial(frame.convert, sink))
+        editor.add(partial(frame.convert, sink), seconds, self.start, self._number)
 
     def _look_of(self, frame: Frame, filtered: VideoFormat | None) -> PictureProperties:
         look, layout, tags = self._look, layout_of(frame.format), colour_of(frame)
@@ -240,17 +264,3 @@ class EncodedVideo(Route):
         return dataclasses.replace(
             look, aspect=aspect, fps=filtered.frame_rate or look.fps, time_base=filtered.time_base
         )
-
-
-class _Pictures:
-    """The lane, as the decoder's output."""
-
-    def __init__(self, lane: EncodedVideo) -> None:
-        self._lane = lane
-
-    def take(self, frames: SequentialFrames, time: float, length: float) -> Iterable[None]:
-        self._lane.take(frames, time, length)
-        return ()
-
-    def finish(self) -> Iterable[None]:
-        return ()

@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from mediaio._errors import ArgumentTypeError, FilterError
-from mediaio._io.ffmpeg_errors import forward_log, redact
+from mediaio._io.ffmpeg_errors import forward_log
+from mediaio._io.redaction import redact
 from mediaio._public import public
 from mediaio_ext.core.errors import FFmpegError
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from mediaio._demux.packet_inspector import Rows, has
-from mediaio._index.frame_index import Bools, Ints, reorder_depth
+from mediaio._index.frame_index import reorder_depth
+from mediaio._types import Bools, Ints
 from mediaio_ext.demux import bitstream as bits
 
 # No H.264 or HEVC decoder holds more pictures.

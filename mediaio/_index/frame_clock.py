@@ -1,41 +1,35 @@
-"""Turns a container's timestamps, which may be missing, tied or restarted, into strictly rising seconds."""
+"""Turns a container's timestamps, which may be missing, tied, out of order or restarted, into strictly rising times.
+
+`FrameClock` has the rules. Each looks only at the frames so far and, where those leave a doubt, at the next few. So an
+index, which gives it a whole file, and a pipe, which gives it frame after frame, come to the same times.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
 from mediaio._demux.packet_inspector import Rows
-from mediaio._index.frame_index import Floats, Ints
-from mediaio._sets import is_among
+from mediaio._demux.packet_reader import PacketReader
+from mediaio._index.frame_index import Layout
+from mediaio._types import Bools, Floats, Ints
 from mediaio_ext.demux import bitstream as bits
-from mediaio_ext.demux.container import NO_TIMESTAMPS, Container
-from mediaio_ext.demux.stream_header import StreamHeader
+from mediaio_ext.demux.container import NO_TIMESTAMPS
 
-_USUAL_RATE = 25
+USUAL_RATE = Fraction(25)
 # A step back of more seconds than this is a new clock. A smaller one, between keyframes, is a muxer's slip.
 LONGEST_SLIP = 1.0
-# Tied frames are held until a later time comes. A stream whose clock stands still is not held for ever.
-_MOST_TIED = 32
-
-
-def file_start(headers: Iterable[StreamHeader]) -> Fraction | None:
-    """The container's time, in seconds, at which its first audio or video starts."""
-    starts = [
-        header.start_time * header.time_base
-        for header in headers
-        if header.media_type in ("video", "audio") and not header.attached_picture and header.start_time is not None
-    ]
-    return min(starts, default=None)
+MOST_UNSETTLED = 64
+"""How many frames a pipe holds back while it waits for a later time."""
 
 
 @dataclass(frozen=True)
-class Clock:
-    """A stream's time base, in which `origin` and `step` are given too."""
+class Timing:
+    """How a container tells a stream's times. `origin` and `step` are in ticks of `time_base`."""
 
     time_base: Fraction
     origin: float | None
@@ -45,140 +39,189 @@ class Clock:
     sparse: bool = False  # of the frames that share one of the container's packs, only the first has a time
 
     @classmethod
-    def of(cls, container: Container, header: StreamHeader, start: Fraction | None) -> Clock:
-        untimed = bool(container.format_flags & NO_TIMESTAMPS)
+    def of(cls, reader: PacketReader, stream: int) -> Timing:
+        header, start = reader.headers[stream], reader.start
+        untimed = bool(reader.container.format_flags & NO_TIMESTAMPS)
         origin = None if start is None or untimed else float(start / header.time_base)
-        step = float(1 / ((header.frame_rate or _USUAL_RATE) * header.time_base))
-        kind = container.format_name
-        return cls(header.time_base, origin, step, untimed, kind in ("avi", "gxf"), kind == "mpeg")
+        step = float(1 / ((header.frame_rate or USUAL_RATE) * header.time_base))
+        return cls(header.time_base, origin, step, untimed, reader.kind in ("avi", "gxf"), reader.kind == "mpeg")
 
-    def for_packets(self, rows: Rows) -> Clock:
+    @property
+    def tick(self) -> float:
+        return self.time_base.numerator / self.time_base.denominator
+
+    def for_packets(self, rows: Rows) -> Timing:
         """Fall back to decode times if none of these packets has a display time."""
-        only = (rows["pts"] == bits.NO_TIME).all() and (rows["dts"] != bits.NO_TIME).any()
+        only = (rows["pts"] == bits.NO_TIME).all() and (rows["dts"] != bits.NO_TIME).any() and not self.sparse
         return replace(self, decode_times=True) if only else self
 
     def stamps(self, rows: Rows) -> Floats:
         """Each packet's time in ticks, NaN where it has none."""
-        if self.untimed:
-            return np.full(len(rows), np.nan)
         ticks = rows["dts" if self.decode_times else "pts"]
-        return np.where(ticks == bits.NO_TIME, np.nan, ticks)
+        return np.where((ticks == bits.NO_TIME) | self.untimed, np.nan, ticks)
 
-    def stamp(self, row: np.void) -> float:
-        """`stamps` for one packet."""
-        ticks = int(row["dts" if self.decode_times else "pts"])
-        return math.nan if self.untimed or ticks == bits.NO_TIME else float(ticks)
+    def guesses(self, rows: Rows) -> Bools:
+        """Which times libavformat made up. At the start of a pipe, it does that before it knows how."""
+        return np.asarray((rows["position"] < 0) & self.sparse)
 
-    def is_guess(self, row: np.void) -> bool:
-        """Whether libavformat made a packet's time up. At the start of a pipe, it does that before it knows how."""
-        return self.sparse and bool(row["position"] < 0)
 
-    def seconds(self, ticks: Floats, first: float) -> Floats:
-        """From the start of the file, given the time of the first frame."""
-        origin = first if self.origin is None else min(self.origin, first)
-        seconds = np.subtract(ticks, origin, dtype=np.float64)
-        seconds *= self.time_base.numerator
-        seconds /= self.time_base.denominator
-        return seconds
+class FrameClock:
+    """Give it each packet with `expect`, in decode order, and each frame with `add`, in display order. Times are ticks.
 
-    def frame_times(self, stamps: Floats, lengths: Ints, packet_of: Ints, restarts: Ints) -> tuple[Floats, float]:
-        """Each frame's time and the end of the last, in seconds, from each packet's time and length in ticks."""
-        ticks = stamps[packet_of]
-        if (ticks[1:] > ticks[:-1]).all() and not math.isnan(ticks[0]):
-            length = lengths[packet_of[-1]]
-            end = ticks[-1] + (length if length > 0 else ticks[-1] - ticks[-2] if len(ticks) > 1 else self.step)
-        else:
-            steps = np.where(lengths[packet_of] > 0, lengths[packet_of], self.step)
-            if (np.diff(stamps[np.sort(packet_of)]) >= 0).all():
-                ticks = np.sort(ticks)  # they are decode times, whatever the container calls them
-            ticks = self._continued(_filled(ticks, steps), steps, restarts)
-            ticks, end = _untied(ticks, steps[-1])
-        times = self.seconds(np.concatenate((ticks, [end])), ticks[0])
-        return times[:-1], float(times[-1])
+    - A frame takes the earliest time among the packets that had to be decoded before it could be shown. That puts
+      decode times, whatever the container calls them, in display order.
+    - A frame without a time follows the one before it. Those before the first time lead up to it.
+    - A clock that restarts is continued, unless the next frame shows that only one time was wrong.
+    - A frame that comes after a gap trades times with the next, if that falls into the gap.
+    - Frames whose times do not rise are spread evenly up to the next time that does.
+    """
 
-    def _continued(self, ticks: Floats, steps: Floats, restarts: Ints) -> Floats:
-        back = np.flatnonzero(np.diff(ticks) < 0) + 1
-        far = ticks[back - 1] - ticks[back] > LONGEST_SLIP / float(self.time_base)
-        cuts = back[far | is_among(back, restarts)].tolist()
-        for start, stop in zip([0, *cuts], [*cuts, len(ticks)], strict=True):
-            ticks[start:stop].sort()
-            if start:
-                ticks[start:stop] += ticks[start - 1] + steps[start - 1] - ticks[start]
+    def __init__(self, timing: Timing, patience: float = MOST_UNSETTLED) -> None:
+        self._timing, self._patience = timing, patience
+        self._slip = LONGEST_SLIP / timing.tick
+        self._ratio = timing.time_base.as_integer_ratio()
+        self._zero = math.nan
+        self._unshown: dict[int, tuple[float, bool]] = {}  # each packet's time, and whether that is a guess
+        self._entries: list[int] = []
+        self._horizon = -1  # the latest packet of those that have been shown
+        self._traded = -math.inf
+        self.shift = 0.0
+        """What is added to the container's times, since its clock has restarted."""
+        self._restart = 0.0  # the part of that which the latest frame has brought
+        self._latest = self._settled = -math.inf
+        self._step = self._stride = timing.step  # the latest frame's length, and its distance from the one before
+        self._stated = False  # whether that length is the container's
+        self._tied = 0  # how many frames stand at `_latest`
+        self._doubtful = False  # the first of them is not settled either
+        self._adrift: list[float] = []  # the lengths of the frames before the first time
+
+    def expect(self, packet: int, ticks: float, *, guessed: bool = False, entry: bool = False) -> None:
+        self._unshown[packet] = ticks, guessed
+        if entry:
+            self._entries.append(packet)
+
+    def add(self, packet: int, length: float, *, trade: bool = True) -> list[float]:
+        """A packet's frame. Returns the times that are now settled, which are those of the oldest unsettled frames."""
+        joined = packet >= self._horizon and packet in self._entries
+        ticks, guessed = self._stamp_for(packet, trade)
+        step, following = length if length > 0 else self._timing.step, self.following
+        if not self._tied:
+            return self._begin(ticks, step)
+        ticks += self.shift
+        if self._restart and ticks - self._restart > self._latest:
+            ticks, self.shift = ticks - self._restart, self.shift - self._restart
+        back, self._restart = self._latest - ticks, 0.0
+        if math.isnan(ticks) or (guessed and back >= 0) or (back >= 0 and self._tied >= self._patience):
+            ticks = following
+        elif back > self._slip or (back > 0 and joined and not self._doubtful):
+            self.shift, self._restart, ticks = self.shift + following - ticks, following - ticks, following
+        elif back > 0 and self._doubtful and self._tied == 1 and ticks > self._settled:
+            return self._settle([ticks])
+        doubtful = ticks >= following + self._step / 2
+        self._step, self._stated = step, length > 0
+        if ticks <= self._latest:
+            self._tied += 1
+            return []
+        times = self._spread(ticks)
+        self._stride, self._latest, self._tied, self._doubtful = ticks - self._latest, ticks, 1, doubtful
+        return self._settle(times if doubtful else [*times, ticks])
+
+    def _stamp_for(self, packet: int, trade: bool) -> tuple[float, bool]:
+        unshown, own = self._unshown, self._unshown.pop(packet, (math.nan, False))
+        self._horizon, oldest = max(self._horizon, packet), packet - MOST_UNSETTLED
+        while self._entries and self._entries[0] <= packet:
+            oldest = max(oldest, self._entries.pop(0))
+        # What precedes an entry point that has been reached, or is long overdue, gave no frame.
+        while unshown and next(iter(unshown)) < oldest:
+            del unshown[next(iter(unshown))]
+        earliest = packet, own
+        for number, other in unshown.items() if trade else ():
+            if number > self._horizon:
+                break
+            if self._traded < other[0] < earliest[1][0]:
+                earliest = number, other
+        if earliest[0] != packet:
+            unshown[earliest[0]] = own
+        self._traded = self._traded if math.isnan(own[0]) else earliest[1][0]
+        return earliest[1]
+
+    def _begin(self, ticks: float, step: float) -> list[float]:
+        if math.isnan(ticks):
+            if not self._timing.untimed and len(self._adrift) < self._patience:
+                self._adrift.append(step)
+                return []
+            ticks = (self._timing.origin or 0.0) + sum(self._adrift)
+        times = [ticks - sum(self._adrift[at:]) for at in range(len(self._adrift) + 1)]
+        self._latest, self._tied, self._step, self._stride, self._adrift = ticks, 1, step, step, []
+        self._set_zero(times[0])
+        return self._settle(times)
+
+    def _set_zero(self, first: float) -> None:
+        self._zero = first if self._timing.origin is None else min(self._timing.origin, first)
+
+    def _spread(self, until: float) -> list[float]:
+        share = (until - self._latest) / self._tied
+        return [self._latest + n * share for n in range(not self._doubtful, self._tied)]
+
+    def _settle(self, times: list[float]) -> list[float]:
+        self._settled = times[-1] if times else self._settled
+        return times
+
+    def add_regular(self, stamps: Floats, last_length: float) -> Floats | None:
+        """In place of `expect` and `add`, for frames whose times rise so that no rule applies. Otherwise None."""
+        ticks = stamps + self.shift if self.shift else stamps
+        idle = not (self._doubtful or self._adrift or self._restart) and self._tied < 2
+        if not (idle and ticks[0] > self._latest and (ticks[1:] > ticks[:-1]).all()):
+            return None
+        if not self._tied:
+            self._set_zero(ticks[0])
+        self._stride = ticks[-1] - ticks[-2] if len(ticks) > 1 else self._stride
+        self._stated, self._latest, self._settled, self._tied = last_length > 0, ticks[-1], ticks[-1], 1
+        self._step = last_length if self._stated else self._timing.step
         return ticks
 
-
-def _filled(ticks: Floats, steps: Floats) -> Floats:
-    """A frame without a time follows the one before it; those before the first time lead up to it."""
-    known = ~np.isnan(ticks)
-    elapsed = np.cumsum(steps) - steps
-    if not known.any():
-        return elapsed
-    anchor = np.maximum.accumulate(np.where(known, np.arange(len(ticks)), np.argmax(known)))
-    return np.asarray(ticks[anchor] + (elapsed - elapsed[anchor]))
-
-
-def _untied(ticks: Floats, step: float) -> tuple[Floats, float]:
-    """Spread tied frames evenly up to the next time. Those at the very end get a step each."""
-    times, firsts, counts = np.unique(ticks, return_index=True, return_counts=True)
-    end = times[-1] + counts[-1] * step
-    share = np.diff(times, append=end) / counts
-    return ticks + (np.arange(len(ticks)) - np.repeat(firsts, counts)) * np.repeat(share, counts), float(end)
-
-
-class RunningClock:
-    """`Clock.frame_times` for frames that arrive one by one."""
-
-    def __init__(self, clock: Clock) -> None:
-        self._clock = clock
-        self._first: float | None = None
-        self._shift = self._step = 0.0
-        self._tied, self._latest = 0, 0.0
-        self._adrift = False  # no frame has had a time yet; they will lead up to the first that has
-        self._starts: list[float] = []
-        self._ends: list[float] = []
+    def finish(self) -> list[float]:
+        """The times of the frames that were unsettled, and then the end of the last."""
+        times = []
+        if self._adrift:
+            self._patience = 0
+            times = self._begin(math.nan, self._adrift.pop())
+        end = self.following if self._stated or self._tied > 1 else self._latest + self._stride
+        return [*times, *self._spread(end), end] if self._tied else []
 
     @property
-    def known(self) -> int:
-        """How many frames `take` can describe."""
-        return len(self._starts)
-
-    def add(self, ticks: float, length: float, guessed: bool) -> None:
-        """A frame's time, NaN if it has none; or infinity at the end. A guess can't tie, or restart the clock."""
-        if self._first is None:
-            self._adrift = math.isnan(ticks) and not self._clock.untimed
-            ticks = self._first = (self._clock.origin or 0.0) if math.isnan(ticks) else ticks
-        elif self._adrift and math.isnan(ticks) and self._tied < _MOST_TIED:
-            ticks = self._latest
-        elif self._adrift and math.isfinite(ticks):
-            self._first = self._latest = ticks - self._tied * self._step
-        elif not math.isfinite(ticks) or self._tied == _MOST_TIED or (guessed and ticks + self._shift <= self._latest):
-            ticks = self._latest + self._tied * self._step
-        elif (ticks := ticks + self._shift) < self._latest:
-            following = self._latest + self._tied * self._step
-            self._shift, ticks = self._shift + following - ticks, following
-        if self._tied and ticks > self._latest:
-            share = (ticks - self._latest) / self._tied
-            edges = [*(self._latest + n * share for n in range(self._tied)), ticks]
-            self._starts += edges[:-1]
-            self._ends += edges[1:]
-            self._tied, self._adrift = 0, False
-        self._tied, self._latest, self._step = self._tied + 1, ticks, length if length > 0 else self._clock.step
+    def following(self) -> float:
+        """When the next frame is due."""
+        return self._latest + self._tied * self._step
 
     @property
-    def now(self) -> float:
-        """The latest frame's time in seconds. That of a tied frame is a guess, because it depends on the next."""
-        clock, first = self._clock, self._first or 0
-        ticks = self._latest + self._step * (self._tied - 1 if self._adrift else 1 - 0.5 ** (self._tied - 1))
-        origin = first if clock.origin is None else min(clock.origin, first)
-        return (ticks - origin) * clock.time_base.numerator / clock.time_base.denominator
+    def guess(self) -> float:
+        """The latest frame's time in seconds, for those who can't wait until it is settled."""
+        if not self._tied:
+            return float(sum(self._adrift[:-1]) * self._timing.time_base)
+        return float(self.seconds(self._latest + self._step * (1 - 0.5 ** (self._tied - 1))))
 
-    def forget(self) -> None:
-        """In place of `take`, for a caller that goes by `now`."""
-        self._starts.clear()
-        self._ends.clear()
+    def seconds(self, ticks: Any) -> Any:
+        """One time or an array of them, from the start of the file."""
+        return (ticks - self._zero) * self._ratio[0] / self._ratio[1]
 
-    def take(self, count: int) -> tuple[Floats, Floats]:
-        """The times and lengths of the next frames, in seconds."""
-        starts, ends = (self._clock.seconds(np.array(t[:count]), self._first or 0) for t in (self._starts, self._ends))
-        del self._starts[:count], self._ends[:count]
-        return starts, ends - starts
+
+def frame_times(
+    timing: Timing, layout: Layout, stamps: Floats, lengths: Ints, guesses: Bools | None = None
+) -> tuple[Floats, float]:
+    """Each frame's time and the end of the last, in seconds, from each packet's time and length in ticks."""
+    clock, packet_of = FrameClock(timing, math.inf), layout.packet_of
+    ticks = clock.add_regular(stamps[packet_of], float(lengths[packet_of[-1]]))
+    if ticks is not None:
+        return clock.seconds(ticks), float(clock.seconds(clock.finish()[0]))
+    entries, times = set(layout.entry_packets.tolist()), []
+    pictures = iter((layout.frame_of >= 0).nonzero()[0].tolist())
+    stamp, length, expected = stamps.tolist(), lengths.tolist(), -1
+    guessed = set() if guesses is None else set(guesses.nonzero()[0].tolist())
+    for packet in packet_of.tolist():
+        while expected < packet:
+            expected = next(pictures)
+            clock.expect(expected, stamp[expected], guessed=expected in guessed, entry=expected in entries)
+        times += clock.add(packet, length[packet])
+    seconds = clock.seconds(np.array(times + clock.finish()))
+    return seconds[:-1], float(seconds[-1])

@@ -4,30 +4,17 @@ from __future__ import annotations
 
 import dataclasses
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mediaio._demux.packet_inspector import Section
 from mediaio._demux.picture_format import PictureFormat
+from mediaio._demux.stream_packets import PacketMap
+from mediaio._runtime.fork import lazy_property
+from mediaio._types import Bools, Floats, Ints
 
-Ints = NDArray[np.int64]
-Bools = NDArray[np.bool_]
-Floats = NDArray[np.float64]
 Method = Literal["tables", "headers", "decode"]
-
-
-@dataclass(frozen=True)
-class PacketMap:
-    """Where packets are, and how to know them again. They are numbered in decode order."""
-
-    positions: Ints
-    sizes: Ints
-    times: Ints  # to seek to, in the stream's time base
-    checksums: NDArray[np.uint32] | None  # None if the packets have not been read
-    contiguous: bool  # each packet is exactly the source's bytes at its position
 
 
 @dataclass(frozen=True)
@@ -64,14 +51,14 @@ class Layout:
         useful = frames < np.concatenate((frames[1:], [len(packet_of)]))
         return cls(packet_of, packets[useful], frames[useful], rank < floor, second_fields, clean)
 
-    @cached_property
+    @lazy_property
     def frame_of(self) -> Ints:
         """For each packet, its (first) frame, or -1."""
         frames = np.full(len(self.leading), -1)
         frames[self.packet_of[::-1]] = np.arange(len(self.packet_of) - 1, -1, -1)
         return frames
 
-    @cached_property
+    @lazy_property
     def shared_packets(self) -> bool:
         """Whether some packet holds more than one frame."""
         return bool((self.packet_of[1:] == self.packet_of[:-1]).any())
@@ -79,10 +66,8 @@ class Layout:
     def entry_of(self, frames: Ints) -> Ints:
         return self.entry_frames.searchsorted(frames, "right") - 1
 
-    def restarts(self) -> Ints:
-        """The frames at which one recording could have been joined to another."""
-        frames = self.entry_frames[1:]
-        return frames[self.packet_of[frames] >= self.packet_of[frames - 1]]
+    def entry_packet_of(self, frames: Any) -> Any:
+        return self.entry_packets[self.entry_of(frames)]
 
 
 def can_enter(pictures: Ints, packets: Ints) -> Bools:
@@ -120,7 +105,7 @@ class Index:
     def __len__(self) -> int:
         return len(self.timestamps)
 
-    @cached_property
+    @lazy_property
     def _later_sections(self) -> Ints:
         return np.array([section.first_packet for section in self.sections[1:]], np.int64)
 

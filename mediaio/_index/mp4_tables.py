@@ -7,10 +7,11 @@ import numpy as np
 from mediaio._demux import mp4_boxes
 from mediaio._demux.nal_framing import read_framing
 from mediaio._demux.packet_inspector import Inspector, Rows, Section, has
-from mediaio._demux.packet_reader import PacketReader
+from mediaio._demux.stream_packets import PacketMap, StreamPackets
 from mediaio._index.display_order import MOST_REORDER, display_order
-from mediaio._index.frame_clock import Clock
-from mediaio._index.frame_index import Index, Ints, Layout, PacketMap, reorder_depth
+from mediaio._index.frame_clock import Timing, frame_times
+from mediaio._index.frame_index import Index, Layout, reorder_depth
+from mediaio._types import Ints
 from mediaio_ext.core.errors import FFmpegError
 from mediaio_ext.demux import bitstream as bits
 from mediaio_ext.demux.packets import Packets, sample_table
@@ -27,16 +28,16 @@ _NO_PICTURE, _MAYBE_NO_PICTURE = 9, 64
 _NOT_ONE_FRAME = bits.HIDDEN | bits.IRREGULAR | bits.TWO_PICTURES
 
 
-def index_from_tables(demuxer: PacketReader, clock: Clock) -> Index | None:
+def index_from_tables(stream: StreamPackets) -> Index | None:
     """None if the file needs a scan."""
-    codec, size = demuxer.codec, demuxer.source.size
+    codec, size = stream.codec, stream.source.size
     if size is None or not (codec.name in _CODECS or codec.intra_only):
         return None
-    positions, sizes, decode_times, is_key, is_discarded = sample_table(demuxer.container, demuxer.header.index)
+    positions, sizes, decode_times, is_key, is_discarded = sample_table(stream.reader.container, stream.header.index)
     listed = len(positions)
     try:
-        tables = mp4_boxes.read_tables(demuxer.container.read_bytes, size, demuxer.header.id, listed)
-        head, rows, section = _read_head(demuxer)
+        tables = mp4_boxes.read_tables(stream.reader.container.read_bytes, size, stream.header.id, listed)
+        head, rows, section = _read_head(stream)
     except (mp4_boxes.UnusualLayout, FFmpegError):
         return None
     whole = positions + sizes <= size
@@ -59,7 +60,7 @@ def index_from_tables(demuxer: PacketReader, clock: Clock) -> Index | None:
         shown.any()
         and rows["pts"].tolist() == times[: len(rows)].tolist()
         and rows["size"].tolist() == sizes[: len(rows)].tolist()
-        and demuxer.container.read_bytes(int(positions[0]), int(sizes[0])) == head.data(0)
+        and stream.reader.container.read_bytes(int(positions[0]), int(sizes[0])) == head.data(0)
         and not has(rows, bits.PALETTE | bits.EXTRADATA).any()
         and not section.interlaced
         and reorder <= MOST_REORDER
@@ -71,7 +72,7 @@ def index_from_tables(demuxer: PacketReader, clock: Clock) -> Index | None:
         and head_order is not None
         and head_order.tolist() == pictures[pictures < len(rows)].tolist()
         and (count <= _LONGEST_LIKELY_GOP or is_key[1:].any() or codec.intra_only)
-        and not _has_placeholders(demuxer, positions, sizes)
+        and not _has_placeholders(stream, positions, sizes)
     )
     if not trusted or shown[: int(pictures.argmin())].any():
         return None  # only a decoder knows whether it can show what leads the first keyframe
@@ -83,9 +84,9 @@ def index_from_tables(demuxer: PacketReader, clock: Clock) -> Index | None:
     np.subtract(decode_times[1:], decode_times[:-1], out=lengths[:-1])
     if reorder and shown.all() and count == listed:
         # These are steps between decoding times, so at a variable rate the last frame's is some other frame's.
-        rest = (demuxer.header.duration or 0) - (in_order[-1] - in_order[0])
+        rest = (stream.header.duration or 0) - (in_order[-1] - in_order[0])
         lengths[pictures[-1]] = rest if 0 < rest <= lengths.max() else lengths[pictures[-1]]
-    timestamps, end = clock.frame_times(times.astype(np.float64), lengths, layout.packet_of, layout.restarts())
+    timestamps, end = frame_times(Timing.of(stream.reader, stream.stream), layout, times.astype(np.float64), lengths)
     packets = PacketMap(positions, sizes, times, None, contiguous=True)
     return Index("tables", packets, layout, (section,), timestamps, end, reorder, truncated=count < listed)
 
@@ -105,32 +106,32 @@ def _crowded(steps: Ints) -> bool:
 def contradict(rows: Rows, section: Section, reorder: int) -> bool:
     """Whether packets show what the tables can't: another format, no picture, a lost one, or another order."""
     other_format = (rows["signature"] != 0) & (rows["signature"] != section.signature)
-    unlisted = has(rows, _NOT_ONE_FRAME | (0 if reorder else bits.BIDIRECTIONAL))
-    return bool(other_format.any() or unlisted.any() or len(section.after_gaps(rows)))
+    unlisted = has(rows, _NOT_ONE_FRAME | bits.LACKS_REFERENCE | (0 if reorder else bits.BIDIRECTIONAL))
+    return bool(other_format.any() or unlisted.any())
 
 
-def _read_head(demuxer: PacketReader) -> tuple[Packets, Rows, Section]:
-    head = Packets(1 if demuxer.codec.intra_only else _CHECKED_PACKETS)
-    demuxer.read_on(head, _CHECKED_BYTES)
-    inspector = Inspector(demuxer.codec, demuxer.source.name)
+def _read_head(stream: StreamPackets) -> tuple[Packets, Rows, Section]:
+    head = Packets(1 if stream.codec.intra_only else _CHECKED_PACKETS)
+    stream.read_on(head, _CHECKED_BYTES)
+    inspector = Inspector(stream.codec, stream.name)
     rows = inspector.inspect(head)
     if [section.first_packet for section in inspector.sections] != [0]:
         raise mp4_boxes.UnusualLayout
     return head, rows, inspector.sections[0]
 
 
-def _has_placeholders(demuxer: PacketReader, positions: Ints, sizes: Ints) -> bool:
-    codec = demuxer.codec
+def _has_placeholders(stream: StreamPackets, positions: Ints, sizes: Ints) -> bool:
+    codec = stream.codec
     small = (sizes <= _MAYBE_NO_PICTURE).nonzero()[0]
     if not len(small):
         return False
     # AV1 and VP9 show an earlier frame again in a byte or two.
     if sizes.min() <= (0 if codec.name in ("av1", "vp9") else _NO_PICTURE):
         return True
-    if demuxer.source.remote:
+    if stream.source.remote:
         return False  # a request for each costs too much; they are still caught when read
     one_of_each = small[np.unique(sizes[small], return_index=True)[1]]
     batch = Packets(len(one_of_each))
-    batch.read(demuxer.container, positions[one_of_each], sizes[one_of_each])
+    batch.read(stream.reader.container, positions[one_of_each], sizes[one_of_each])
     length_size = read_framing(codec.name, codec.extradata).length_size
     return bool(has(bits.describe(batch, codec.name, length_size), _NOT_ONE_FRAME).any())

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from mediaio._demux import truncation
 from mediaio._demux.packet_inspector import Inspector, Rows, Section, has, lost_bytes
-from mediaio._demux.packet_reader import BATCH_BYTES, BATCH_PACKETS, PacketReader
+from mediaio._demux.packet_reader import BATCH_BYTES, BATCH_PACKETS
 from mediaio._demux.picture_format import PictureFormat, check_refusal, check_size
+from mediaio._demux.stream_packets import PacketMap, StreamPackets
 from mediaio._errors import FormatError
 from mediaio._index.display_order import MOST_REORDER, display_order, is_regular, pair_fields
-from mediaio._index.frame_clock import Clock
-from mediaio._index.frame_index import Bools, Index, Ints, Layout, Method, PacketMap, can_enter, reorder_depth
+from mediaio._index.frame_clock import LONGEST_SLIP, MOST_UNSETTLED, Timing, frame_times
+from mediaio._index.frame_index import Index, Layout, Method, can_enter, reorder_depth
 from mediaio._index.picture_counting import Count, count_pictures
 from mediaio._sets import is_among
+from mediaio._types import Ints
 from mediaio_ext.demux import bitstream as bits
 from mediaio_ext.demux.packets import Packets
 
@@ -26,27 +30,36 @@ _LONGEST_CHECKED = 300
 _NONE = np.empty(0, np.int64)
 
 
-def index_from_scan(demuxer: PacketReader, clock: Clock) -> Index:
-    return _Scan(demuxer).index(clock)
+def index_from_scan(stream: StreamPackets, until: float = math.inf) -> Index:
+    """With `until`, in seconds, the index may end soon after that time."""
+    stream.reader.rewind()
+    timing = Timing.of(stream.reader, stream.stream)
+    return _Scan(stream, timing, until).index()
 
 
 class _Scan:
-    def __init__(self, demuxer: PacketReader) -> None:
-        self.demuxer, self.codec = demuxer, demuxer.codec.name
-        inspector = Inspector(demuxer.codec, demuxer.source.name)
+    def __init__(self, stream: StreamPackets, timing: Timing, until: float) -> None:
+        self.stream, self.codec = stream, stream.codec.name
+        inspector = Inspector(stream.codec, stream.name)
         parts: list[Rows] = []
         contiguous, more = False, True
         # Other decoders may go by the flags that come with a packet.
-        self_contained = self.codec in bits.SYNTAXES or demuxer.codec.intra_only
-        while more:
+        self_contained = self.codec in bits.SYNTAXES or stream.codec.intra_only
+        # No rule of the clock makes a frame much earlier than its container says.
+        last = (math.inf if timing.origin is None else timing.origin) + (until + LONGEST_SLIP) / timing.time_base
+        beyond = 0
+        while more and beyond <= MOST_UNSETTLED:
             batch = Packets(BATCH_PACKETS)
-            more = demuxer.read_on(batch, BATCH_BYTES)
+            more = stream.read_on(batch, BATCH_BYTES)
             parts.append(inspector.inspect(batch))
-            if len(parts) == 1 and len(batch) and demuxer.is_mp4 and self_contained:
+            beyond += int((timing.stamps(parts[-1]) > last).sum()) if last < math.inf else 0
+            if len(parts) == 1 and len(batch) and stream.reader.is_mp4 and self_contained:
                 first = parts[0][0]  # it differs from the file's bytes if it was decrypted, or lies in another file
-                contiguous = demuxer.container.read_bytes(int(first["position"]), int(first["size"])) == batch.data(0)
+                contiguous = stream.reader.container.read_bytes(
+                    int(first["position"]), int(first["size"])
+                ) == batch.data(0)
         self.rows = rows = np.concatenate(parts)
-        self.sections = inspector.sections
+        self.sections, self._timing = inspector.sections, timing.for_packets(rows)
         self.packets = PacketMap(
             rows["position"].copy(),
             rows["size"].copy(),
@@ -55,12 +68,12 @@ class _Scan:
             contiguous and not has(rows, bits.PALETTE | bits.EXTRADATA).any(),
         )
         self.entries = np.flatnonzero(has(rows, bits.ENTRY))
-        self.truncated = demuxer.gave_up or truncation.ends_early(demuxer, self.packets)
-        if demuxer.container.format_name == "mpeg":
+        self.truncated = not more and truncation.ends_early(stream.reader, self.packets)
+        if stream.reader.kind == "mpeg":
             # It flags only the pack that the file ends in, and with it the whole frames that end there.
             self.truncated |= bool(has(rows, bits.CORRUPT).any())
             rows["traits"] &= ~np.uint32(bits.CORRUPT)
-        if len(rows) and self._last_is_partial():
+        if len(rows) and not more and self._last_is_partial():
             self.rows, self.truncated = rows[:-1], True
             self.entries = self.entries[self.entries < len(self.rows)]
 
@@ -70,8 +83,10 @@ class _Scan:
             return True
         if self.truncated and self.codec == "gif":
             # FFmpeg 7 hands out every byte, and only logs a picture that ends early. FFmpeg 5 leaves that one out.
-            return bool(self.rows["size"].sum() == self.demuxer.source.size)
-        if not (last and len(self.entries)) or not truncation.last_packet_may_be_partial(self.demuxer, self.truncated):
+            return bool(self.rows["size"].sum() == self.stream.source.size)
+        if not (last and len(self.entries)) or not truncation.last_packet_may_be_partial(
+            self.stream.reader, self.stream.header, self.truncated
+        ):
             return False
         if self.truncated and self.codec == "hevc":
             return True  # its decoder does not notice a slice that ends early
@@ -87,9 +102,9 @@ class _Scan:
         return partial
 
     def _count(self, span: range, section: Section | None = None) -> Count:
-        return count_pictures(self.demuxer, self.packets, self.entries, span, section)
+        return count_pictures(self.stream, self.packets, self.entries, span, section)
 
-    def index(self, clock: Clock) -> Index:
+    def index(self) -> Index:
         rows = self.rows
         is_entry = has(rows, bits.ENTRY)
         start = int(self.entries[0]) if len(self.entries) else len(rows)
@@ -102,7 +117,7 @@ class _Scan:
             pictures = np.array(count.pictures, np.int64)
             if self.codec not in bits.SYNTAXES:
                 # A container without a list of keyframes flags every packet, so then nothing vouches for any.
-                vouched = count.typed or self.demuxer.codec.intra_only or not has(rows, bits.KEY).all()
+                vouched = count.typed or self.stream.codec.intra_only or not has(rows, bits.KEY).all()
                 is_entry &= is_among(np.arange(len(rows)), count.keys if vouched else count.keys[:1])
             if self.codec == "hevc" and not can_enter(pictures, self.entries[is_among(self.entries, pictures)]).all():
                 # After a splice at an open GOP, what its decoder shows depends on the open GOP that it entered at.
@@ -113,30 +128,20 @@ class _Scan:
                 second_fields = following[~is_among(following, pictures)]
         shown = ~has(rows, bits.DISCARD)[pictures]
         if not shown.any():
-            raise FormatError(f"{self.demuxer.source.name}: its video has no whole frame; is the file cut short?")
+            raise FormatError(f"{self.stream.name}: its video has no whole frame; is the file cut short?")
 
         layout = Layout.arrange(pictures, shown, is_entry, second_fields)
         lengths = rows["duration"].copy()
         lengths[second_fields - 1] += lengths[second_fields]
-        clock = clock.for_packets(rows)
-        timestamps, end = clock.frame_times(clock.stamps(rows), lengths, layout.packet_of, layout.restarts())
+        timing = self._timing
+        timestamps, end = frame_times(timing, layout, timing.stamps(rows), lengths, timing.guesses(rows))
         reorder = min(reorder_depth(pictures), MOST_REORDER)
-        corrupt, sections = np.flatnonzero(lost_bytes(rows) | self._lost_references()), tuple(self.sections)
+        corrupt, sections = np.flatnonzero(lost_bytes(rows) | has(rows, bits.LACKS_REFERENCE)), tuple(self.sections)
         return Index(method, self.packets, layout, sections, timestamps, end, reorder, self.truncated, corrupt)
-
-    def _lost_references(self) -> Bools:
-        """The packets from each gap up to the next reference picture, which passes the damage on."""
-        lost = np.zeros(len(self.rows), bool)
-        references = np.append(np.flatnonzero(~has(self.rows, bits.DISPOSABLE | bits.HIDDEN)), len(lost))
-        starts = [section.first_packet for section in self.sections]
-        for section, start, stop in zip(self.sections, starts, [*starts[1:], len(lost)], strict=True):
-            for at in (section.after_gaps(self.rows[start:stop]) + start).tolist():
-                lost[at : references[np.searchsorted(references, at)] + 1] = True
-        return lost & ~has(self.rows, bits.ENTRY)
 
     def _from_headers(self, start: int, second_fields: Ints) -> Ints | None:
         rows, codec = self.rows, self.codec
-        known = codec in bits.SYNTAXES or codec in _ONE_TO_ONE or self.demuxer.codec.intra_only
+        known = codec in bits.SYNTAXES or codec in _ONE_TO_ONE or self.stream.codec.intra_only
         if not known or start == len(rows) or not is_regular(codec, rows[start:]):
             return None
         if len(self.sections) > 1 and codec in _LOSSY_RESIZE:
@@ -159,10 +164,10 @@ class _Scan:
         return np.concatenate([np.array(head, np.int64), pictures[len(leading) :]])
 
     def _unknown_section(self, found: PictureFormat) -> Section:
-        return Section(0, found, self.demuxer.codec.extradata, enterable=False)
+        return Section(0, found, self.stream.codec.extradata, enterable=False)
 
     def _count_all(self) -> Count:
-        name = self.demuxer.source.name
+        name = self.stream.name
         count = self._count(range(len(self.rows)))
         if count.format is None:
             check_refusal(count.last_error, name)

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from mediaio._demux.packet_inspector import Section
-from mediaio._demux.packet_reader import PacketReader
 from mediaio._demux.picture_format import PictureFormat, default_decoder
-from mediaio._index.frame_index import Ints, PacketMap
+from mediaio._demux.stream_packets import PacketMap, StreamPackets
+from mediaio._types import Ints
 from mediaio_ext.decode import decoder as native
 from mediaio_ext.decode.software import SoftwareDecoder
 
@@ -25,11 +25,11 @@ class Count:
 
 
 def count_pictures(
-    demuxer: PacketReader, packets: PacketMap, anchors: Ints, span: range, section: Section | None = None
+    stream: StreamPackets, packets: PacketMap, anchors: Ints, span: range, section: Section | None = None
 ) -> Count:
     """Decode a span of packets: from the start of the stream, or from an entry point in `section`."""
-    codec = demuxer.codec if section is None else demuxer.codec.with_extradata(section.extradata)
-    decoder = SoftwareDecoder(codec, default_decoder(codec, demuxer.source.name), rough=True)
+    codec = stream.codec if section is None else stream.codec.with_extradata(section.extradata)
+    decoder = SoftwareDecoder(codec, default_decoder(codec, stream.name), rough=True)
     decoder.start()
     count, at = Count(), span.start
     while True:
@@ -42,7 +42,7 @@ def count_pictures(
                 count.keys.append(packet)
             decoder.drop()
         elif status == native.HUNGRY and at < span.stop:
-            batch = demuxer.fetch(packets, anchors, at, span.stop)
+            batch = stream.fetch(packets, anchors, at, span.stop)
             if section is not None and section.preamble and at == span.start:
                 batch.prepend(0, section.preamble)
             decoder.push(batch, np.arange(at, at + len(batch)))

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from mediaio._demux.nal_framing import read_framing
-from mediaio._demux.packet_inspector import Rows, Section, has
-from mediaio._demux.packet_reader import PacketReader
+from mediaio._demux.packet_inspector import Rows, has
+from mediaio._demux.stream_packets import StreamPackets
 from mediaio._errors import DecodeError
-from mediaio._index.frame_clock import Clock, file_start
-from mediaio._index.frame_index import Index, Ints
+from mediaio._index.frame_index import Index
 from mediaio._index.mp4_tables import contradict, index_from_tables
 from mediaio._index.packet_scan import index_from_scan
+from mediaio._index.timeline import TOLERANCE
 from mediaio._io.ffmpeg_errors import translated
+from mediaio._types import Ints
 from mediaio_ext.demux import bitstream as bits
 from mediaio_ext.demux.packets import Packets
 
@@ -21,64 +24,82 @@ class StaleIndex(Exception):
     """The packets contradict the container's tables. `VideoTrack.rescan` mends that."""
 
 
-def clock_of(demuxer: PacketReader) -> Clock:
-    return Clock.of(demuxer.container, demuxer.header, file_start(demuxer.headers))
+class RunPackets:
+    """Consecutive packets from an entry point on. The first is made ready for a decoder that has seen nothing."""
 
+    def __init__(self, stream: StreamPackets, index: Index, first: int) -> None:
+        self.next = first
+        self._stream, self._index, self._entering = stream, index, True
+        section = index.sections[index.section_of(first)]
+        self._frame_numbers = bits.FrameNumbers(section.number_bits, section.signature)
 
-def _scan(demuxer: PacketReader) -> Index:
-    demuxer.rewind()
-    return index_from_scan(demuxer, clock_of(demuxer))
-
-
-def _lost_between(before: Rows | None, rows: Rows, section: Section) -> bool:
-    if before is None or not section.number_bits:
-        return False
-    return bool(section.skips(*(int(row[field]) for row in (before[-1], rows[0]) for field in ("traits", "number"))))
+    def read(self, stop: int) -> tuple[Packets, Rows]:
+        """The next batch of those before packet `stop`."""
+        index, codec, first = self._index, self._stream.codec.name, self.next
+        section = index.sections[index.section_of(first)]
+        batch = self._stream.fetch(index.packets, index.layout.entry_packets, first, stop)
+        rows = bits.describe(batch, codec, read_framing(codec, section.extradata).length_size)
+        if index.method == "tables":
+            self._frame_numbers.mark(rows)
+            not_entry = self._entering and codec in bits.SYNTAXES and not has(rows, bits.ENTRY)[0]
+            if not_entry or contradict(rows, section, index.reorder):
+                raise StaleIndex
+        if self._entering and first >= section.first_packet:
+            section.prime(codec, batch, rows)
+        self.next, self._entering = first + len(batch), False
+        return batch, rows
 
 
 class VideoTrack:
-    def __init__(self, demuxer: PacketReader, index: Index | None = None) -> None:
-        self.demuxer = demuxer
-        self.name = demuxer.source.name
-        if index is None and demuxer.is_mp4:
-            index = index_from_tables(demuxer, clock_of(demuxer))
-        self.index = _scan(demuxer) if index is None else index
+    """Frames that appear after `until` seconds may be left out of the index."""
+
+    def __init__(self, stream: StreamPackets, index: Index | None = None, until: float = math.inf) -> None:
+        self.stream, self.name = stream, stream.name
+        if index is None and stream.reader.is_mp4:
+            index = index_from_tables(stream)
+        self.index = index_from_scan(stream, until) if index is None else index
         self._entries_checked = False
 
-    def fetch(self, index: Index, first: int, stop: int, before: Rows | None) -> tuple[Packets, Rows]:
-        """A batch from `first` on, given the rows of the one `before`. The first is made ready for a new decoder."""
-        codec, entering = self.demuxer.codec.name, before is None
-        section = index.sections[index.section_of(first)]
-        batch = self.demuxer.fetch(index.packets, index.layout.entry_packets, first, stop)
-        rows = bits.describe(batch, codec, read_framing(codec, section.extradata).length_size)
-        if index.method == "tables":
-            not_entry = entering and codec in bits.SYNTAXES and not has(rows, bits.ENTRY)[0]
-            if not_entry or contradict(rows, section, index.reorder) or _lost_between(before, rows, section):
-                raise StaleIndex
-        if entering and first >= section.first_packet:
-            section.prime(codec, batch, rows)
-        return batch, rows
-
-    def rescan(self, stale: Index) -> None:
-        with self.demuxer.lock, translated(self.name):
+    def rescan(self, stale: Index, *, strict: bool = True) -> None:
+        """With `strict`, it is an error if frames then have other numbers or times."""
+        with self.stream.lock.get(), translated(self.name):
             if self.index is stale:
-                self.index = _scan(self.demuxer)
-        if len(self.index) != len(stale) or not np.allclose(self.index.timestamps, stale.timestamps, 0, 1e-6):
+                self.index = index_from_scan(self.stream)
+        same = len(self.index) == len(stale) and np.allclose(self.index.timestamps, stale.timestamps, 0, 1e-6)
+        if strict and not same:
             raise DecodeError(
                 f"{self.name}: its tables listed {len(stale)} frames wrongly, and it has been indexed again from its "
                 f"packets, which hold {len(self.index)}; take `len` and `timestamps` afresh and repeat the request"
             )
 
+    def entry_at(self, time: float, *, on_screen: bool) -> tuple[int, float]:
+        """The packet to start at for the frame that is on screen at a time, or else for the first from then on.
+
+        The time of the first frame that it gives comes second.
+        """
+        while True:
+            index, layout = self.index, self.index.layout
+            after = int(index.timestamps.searchsorted(time + (TOLERANCE if on_screen else -TOLERANCE), "right"))
+            entry = int(layout.entry_of(np.array(min(max(after - on_screen, 0), len(index) - 1))))
+            packet = int(layout.entry_packets[entry])
+            try:
+                if index.method == "tables":
+                    RunPackets(self.stream, index, packet).read(packet + 1)
+            except StaleIndex:
+                self.rescan(index, strict=False)
+            else:
+                return packet, float(index.timestamps[layout.entry_frames[entry]])
+
     def keyframes(self) -> Ints:
         """The frames at which decoding can start. Those that only a table vouches for are looked at first."""
         index = self.index
-        if index.method == "tables" and not self._entries_checked and self.demuxer.codec.name in bits.SYNTAXES:
+        if index.method == "tables" and not self._entries_checked and self.stream.codec.name in bits.SYNTAXES:
             try:
                 if len(index.layout.entry_packets) == 1:
                     raise StaleIndex  # or so it may be: some muxers flag nothing but the first
                 with translated(self.name):
                     for packet in index.layout.entry_packets.tolist():
-                        self.fetch(index, packet, packet + 1, None)
+                        RunPackets(self.stream, index, packet).read(packet + 1)
             except StaleIndex:
                 self.rescan(index)
             self._entries_checked = True

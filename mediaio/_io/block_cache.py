@@ -7,7 +7,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable
 
-from mediaio._io.waiting import PerProcess
+from mediaio._runtime.fork import PerProcess
 
 BLOCK_SIZE = 1 << 16
 _CAPACITY = 256  # blocks

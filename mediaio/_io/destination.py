@@ -30,7 +30,7 @@ class Destination:
         self.name = name
         self.url = url
 
-    def open(self, watch: CallbackGuard, options: Mapping[str, Any]) -> tuple[Outlet | None, dict[str, Any]]:
+    def open(self, guard: CallbackGuard, options: Mapping[str, Any]) -> tuple[Outlet | None, dict[str, Any]]:
         """The outlet, or None to have FFmpeg open `url`; and the options that are not meant for the destination."""
         return None, dict(options)
 

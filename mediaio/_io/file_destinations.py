@@ -70,11 +70,11 @@ def _partial_names(path: str) -> Iterator[str]:
     return (_beside(path, f"{{}}.partial{n if n > 1 else ''}{{}}") for n in itertools.count(1))
 
 
-def descriptor_outlet(watch: CallbackGuard, descriptor: int, name: str) -> Outlet:
+def descriptor_outlet(guard: CallbackGuard, descriptor: int, name: str) -> Outlet:
     written = CallbackBytes(
         lambda number: failure(name, number), lambda offset, size: os.pread(descriptor, size, offset), None, True
     )
-    return Outlet(watch, descriptor, True, written)
+    return Outlet(guard, descriptor, True, written)
 
 
 class File(Destination):
@@ -88,12 +88,12 @@ class File(Destination):
         self._temporary = _temporary_name(self._path)
         self._descriptor: int | None = None
 
-    def open(self, watch: CallbackGuard, options: Mapping[str, Any]) -> tuple[Outlet | None, dict[str, Any]]:
+    def open(self, guard: CallbackGuard, options: Mapping[str, Any]) -> tuple[Outlet | None, dict[str, Any]]:
         with system_errors(self.name):
             descriptor = self._descriptor = os.open(self._temporary, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666)
         with contextlib.suppress(OSError):
             os.fchmod(descriptor, stat.S_IMODE(os.stat(self._path).st_mode))
-        return descriptor_outlet(watch, descriptor, self.name), dict(options)
+        return descriptor_outlet(guard, descriptor, self.name), dict(options)
 
     def _close(self) -> None:
         descriptor, self._descriptor = self._descriptor, None
@@ -134,7 +134,7 @@ class NumberedFiles(Destination):
         extension = os.path.splitext(pattern)[1]
         super().__init__(pattern, os.path.join(self._temporary.replace("%", "%%"), f"%d{extension}"))
 
-    def open(self, watch: CallbackGuard, options: Mapping[str, Any]) -> tuple[Outlet | None, dict[str, Any]]:
+    def open(self, guard: CallbackGuard, options: Mapping[str, Any]) -> tuple[Outlet | None, dict[str, Any]]:
         with system_errors(self.name):
             os.mkdir(self._temporary)
         return None, dict(options)

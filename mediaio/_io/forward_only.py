@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import errno
-import os
 import threading
 from collections.abc import Callable
 
 from mediaio._errors import LimitError, NotSeekableError
-from mediaio._io.source import SEEK_REMEDY, Source, failure, failures
-from mediaio._io.waiting import BackgroundCall, PerProcess, Waiter
+from mediaio._io.source import SEEK_REMEDY, Source, failure, failures, read_pieces
+from mediaio._io.waiting import BackgroundCall, Waiter
+from mediaio._runtime.fork import PerProcess
 from mediaio_ext.io.bytestream import MemoryBytes
 
 HEAD_SIZE = 1 << 20
@@ -23,12 +23,14 @@ Read = Callable[[int], bytes]
 def in_memory(source: Source, most: int) -> Source:
     """All of a source that can't seek, as one that can, if it has at most so many bytes."""
     data = bytearray()
-    while piece := source.content.read(len(data), HEAD_SIZE):
+    for piece in read_pieces(source, HEAD_SIZE):
         data += piece
         if len(data) > most:
             raise LimitError(f"{source.name} can't seek, and is too large to hold in memory. {SEEK_REMEDY}")
     content = MemoryBytes(failures(source.name), memoryview(data))
-    return Source(source.name, content, url=source.url, portable=source.portable, used_options=source.used_options)
+    whole = Source(source.name, content, url=source.url, portable=source.portable, used_options=source.used_options)
+    whole.opening = source.opening
+    return whole
 
 
 class Sequential:
@@ -42,7 +44,8 @@ class Sequential:
         self._last = b""  # What the latest read gave; it ends at _position.
         self._position = 0
         self._ended = False
-        self._process: int | None = os.getpid()  # The process that can use _read.
+        self._connected = PerProcess(bool)  # whether `_read` can be used
+        self._connected.set(True)
         self._lock = PerProcess(threading.Lock)
 
     def read(self, offset: int, size: int) -> bytes:
@@ -54,7 +57,7 @@ class Sequential:
             while offset >= self._position:
                 if self._ended:
                     return b""
-                if self._process != os.getpid():
+                if not self._connected.get():
                     self._start_again()
                 self._advance(min(offset + size - self._position, _SKIP_SIZE))
             start = offset - self._position + len(self._last)
@@ -65,7 +68,7 @@ class Sequential:
             data = self._read(size)
         except BaseException:
             if self._restart is not None:
-                self._process = None
+                self._connected.set(False)
             raise
         if self._position == len(self._head) < HEAD_SIZE:
             self._head += data
@@ -74,8 +77,9 @@ class Sequential:
     def _start_again(self) -> None:
         if self._restart is not None:
             self._read = self._restart()
-            self._last, self._position, self._ended, self._process = b"", 0, False, os.getpid()
-        elif self._process == os.getpid():
+            self._last, self._position, self._ended = b"", 0, False
+            self._connected.set(True)
+        elif self._connected.get():
             raise failure(self._name, errno.ESPIPE)
         else:
             raise NotSeekableError(

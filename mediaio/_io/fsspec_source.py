@@ -18,9 +18,10 @@ from mediaio._errors import (
     SourceTimeoutError,
 )
 from mediaio._io.block_cache import BlockCache
-from mediaio._io.ffmpeg_errors import name_of, redact
+from mediaio._io.redaction import name_of, redact
 from mediaio._io.source import Source, failure, failures
-from mediaio._io.waiting import PerProcess, Waiter, lock_for
+from mediaio._io.waiting import Waiter, lock_for
+from mediaio._runtime.fork import PerProcess
 from mediaio_ext.io.bytestream import CallbackBytes
 
 T = TypeVar("T")

@@ -16,9 +16,9 @@ from urllib.parse import SplitResult, quote, unquote_to_bytes, urljoin, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 from mediaio._errors import ArgumentError, ArgumentTypeError, SourceError
-from mediaio._io.ffmpeg_errors import name_of
+from mediaio._io.redaction import name_of
 from mediaio._io.source import failure
-from mediaio._io.waiting import PerProcess
+from mediaio._runtime.fork import PerProcess
 
 OPTIONS = ("headers", "ca_file")
 _REDIRECTS = 10

@@ -12,9 +12,9 @@ from typing import TypeVar
 
 from mediaio._errors import MediaError, SourceError, SourceNotFoundError, SourcePermissionError
 from mediaio._io.block_cache import BLOCK_SIZE, BlockCache
-from mediaio._io.ffmpeg_errors import name_of, redact
 from mediaio._io.forward_only import Patient, Read, Sequential
 from mediaio._io.http_client import OPTIONS, HttpClient, Reply
+from mediaio._io.redaction import name_of, redact
 from mediaio._io.source import Source, failure, failures
 from mediaio._io.waiting import Waiter
 from mediaio_ext.io.bytestream import CallbackBytes

@@ -13,7 +13,8 @@ from collections.abc import Callable
 from mediaio._errors import ArgumentError, ArgumentTypeError
 from mediaio._io.forward_only import Sequential
 from mediaio._io.source import Source, failure, failures
-from mediaio._io.waiting import PerProcess, Waiter
+from mediaio._io.waiting import Waiter
+from mediaio._runtime.fork import PerProcess
 from mediaio_ext.io.bytestream import CallbackBytes, FileBytes, MemoryBytes
 
 _OWN_DESCRIPTOR = re.compile(r"/dev/stdin|/(?:dev|proc/self)/fd/(\d{1,9})")

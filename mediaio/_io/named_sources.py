@@ -7,8 +7,8 @@ import os
 from collections.abc import Mapping
 
 from mediaio._errors import ArgumentError, ArgumentTypeError
-from mediaio._io.ffmpeg_errors import redact
 from mediaio._io.local_sources import printable
+from mediaio._io.redaction import redact
 from mediaio._io.source import Source, failures
 from mediaio_ext.demux.container import demuxer_named
 from mediaio_ext.io.bytestream import ByteSource

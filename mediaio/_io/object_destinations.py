@@ -50,13 +50,13 @@ class FileObject(Destination):
         self._position = self._size = 0
         self._twin: int | None = None
 
-    def open(self, watch: CallbackGuard, options: Mapping[str, Any]) -> tuple[Outlet | None, dict[str, Any]]:
+    def open(self, guard: CallbackGuard, options: Mapping[str, Any]) -> tuple[Outlet | None, dict[str, Any]]:
         start, written = _start_if_seekable(self._file), None
         self._start = start or 0
         if start is not None and (self._readable() or self._open_twin()):
             self.rereadable = True
             written = CallbackBytes(lambda number: failure(self.name, number), self._read, None, True)
-        return Outlet(watch, self._write, start is not None, written), dict(options)
+        return Outlet(guard, self._write, start is not None, written), dict(options)
 
     def _readable(self) -> bool:
         return hasattr(self._file, "read") and (not hasattr(self._file, "readable") or bool(self._file.readable()))
@@ -138,10 +138,10 @@ class SpecialFile(FileObject):
         super().__init__(None)
         self.name = path
 
-    def open(self, watch: CallbackGuard, options: Mapping[str, Any]) -> tuple[Outlet | None, dict[str, Any]]:
+    def open(self, guard: CallbackGuard, options: Mapping[str, Any]) -> tuple[Outlet | None, dict[str, Any]]:
         with system_errors(self.name):
             self._file = open(self.name, "wb", buffering=0)  # noqa: SIM115 (`discard` closes it)
-        return Outlet(watch, self._write, False, None), dict(options)
+        return Outlet(guard, self._write, False, None), dict(options)
 
     def discard(self) -> None:
         if self._file is not None:

@@ -14,11 +14,12 @@ from typing import Any
 
 from mediaio._errors import ArgumentTypeError
 from mediaio._io.block_cache import BlockCache
-from mediaio._io.ffmpeg_errors import redact
 from mediaio._io.forward_only import Patient, Sequential
 from mediaio._io.local_sources import absolute, open_buffer, open_descriptor, printable
+from mediaio._io.redaction import redact
 from mediaio._io.source import Source, failure, failures
-from mediaio._io.waiting import PerProcess, Waiter, lock_for
+from mediaio._io.waiting import Waiter, lock_for
+from mediaio._runtime.fork import PerProcess
 from mediaio_ext.io.bytestream import CallbackBytes
 
 

@@ -7,18 +7,21 @@ alias, and asks for each alias here, where the real address is checked and opene
 
 from __future__ import annotations
 
+import dataclasses
+import itertools
 import os
 import posixpath
 import re
 import weakref
+from collections import deque
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote_to_bytes
 
 from mediaio._errors import FormatError, LimitError, SourcePermissionError
-from mediaio._io.ffmpeg_errors import name_of
-from mediaio._io.source import failures
-from mediaio._io.source_opening import Source, open_source, scheme_of
+from mediaio._io.redaction import name_of
+from mediaio._io.source import Source, failures
+from mediaio._io.source_opening import open_source, scheme_of
 from mediaio_ext.io.bytestream import ByteSource, CallbackBytes, MemoryBytes, decrypt
 
 if TYPE_CHECKING:
@@ -54,11 +57,12 @@ def refusal(name: str, what: str, schemes: str) -> SourcePermissionError:
 class Hls:
     """Opens what one playlist, and the playlists that it names, refer to."""
 
-    def __init__(self, source: Source, allowed: list[str], timeout: float | None, options: Mapping[str, Any]) -> None:
+    def __init__(self, source: Source, allowed: list[str]) -> None:
         self._source = source
         self._allowed = allowed
-        self._timeout = timeout
-        self._options = options
+        self._opening = dataclasses.replace(source.opening, container=None)
+        self._numbers = itertools.count()
+        self._listed: dict[str, deque[dict[str, str]]] = {}  # each playlist's latest versions: aliases by address
         self._aliases: dict[str, str] = {}
         self._addresses: dict[str, str] = {}
         self._client: HttpClient | None = None
@@ -70,7 +74,7 @@ class Hls:
 
     def playlist(self) -> ByteSource:
         """The source's own text, with aliases."""
-        return self._rewrite(self._source, self._address)
+        return self._rewrite(self._source, self._address, self._address)
 
     def open(self, url: str, settings: Mapping[str, str]) -> ByteSource | None:
         """The bytes behind an alias. None for a data: URL, which holds its own bytes."""
@@ -84,7 +88,7 @@ class Hls:
         if alias != url:
             return _decrypted(source, settings)
         if "offset" not in settings and source.content.read(0, len(SIGNATURE)) == SIGNATURE:
-            return self._rewrite(source, _address_of(source) or address)
+            return self._rewrite(source, address, _address_of(source) or address)
         end = int(settings["end_offset"]) if "end_offset" in settings else source.size
         if source.size is not None and end is not None and end > source.size:
             raise FormatError(f"{source.name} is shorter than {self._source.name} says.")
@@ -119,24 +123,31 @@ class Hls:
 
             # The caller's credentials are for the host that the caller named, not for one that it redirected to.
             home = str(self._source.portable()) if self._source.url else ""
-            self._client = self._client or HttpClient(home, self._timeout, self._options)
+            self._client = self._client or HttpClient(home, self._opening.timeout, self._opening.options or {})
             source = open_http(address, self._client, owned=False)
         else:
-            source = open_source(address, timeout=self._timeout, options=self._options)
+            source = open_source(address, self._opening)
         self._opened.add(source)
         return source
 
-    def _rewrite(self, source: Source, base: str) -> ByteSource:
+    def _rewrite(self, source: Source, playlist: str, base: str) -> ByteSource:
         def alias(reference: str) -> str:
-            return reference if reference.startswith("data:") else self._alias(_resolve(base, reference))
+            if reference.startswith("data:"):
+                return reference
+            address = _resolve(base, reference)
+            return listed.setdefault(address, self._alias(address))
 
-        lines = []
+        lines, listed = [], {self._address: self.url}
         for raw in _read_whole(source, 0, None, _LARGEST_PLAYLIST).splitlines():
             line = os.fsdecode(raw).strip()
             if line.startswith("#"):
                 lines.append(_URI_ATTRIBUTE.sub(lambda match: f'URI="{alias(match[1])}"', line))
             elif line:
                 lines.append(alias(line))
+        # A live playlist names new segments for ever. The demuxer goes by its last version, or by the one before.
+        self._listed.setdefault(playlist, deque(maxlen=2)).append(listed)
+        self._aliases = {k: v for versions in self._listed.values() for each in versions for k, v in each.items()}
+        self._addresses = {name: address for address, name in self._aliases.items()}
         return MemoryBytes(failures(source.name), os.fsencode("\n".join(lines) + "\n"))
 
     def _alias(self, address: str) -> str:
@@ -144,7 +155,7 @@ class Hls:
             # The demuxer checks extensions, and more strictly for files, so an alias keeps both of these.
             extension = _EXTENSION.search(_AFTER_PATH.sub("", address))
             root = "file:/" if scheme_of(address) == "file" else "http://playlist.invalid/"
-            self._aliases[address] = f"{root}{len(self._aliases)}{extension[0] if extension else ''}"
+            self._aliases[address] = f"{root}{next(self._numbers)}{extension[0] if extension else ''}"
             self._addresses[self._aliases[address]] = address
         return self._aliases[address]
 

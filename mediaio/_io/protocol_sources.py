@@ -10,11 +10,12 @@ from typing import Any
 
 from mediaio._errors import SourceError
 from mediaio._io.block_cache import BlockCache
-from mediaio._io.ffmpeg_errors import name_of, translated
+from mediaio._io.ffmpeg_errors import translated
 from mediaio._io.ffmpeg_options import ffmpeg_options
 from mediaio._io.forward_only import Sequential
+from mediaio._io.redaction import name_of
 from mediaio._io.source import Source, failure, failures
-from mediaio._io.waiting import PerProcess
+from mediaio._runtime.fork import PerProcess
 from mediaio_ext.io.bytestream import ByteSource, CallbackBytes, CallbackGuard
 from mediaio_ext.io.protocol import Connection, input_protocols
 

@@ -6,7 +6,9 @@ import errno
 import functools
 import os
 import weakref
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
 
 from mediaio._errors import (
     ArgumentTypeError,
@@ -22,6 +24,15 @@ from mediaio._errors import (
 from mediaio_ext.io.bytestream import ByteSource
 
 SEEK_REMEDY = "Pass a path, bytes, a file object that can seek, or a URL whose server accepts Range requests."
+
+
+@dataclass(frozen=True)
+class SourceOptions:
+    """How a source is opened. The fields are named as the readers' arguments are."""
+
+    container: str | None = None
+    options: Mapping[str, Any] | None = None
+    timeout: float | None = 30.0
 
 
 class Source:
@@ -43,6 +54,8 @@ class Source:
     ) -> None:
         self.name = name
         """For messages: it holds no credentials."""
+        self.opening = SourceOptions()
+        """What it was opened with, which holds for its container too."""
         self.content = content
         self.seekable = content.seekable
         self.size = content.size if content.size >= 0 else None
@@ -89,6 +102,14 @@ class Source:
     def stamp(self) -> Hashable:
         """Plain data that tells the content, as it was on opening, from a later version. None if unknown."""
         return self._stamp
+
+
+def read_pieces(source: Source, size: int) -> Iterator[bytes]:
+    """All its bytes, from the start."""
+    at = 0
+    while piece := source.content.read(at, size):
+        at += len(piece)
+        yield piece
 
 
 def failure(name: str, number: int, timeout: float | None = None) -> MediaError:

@@ -13,13 +13,11 @@ from mediaio._errors import ArgumentError, ArgumentTypeError
 from mediaio._io.local_sources import open_buffer, open_path
 from mediaio._io.named_sources import find_demuxer, open_live, open_pictures
 from mediaio._io.object_sources import open_object
-from mediaio._io.source import Source
+from mediaio._io.source import Source, SourceOptions
 from mediaio_ext.demux.container import NO_FILE
 
 if TYPE_CHECKING:
     from typing_extensions import Buffer
-
-__all__ = ["Source", "SourceLike", "checked_timeout", "open_source", "scheme_of"]
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
 
@@ -39,13 +37,15 @@ def scheme_of(text: str) -> str | None:
     return match[1].lower() if match else None
 
 
-def open_source(
-    source: object, *, timeout: float | None, container: str | None = None, options: Mapping[str, Any] | None = None
-) -> Source:
-    """Open a path, a URL, a buffer or a file object. Give `open_container` the same `container` and `options`."""
-    if isinstance(source, Source):
-        return source
-    timeout = checked_timeout(timeout)
+def open_source(source: object, opening: SourceOptions) -> Source:
+    """Open a path, a URL, a buffer or a file object."""
+    if not isinstance(source, Source):
+        source = _open(source, opening.container, opening.options, checked_timeout(opening.timeout))
+        source.opening = opening
+    return source
+
+
+def _open(source: object, container: str | None, options: Mapping[str, Any] | None, timeout: float | None) -> Source:
     if options is not None and not isinstance(options, Mapping):
         raise ArgumentTypeError(f"options must be a dict, not {type(options).__name__}.")
     demuxer, flags = (None, 0) if container is None else find_demuxer(container)

@@ -1,4 +1,4 @@
-"""URLs. FFmpeg's live protocols get the bytes as they come; HTTP and fsspec get the finished file."""
+"""Uploads over HTTP and through fsspec, which get the finished file."""
 
 from __future__ import annotations
 
@@ -12,35 +12,10 @@ from urllib.parse import urlsplit
 
 from mediaio._errors import ArgumentError, DestinationError, MediaError
 from mediaio._io.destination import Destination, failure
-from mediaio._io.ffmpeg_errors import name_of, redact
 from mediaio._io.file_destinations import descriptor_outlet, system_errors
-from mediaio._io.protocol_sources import WRAPPERS
-from mediaio._write.containers import choose_container
-from mediaio._write.destination_opening import for_one_file
-from mediaio_ext.core.descriptions import MuxerInfo
-from mediaio_ext.encode.muxer import output_protocols
+from mediaio._io.redaction import name_of, redact
 from mediaio_ext.io.bytestream import CallbackGuard
 from mediaio_ext.io.outlet import Outlet
-
-_NOT_PLACES = WRAPPERS | {"tee", "md5"}
-
-
-def locate_url(
-    url: str, container: str | None, overwrite: bool, timeout: float | None
-) -> tuple[Destination, MuxerInfo]:
-    scheme, _, rest = url.partition("://")
-    scheme = scheme.lower()
-    url = f"{scheme}://{rest}"
-    name = name_of(url)
-    info = choose_container(container, name.partition("://")[2].partition("/")[2] or rest, name, scheme)
-    live = scheme == "rtsp" or (scheme in output_protocols() and scheme not in _NOT_PLACES)
-    if scheme not in ("http", "https") and not live:
-        return _Store(url, overwrite), for_one_file(info, name)
-    if not overwrite:
-        raise ArgumentError(f"{name}: overwrite=False can't be honoured over {scheme}")
-    if scheme in ("http", "https"):
-        return _Http(url, timeout), for_one_file(info, name)
-    return Destination(name, url), info if scheme == "rtsp" else for_one_file(info, name)
 
 
 class _Upload(Destination):
@@ -53,12 +28,12 @@ class _Upload(Destination):
         self._address = url
         self._file: BinaryIO | None = None
 
-    def open(self, watch: CallbackGuard, options: Mapping[str, Any]) -> tuple[Outlet | None, dict[str, Any]]:
+    def open(self, guard: CallbackGuard, options: Mapping[str, Any]) -> tuple[Outlet | None, dict[str, Any]]:
         rest = dict(options)
         self._prepare(rest)
         with system_errors(f"the temporary file for {self.name}"):
             self._file = tempfile.TemporaryFile()  # noqa: SIM115 (`discard` closes it)
-        return descriptor_outlet(watch, self._file.fileno(), f"the temporary file for {self.name}"), rest
+        return descriptor_outlet(guard, self._file.fileno(), f"the temporary file for {self.name}"), rest
 
     def _prepare(self, options: dict[str, Any]) -> None:
         """Take the options that are meant for the upload out of `options`."""
@@ -103,7 +78,7 @@ class _Upload(Destination):
             self._file.close()
 
 
-class _Http(_Upload):
+class HttpUpload(_Upload):
     def __init__(self, url: str, timeout: float | None) -> None:
         super().__init__(url)
         self._timeout = timeout
@@ -127,7 +102,7 @@ class _Http(_Upload):
             )
 
 
-class _Store(_Upload):
+class StoreUpload(_Upload):
     def __init__(self, url: str, overwrite: bool) -> None:
         super().__init__(url)
         self._overwrite = overwrite

@@ -8,10 +8,10 @@ from typing import Any
 from urllib.parse import unquote_to_bytes
 
 from mediaio._errors import ArgumentError
-from mediaio._io.ffmpeg_errors import name_of
 from mediaio._io.local_sources import open_path
 from mediaio._io.named_sources import open_live
 from mediaio._io.protocol_sources import open_protocol, speaks
+from mediaio._io.redaction import name_of
 from mediaio._io.source import Source
 
 _SESSIONS = {"rtsp": "rtsp", "rtsps": "rtsp", "satip": "rtsp", "rtp": "rtp"}

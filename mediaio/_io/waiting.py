@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextvars
 import errno
-import os
 import threading
 import time
 import weakref
@@ -12,25 +11,12 @@ from collections.abc import Callable
 from typing import Generic, TypeVar
 
 from mediaio._io.source import failure
+from mediaio._runtime.fork import PerProcess
 
 T = TypeVar("T")
 
 SLICE = 0.05
 """Seconds between looks at the clock and the closed flag."""
-
-
-class PerProcess(Generic[T]):
-    """A value that each process makes for itself: an inherited lock may be held, and a connection is shared."""
-
-    def __init__(self, make: Callable[[], T]) -> None:
-        self._make = make
-        self._values: dict[int, T] = {}
-
-    def get(self) -> T:
-        process = os.getpid()
-        if process not in self._values:
-            self._values.setdefault(process, self._make())
-        return self._values[process]
 
 
 _locks: PerProcess[weakref.WeakValueDictionary[int, threading.Lock]] = PerProcess(weakref.WeakValueDictionary)

@@ -12,14 +12,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from mediaio._arrays.cuda_device import Gpu, get_device
+from mediaio._arguments import positive
+from mediaio._arrays.cuda_device import get_device
 from mediaio._arrays.device import Device
-from mediaio._audio.audio_settings import AudioSettings
-from mediaio._decode.decoder_choice import demands_hardware
-from mediaio._decode.spreading import decoder_slots
+from mediaio._decode.backends.nvdec_backend import decoder_slots, nvdec_of
+from mediaio._decode.decode_options import DecodeOptions
 from mediaio._errors import ArgumentError, ArgumentTypeError, HardwareError
 from mediaio._filters.graph_description import Filter
 from mediaio._loader.batch import Batch, Readers
+from mediaio._loader.clip_routing import ClipRouter, Pace
 from mediaio._loader.epoch_order import Order
 from mediaio._loader.epoch_pipeline import EpochPipeline
 from mediaio._loader.failures import Failure, Tally
@@ -27,9 +28,8 @@ from mediaio._loader.loader_stats import LoaderStats, StatsMeter
 from mediaio._loader.open_clip import Reading, reader_settings
 from mediaio._loader.source_list import as_sequence
 from mediaio._public import public
-from mediaio._read.video_settings import positive
+from mediaio._read.audio_settings import AudioSettings
 from mediaio._runtime import machine
-from mediaio._runtime.clip_routing import ClipRouter, Pace
 from mediaio._runtime.tracing import Span
 from mediaio.samplers import Sampler
 
@@ -117,7 +117,7 @@ class ClipLoader:
         self._skip = on_failure == "skip"
         batch_size, world_size = positive("batch_size", batch_size), positive("world_size", world_size)
         seed, rank = _whole("seed", seed), _whole("rank", rank, world_size)
-        self._sources = as_sequence(sources, prefix, video.options, video.timeout)
+        self._sources = as_sequence(sources, prefix, replace(video.opening, container=None))
         if not len(self._sources):
             raise ArgumentError("sources is empty; check the list, or the pattern that made it")
         self._order = Order(len(self._sources), batch_size, bool(shuffle), seed, rank, world_size, bool(drop_last))
@@ -153,7 +153,7 @@ class ClipLoader:
         try:
             for step in range(order.steps):
                 asked = time.monotonic()
-                if pipeline.process != os.getpid():  # a forked child has none of the threads
+                if pipeline.inherited:  # a forked child has none of the threads
                     yield from self._batches(replace(order, start=order.position_after(step)), generation)
                     return
                 readers.note()
@@ -171,7 +171,7 @@ class ClipLoader:
     def _start(self, order: Order, device: Device, readers: Readers) -> EpochPipeline:
         # "cuda" is the consumer's current GPU, which the loader's threads would not know.
         reading = replace(self._reading, video=replace(self._reading.video, device=device.name))
-        engines = _engines(device, reading.video.decoder)
+        engines = _engines(device, reading.video.decoding)
         cores = max(min(self._workers or self._fair_cores(), machine.cores()) // order.processes, 1)
         if engines and cores == machine.cores():
             cores += 1  # the policy leaves one free for feeding the engines, which needs no whole core of its own
@@ -254,13 +254,12 @@ class ClipLoader:
         return f"<ClipLoader of {order.sources} sources: {order.steps} batches of {order.batch_size}>"
 
 
-def _engines(device: Device, decoder: str) -> int:
-    if not isinstance(device, Gpu) or not (decoder == "auto" or demands_hardware(decoder)):
+def _engines(device: Device, options: DecodeOptions) -> int:
+    if device.context is None or not options.allows_hardware:
         return 0
     try:
-        limits = device.limits(("h264", "4:2:0", 8))
+        return nvdec_of(device.context).engines()
     except HardwareError:
-        if decoder != "auto":
+        if options.demands_hardware:
             raise
         return 0
-    return limits.engines if limits else 1

@@ -7,7 +7,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+
+from mediaio._runtime.fork import lazy_property
 
 _MASK = (1 << 64) - 1
 _ROUNDS = 8
@@ -66,7 +67,7 @@ class Order:
     process: int = 0
     processes: int = 1
 
-    @cached_property
+    @lazy_property
     def places(self) -> int:
         """The same for every rank."""
         left = self.sources - self.start
@@ -92,7 +93,7 @@ class Order:
         within_rank = (step * self.processes + self.process) * self.batch_size + number
         return self.start + within_rank * self.world_size + self.rank
 
-    @cached_property
+    @lazy_property
     def _shuffled(self) -> Permutation:
         return Permutation(self.sources, mix(_SHUFFLE, self.seed, self.epoch))
 

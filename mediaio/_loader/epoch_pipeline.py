@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import itertools
 import math
-import os
 import threading
 import time
 import weakref
@@ -19,9 +18,11 @@ from typing import Any, TypeVar
 
 from mediaio._arrays.device import Device
 from mediaio._errors import ClosedError, LimitError, SourceTimeoutError
-from mediaio._io.source_opening import Source
+from mediaio._io.source import Source
 from mediaio._loader import failures
 from mediaio._loader.batch import Assembly, Batch, Loaded, Readers
+from mediaio._loader.clip_queue import ClipQueue, Stopped
+from mediaio._loader.clip_routing import ClipRequest, ClipRouter
 from mediaio._loader.epoch_order import Order
 from mediaio._loader.failures import Failure, Tally
 from mediaio._loader.open_clip import OpenClip, Reading
@@ -29,9 +30,9 @@ from mediaio._loader.prefetch_window import Window
 from mediaio._loader.source_list import label
 from mediaio._read.frames import Frames
 from mediaio._read.read_clip import spooled
-from mediaio._runtime.admission import Admission, Stopped
-from mediaio._runtime.clip_routing import ClipRequest, ClipRouter
+from mediaio._runtime import scheduler
 from mediaio._runtime.exit_hooks import end_thread_if_exiting, stop_at_exit
+from mediaio._runtime.fork import PerProcess
 from mediaio._runtime.tracing import Span
 
 # Threads for each decoder. A core is several times slower than an engine, so it needs clips that are due much later.
@@ -72,16 +73,16 @@ class EpochPipeline:
         prefetch: int | None,
     ) -> None:
         """Without a `tally`, the first failure is raised."""
-        self.process = os.getpid()
+        self._lock = PerProcess(threading.RLock)
         self._sources, self._order, self._reading, self._tally = sources, order, reading, tally
-        self._device, self._readers, self._gate = device, readers, Admission(policy)
+        self._device, self._readers, self._gate = device, readers, ClipQueue(policy)
         mixing = policy.engines > 0 and reading.video.decoder == "auto"
         decoders = policy.slots + (policy.cores if mixing or not policy.engines else 0)
         threads = min(decoders * (_THREADS_TO_MIX if mixing else _THREADS), decoders + _MOST_SLEEPING)
         self._most_threads = max(threads, _FEWEST_THREADS)
         self._window = Window(prefetch, math.ceil(1.5 * self._most_threads / order.batch_size) + 1, device.budget)
         # Reentrant, since the garbage collector may stop a loader while the lock is held.
-        lock = threading.RLock()
+        lock = self._lock.get()
         self._room, self._progress = threading.Condition(lock), threading.Condition(lock)
         self._threads: list[threading.Thread] = []
         self._open: set[Source | OpenClip] = set()
@@ -91,6 +92,10 @@ class EpochPipeline:
         self._taken = self._awaited = self._opened = self._timeouts = 0
         self._stopped = False
         _running.add(self)
+
+    @property
+    def inherited(self) -> bool:
+        return self._lock.inherited
 
     def next(self) -> tuple[Batch, list[str]]:
         """The next batch, and what decoded each of its clips."""
@@ -127,7 +132,7 @@ class EpochPipeline:
 
     def stop(self) -> None:
         """Cancel all work, close every source, and let the threads end."""
-        if self.process != os.getpid():
+        if self.inherited:
             return
         with self._room:
             if self._stopped:
@@ -257,6 +262,7 @@ class EpochPipeline:
         with ExitStack() as stack:
             if not source.remote:
                 stack.enter_context(self._gate.admit(request))
+                stack.enter_context(scheduler.Occupancy(scheduler.cores()))
             yield
 
     def _decode(self, place: int, clip: OpenClip, name: str) -> tuple[Frames, str]:

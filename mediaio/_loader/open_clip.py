@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -11,22 +10,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mediaio._arguments import generator
 from mediaio._arrays.device import Array, parse_device
-from mediaio._audio.audio_settings import AudioSettings
 from mediaio._convert.transform_recipe import check_values
-from mediaio._decode.decoder_choice import demands_hardware, kind_of
+from mediaio._decode.backends.nvdec_backend import kind_of
+from mediaio._decode.open_video import OpenVideo
 from mediaio._decode.plan import plan
 from mediaio._errors import ArgumentTypeError, HardwareError
 from mediaio._filters.per_frame_filter import check_per_frame
 from mediaio._filters.running_graph import check_simple
+from mediaio._io.ffmpeg_errors import translated
 from mediaio._io.named_sources import find_demuxer
-from mediaio._io.source_opening import Source, open_source
+from mediaio._io.source import Source
+from mediaio._io.source_opening import open_source
+from mediaio._loader.clip_routing import Work
+from mediaio._read.audio_settings import AudioSettings
 from mediaio._read.frame_requests import frame_numbers
 from mediaio._read.frames import Frames
+from mediaio._read.random_access import RandomAccess
 from mediaio._read.read_clip import audio_during, open_soundtrack
 from mediaio._read.video_reader import VideoReader
-from mediaio._read.video_settings import VideoSettings, generator
-from mediaio._runtime.clip_routing import Work
+from mediaio._read.video_settings import VideoSettings
 from mediaio._sets import distinct
 from mediaio.samplers import Sampler, _Clips
 
@@ -37,16 +41,12 @@ INTERCHANGEABLE = frozenset({
 """What the GPU's tests show NVDEC and FFmpeg to decode to the same samples in every plane."""
 
 
-class _Unopened(VideoReader):
-    def _open(self, source: object, settings: VideoSettings, stored: object = None) -> None:
-        self._settings = settings
-
-
 def reader_settings(options: Mapping[str, Any]) -> VideoSettings:
     """`VideoReader`'s arguments, with its defaults."""
-    if unknown := set(options) - (set(inspect.signature(VideoReader).parameters) - {"source"}):
+    defaults = VideoReader.__init__.__kwdefaults__ or {}
+    if unknown := options.keys() - defaults:
         raise ArgumentTypeError(f"neither ClipLoader nor VideoReader has the argument {min(unknown)!r}")
-    return _Unopened(b"", **options)._settings
+    return VideoSettings.of(**defaults | dict(options))
 
 
 @dataclass(frozen=True)
@@ -61,11 +61,11 @@ class Reading:
     def check(self) -> None:
         """Beforehand, so that a mistake in the arguments is not blamed on every source."""
         video = self.video
-        open_source(b"", timeout=video.timeout, options=video.options).close()
+        open_source(b"", replace(video.opening, container=None)).close()
         check_values(video.transforms, video.output)
         if video.container is not None:
             find_demuxer(video.container)
-        if demands_hardware(video.decoder) and not parse_device(video.device)[0]:
+        if video.decoding.demands_hardware and not parse_device(video.device)[0]:
             raise HardwareError(f"decoder={video.decoder!r} needs device='cuda'; decoder='auto' works on any device")
         if video.filter is not None:
             check_per_frame(video.filter, "ClipLoader")
@@ -73,7 +73,7 @@ class Reading:
             check_simple(self.audio.filter, "audio", "ClipLoader")
 
     def open(self, source: object) -> Source:
-        return open_source(source, **self.video.opening)
+        return open_source(source, self.video.opening)
 
 
 @dataclass(frozen=True)
@@ -88,25 +88,25 @@ class Sound:
 class OpenClip:
     def __init__(self, source: Source, reading: Reading) -> None:
         self._reading = reading
-        self._video = VideoReader.__new__(VideoReader)
-        self._video._open(source, reading.video)
+        with translated(source.name):
+            self._video = OpenVideo.open(source, reading.video.decoding)
+            self._access = RandomAccess(self._video, reading.video)
 
     def choose(self, seed: int) -> None:
         """Pick the frames, and find what they cost and who may decode them."""
         video = self._video
-        self._rng, timeline = generator(seed), video._timeline("sampling")
-        self._numbers = frame_numbers(self._reading.sampler.indices(timeline, self._rng), len(timeline), video._name)
-        self.shape: tuple[int, ...] = (*self._numbers.shape, *video._fixed.shape)
-        self.dtype = video._fixed.dtype
+        self._rng, timeline = generator(seed), video.timeline
+        self._numbers = frame_numbers(self._reading.sampler.indices(timeline, self._rng), len(timeline), video.name)
+        self.shape: tuple[int, ...] = (*self._numbers.shape, *self._access.conversions.shape)
+        self.dtype = self._access.conversions.dtype
         self._survey()
 
     def _survey(self) -> None:
-        track, backend = self._video._random_access("sampling").track, self._video._backend
-        index, codec = track.index, track.demuxer.codec.name
+        index, factory, codec = self._video.index(), self._video.factory, self._video.factory.codec.name
         runs = plan(index, distinct(self._numbers))
         sections = [index.sections[number] for number in sorted({run.section for run in runs})]
         kinds = [kind_of(codec, section.format) for section in sections]
-        self.may_use_engines = any(backend.choose(section).hardware for section in sections)
+        self.may_use_engines = any(factory.backend(section).hardware for section in sections)
         mixed = self._reading.video.decoder == "auto" and INTERCHANGEABLE.issuperset(kinds)
         self.may_use_cores = mixed or not self.may_use_engines
         self.work: Work | None = None
@@ -119,17 +119,17 @@ class OpenClip:
         """The frames, which are in `out`, and what decoded them."""
         video = self._video
         if self.may_use_engines and not hardware:
-            video._backend.obstacle = "the loader gave this clip to a core"
-        video._random_access("sampling").limit_threads(threads)
-        frames = video._read(self._numbers, out, self._rng)
-        return replace(frames, data=None), "nvdec" if hardware and video._backend.obstacle is None else "software"
+            video.factory.obstacle = "the loader gave this clip to a core"
+        video.frames.limit_threads(threads)
+        frames = self._access.read(self._numbers, out, self._rng)
+        return replace(frames, data=None), "nvdec" if hardware and video.factory.obstacle is None else "software"
 
     def sound(self, frames: Frames, settings: AudioSettings) -> Sound:
         assert settings.sample_rate is not None
         ends = (frames.pts + frames.duration).max(-1, initial=0)
         spans = np.rint((ends - frames.pts.min(-1, initial=math.inf)).clip(0) * settings.sample_rate).astype(np.int64)
         length = self._reading.audio_samples or self._nominal_samples(settings.sample_rate) or int(spans.max(initial=0))
-        audio = open_soundtrack(self._video, settings)
+        audio = open_soundtrack(self._video, settings, self._reading.video.on_error)
         if audio is None:
             return Sound(None, length, np.zeros_like(spans))
         with audio:
@@ -147,3 +147,4 @@ class OpenClip:
 
     def close(self) -> None:
         self._video.close()
+        self._video.reader.close()

@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import codecs
 import contextlib
+import json
 import os
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence, Set
+from itertools import chain
 from typing import Any, overload
 
 from mediaio._errors import ArgumentError, ArgumentTypeError
-from mediaio._io.ffmpeg_errors import name_of, redact
 from mediaio._io.local_sources import printable
+from mediaio._io.redaction import name_of, redact
+from mediaio._io.source import SourceOptions, read_pieces
 from mediaio._io.source_opening import open_source, scheme_of
 
 _PIECE = 4 << 20
-# Windows PowerShell and Notepad's "Unicode" write UTF-16.
-_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _ONE_VIDEO = "To load one video, pass it in a list."
 _EXTENSION = r"\.\d?[A-Za-z][A-Za-z\d]{1,3}"
 _HAS_EXTENSION = re.compile(r"\.\w{1,8}(?:$|[?#])")
@@ -94,10 +95,10 @@ def _looks_like_a_source(line: str) -> bool:
     return scheme_of(name := _bare(line)) is not None or bool(_HAS_EXTENSION.search(name))
 
 
-def as_sequence(sources: Any, prefix: Any, options: Mapping[str, Any] | None, timeout: float | None) -> Sequence[Any]:
-    """`options` and `timeout` serve a list that is itself at a URL."""
+def as_sequence(sources: Any, prefix: Any, opening: SourceOptions) -> Sequence[Any]:
+    """`opening` serves a list that is itself at a URL."""
     if isinstance(sources, str | os.PathLike):
-        listed = Listed(*_read_list(sources, options, timeout), _checked_prefix(prefix))
+        listed = Listed(*_read_list(sources, opening), _checked_prefix(prefix))
         if (reason := listed.objection()) is not None:
             raise ArgumentError(
                 f"{label(sources, 0)} must have one source on each line and nothing else, but {reason}, "
@@ -138,17 +139,21 @@ def _kind(value: object) -> str:
     return type(value).__name__
 
 
-def _read_list(name: Any, options: Mapping[str, Any] | None, timeout: float | None) -> tuple[list[str], str | None]:
+def _read_list(name: Any, opening: SourceOptions) -> tuple[list[str], str | None]:
     """The lines that are not blank, and the list's folder."""
     if os.path.isdir(name):
         raise ArgumentError(f"sources={os.fspath(name)!r} is a directory; pass sorted(Path(...).glob('*.mp4'))")
-    with contextlib.closing(open_source(name, timeout=timeout, options=options)) as source:
-        data = bytearray()
-        while piece := source.content.read(len(data), _PIECE):
-            data += piece
-            if not data.startswith(_UTF16_MARKS) and b"\0" in bytes(piece):
-                raise ArgumentError(f"{source.name} is not a text file that lists sources. {_ONE_VIDEO}")
-    text = data.decode("utf-16", "replace") if data.startswith(_UTF16_MARKS) else data.decode(errors="surrogateescape")
+    with contextlib.closing(open_source(name, opening)) as source:
+        pieces = read_pieces(source, _PIECE)
+        head, text = next(pieces, b""), ""
+        try:
+            # Windows PowerShell and Notepad's "Unicode" write UTF-16, which JSON allows too.
+            for part in codecs.iterdecode(chain([head], pieces), json.detect_encoding(head), "surrogateescape"):
+                if "\0" in part:
+                    raise UnicodeError
+                text += part
+        except UnicodeError:
+            raise ArgumentError(f"{source.name} is not a text file that lists sources. {_ONE_VIDEO}") from None
     # Lists that were joined have a mark in the middle. `splitlines` would also split at characters that names may hold.
     lines = text.replace("\ufeff", "").replace("\r", "\n").split("\n")
     return [line for line in lines if line and not line.isspace()], source.path and os.path.dirname(source.path)

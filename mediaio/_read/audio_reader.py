@@ -6,21 +6,19 @@ import dataclasses
 import operator
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
 from types import TracebackType
 from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mediaio._audio.audio_edges import TRUNCATED
+from mediaio._arguments import optional_seconds, positive
 from mediaio._audio.audio_ranges import END, AudioRanges
-from mediaio._audio.audio_settings import AudioSettings
+from mediaio._audio.audio_run import TRUNCATED
 from mediaio._audio.audio_track import AudioTrack
 from mediaio._demux import truncation
-from mediaio._demux.container_opening import open_container
-from mediaio._demux.packet_reader import PacketReader
 from mediaio._demux.probing import AudioInfo, audio_info
+from mediaio._demux.stream_packets import StreamPackets
 from mediaio._errors import (
     ArgumentError,
     ArgumentTypeError,
@@ -28,19 +26,18 @@ from mediaio._errors import (
     DecodeError,
     NotSeekableError,
     OutOfRangeError,
-    warn,
+    Problems,
 )
 from mediaio._filters.graph_description import Filter
 from mediaio._index.timeline import bounds
 from mediaio._io.ffmpeg_errors import translated
-from mediaio._io.source import SEEK_REMEDY
-from mediaio._io.source_opening import Source, SourceLike, open_source
+from mediaio._io.source import SEEK_REMEDY, Source
+from mediaio._io.source_opening import SourceLike, open_source
 from mediaio._public import public
-from mediaio._read.frame_requests import optional_seconds
+from mediaio._read.audio_settings import AudioSettings
 from mediaio._read.pickling import restoring
 from mediaio._read.samples import Samples
-from mediaio._read.video_settings import positive
-from mediaio._runtime.fork import renew_in_child
+from mediaio._runtime.fork import PerProcess
 
 _PICKLE_VERSION = 1
 _ITERATION_CHUNK = 4096
@@ -87,7 +84,7 @@ class AudioReader:
         settings = AudioSettings(
             stream, sample_rate, channels, dtype, filter, on_error, continuous, container, options, timeout
         )
-        self._open(open_source(source, **settings.opening), settings, owner=True)
+        self._open(open_source(source, settings.opening), settings, owner=True)
 
     @classmethod
     def _over(cls, source: Source, settings: AudioSettings) -> Self:
@@ -98,9 +95,9 @@ class AudioReader:
 
     def _open(self, source: Source, settings: AudioSettings, *, owner: bool) -> None:
         self._source, self._settings, self._owner, self._name = source, settings, owner, source.name
-        self._lock, self._unread = threading.RLock(), threading.Lock()
-        self._closed = False
-        self._problems = _Problems(source.name)
+        self._lock, self._unread = PerProcess(threading.RLock), threading.Lock()
+        self._closed, self._made_here = False, PerProcess(bool)
+        self._problems = Problems(source.name)
         if not owner:
             self._problems.mute(TRUNCATED)  # the source's owner warns of that
         self._ranges: AudioRanges | None = None
@@ -111,29 +108,22 @@ class AudioReader:
         except BaseException:
             self.close()
             raise
-        renew_in_child(self)
 
     def _new_ranges(self) -> AudioRanges:
         source, settings = self._source, self._settings
         with translated(self._name):
-            demuxer = PacketReader(
-                source, settings.stream, partial(open_container, source, **settings.opening), "audio"
-            )
-            track = AudioTrack(demuxer, continuous=settings.continuous)
-            if source.seekable and truncation.ends_early(demuxer):
+            track = AudioTrack(StreamPackets.open(source, "audio", settings.stream), settings.decoding)
+            if truncation.ends_early(track.stream.reader):
                 self._problems.add(TRUNCATED)
-            return AudioRanges(track, settings, self._problems.add)
-
-    def _after_fork(self) -> None:
-        """Called in a forked child. It is not part of the interface."""
-        # Another thread may have been in the middle of a read, and a filter graph stays with its process.
-        if not self._lock.acquire(blocking=False) or self._settings.filter is not None:
-            self._ranges = None
-        self._lock = threading.RLock()
+            self._made_here.set(True)
+            wanted = settings.sample_rate, settings.channels, settings.dtype, settings.filter
+            return AudioRanges(track, self._problems.add, *wanted)
 
     def _use(self, work: Callable[[AudioRanges], T]) -> T:
-        with self._lock:
+        with self._lock.get():
             self._require_open()
+            if self._settings.filter is not None and not self._made_here.get():
+                self._ranges = None  # A filter graph stays with its process.
             if self._ranges is None and not self._source.seekable:
                 raise NotSeekableError(f"{self._name} can't seek, and has lost its place. {SEEK_REMEDY}")
             # An error or an interrupt may leave it half moved on, so it is kept only after a read that succeeded.
@@ -145,10 +135,14 @@ class AudioReader:
             return result
 
     def _samples(self, work: Callable[[AudioRanges], tuple[int, NDArray[Any]]]) -> Samples:
-        with self._lock:
+        with self._lock.get():
             ranges, (first, data) = self._use(lambda ranges: (ranges, work(ranges)))
-            ranges.check(first, len(data))
-            return Samples(data, self._sample_rate, ranges.time(first))
+            self._check(ranges, first, len(data))
+            return Samples(data, self._sample_rate, self._use(lambda ranges: ranges.settled_time(first)))
+
+    def _check(self, ranges: AudioRanges, first: int, count: int) -> None:
+        if self._settings.on_error == "raise" and count:
+            ranges.check(first, count)
 
     def _require_open(self) -> None:
         if self._closed:
@@ -187,7 +181,7 @@ class AudioReader:
     def __setstate__(self, state: dict[str, Any]) -> None:
         with restoring(state, _PICKLE_VERSION):
             source, settings = state["source"], AudioSettings(**state["settings"])
-        self._open(open_source(source, **settings.opening), settings, owner=True)
+        self._open(open_source(source, settings.opening), settings, owner=True)
 
     def __len__(self) -> int:
         self._require_seeking("its length")
@@ -266,10 +260,10 @@ class AudioReader:
     def _timed(self, start: float, out: NDArray[Any]) -> None:
         """Fill `out` with what plays from `start` on, and with silence where nothing does."""
         step = 1 / self._sample_rate
-        with self._lock:
+        with self._lock.get():
             stop = start + (len(out) + 1) * step
             ranges, (first, data) = self._use(lambda ranges: (ranges, ranges.between(start - step, stop)))
-            ranges.check(first, len(data))
+            self._check(ranges, first, len(data))
             out[...] = 0
             ranges.lay_out(first, data, start, out)
 
@@ -281,10 +275,8 @@ class AudioReader:
             raise NotSeekableError(f"{self._name} can't seek, so it can be read only once. {SEEK_REMEDY}")
         return self._chunks(size)
 
-    def _chunks_from(self, time: float, size: int) -> Iterator[Samples]:
-        yield from self._chunks(size, self._use(lambda ranges: ranges.between(time, time))[0])
-
-    def _chunks(self, size: int, start: int = 0) -> Iterator[Samples]:
+    def _chunks(self, size: int) -> Iterator[Samples]:
+        start = 0
         while len(chunk := self._read(start, start + size)):
             start += len(chunk)
             yield chunk
@@ -294,25 +286,6 @@ class AudioReader:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.asarray(self[:], dtype)
-
-
-class _Problems:
-    """Warns of each once, between reads: a warning may be set to raise."""
-
-    def __init__(self, name: str) -> None:
-        self._name = name
-        self._reported: dict[str, bool] = {}
-
-    def add(self, problem: str) -> None:
-        self._reported.setdefault(problem, False)
-
-    def mute(self, problem: str) -> None:
-        self._reported[problem] = True
-
-    def report(self) -> None:
-        for problem in [problem for problem, reported in self._reported.items() if not reported]:
-            self._reported[problem] = True
-            warn(f"{self._name} {problem}")
 
 
 def read_audio(

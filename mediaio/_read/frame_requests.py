@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mediaio._errors import ArgumentError, ArgumentTypeError, OutOfRangeError
-from mediaio._index.frame_index import Ints
 from mediaio._index.timeline import TOLERANCE, Timeline, check_count
+from mediaio._types import Ints
 
 
 def _as_array(values: Any, what: str) -> NDArray[Any]:
@@ -62,11 +62,3 @@ def frames_on_screen(seconds: Any, timeline: Timeline, name: str) -> Ints:
         # A frame's own time, rounded down to float32, must not give the frame before.
         times = times + np.spacing(times.astype(np.float32)) / 2
     return timeline.at(times)
-
-
-def optional_seconds(name: str, value: Any) -> float | None:
-    if value is None:
-        return None
-    if isinstance(value, str | bytes) or not hasattr(value, "__float__"):
-        raise ArgumentTypeError(f"{name} must be a number or None, not {value!r}")
-    return float(value)

@@ -15,7 +15,7 @@ from mediaio._convert import normalise
 from mediaio._errors import FormatError, MediaError
 from mediaio._filters.graph_description import describe
 from mediaio._index.frame_index import Index
-from mediaio._io.source_opening import Source
+from mediaio._io.source import Source
 from mediaio._read.video_settings import VideoSettings
 from mediaio_ext.decode.software import LIBRARY_VERSION
 

@@ -5,17 +5,21 @@ from __future__ import annotations
 import threading
 from collections.abc import Generator
 from contextlib import closing
+from functools import partial
 
 import numpy as np
 
-from mediaio._arrays.device import Array, Device
+from mediaio._arrays.device import Array
 from mediaio._convert import Conversion
-from mediaio._decode.indexed_frames import IndexedFrames
-from mediaio._decode.run_feeder import LOST, WHOLE, States
+from mediaio._decode.frame_targets import LOST, WHOLE, Block, States
+from mediaio._decode.open_video import OpenVideo
 from mediaio._errors import DecodeError
-from mediaio._index.frame_index import Ints
+from mediaio._index.video_track import VideoTrack
+from mediaio._read.conversions import Conversions
 from mediaio._read.frames import Frames
-from mediaio._runtime.fork import renew_in_child
+from mediaio._read.video_settings import VideoSettings
+from mediaio._runtime.fork import PerProcess
+from mediaio._types import Ints
 
 # After this many single frames at even steps, `video[i]` is taken for a loop and read ahead like one.
 _STEPS_OF_A_LOOP = 4
@@ -30,20 +34,32 @@ def lost_frame(name: str, frame: int) -> DecodeError:
     )
 
 
+def frames_of(block: Block) -> Frames:
+    return Frames(block.data, block.pts, block.durations, block.numbers, block.states != WHOLE)
+
+
+def _time_in_index(track: VideoTrack, frame: int) -> float:
+    return float(track.index.timestamps[frame])
+
+
 class RandomAccess:
-    def __init__(self, source: IndexedFrames, device: Device, repeat: bool) -> None:
-        self.track = source.track
-        self._source, self._device, self._repeat = source, device, repeat
+    def __init__(self, video: OpenVideo, settings: VideoSettings) -> None:
+        self.video, self.track = video, video.frames.track
+        self.conversions = Conversions(video, settings, partial(_time_in_index, self.track))
+        self._source, self._device, self._repeat = video.frames, video.device, settings.on_error == "repeat"
 
-    def close(self) -> None:
-        self._source.close()
-
-    def limit_threads(self, threads: int) -> None:
-        self._source.limit_threads(threads)
+    def __len__(self) -> int:
+        return len(self.track.index)
 
     def _describe(self, data: Array, numbers: Ints, states: States) -> Frames:
-        index = self.track.index
-        return Frames(data, index.timestamps[numbers], index.durations(numbers), numbers, states != WHOLE)
+        return frames_of(self.video.block(data, numbers, states))
+
+    def read(self, numbers: Ints, out: object, rng: np.random.Generator | None) -> Frames:
+        """`numbers` has any shape, and the frames get the same. Random transforms are drawn for each of its rows."""
+        draw = self.conversions.draw
+        if numbers.ndim < 2 or not numbers.size or not self.conversions.is_random:
+            return self.convert(numbers, draw(rng), out)
+        return self._convert_clips(numbers, [draw(rng) for _ in range(numbers.size // numbers.shape[-1])], out)
 
     def _empty(self, shape: tuple[int, ...], conversion: Conversion) -> Array:
         return self._device.empty((*shape, *conversion.shape), conversion.dtype, self.track.name)
@@ -53,18 +69,16 @@ class RandomAccess:
             return self._empty(numbers.shape, conversion)
         return self._device.writable(out, (*numbers.shape, *conversion.shape), conversion.dtype)
 
-    def read_clips(self, numbers: Ints, conversions: list[Conversion], out: object) -> Frames:
-        """Each row of `numbers` with a conversion of its own."""
+    def _convert_clips(self, numbers: Ints, conversions: list[Conversion], out: object) -> Frames:
         data = self._destination(numbers, conversions[0], out)
         clips = numbers.reshape(-1, numbers.shape[-1])
         rows = data.reshape(*clips.shape, *conversions[0].shape)
         states = np.zeros(clips.shape, np.uint8)
         for i in np.argsort(clips[:, 0]).tolist():
-            states[i] = self.read(clips[i], conversions[i], rows[i]).damaged
+            states[i] = self.convert(clips[i], conversions[i], rows[i]).damaged
         return self._describe(data, numbers, states.reshape(numbers.shape))
 
-    def read(self, numbers: Ints, conversion: Conversion, out: object = None) -> Frames:
-        """`numbers` has any shape, and the frames get the same."""
+    def convert(self, numbers: Ints, conversion: Conversion, out: object = None) -> Frames:
         data = self._destination(numbers, conversion, out)
         if not numbers.size:
             return self._describe(data, numbers, np.zeros(numbers.shape, np.uint8))
@@ -80,16 +94,13 @@ class RandomAccess:
             self._device.copy([(flat[slot], flat[first]) for slot, first in enumerate(originals) if slot != first])
         return self._describe(data, numbers, states[positions].reshape(numbers.shape))
 
-    def chunks(self, numbers: Ints, size: int, conversion: Conversion) -> Generator[Frames, None, None]:
-        """`numbers` rise strictly."""
-        with closing(self._source.blocks(numbers, size, conversion)) as blocks:
-            for start in range(0, len(numbers), size):
-                data, states = next(blocks)
-                part = numbers[start : start + size].copy()
-                if states.any():
-                    self._mend(data, part, np.arange(len(part)), states, conversion)
-                yield self._describe(data, part, states)
-                del data  # so that its memory can serve the next block
+    def chunks(self, size: int, conversion: Conversion, first: int = 0, step: int = 1) -> Generator[Frames, None, None]:
+        with closing(self.video.blocks(np.arange(first, len(self), step), size, conversion)) as blocks:
+            for block in blocks:
+                if block.states.any():
+                    self._mend(block.data, block.numbers, np.arange(len(block.numbers)), block.states, conversion)
+                yield frames_of(block)
+                del block  # so that its memory can serve the next
 
     def _mend(self, data: Array, frames: Ints, slots: Ints, states: States, conversion: Conversion) -> None:
         pairs = []
@@ -124,11 +135,7 @@ class LoopDetector:
 
     def __init__(self, access: RandomAccess) -> None:
         self._access = access
-        self._after_fork()
-        renew_in_child(self)
-
-    def _after_fork(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = PerProcess(threading.Lock)
         self._last = self._step = 0
         self.reset()
 
@@ -139,12 +146,12 @@ class LoopDetector:
 
     def read(self, number: int, conversion: Conversion) -> Array:
         frames = None
-        if self._lock.acquire(blocking=False):
+        if (lock := self._lock.get()).acquire(blocking=False):
             try:
                 frames = self._from_loop(number, conversion)
             finally:
-                self._lock.release()
-        return (frames or self._access.read(np.array([number]), conversion)).data[0]
+                lock.release()
+        return (frames or self._access.convert(np.array([number]), conversion)).data[0]
 
     def _from_loop(self, number: int, conversion: Conversion) -> Frames | None:
         step, self._last = number - self._last, number
@@ -152,7 +159,7 @@ class LoopDetector:
         self._step, loop, self._loop = step, self._loop, None
         if self._streak < _STEPS_OF_A_LOOP:
             return None
-        loop = loop or self._access.chunks(np.arange(number, len(self._access.track.index), step), 1, conversion)
+        loop = loop or self._access.chunks(1, conversion, number, step)
         frames = next(loop)
         self._loop = loop
         return frames

@@ -10,16 +10,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mediaio._arguments import optional_seconds
 from mediaio._arrays.device import HOST
-from mediaio._audio.audio_settings import AudioSettings
+from mediaio._decode.open_video import OpenVideo
 from mediaio._demux.stream_choice import default_stream
 from mediaio._errors import NotSeekableError
 from mediaio._filters.graph_description import Filter
 from mediaio._io.forward_only import in_memory
-from mediaio._io.source_opening import Source, SourceLike, open_source
+from mediaio._io.source import Source, SourceOptions
+from mediaio._io.source_opening import SourceLike, open_source
 from mediaio._public import public
 from mediaio._read.audio_reader import AudioReader
-from mediaio._read.frame_requests import optional_seconds
+from mediaio._read.audio_settings import AudioSettings
 from mediaio._read.frames import Frames
 from mediaio._read.samples import Samples
 from mediaio._read.video_reader import VideoReader
@@ -55,27 +57,25 @@ def read_clip(
     `VideoReader`'s. The audio is float32 and on the host. A source that can't seek is first read into memory.
     """
     start, stop = optional_seconds("start", start), optional_seconds("stop", stop)
-    opening: dict[str, Any] = {
-        key: video_reader_options[key] for key in ("container", "options") if key in video_reader_options
-    }
-    opening["timeout"] = video_reader_options.get("timeout", 30.0)
+    names = (field.name for field in dataclasses.fields(SourceOptions))
+    opening = SourceOptions(**{name: video_reader_options[name] for name in names if name in video_reader_options})
     settings = AudioSettings(audio_stream, sample_rate, channels, filter=audio_filter)
     with (
-        contextlib.closing(open_source(source, **opening)) as opened,
+        contextlib.closing(open_source(source, opening)) as opened,
         VideoReader(spooled(opened), **video_reader_options) as video,  # type: ignore[arg-type]
-        open_soundtrack(video, settings) or contextlib.nullcontext() as audio,
+        open_soundtrack(video._open_access().video, settings, video._settings.on_error)
+        or contextlib.nullcontext() as audio,
     ):
         frames = video._sample(All() if sampler is None else sampler, None, start, stop)
         return Clip(frames, None if audio is None else audio_during(audio, frames))
 
 
-def open_soundtrack(video: VideoReader, settings: AudioSettings) -> AudioReader | None:
+def open_soundtrack(video: OpenVideo, settings: AudioSettings, on_error: str) -> AudioReader | None:
     """A reader of the audio in the source that `video` has open, which closes with it. None if there is no audio."""
-    assert video._demuxer is not None
-    if settings.stream is None and default_stream(video._demuxer.headers, "audio") is None:
+    if settings.stream is None and default_stream(video.reader.headers, "audio") is None:
         return None
-    on_error = "raise" if video._settings.on_error == "raise" else "silence"
-    return AudioReader._over(video._source, dataclasses.replace(settings, on_error=on_error, **video._settings.opening))
+    on_error = "raise" if on_error == "raise" else "silence"
+    return AudioReader._over(video.reader.source, dataclasses.replace(settings, on_error=on_error))
 
 
 def audio_during(

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from mediaio._arguments import optional_seconds
 from mediaio._index.timeline import TOLERANCE
 from mediaio._io.source_opening import SourceLike
-from mediaio._read.frame_requests import optional_seconds
 from mediaio._read.frames import Frames
 from mediaio._read.video_reader import VideoReader
 from mediaio.samplers import All, Sampler

@@ -1,27 +1,62 @@
-"""A forked child has only the forking thread. Locks may be held for ever, and native objects be mid-call."""
+"""State that does not survive a fork.
+
+A forked child has only the forking thread. A lock may be held for ever, a native object be in mid-call, and a
+connection be shared with the parent. So all such state is kept in a `PerProcess`.
+"""
 
 from __future__ import annotations
 
 import os
-import weakref
-from typing import Protocol
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
+
+# How many forks lie behind this process. Unlike a process id, it costs no system call and is never reused.
+_generation = 0
 
 
-class Renewable(Protocol):
-    def _after_fork(self) -> None: ...
+def _count_fork() -> None:
+    global _generation
+    _generation += 1
 
 
-_objects: weakref.WeakSet[Renewable] = weakref.WeakSet()
+os.register_at_fork(after_in_child=_count_fork)
 
 
-def renew_in_child(owner: Renewable) -> None:
-    """Have `owner._after_fork()` called in every forked child, for as long as it lives."""
-    _objects.add(owner)
+class PerProcess(Generic[T]):
+    """A value that each process makes for itself on first use. An inherited one is kept, and never touched."""
+
+    __slots__ = ("_born", "_make", "_values")
+
+    def __init__(self, make: Callable[[], T]) -> None:
+        self._make, self._born = make, _generation
+        self._values: dict[int, T] = {}
+
+    def get(self) -> T:
+        try:
+            return self._values[_generation]
+        except KeyError:
+            pass
+        return self._values.setdefault(_generation, self._make())
+
+    def set(self, value: T) -> None:
+        self._values[_generation] = value
+
+    @property
+    def inherited(self) -> bool:
+        """Whether this is a forked child of the process that made the object."""
+        return self._born != _generation
 
 
-def _renew() -> None:
-    for owner in list(_objects):
-        owner._after_fork()
+class lazy_property(Generic[T]):
+    """`functools.cached_property` without the lock that it has in Python 3.11, which all instances share."""
 
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self._compute = compute
 
-os.register_at_fork(after_in_child=_renew)
+    def __get__(self, owner: Any, kind: type | None = None) -> T:
+        if owner is None:
+            return self  # type: ignore[return-value]
+        value: T = vars(owner).setdefault(self._compute.__name__, self._compute(owner))
+        return value

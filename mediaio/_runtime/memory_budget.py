@@ -5,44 +5,40 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 
-from mediaio._runtime.fork import renew_in_child
+from mediaio._runtime.fork import PerProcess
 
 
 class Budget:
     def __init__(self, measure: Callable[[], int]) -> None:
         self._measure = measure
-        self._after_fork()
-        renew_in_child(self)
-
-    def _after_fork(self) -> None:
         # Reentrant, since the garbage collector may close an account while the lock is held.
-        self._lock = threading.RLock()
-        self._held: dict[object, int] = {}
+        self._lock = PerProcess(threading.RLock)
+        self._held: PerProcess[dict[object, int]] = PerProcess(dict)
         self.limit = 0
 
     @property
     def held(self) -> int:
-        with self._lock:
-            return sum(self._held.values())
+        return sum(self._held.get().values())
 
     def join(self, owner: object) -> int:
         """Open an account, and return its fair share. Free memory is measured only while we hold none of it."""
-        with self._lock:
-            if not self._held:
+        with self._lock.get():
+            if not (held := self._held.get()):
                 self.limit = self._measure()
-            self._held[owner] = 0
-            return self.limit // len(self._held)
+            held[owner] = 0
+            return self.limit // len(held)
 
     def take(self, owner: object, size: int) -> bool:
-        with self._lock:
-            fits = self._held[owner] + size <= self.limit // len(self._held) and self.held + size <= self.limit
-            self._held[owner] += size if fits else 0
+        with self._lock.get():
+            held = self._held.get()
+            fits = held[owner] + size <= self.limit // len(held) and self.held + size <= self.limit
+            held[owner] += size if fits else 0
             return fits
 
     def give_back(self, owner: object, size: int) -> None:
-        with self._lock:
-            self._held[owner] -= size
+        with self._lock.get():
+            self._held.get()[owner] -= size
 
     def leave(self, owner: object) -> None:
-        with self._lock:
-            self._held.pop(owner, None)
+        with self._lock.get():
+            self._held.get().pop(owner, None)

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from typing import IO, Any, Self
 
 from mediaio._errors import ArgumentError
+from mediaio._runtime.fork import PerProcess
 
 
 class _Recorder:
@@ -40,7 +41,7 @@ class _Recorder:
             raise self._error
 
 
-_recorder: _Recorder | None = None
+_recorder: PerProcess[_Recorder | None] = PerProcess(lambda: None)
 
 
 @contextmanager
@@ -49,16 +50,15 @@ def trace(path: str | os.PathLike[str]) -> Iterator[None]:
 
     The spans are "demux", "decode" and "convert", and for a `ClipLoader` "open", "audio" and its consumer's "wait".
     """
-    global _recorder
-    if _recorder is not None and _recorder.process == os.getpid():
+    if _recorder.get() is not None:
         raise ArgumentError("a trace is already being written; a process can write one at a time")
     # Unbuffered, or a forked child would write the parent's events again.
     with open(path, "wb", buffering=0) as file:
-        _recorder = recorder = _Recorder(file)
+        _recorder.set(recorder := _Recorder(file))
         try:
             yield
         finally:
-            _recorder = None
+            _recorder.set(None)
             recorder.finish()
 
 
@@ -69,7 +69,7 @@ class Span:
 
     def __init__(self, name: str, source: str, category: str = "mediaio") -> None:
         self._name, self._source, self._category = name, source, category
-        self._recorder = _recorder if _recorder is not None and _recorder.process == os.getpid() else None
+        self._recorder = _recorder.get()
         self._parts: dict[str, list[tuple[float, float]]] = {}
 
     def parts(self, name: str) -> list[tuple[float, float]] | None:

@@ -1,4 +1,4 @@
-"""An output's buffer. Frames are written straight into the chunks that the caller gets."""
+"""An output's buffer. A block of video frames that is a whole chunk reaches the caller without a copy."""
 
 from __future__ import annotations
 
@@ -6,16 +6,15 @@ import functools
 import math
 import numbers
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from mediaio._arrays.device import HOST, Array, Device, Fence, Shape
+from mediaio._arrays.device import HOST, Array, Device, Shape
 from mediaio._errors import ArgumentError, ArgumentTypeError, warn
-
-# A longer chunk is gathered in parts, because the stream may well end long before it is full.
-_LARGEST_PART = 256 << 20
+from mediaio._types import Floats
 
 
 class Chunk(np.ndarray[Any, Any]):
@@ -61,9 +60,7 @@ class _Pending:
     frames: int = 0
 
 
-class Buffer:
-    """`reserve` room, write to it, and `commit` what was written."""
-
+class ChunkBuffer:
     def __init__(self, frames_per_chunk: int, buffer_chunk_size: int, name: str) -> None:
         self.size = _count("frames_per_chunk", frames_per_chunk, "for all that is buffered")
         self.most = _count("buffer_chunk_size", buffer_chunk_size, "never to drop a chunk")
@@ -74,9 +71,6 @@ class Buffer:
 
     def clear(self) -> None:
         self._chunks: deque[_Pending] = deque()
-        self._part: Array = None
-        self._used = 0
-        self._spare: tuple[Array, Fence] | None = None
 
     @property
     def ready(self) -> bool:
@@ -90,49 +84,31 @@ class Buffer:
     def _filling(self) -> _Pending | None:
         return self._chunks[-1] if self._chunks and self._chunks[-1].frames < self.size else None
 
-    def _allocate(self, shape: Shape, dtype: np.dtype[Any]) -> Array:
+    def allocate(self, shape: Shape, dtype: np.dtype[Any]) -> Array:
         array = self.device.empty(shape, dtype, self._name)
         if (fence := self.device.fence()) is not None:
             fence()
         return array
 
-    def _whole_chunk(self, shape: Shape, dtype: np.dtype[Any]) -> Array:
-        """On a GPU, the next is allocated a chunk early, so that decoding need not wait for the caller's kernels."""
-        spare, self._spare = self._spare, None
-        if spare is not None and (spare[0].shape, spare[0].dtype) == (shape, dtype):
-            array, wait = spare
-            wait()
-        else:
-            array = self._allocate(shape, dtype)
-        if self.device is not HOST:
-            following = self.device.empty(shape, dtype, self._name)
-            if (fence := self.device.fence()) is not None:
-                self._spare = following, fence
-        return array
+    @property
+    def room(self) -> int:
+        """How many more frames complete a chunk."""
+        return 1 if self.size == math.inf else int(self.size) - (chunk.frames if (chunk := self._filling()) else 0)
 
-    def reserve(self, shape: Shape, dtype: np.dtype[Any], wanted: int = 1) -> tuple[Array, int]:
-        """An array, and the first of its frames that is free."""
-        if self._part is None:
-            filled = chunk.frames if (chunk := self._filling()) else 0
-            count = max(wanted, filled) if self.size == math.inf else int(self.size) - filled
-            count = min(count, max(_LARGEST_PART // (math.prod(shape) * dtype.itemsize), 1))
-            allocate = self._whole_chunk if count == self.size else self._allocate
-            self._part, self._used = allocate((count, *shape), dtype), 0
-        return self._part, self._used
-
-    def commit(self, count: int, pts: float) -> bool:
-        """Whether these frames, of which the first is at `pts`, complete a chunk."""
-        if (chunk := self._filling()) is None:
-            self._chunks.append(chunk := _Pending(pts))
-        if not self._used:
-            chunk.parts.append(self._part)
-        chunk.frames += count
-        self._used += count
-        if self._used == len(self._part):
-            self._part = None
-        if len(self._chunks) > self.most:
-            self._drop()
-        return chunk.frames == self.size
+    def add(self, frames: Array, pts: float | Floats, rate: float = 0) -> Iterator[None]:
+        """Yields whenever a chunk is complete. `pts` is each frame's time, or the first's if they come at a `rate`."""
+        done = 0
+        while done < len(frames):
+            if (chunk := self._filling()) is None:
+                time = pts[done] if isinstance(pts, np.ndarray) else pts + done / rate
+                self._chunks.append(chunk := _Pending(float(time)))
+            count = int(min(self.size - chunk.frames, len(frames) - done))
+            chunk.parts.append(frames[done : done + count])
+            chunk.frames, done = chunk.frames + count, done + count
+            if len(self._chunks) > self.most:
+                self._drop()
+            if chunk.frames == self.size:
+                yield
 
     def _drop(self) -> None:
         self._chunks.popleft()
@@ -149,17 +125,16 @@ class Buffer:
             return None
         chunk = self._chunks.popleft()
         parts = chunk.parts
-        if parts[-1] is self._part:
-            parts[-1], self._part = parts[-1][: self._used], None
-        if len(parts) == 1:
+        # Audio's parts are views of what the decoder gave, with any strides.
+        if len(parts) == 1 and parts[0].ndim > 2:
             return parts[0], chunk.pts
-        whole = self._allocate((chunk.frames, *parts[0].shape[1:]), parts[0].dtype)
+        whole = self.allocate((chunk.frames, *parts[0].shape[1:]), parts[0].dtype)
         ends = np.cumsum([len(part) for part in parts]).tolist()
         self.device.copy([(whole[end - len(part) : end], part) for part, end in zip(parts, ends, strict=True)])
         return whole, chunk.pts
 
     def with_channels(self, array: Array, order: tuple[int, ...]) -> Array:
         """A chunk of (frames, channels, height, width), with its channels in another order."""
-        result = self._allocate(array.shape, array.dtype)
+        result = self.allocate(array.shape, array.dtype)
         self.device.copy([(result[i, to], array[i, at]) for i in range(len(array)) for to, at in enumerate(order)])
         return result

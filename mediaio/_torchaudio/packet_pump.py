@@ -2,66 +2,83 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+import re
 from collections.abc import Iterator
-from typing import Any
 
-from mediaio._audio.audio_edges import TRUNCATED
+from mediaio._audio.audio_run import TRUNCATED
 from mediaio._demux import truncation
-from mediaio._errors import warn
-from mediaio._torchaudio.audio_output import AudioDecoding, AudioOutput
-from mediaio._torchaudio.seeking import Seeker
-from mediaio._torchaudio.stream_packets import StreamPackets
+from mediaio._demux.packet_reader import PacketReader
+from mediaio._errors import Problems, SourceTimeoutError
+from mediaio._io.waiting import BackgroundCall
+from mediaio._torchaudio.audio_output import AudioOutput
 from mediaio._torchaudio.video_decoding import VideoDecoding
 from mediaio._torchaudio.video_output import VideoOutput
 from mediaio_ext.demux.packets import Packets
 
 
-class Pump:
-    """One call at a time."""
+class PacketPump:
+    """From the start, all streams share one pass over the source. After a seek, each has its own reader and index.
 
-    def __init__(self, packets: StreamPackets) -> None:
+    Not thread-safe.
+    """
+
+    def __init__(self, reader: PacketReader) -> None:
         self.outputs: list[AudioOutput | VideoOutput] = []
-        self._packets, self._seeker = packets, Seeker(packets)
-        self._decodings: list[AudioDecoding | VideoDecoding] = []
+        self.problems = Problems(reader.name)
+        self._reader = reader
+        self._decodings: list[AudioOutput | VideoDecoding] = []
         self._work: Iterator[None] | None = None
+        self._reading: BackgroundCall[Packets | None] | None = None
         self._seek: tuple[float, bool] | None = None
-        self._ended = False
+        self._shared, self._position = True, 0.0
 
     def close(self) -> None:
         self.outputs, self._decodings, self._work = [], [], None
-        self._packets.close()
+        self._reader.close()
 
-    def add(self, decoding: AudioDecoding | VideoDecoding, output: Any) -> None:
-        """`decoding` is used only if no other has the same settings."""
-        shared = next((other for other in self._decodings if other.key == decoding.key), decoding)
-        if shared is decoding:
+    def add(self, output: AudioOutput | VideoOutput, decoding: AudioOutput | VideoDecoding) -> None:
+        """A video's `decoding` is used only if no other has the same options."""
+        if isinstance(decoding, VideoDecoding) and isinstance(output, VideoOutput):
+            options = decoding.video.factory.options
+            decoding = next((each for each in self._videos() if each.video.factory.options == options), decoding)
+            decoding.outputs.append(output)
+        if decoding not in self._decodings:
+            if not self._shared:
+                decoding.restart(min((each.position for each in self._decodings), default=self._position))
             self._decodings.append(decoding)
-        shared.outputs.append(output)
         self.outputs.append(output)
-        for other in self._decodings:
-            if isinstance(other, VideoDecoding):
-                other.alone = all(out in other.outputs or out.buffer.most == math.inf for out in self.outputs)
+        for video in self._videos():
+            video.alone = all(each in video.outputs or each.buffer.most == math.inf for each in self.outputs)
+
+    def _videos(self) -> list[VideoDecoding]:
+        return [each for each in self._decodings if isinstance(each, VideoDecoding)]
 
     def remove(self, number: int) -> None:
         output = self.outputs.pop(number)
-        for decoding in self._decodings:
-            decoding.outputs[:] = [other for other in decoding.outputs if other is not output]  # type: ignore[misc]
-        self._decodings = [decoding for decoding in self._decodings if decoding.outputs]
+        for video in self._videos():
+            video.outputs = [other for other in video.outputs if other is not output]
+        unused = [output, *(video for video in self._videos() if not video.outputs)]
+        self._decodings = [each for each in self._decodings if each not in unused]
 
     def seek(self, time: float, *, to_keyframe: bool) -> None:
         # Where to go depends on the outputs, which may yet be added.
-        self._seek, self._work, self._ended = (time, to_keyframe), None, False
+        self._seek, self._work = (time, to_keyframe), None
         for output in self.outputs:
             output.buffer.clear()
 
     def _carry_out_seek(self, time: float, to_keyframe: bool) -> None:
-        landing = self._seeker.seek(time, {decoding.stream for decoding in self._decodings}, to_keyframe)
+        if self._reading is not None:
+            self._reading.done.wait()
+        self._reading, self._shared = None, not time
+        if self._shared:
+            self._reader.rewind()
+        elif to_keyframe:
+            time = min((video.keyframe_time(time) for video in self._videos()), default=time)
         for decoding in self._decodings:
-            decoding.restart(landing)
-        for output in self.outputs:
-            output.restart(landing.start)
-        self._seek = None
+            decoding.restart(None if self._shared else time)
+        self._seek, self._position = None, time
 
     def step(self, patience: float | None) -> bool:
         """Work until a packet is used up or a chunk is complete. False at the end.
@@ -70,29 +87,70 @@ class Pump:
         chunk gives the caller its turn before the buffer overflows.
         """
         if self._work is None:
-            if self._ended:
-                return False
-            self._packets.select(decoding.stream for decoding in self._decodings)
             if self._seek is not None and self._decodings:
                 self._carry_out_seek(*self._seek)
-            batch = self._packets.read(patience)
-            self._ended = batch is None
-            self._work = _use(batch, tuple(self._decodings))
-            if self._ended:
-                self._warn_of_an_early_end()
+            self._work = self._next_work(patience)
         work, self._work = self._work, None
-        if next(work, True) is None:
+        if work is not None and next(work, True) is None:
             self._work = work
-        return self._work is not None or not self._ended
+        self.problems.report()
+        return self._work is not None or (work is not None and not self._ended)
 
-    def _warn_of_an_early_end(self) -> None:
-        packets = self._packets
-        # A video decoder tells of a cut itself.
-        only_audio = all(isinstance(decoding, AudioDecoding) for decoding in self._decodings)
-        if packets.gave_up:
-            warn(f"{packets.name} is damaged, and can't be read any further")
-        elif only_audio and packets.source.seekable and truncation.ends_early(packets):
-            warn(f"{packets.name} {TRUNCATED}")
+    @property
+    def _ended(self) -> bool:
+        return bool(self._decodings) and all(decoding.ended for decoding in self._decodings)
+
+    def _next_work(self, patience: float | None) -> Iterator[None] | None:
+        unfinished = [decoding for decoding in self._decodings if not decoding.ended]
+        if self._ended or not (unfinished or self._shared):
+            return None
+        if not self._shared:
+            behind = min(unfinished, key=lambda decoding: decoding.position)
+            self._position = behind.position
+            return behind.step()
+        if (batch := self._read(patience)) is None:
+            self._note_early_end()
+            if not unfinished:
+                return None
+        # A video decoder writes its tag over a packet's time.
+        feeds = [
+            decoding.feed(batch and (batch if decoding is unfinished[-1] else batch.slice(0, 1)))
+            for decoding in unfinished
+            if batch is None or decoding.stream == batch.stream(0)
+        ]
+        return itertools.chain(*feeds, self._hurry())
+
+    def _hurry(self) -> Iterator[None]:
+        """A guess at a time is better than a dropped chunk, which waiting for the next packets would cause."""
+        if len(self.outputs) > 1 and any(output.buffer.full_at is not None for output in self.outputs):
+            for output in tuple(self.outputs):
+                yield from () if output.buffer.ready else output.collect(guesses=True)
+
+    def _read(self, patience: float | None) -> Packets | None:
+        """A read that outlasts `patience` seconds goes on, for the next call."""
+        reader = self._reader
+        if self._reading is None:
+            reader.select(decoding.stream for decoding in self._decodings)
+            if patience is None or (reader.source.seekable and not reader.source.remote):
+                return reader.read()
+            self._reading = BackgroundCall(reader.read)
+        if not self._reading.done.wait(patience):
+            waited = 1000 * (patience or 0)
+            raise SourceTimeoutError(f"{reader.name} sent no packet within {waited:g} ms; call again to wait on")
+        reading, self._reading = self._reading, None
+        return reading.result()
+
+    def _note_early_end(self) -> None:
+        if self._reader.gave_up:
+            self.problems.add("is damaged, and can't be read any further")
+        elif truncation.ends_early(self._reader):
+            self.problems.add(TRUNCATED)
+
+    def collect(self) -> None:
+        """Have each output that lacks a whole chunk take what it can of the packets that have been read."""
+        for output in self.outputs if self._seek is None and self._work is None else ():
+            if not output.buffer.ready and next(work := output.collect(partial=True), True) is None:
+                self._work = itertools.chain(self._work or (), work)
 
     @property
     def ready(self) -> bool:
@@ -102,14 +160,15 @@ class Pump:
     def waits_in_vain(self) -> bool:
         """Whether a buffer is about to overflow, while only streams that do not play at its time lack a chunk."""
         times = [time for output in self.outputs if (time := output.buffer.full_at) is not None]
-        spans = (self._packets.span(output.info.source_index) for output in self.outputs if not output.buffer.ready)
+        spans = (self._span(output.info.source_index) for output in self.outputs if not output.buffer.ready)
         return bool(times) and all(max(times) >= end or min(times) < start for start, end in spans)
 
-
-def _use(batch: Packets | None, decodings: tuple[AudioDecoding | VideoDecoding, ...]) -> Iterator[None]:
-    for decoding in decodings:
-        if batch is None:
-            yield from decoding.finish()
-        elif decoding.stream == batch.stream(0):
-            # A video decoder writes its tag over a packet's time.
-            yield from decoding.feed(batch if decoding is decodings[-1] else batch.slice(0, 1))
+    def _span(self, stream: int) -> tuple[float, float]:
+        """The seconds between which the container says that a stream plays, if it says."""
+        header, origin = self._reader.headers[stream], float(self._reader.start or 0)
+        start, end = float((header.start_time or 0) * header.time_base), math.inf
+        if header.duration:
+            end = start + float(header.duration * header.time_base)
+        elif tag := re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", header.metadata.get("DURATION", "")):  # Matroska's
+            end = 3600 * float(tag[1]) + 60 * float(tag[2]) + float(tag[3])
+        return start - origin, end - origin

@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import math
 import numbers
-import os
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from types import TracebackType
 from typing import Any, Self
 
+from mediaio._arguments import positive
 from mediaio._arrays.device import Array
-from mediaio._audio.audio_settings import AudioSettings
+from mediaio._audio.audio_run import TRUNCATED
+from mediaio._decode.decode_options import DecodeOptions
+from mediaio._decode.open_video import OpenVideo
+from mediaio._demux.packet_reader import PacketReader
 from mediaio._demux.stream_choice import choose_stream, default_stream
 from mediaio._errors import (
     ArgumentError,
@@ -26,16 +31,18 @@ from mediaio._errors import (
 from mediaio._filters.array_feeds import rate
 from mediaio._filters.graph_description import Description, describe
 from mediaio._io.ffmpeg_errors import translated
-from mediaio._io.source import SEEK_REMEDY
-from mediaio._io.source_opening import SourceLike
-from mediaio._read.video_settings import positive
-from mediaio._torchaudio.audio_output import AudioDecoding, AudioOutput, AudioRequest
-from mediaio._torchaudio.chunk_buffer import Buffer, with_time
-from mediaio._torchaudio.packet_pump import Pump
+from mediaio._io.ffmpeg_options import ffmpeg_options
+from mediaio._io.source import SEEK_REMEDY, SourceOptions
+from mediaio._io.source_opening import SourceLike, open_source
+from mediaio._read.audio_settings import AudioSettings
+from mediaio._runtime.fork import PerProcess
+from mediaio._torchaudio.audio_output import AudioOutput
+from mediaio._torchaudio.chunk_buffer import ChunkBuffer, with_time
+from mediaio._torchaudio.packet_pump import PacketPump
 from mediaio._torchaudio.stream_info import OutputStream, SourceStream, source_stream
-from mediaio._torchaudio.stream_packets import StreamPackets
-from mediaio._torchaudio.video_decoding import DecoderSettings, VideoDecoding
+from mediaio._torchaudio.video_decoding import VideoDecoding, translate_options
 from mediaio._torchaudio.video_output import VideoOutput, VideoRequest
+from mediaio_ext.convert.picture import layout
 from mediaio_ext.demux.container import bit_depth
 
 Options = Mapping[str, Any] | None
@@ -71,18 +78,25 @@ class StreamReader:
         timeout: float | None = 30.0,
     ) -> None:
         positive("buffer_size", buffer_size)
-        self._packets = StreamPackets(src, format, option, timeout)
-        self._name, self._headers = self._packets.name, self._packets.headers
-        self._pump = Pump(self._packets)
+        self._source = open_source(src, SourceOptions(format, option, timeout))
+        self._name = self._source.name
+        try:
+            with translated(self._name):
+                self._reader = PacketReader(self._source)
+        except BaseException:
+            self._source.close()
+            raise
+        self._headers, self._metadata = self._reader.headers, self._reader.container.metadata()
+        self._pump = PacketPump(self._reader)
         self._closed = False
-        self._lock, self._process = threading.RLock(), os.getpid()
+        self._lock = PerProcess(threading.RLock)
 
     def close(self) -> None:
         """Free the source and the decoders, and end a read that is waiting. Chunks already returned stay valid."""
         self._closed = True
-        self._packets.source.close()
-        if self._process == os.getpid():
-            with self._lock:
+        self._source.close()
+        if not self._lock.inherited:
+            with self._lock.get():
                 self._pump.close()
 
     def __enter__(self) -> Self:
@@ -101,9 +115,9 @@ class StreamReader:
 
     @contextmanager
     def _in_use(self) -> Iterator[None]:
-        if self._process != os.getpid():
+        if self._lock.inherited:
             raise StateError(f"{self._name}: a forked process can't use its parent's StreamReader; open one there")
-        with self._lock:
+        with self._lock.get():
             if self._closed:
                 raise ClosedError(f"{self._name}: the reader is closed; open another")
             with translated(self._name, DecodeError):
@@ -131,7 +145,7 @@ class StreamReader:
 
     def get_metadata(self) -> dict[str, str]:
         """The container's tags."""
-        return dict(self._packets.metadata)
+        return dict(self._metadata)
 
     def get_src_stream_info(self, i: int) -> SourceStream:
         """What the source says of its stream `i`."""
@@ -166,9 +180,9 @@ class StreamReader:
         chunks wait, the oldest is dropped; -1 never drops.
         """
         wanted = AudioSettings(sample_rate=_whole(sample_rate), channels=num_channels)
-        buffer = Buffer(frames_per_chunk, buffer_chunk_size, self._name)
-        request = AudioRequest(None, format, wanted.sample_rate, wanted.channels)
-        self._add_audio(buffer, stream_index, decoder, decoder_option, request)
+        buffer = ChunkBuffer(frames_per_chunk, buffer_chunk_size, self._name)
+        how = {"format": format, "sample_rate": wanted.sample_rate, "channels": wanted.channels}
+        self._add_audio(buffer, stream_index, decoder, decoder_option, **how)
 
     def add_audio_stream(
         self,
@@ -181,17 +195,19 @@ class StreamReader:
         filter_desc: Description | None = None,
     ) -> None:
         """Add an output of audio as it is decoded, or as a filter graph makes it."""
-        buffer = Buffer(frames_per_chunk, buffer_chunk_size, self._name)
-        request = AudioRequest(describe(filter_desc) if filter_desc else None)
-        self._add_audio(buffer, stream_index, decoder, decoder_option, request)
+        buffer = ChunkBuffer(frames_per_chunk, buffer_chunk_size, self._name)
+        description = describe(filter_desc) if filter_desc else None
+        self._add_audio(buffer, stream_index, decoder, decoder_option, description=description)
 
     def _add_audio(
-        self, buffer: Buffer, stream: int | None, decoder: str | None, option: Options, request: AudioRequest
+        self, buffer: ChunkBuffer, stream: int | None, decoder: str | None, option: Options, **how: Any
     ) -> None:
         with self._in_use():
             header = choose_stream(self._headers, "audio", stream, self._name)
-            decoding = AudioDecoding(self._packets, header, decoder, _decoder_options(decoder, option))
-            self._pump.add(decoding, AudioOutput(header, request, buffer, self._name))
+            settings = ffmpeg_options(_decoder_options(decoder, option))
+            options = DecodeOptions(stream=header.index, decoder=decoder or "auto", codec_options=settings)
+            output = AudioOutput(self._reader, options, buffer, self._pump.problems.add, **how)
+            self._pump.add(output, output)
 
     def add_basic_video_stream(
         self,
@@ -221,7 +237,7 @@ class StreamReader:
             "size": tuple(None if n is None else positive(key, n) for key, n in (("height", height), ("width", width))),
             "format": format,
         }
-        buffer = Buffer(frames_per_chunk, buffer_chunk_size, self._name)
+        buffer = ChunkBuffer(frames_per_chunk, buffer_chunk_size, self._name)
         self._add_video(buffer, stream_index, decoder, decoder_option, hw_accel, **how)
 
     def add_video_stream(
@@ -236,22 +252,28 @@ class StreamReader:
         hw_accel: str | None = None,
     ) -> None:
         """Add an output of video in its own pixel format, or as a filter graph makes it. YUV comes at 4:4:4."""
-        buffer = Buffer(frames_per_chunk, buffer_chunk_size, self._name)
+        buffer = ChunkBuffer(frames_per_chunk, buffer_chunk_size, self._name)
         description = describe(filter_desc) if filter_desc else None
         self._add_video(buffer, stream_index, decoder, decoder_option, hw_accel, description=description)
 
     def _add_video(
-        self, buffer: Buffer, stream: int | None, decoder: str | None, option: Options, hw_accel: object, **how: Any
+        self,
+        buffer: ChunkBuffer,
+        stream: int | None,
+        decoder: str | None,
+        option: Options,
+        hw_accel: object,
+        **how: Any,
     ) -> None:
         with self._in_use():
             header = choose_stream(self._headers, "video", stream, self._name)
             filtered = bool(how.get("description") or how.get("frame_rate"))
-            options = _decoder_options(decoder, option)
-            settings = DecoderSettings.of(header.codec, decoder, options, hw_accel, filtered, self._name)
-            decoding = VideoDecoding(self._packets, header, settings)
-            request = VideoRequest(settings.crop, settings.resize, **how)
-            output = VideoOutput(header, request, buffer, self._name, settings.device, settings.destination)
-            self._pump.add(decoding, output)
+            given, report = _decoder_options(decoder, option), self._pump.problems.add
+            options, device, steps = translate_options(header.codec, decoder, given, hw_accel, filtered, self._name)
+            alpha = None if how.get("format") and layout(how["format"])[4] else False
+            video = OpenVideo(self._reader, header.index, replace(options, stream=header.index, alpha=alpha))
+            output = VideoOutput(video, VideoRequest(**steps, **how), buffer, device, report)
+            self._pump.add(output, VideoDecoding(video, partial(report, TRUNCATED)))
 
     def remove_stream(self, i: int) -> None:
         """Remove output `i`. The later ones move down."""
@@ -269,7 +291,7 @@ class StreamReader:
         if _number("timestamp", timestamp) < 0:
             raise ArgumentError(f"timestamp must not be negative, and is {timestamp}")
         with self._in_use():
-            if not self._packets.source.seekable:
+            if not self._reader.can_index:
                 raise NotSeekableError(f"{self._name} can't seek. {SEEK_REMEDY}")
             self._pump.seek(float(timestamp), to_keyframe=mode == "key")
 
@@ -306,6 +328,7 @@ class StreamReader:
     def pop_chunks(self) -> list[Array | None]:
         """Each output's oldest chunk, whole or not, and None for one that has nothing."""
         with self._in_use():
+            self._pump.collect()
             return [self._pop(output) for output in self._pump.outputs]
 
     def _pop(self, output: AudioOutput | VideoOutput) -> Array | None:

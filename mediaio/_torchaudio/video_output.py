@@ -4,33 +4,32 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import TYPE_CHECKING
 
 from mediaio import transforms as T
 from mediaio._arrays.device import HOST, Array, Device
 from mediaio._convert import ArrayFormat, Chain, Conversion, Orientation
-from mediaio._decode.pipe_feeder import SequentialFrames
+from mediaio._decode.frame_targets import Block, KeptFrames, damage_at
+from mediaio._decode.open_video import OpenVideo
+from mediaio._decode.pipe_frames import BlockGatherer
 from mediaio._demux.picture_format import PictureFormat
 from mediaio._errors import ArgumentError
 from mediaio._filters.graph_pictures import Leveller, stored_format
 from mediaio._filters.running_graph import Graph, VideoFormat, as_bytes
-from mediaio._torchaudio.chunk_buffer import Buffer
+from mediaio._torchaudio.chunk_buffer import ChunkBuffer
 from mediaio._torchaudio.stream_info import OutputVideoStream
-from mediaio_ext.convert.frame import Frame, FrameSink
+from mediaio_ext.convert.frame import Frame
 from mediaio_ext.convert.picture import layout
 from mediaio_ext.convert.sink import Sink
-from mediaio_ext.demux.stream_header import StreamHeader
-
-if TYPE_CHECKING:
-    from mediaio_ext.cuda.driver import Context
 
 # Where the channels of these formats are in RGBA.
 _ORDERS = {"bgra": (2, 1, 0, 3), "argb": (3, 0, 1, 2), "abgr": (3, 2, 1, 0)}
 _STAGED = {"yuv": ("yuv444p", "yuv444p16"), "gray": ("gray", "gray16"), "rgb": ("rgb24", "rgb48")}
 _FULL_RANGE, _LIMITED_RANGE = 2, 1
+# A longer chunk is gathered in parts, because the stream may well end long before it is full.
+_LARGEST_BLOCK = 256 << 20
 
 
 @dataclass(frozen=True)
@@ -68,33 +67,22 @@ def _output_for(pixel_format: str) -> ArrayFormat:
     return ArrayFormat(order if family == "rgb" else family, "uint16" if depth > 8 else "uint8", "NCHW")
 
 
-class Catcher:
-    """Takes the frames of a software decoder as they are."""
-
-    def __init__(self) -> None:
-        self.frames: list[Frame] = []
-
-    def sink(self, height: int, width: int, context: Context | None = None) -> Sink:
-        frames = self.frames
-        return FrameSink(take=lambda frame, tag, destination: frames.append(frame))
-
-
 class VideoOutput:
-    """Frames are decoded on `decoding`, and delivered on `device`."""
+    """Frames are delivered on `device`."""
 
     def __init__(
-        self, header: StreamHeader, request: VideoRequest, buffer: Buffer, name: str, decoding: Device, device: Device
+        self, video: OpenVideo, request: VideoRequest, buffer: ChunkBuffer, device: Device, warn: Callable[[str], None]
     ) -> None:
         self.buffer = buffer
-        self._header, self._request, self._name = header, request, name
-        self._decoding, self._device = decoding, device
-        self._catcher = Catcher()
+        self._request, self._name, self._decoding, self._device = request, video.name, video.device, device
+        self._warn: Callable[[str], None] | None = warn
         self._picture: PictureFormat | None = None
+        header = video.header
         self._stored = stored_format(header, None)
         self.info = OutputVideoStream(header.index, request.text, "video", request.format or "", 0, 0, 0.0)
         if header.height and header.width:
             self._prepare()
-        self.restart(-math.inf)
+        self.restart()
 
     def _first_steps(self, height: int, width: int) -> Chain:
         request, chain = self._request, list[T.Transform]()
@@ -148,66 +136,65 @@ class VideoOutput:
         source = dataclasses.replace(self._input, colour=colour)
         return Graph.simple(self._description or "null", source, name=self._name)
 
-    def restart(self, start: float) -> None:
-        """Forget everything. Nothing before `start` is wanted."""
+    def restart(self) -> None:
         self.buffer.clear()
-        self._start = start
+        self._gatherer: BlockGatherer | None = None
         self._running: tuple[Graph, Leveller] | None = None
         self._end = 0.0
 
-    def take(self, frames: SequentialFrames, time: float, length: float) -> Iterator[None]:
-        """The frame that has arrived."""
+    def gatherer(self, video: OpenVideo, start: float) -> BlockGatherer:
+        """What takes the frame that has arrived. Nothing before `start` is wanted."""
         if self._picture is None:
-            self._picture = frames.section.format
-            self._stored = stored_format(self._header, self._picture)
+            self._picture, self._stored = video.first.format, video.format
             self._prepare()
-        if time < self._start - 1e-6:
-            return
-        if self._description is None:
-            frames.write(self._conversion, self._reserve(), self.buffer.device.context)
-            if self.buffer.commit(1, time):
-                yield
-            return
-        frame = self._fetch(frames)
+        if self._gatherer is None:
+            direct = self._description is None
+            target = self._conversion if direct else self._stage or KeptFrames(self._picture)
+            device = self.buffer.device if direct else self._decoding
+            self._gatherer = BlockGatherer(target, device, 1, self._name, durations=False)
+        self._gatherer.start, buffer = start, self.buffer
+        if self._description is None and buffer.size < math.inf:
+            room = (buffer.room - len(self._gatherer) - 1) % int(buffer.size) + 1
+            self._gatherer.size = min(room, max(_LARGEST_BLOCK // self._conversion.frame_bytes, 1))
+        return self._gatherer
+
+    def collect(self, *, partial: bool = False, guesses: bool = False) -> Iterator[None]:
+        """Move the frames that are ready to the buffer. It yields whenever a chunk is complete."""
+        for block in self._gatherer.blocks(partial=partial, guesses=guesses) if self._gatherer is not None else ():
+            if self._warn is not None and block.states.any():
+                self._warn(damage_at(block))
+                self._warn = None
+            for part in block.decoded():
+                yield from self.buffer.add(part.data, part.pts) if self._description is None else self._filter(part)
+
+    def _filter(self, block: Block) -> Iterator[None]:
+        frame = block.data[0]
+        if self._stage is not None:
+            pixels = frame.get() if self._decoding.context else frame
+            frame, format = Frame(), self._input
+            frame.set_picture(as_bytes(pixels), format.format, format.height, format.width)
+            frame.colour = format.colour
         if self._running is None:
             self._running = self._new_graph(frame.colour), Leveller(self._input, self._name)
         graph, leveller = self._running
         if not graph.finished:
-            graph.push(leveller.level(frame, time))
-        self._end = time + length
-        yield from self._drain(graph)
-
-    def _reserve(self) -> int:
-        conversion = self._conversion
-        part, at = self.buffer.reserve(conversion.shape, conversion.dtype)
-        return self.buffer.device.address(part) + at * conversion.frame_bytes
-
-    def _fetch(self, frames: SequentialFrames) -> Frame:
-        if (stage := self._stage) is None:
-            frames.write(self._catcher, 0, None)
-            return self._catcher.frames.pop()
-        device = self._decoding
-        array = device.empty(stage.shape, stage.dtype, self._name)
-        if (fence := device.fence()) is not None:
-            fence()
-        frames.write(stage, device.address(array), device.context)
-        frame, format = Frame(), self._input
-        pixels = array.get() if device.context else array
-        frame.set_picture(as_bytes(pixels), format.format, format.height, format.width)
-        frame.colour = format.colour
-        return frame
+            graph.push(leveller.level(frame, block.pts[0]))
+        self._end = float(block.pts[0] + block.durations[0])
+        return self._drain(graph)
 
     def _drain(self, graph: Graph) -> Iterator[None]:
+        device = self.buffer.device
         for frame in graph.ready():
             size = frame.height, frame.width
             if self._sink is None or self._sink[0] != size:
-                self._sink = size, self._conversion.sink(*size, self.buffer.device.context)
-            frame.convert(self._sink[1], self._reserve())
+                self._sink = size, self._conversion.sink(*size, device.context)
+            data = self.buffer.allocate((1, *self._conversion.shape), self._conversion.dtype)
+            frame.convert(self._sink[1], device.address(data))
             time = math.nan if frame.pts is None else float(frame.pts * graph.outputs[0].time_base)
-            if self.buffer.commit(1, time):
-                yield
+            yield from self.buffer.add(data, time, 1)
 
     def finish(self) -> Iterator[None]:
+        yield from self.collect(partial=True)
         if self._running is not None:
             graph = self._running[0]
             graph.end(round(self._end / self._input.time_base))

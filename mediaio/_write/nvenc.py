@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from mediaio._arrays.cuda_device import check_process
 from mediaio._errors import HardwareError
 from mediaio._io.ffmpeg_errors import translated
+from mediaio._public import public_in_cuda
 from mediaio_ext.core.descriptions import PixelLayout
 from mediaio_ext.core.errors import DriverError
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from mediaio_ext.encode.encoder import Hardware
 
 
+@public_in_cuda
 @dataclass(frozen=True)
 class EncodeLimits:
     """What NVENC can do with one codec. Sizes are (height, width)."""

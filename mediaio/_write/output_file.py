@@ -10,11 +10,12 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from mediaio._errors import ArgumentError, ArgumentTypeError, DestinationError, EncodeError, MediaError
-from mediaio._index.frame_index import Ints
 from mediaio._io.destination import failure
 from mediaio._io.ffmpeg_errors import translated
 from mediaio._io.ffmpeg_options import ffmpeg_options
 from mediaio._io.source_opening import checked_timeout
+from mediaio._runtime.fork import PerProcess
+from mediaio._types import Ints
 from mediaio._write import containers, edit_lists
 from mediaio._write.destination_opening import locate
 from mediaio_ext.core.descriptions import Chapter
@@ -95,25 +96,24 @@ class OutputFile:
         """Where `abandon` has left what was written."""
         self.options = checked_mapping("container_options", options)
         self._muxer: Muxer | None = None
-        self._lock = threading.RLock()
+        self._lock = PerProcess(threading.RLock)
         self._early: list[tuple[OutputTrack, Packet]] = []
-        self._started = self._ended = False
+        self.started = self._ended = False
         self._broken: BaseException | None = None
         self._taken = 0
         self._patient = False
-        self._process = os.getpid()
 
     def open(self) -> None:
         """Create the temporary file, or connect."""
         name = self.name
-        watch = CallbackGuard(
+        guard = CallbackGuard(
             ByteSource(lambda number: failure(name, number)), self._timeout if self._destination.url else None
         )
         try:
-            outlet, options = self._destination.open(watch, self.options)
+            outlet, options = self._destination.open(guard, self.options)
             self._outlet, self._chosen = outlet, ffmpeg_options(options)
             with self._calling():
-                self._muxer = Muxer(watch, outlet, os.fsencode(self._destination.url), self.container.name)
+                self._muxer = Muxer(guard, outlet, os.fsencode(self._destination.url), self.container.name)
                 unknown = self._muxer.connect(self._muxer.configure(self._chosen))
             if unknown:
                 raise ArgumentError(
@@ -139,8 +139,13 @@ class OutputFile:
             self._broken = self._broken or error
             raise
 
+    @property
+    def inherited(self) -> bool:
+        """Whether this is a forked child of the process that writes the file."""
+        return self._lock.inherited
+
     def check_process(self) -> None:
-        if self._process != os.getpid():
+        if self.inherited:
             raise EncodeError(f"{self.name} is being written by the process that this one was forked from")
 
     def check_picture_count(self, count: int) -> None:
@@ -168,8 +173,8 @@ class OutputFile:
         return self.tracks[-1]
 
     def start_if_ready(self) -> None:
-        with self._lock:
-            if self._started or not self.tracks or not all(track.is_ready for track in self.tracks):
+        with self._lock.get():
+            if self.started or not self.tracks or not all(track.is_ready for track in self.tracks):
                 return
             muxer = self._working_muxer()
             kinds = {track.media_type for track in self.tracks}
@@ -190,15 +195,15 @@ class OutputFile:
             with self._calling():
                 muxer.configure({key: value for key, value in defaults.items() if key not in self._chosen})
                 muxer.start([track.stream for track in self.tracks], self.metadata, self.chapters)
-            self._started = True
+            self.started = True
             early, self._early = self._early, []
             for track, packet in early:
                 self.write(track, packet)
 
     def write(self, track: OutputTrack, packet: Packet) -> None:
-        with self._lock:
+        with self._lock.get():
             muxer = self._working_muxer()
-            if not self._started:
+            if not self.started:
                 self._early.append((track, packet))
                 return
             self._taken += packet.size
@@ -210,8 +215,8 @@ class OutputFile:
                     raise
 
     def write_many(self, track: OutputTrack, batch: Packets, positions: Ints, times: Ints) -> None:
-        """Some of a batch's packets, with rows of their pts, dts and durations. Every track must be ready."""
-        with self._lock:
+        """Some of a batch's packets, with rows of their pts, dts and durations. `started` must be true."""
+        with self._lock.get():
             muxer = self._working_muxer()
             track.packets += len(positions)
             self.check_picture_count(track.packets)
@@ -226,11 +231,15 @@ class OutputFile:
 
     def flush(self) -> None:
         """Pass on the packets that have been written, without waiting for those of other streams."""
-        with self._lock:
+        with self._lock.get():
             muxer = self._working_muxer()
             with self._calling():
                 muxer.flush()
                 self._destination.flush()
+
+    @property
+    def seekable(self) -> bool:
+        return self._working_muxer().seekable
 
     @property
     def takes_edits(self) -> bool:
@@ -251,7 +260,7 @@ class OutputFile:
 
     def finish(self) -> None:
         """Complete the file and put it in its place. One track must be ready; any that is not is left out."""
-        with self._lock:
+        with self._lock.get():
             try:
                 self._end_file()
                 try:
@@ -264,7 +273,7 @@ class OutputFile:
 
     def abandon(self, error: BaseException | None = None) -> None:
         """Leave the destination as it was, and keep what was written as a playable file that `error` then names."""
-        with self._lock:
+        with self._lock.get():
             try:
                 if not self._ended and any(track.packets for track in self.tracks):
                     with contextlib.suppress(MediaError):
@@ -286,7 +295,7 @@ class OutputFile:
     def _release(self) -> None:
         ended, self._ended, self._early = self._ended, True, []
         self.tracks = []  # They refer to this object, and the cycle would keep a destination's memory.
-        if not ended and self._process == os.getpid():
+        if not ended and not self.inherited:
             if self._muxer is not None:
                 self._muxer.close()
             self._destination.discard()

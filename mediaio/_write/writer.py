@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 from collections.abc import Mapping
 from fractions import Fraction
 from types import TracebackType
@@ -33,7 +32,6 @@ class WritingSession:
         self._output = output
         self._streams: list[Stream] = []
         self._refused = False
-        self._process = os.getpid()
         self._open = False
 
     def __enter__(self) -> Self:
@@ -48,7 +46,7 @@ class WritingSession:
             self._abandon(error)
 
     def __del__(self) -> None:
-        if getattr(self, "_open", False) and self._process == os.getpid():
+        if getattr(self, "_open", False) and not self._output.inherited:
             self._abandon(None)
             if self.partial is not None:
                 warn(f"{self._output.name} was never closed; what was written of it is in {self.partial}")
@@ -63,7 +61,7 @@ class WritingSession:
 
         If nothing has been written, this raises `EncodeError` and leaves the destination as it was.
         """
-        if not self._open or self._process != os.getpid():
+        if not self._open or self._output.inherited:
             return
         streams, name = self._streams, self._output.name
         self._end_streams()
@@ -92,7 +90,7 @@ class WritingSession:
             raise
 
     def _abandon(self, error: BaseException | None) -> None:
-        if not self._open or self._process != os.getpid():
+        if not self._open or self._output.inherited:
             return
         self._open = False
         try:

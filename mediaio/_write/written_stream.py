@@ -28,10 +28,10 @@ class Stream:
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
         """An array that is refused leaves the stream as it was. Any other failure has lost part of one."""
+        self._output.check_process()
         with self._lock:
             if self._closed:
                 raise failure(self._output.name, errno.EBADF)
-            self._output.check_process()
             try:
                 yield
                 self._accepted = True

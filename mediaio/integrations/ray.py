@@ -17,6 +17,7 @@ import numpy as np
 import mediaio
 from mediaio._errors import ArgumentError, ArgumentTypeError
 from mediaio._io.local_sources import absolute
+from mediaio._io.source import SourceOptions
 from mediaio._io.source_opening import scheme_of
 from mediaio._loader.epoch_order import mix
 from mediaio._loader.source_list import as_sequence, label
@@ -170,7 +171,11 @@ def transcode(
         inspect.signature(mediaio.transcode).bind(None, None, **transcode_options)
     except TypeError as error:
         raise ArgumentTypeError(f"transcode {error}") from None
-    listed = as_sequence(sources, prefix, transcode_options.get("source_options"), transcode_options.get("timeout", 30))
+    listed = as_sequence(
+        sources,
+        prefix,
+        SourceOptions(None, transcode_options.get("source_options"), transcode_options.get("timeout", 30)),
+    )
     given = _paired([listed[index] for index in range(len(listed))], destinations)
     resources, threads = _resources(ray_remote_args, transcode_options.get("device"))
     task = ray.remote(_transcode).options(**resources)

@@ -33,9 +33,9 @@ from libc.limits cimport INT_MAX
 from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
 from libc.string cimport memcpy
 
-from mediaio_ext.core.log cimport check, text
 from mediaio_ext.convert.picture cimport MIO_YUV, mio_picture
 from mediaio_ext.convert.sink cimport Sink
+from mediaio_ext.core.log cimport check, text
 
 ctypedef fused sample:
     uint8_t
@@ -158,6 +158,10 @@ cdef class Frame:
             sink.finish()
 
     @property
+    def address(self):
+        return <uintptr_t>self.frame
+
+    @property
     def pts(self):
         return None if self.frame.pts == AV_NOPTS_VALUE else self.frame.pts
 
@@ -215,30 +219,39 @@ cdef class Frame:
         return layout_name(&self.frame.ch_layout)
 
 
-cdef class FrameSink(Sink):
-    """Converts nothing, but calls `take(frame, tag, destination)`. Only libavcodec's pictures have frames to give."""
+cdef class FrameKeeper(Sink):
+    """Converts nothing: each destination is a Frame's `address`, and that Frame comes to share the picture.
+
+    Only libavcodec's pictures have frames to give.
+    """
+
+    cdef bint accepts(self, const mio_picture *picture) noexcept nogil:
+        return True
+
+    cdef int write(self, const mio_picture *picture, uintptr_t destination) except -1 nogil:
+        cdef AVFrame *kept = <AVFrame *>destination
+        if self.frame == NULL:
+            with gil:
+                raise ValueError("the picture was not decoded by libavcodec")
+        av_frame_unref(kept)
+        check(av_frame_ref(kept, self.frame))
+        if picture.family == MIO_YUV:
+            kept.colorspace = <AVColorSpace>picture.matrix
+            kept.color_range = AVCOL_RANGE_JPEG if picture.full_range else AVCOL_RANGE_MPEG
+        return 0
+
+
+cdef class FrameSink(FrameKeeper):
+    """Calls `take(frame, tag, destination)` with each picture."""
 
     cdef object take
 
     def __init__(self, *, take):
         self.take = take
 
-    cdef bint accepts(self, const mio_picture *picture) noexcept nogil:
-        return True
-
     cdef int write(self, const mio_picture *picture, uintptr_t destination) except -1 nogil:
         with gil:
-            self.hand_over(picture, destination)
-        return 0
-
-    cdef int hand_over(self, const mio_picture *picture, uintptr_t destination) except -1:
-        cdef Frame made = Frame()
-        if self.frame == NULL:
-            raise ValueError("the picture was not decoded by libavcodec")
-        check(av_frame_ref(made.frame, self.frame))
-        self.frame = NULL
-        if picture.family == MIO_YUV:
-            made.frame.colorspace = <AVColorSpace>picture.matrix
-            made.frame.color_range = AVCOL_RANGE_JPEG if picture.full_range else AVCOL_RANGE_MPEG
-        self.take(made, self.tag, destination)
+            made = Frame()
+            FrameKeeper.write(self, picture, <uintptr_t>made.frame)
+            self.take(made, self.tag, destination)
         return 0

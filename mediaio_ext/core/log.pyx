@@ -11,7 +11,9 @@ cdef extern from "core/log_capture.h" nogil:
     void mio_log_install()
     int mio_log_pop(int *, char *)
     char *mio_log_last_error()
-    void mio_log_count_damage(void *, int *)
+    void mio_log_reclaim()
+    void mio_log_watch(mio_damage_counter *)
+    void mio_log_unwatch(mio_damage_counter *)
 
 
 mio_log_install()
@@ -29,6 +31,8 @@ cdef str text(const char *value):
 
 
 cdef str take_last_error():
+    """This is also called before whatever may fail, so it makes sure that the next error is seen."""
+    mio_log_reclaim()
     cdef char *line = mio_log_last_error()
     message = text(line).strip()
     line[0] = 0
@@ -46,8 +50,16 @@ cdef int check(int code) except -1 nogil:
         raise FFmpegError(code, f"{text(reason)} ({detail})" if detail else text(reason))
 
 
-cdef void count_damage(void *decoder, int *count) noexcept nogil:
-    mio_log_count_damage(decoder, count)
+cdef void reclaim_log() noexcept nogil:
+    mio_log_reclaim()
+
+
+cdef void watch_damage(mio_damage_counter *counter) noexcept nogil:
+    mio_log_watch(counter)
+
+
+cdef void unwatch_damage(mio_damage_counter *counter) noexcept nogil:
+    mio_log_unwatch(counter)
 
 
 def last_error():

@@ -22,25 +22,39 @@ static const char *const DAMAGE[] = {
     "CABAC_MAX_BIN", "error y=", "error count", "error dc", "overread", "EOI missing", "slice CRC mismatch",
 };
 
-/* Marks the decoders whose `opaque` is ours: other libraries in the process may share this FFmpeg. */
-static enum AVPixelFormat marked_get_format(AVCodecContext *decoder, const enum AVPixelFormat *formats)
+/* Other libraries in the process may share this FFmpeg, so an `opaque` is ours only if it is in this list. */
+static mio_damage_counter *watched;
+
+void mio_log_watch(mio_damage_counter *counter)
 {
-    return avcodec_default_get_format(decoder, formats);
+    pthread_mutex_lock(&mutex);
+    counter->next = watched, counter->link = &watched;
+    if (watched)
+        watched->link = &counter->next;
+    watched = counter;
+    pthread_mutex_unlock(&mutex);
 }
 
-void mio_log_count_damage(AVCodecContext *decoder, int *count)
+void mio_log_unwatch(mio_damage_counter *counter)
 {
-    decoder->get_format = marked_get_format;
-    decoder->opaque = count;
+    pthread_mutex_lock(&mutex);
+    if (counter->link && (*counter->link = counter->next))
+        counter->next->link = counter->link;
+    counter->link = NULL;
+    pthread_mutex_unlock(&mutex);
 }
 
-static void note_damage(AVCodecContext *decoder, const char *format)
+static void note_damage(const AVCodecContext *decoder, const char *format)
 {
-    if (decoder->get_format != marked_get_format)
-        return;
-    for (size_t i = 0; i < sizeof DAMAGE / sizeof *DAMAGE; i++)
-        if (!strncmp(format, DAMAGE[i], strlen(DAMAGE[i])))
-            __atomic_add_fetch((int *)decoder->opaque, 1, __ATOMIC_RELAXED);
+    for (size_t i = 0; i < sizeof DAMAGE / sizeof *DAMAGE; i++) {
+        if (strncmp(format, DAMAGE[i], strlen(DAMAGE[i])))
+            continue;
+        pthread_mutex_lock(&mutex);
+        for (mio_damage_counter *counter = watched; counter; counter = counter->next)
+            if (counter == decoder->opaque)
+                __atomic_add_fetch(&counter->count, 1, __ATOMIC_RELAXED);
+        pthread_mutex_unlock(&mutex);
+    }
 }
 
 static void capture(void *object, int level, const char *format, va_list arguments)
@@ -84,8 +98,10 @@ char *mio_log_last_error(void) { return last_error; }
 static void lock(void) { pthread_mutex_lock(&mutex); }
 static void unlock(void) { pthread_mutex_unlock(&mutex); }
 
+void mio_log_reclaim(void) { av_log_set_callback(capture); }
+
 void mio_log_install(void)
 {
     pthread_atfork(lock, unlock, unlock);
-    av_log_set_callback(capture);
+    mio_log_reclaim();
 }

@@ -17,11 +17,11 @@ from libavutil cimport (
 )
 from libc.stdint cimport uintptr_t
 
+from mediaio_ext.convert.frame cimport Frame
+from mediaio_ext.convert.packer cimport Packer, mio_pack_job
+from mediaio_ext.core.log cimport check, take_last_error
 from mediaio_ext.cuda.driver cimport Context
 from mediaio_ext.encode.encoder cimport Hardware
-from mediaio_ext.convert.frame cimport Frame
-from mediaio_ext.core.log cimport check, take_last_error
-from mediaio_ext.convert.packer cimport Packer, mio_pack_job
 
 from mediaio_ext.core.errors import DriverError
 

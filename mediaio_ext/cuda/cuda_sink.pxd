@@ -2,9 +2,9 @@ from libc.stdint cimport uintptr_t
 
 from cuda cimport CUevent, CUfunction
 
-from mediaio_ext.cuda.driver cimport Context
 from mediaio_ext.convert.picture cimport mio_picture
 from mediaio_ext.convert.sink cimport Sink
+from mediaio_ext.cuda.driver cimport Context
 
 
 cdef class CudaSink(Sink):

@@ -13,9 +13,9 @@ from cuda cimport (
     CUstream,
 )
 
-from mediaio_ext.decode.decoder cimport now
 from mediaio_ext.convert.picture cimport mio_component
 from mediaio_ext.convert.sink cimport Plan, mio_axis, mio_plan
+from mediaio_ext.decode.decoder cimport now
 
 
 cdef extern from "convert/kernels/colour.h" nogil:

@@ -30,11 +30,11 @@ from libc.stdint cimport int64_t, uint8_t, uint32_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 
-from mediaio_ext.demux.bitstream cimport second_field, to_start_codes
-from mediaio_ext.decode.decoder cimport DRAINED, HAS_PICTURE, NEEDS_INPUT, Decoder
 from mediaio_ext.convert.picture cimport mio_picture
-from mediaio_ext.cuda.session cimport NvdecSession
 from mediaio_ext.convert.sink cimport Sink
+from mediaio_ext.cuda.session cimport NvdecSession
+from mediaio_ext.decode.decoder cimport DRAINED, HAS_PICTURE, NEEDS_INPUT, Decoder
+from mediaio_ext.demux.bitstream cimport second_field, to_start_codes
 
 from mediaio_ext.core.errors import DriverError
 
@@ -157,7 +157,9 @@ cdef class NvdecDecoder(Decoder):
                     raise MemoryError
         memcpy(self.scratch, self.header_data, start)
         source.payload = self.scratch
-        source.payload_size = start + to_start_codes(self.length_size, packet.data, packet.size, self.scratch + start)
+        source.payload_size = start + to_start_codes(
+            self.session.codec != cudaVideoCodec_H264, self.length_size, packet.data, packet.size, self.scratch + start
+        )
         return 0
 
     cdef int receive(self, int64_t *tag) except -1 nogil:

@@ -1,7 +1,7 @@
 from cuvid cimport CuvidFunctions, CUVIDEOFORMAT, CUvideodecoder, cudaVideoChromaFormat, cudaVideoCodec
 
-from mediaio_ext.cuda.driver cimport Context
 from mediaio_ext.convert.picture cimport mio_picture
+from mediaio_ext.cuda.driver cimport Context
 
 
 cdef class NvdecSession:

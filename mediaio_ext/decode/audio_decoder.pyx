@@ -33,12 +33,12 @@ from libc.stdlib cimport free, realloc
 from libc.string cimport memcpy
 from posix.unistd cimport getpid
 
-from mediaio_ext.demux.codec cimport Codec, open_codec
 from mediaio_ext.core.log cimport check, take_last_error, text
+from mediaio_ext.demux.codec cimport Codec, open_codec
 from mediaio_ext.demux.packets cimport Packets
 
-from mediaio_ext.decode.audio_block import AudioBlock, Decoded
 from mediaio_ext.core.errors import FFmpegError
+from mediaio_ext.decode.audio_block import AudioBlock, Decoded
 
 cdef enum:
     # A decoder that keeps failing without taking input would otherwise spin.

@@ -2,9 +2,9 @@ from libavcodec cimport AVPacket
 from libc.stdint cimport int64_t, uintptr_t
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
-from mediaio_ext.demux.packets cimport Packets
 from mediaio_ext.convert.picture cimport mio_picture
 from mediaio_ext.convert.sink cimport Sink
+from mediaio_ext.demux.packets cimport Packets
 
 cdef enum:
     # Tags that are not frame numbers. Those below UNSHOWN are free for pictures that nobody may ask for.

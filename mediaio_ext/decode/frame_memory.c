@@ -72,7 +72,6 @@ void mio_use_huge_pages(AVCodecContext *decoder, mio_decoder_state *state)
         (id != AV_CODEC_ID_H264 && id != AV_CODEC_ID_HEVC && id != AV_CODEC_ID_VP9))
         return;
     pthread_mutex_init(&state->mutex, NULL);
-    decoder->opaque = state;
     decoder->get_buffer2 = get_buffer;
     mio_allow_callbacks_on_any_thread(decoder);
 }

@@ -6,9 +6,11 @@
 #include <libavcodec/avcodec.h>
 #include <pthread.h>
 
+#include "core/log_capture.h"
+
 /* What a decoder's `opaque` points to. It starts zeroed. */
 typedef struct {
-    int damage; /* first, so that the log callback can take `opaque` for this counter */
+    mio_damage_counter damage; /* first, so that `opaque` points to it too */
     pthread_mutex_t mutex;
     AVBufferPool *pool;
     size_t size;

@@ -1,3 +1,4 @@
+from collections.abc import Mapping
 from typing import Any
 
 from mediaio_ext.decode.decoder import Decoder
@@ -20,7 +21,7 @@ class SoftwareDecoder(Decoder):
         *,
         rough: bool = False,
         headers_only: bool = False,
-        options: dict[str, str] | None = None,
+        options: Mapping[str, str] | None = None,
     ) -> None: ...
     @property
     def reorder(self) -> int: ...

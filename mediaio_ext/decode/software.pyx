@@ -44,9 +44,17 @@ from libc.errno cimport EAGAIN, ENOMEM
 from libc.stdint cimport int32_t, int64_t
 from posix.unistd cimport getpid
 
-from mediaio_ext.demux.codec cimport Codec, open_codec
 from mediaio_ext.decode.decoder cimport DRAINED, HAS_PICTURE, NEEDS_INPUT, Decoder
-from mediaio_ext.core.log cimport check, count_damage, take_last_error, text
+from mediaio_ext.demux.codec cimport Codec, open_codec
+from mediaio_ext.core.log cimport (
+    check,
+    mio_damage_counter,
+    reclaim_log,
+    take_last_error,
+    text,
+    unwatch_damage,
+    watch_damage,
+)
 from mediaio_ext.convert.picture cimport FrameView, mio_picture
 from mediaio_ext.convert.sink cimport Sink
 
@@ -57,7 +65,7 @@ cdef extern from "include/compat.h" nogil:
 
 cdef extern from "decode/frame_memory.h" nogil:
     ctypedef struct mio_decoder_state:
-        int damage
+        mio_damage_counter damage
     void mio_use_huge_pages(AVCodecContext *, mio_decoder_state *)
     void mio_free_huge_pages(mio_decoder_state *)
 
@@ -127,7 +135,8 @@ cdef class SoftwareDecoder(Decoder):
             # The refused buffer is not worth a message.
             self.context.log_level_offset = 64
         else:
-            count_damage(self.context, &self.state.damage)
+            self.context.opaque = &self.state
+            watch_damage(&self.state.damage)
             mio_use_huge_pages(self.context, &self.state)
         self.unused_options = open_codec(self.context, options)
 
@@ -139,6 +148,7 @@ cdef class SoftwareDecoder(Decoder):
                 av_frame_free(&self.described)
                 avcodec_free_context(&self.context)
                 mio_free_huge_pages(&self.state)
+        unwatch_damage(&self.state.damage)
 
     @property
     def reorder(self):
@@ -181,11 +191,15 @@ cdef class SoftwareDecoder(Decoder):
             "display_matrix": display_matrix,
         }
 
+    cdef int enter(self) except -1 nogil:
+        reclaim_log()
+        return 0
+
     cdef int restart(self) except -1 nogil:
         av_frame_unref(self.frame)
         if self.used:
             avcodec_flush_buffers(self.context)
-        self.used, self.damage_seen = False, self.state.damage
+        self.used, self.damage_seen = False, self.state.damage.count
         self.generation = (self.generation + 1) % GENERATIONS
         return 0
 
@@ -194,8 +208,8 @@ cdef class SoftwareDecoder(Decoder):
         # Decoders also give this code for a refused buffer, and for a damaged stream that fills their picture buffer.
         if code == -ENOMEM and not can_allocate(8 * <size_t>self.context.width * self.context.height):
             check(code)
-        if code < 0 or self.state.damage != self.damage_seen:
-            self.damage_seen = self.state.damage
+        if code < 0 or self.state.damage.count != self.damage_seen:
+            self.damage_seen = self.state.damage.count
             self.fault(self.last_sent)
             with gil:
                 self.last_error = take_last_error() or self.last_error

@@ -22,6 +22,7 @@ CORRUPT: int
 DISCARD: int
 PALETTE: int
 EXTRADATA: int
+LACKS_REFERENCE: int
 NO_TIME: int
 NO_ORDER: int
 SYNTAXES: dict[str, int]
@@ -29,6 +30,10 @@ ROW: np.dtype[np.void]
 
 class OrderParser:
     def __init__(self, codec: Codec) -> None: ...
+
+class FrameNumbers:
+    def __init__(self, bits: int, signature: int) -> None: ...
+    def mark(self, rows: NDArray[np.void]) -> bool: ...
 
 def describe(
     packets: Packets, codec: str, length_size: int, parser: OrderParser | None = None

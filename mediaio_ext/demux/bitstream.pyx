@@ -5,6 +5,7 @@ import numpy as np
 from libavcodec cimport (
     AV_PICTURE_STRUCTURE_BOTTOM_FIELD,
     AV_PICTURE_STRUCTURE_TOP_FIELD,
+    AV_PKT_DATA_MATROSKA_BLOCKADDITIONAL,
     AV_PKT_DATA_NEW_EXTRADATA,
     AV_PKT_DATA_PALETTE,
     AV_PKT_FLAG_CORRUPT,
@@ -26,8 +27,8 @@ from libavutil cimport AV_NOPTS_VALUE
 from libc.stdint cimport INT32_MIN, int32_t, int64_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
-from mediaio_ext.demux.codec cimport Codec
 from mediaio_ext.core.log cimport check
+from mediaio_ext.demux.codec cimport Codec
 from mediaio_ext.demux.packets cimport Packets
 
 
@@ -43,10 +44,11 @@ cdef extern from "demux/headers/headers.h" nogil:
         uint32_t parameters
         uint16_t layer
         uint16_t top_layer
+        uint32_t number
         uint32_t number_bits
     mio_headers mio_read_headers(int, int, const uint8_t *, size_t)
     size_t mio_copy_preamble(int, int, const uint8_t *, size_t, uint8_t *)
-    size_t mio_to_start_codes(int, const uint8_t *, size_t, uint8_t *)
+    size_t mio_to_start_codes(int, int, const uint8_t *, size_t, uint8_t *)
     size_t mio_h264_second_picture(const uint8_t *, size_t)
     uint32_t mio_hash(uint32_t, const uint8_t *, size_t)
 
@@ -57,6 +59,7 @@ cdef enum:
     FLAGGED_DISCARD = 1 << 18
     HAS_PALETTE = 1 << 19
     HAS_EXTRADATA = 1 << 20
+    LACKS_A_REFERENCE = 1 << 21
     CHECKED_BYTES = 96
 
 ENTRY, RESTART, DISPOSABLE, BIDIRECTIONAL = MIO_ENTRY, MIO_RESTART, MIO_DISPOSABLE, MIO_BIDIRECTIONAL
@@ -64,6 +67,7 @@ HIDDEN, BROKEN, IRREGULAR, TWO_PICTURES = MIO_HIDDEN, MIO_BROKEN, MIO_IRREGULAR,
 TOP_FIELD, BOTTOM_FIELD, INTERLACED = MIO_TOP_FIELD, MIO_BOTTOM_FIELD, MIO_INTERLACED
 SEQUENCE_END, ORIENTED = MIO_SEQUENCE_END, MIO_ORIENTED
 KEY, CORRUPT, DISCARD, PALETTE, EXTRADATA = FLAGGED_KEY, FLAGGED_CORRUPT, FLAGGED_DISCARD, HAS_PALETTE, HAS_EXTRADATA
+LACKS_REFERENCE = LACKS_A_REFERENCE
 NO_TIME, NO_ORDER = AV_NOPTS_VALUE, INT32_MIN
 
 SYNTAXES = {
@@ -88,8 +92,8 @@ ROW = np.dtype([
 ])
 
 
-cdef size_t to_start_codes(int length_size, const uint8_t *data, size_t size, uint8_t *out) noexcept nogil:
-    return mio_to_start_codes(length_size, data, size, out)
+cdef size_t to_start_codes(bint hevc, int length_size, const uint8_t *data, size_t size, uint8_t *out) noexcept nogil:
+    return mio_to_start_codes(MIO_HEVC if hevc else MIO_H264, length_size, data, size, out)
 
 
 cdef size_t second_field(const uint8_t *data, size_t size) noexcept nogil:
@@ -104,6 +108,15 @@ cdef uint32_t container_traits(const AVPacket *packet) noexcept nogil:
         | (HAS_PALETTE if av_packet_get_side_data(packet, AV_PKT_DATA_PALETTE, NULL) != NULL else 0)
         | (HAS_EXTRADATA if av_packet_get_side_data(packet, AV_PKT_DATA_NEW_EXTRADATA, NULL) != NULL else 0)
     )
+
+
+cdef bint alpha_is_predicted(const AVPacket *packet, int syntax) noexcept nogil:
+    """WebM keeps VP8's and VP9's alpha as a second stream beside the packets, whose keyframes need not coincide."""
+    cdef size_t size = 0
+    cdef const uint8_t *data = av_packet_get_side_data(packet, AV_PKT_DATA_MATROSKA_BLOCKADDITIONAL, &size)
+    if data == NULL or size <= 8 or data[7] != 1 or (syntax != MIO_VP8 and syntax != MIO_VP9):
+        return False
+    return not mio_read_headers(syntax, 0, data + 8, size - 8).traits & MIO_ENTRY
 
 
 cdef uint32_t checksum(const uint8_t *data, int size) noexcept nogil:
@@ -167,6 +180,47 @@ cdef class OrderParser:
                 row.headers.traits |= MIO_BOTTOM_FIELD
 
 
+cdef class FrameNumbers:
+    """Follows H.264's frame_num, which shows where a reference picture was lost. No decoder reports that.
+
+    `bits` is the field's width, or 0 where it need not be unbroken. Later sequence headers replace it.
+    """
+
+    cdef uint32_t bits, signature, traits, number
+    cdef bint begun
+
+    def __cinit__(self, uint32_t bits, uint32_t signature):
+        self.bits, self.signature = bits, signature
+
+    def mark(self, rows):
+        """Set LACKS_REFERENCE on the next packets from a gap to the reference picture that passes the damage on.
+
+        Returns whether there is any.
+        """
+        cdef unsigned char[::1] memory = rows.view(np.uint8)
+        cdef bint found = False
+        cdef size_t at
+        for at in range(0, memory.shape[0], sizeof(Row)):
+            found |= self.follow(&(<Row *>&memory[at]).headers)
+        return found
+
+    cdef bint follow(self, mio_headers *packet) noexcept nogil:
+        if packet.signature and packet.signature != self.signature:
+            self.bits, self.signature, self.begun = packet.number_bits, packet.signature, False
+        if not 0 < self.bits <= 16 or packet.traits & MIO_HIDDEN:
+            return False
+        cdef uint32_t number = packet.number >> 16 - self.bits
+        cdef bint after_reference = not self.traits & MIO_DISPOSABLE
+        # The count rises after each reference picture, and any picture may start it again.
+        cdef bint jumps = number - self.number & (1u << self.bits) - 1 > <uint32_t>after_reference and number > 1
+        jumps = jumps and not (self.traits | packet.traits) & MIO_BROKEN
+        cdef bint lacks = self.begun and (jumps or (not after_reference and self.traits & LACKS_A_REFERENCE != 0))
+        lacks = lacks and not packet.traits & MIO_ENTRY
+        packet.traits |= LACKS_A_REFERENCE if lacks else 0
+        self.traits, self.number, self.begun = packet.traits, number, True
+        return lacks
+
+
 cdef void fill_rows(Packets packets, int syntax, int length_size, OrderParser parser, Row *row) noexcept nogil:
     cdef const AVPacket *packet
     cdef int i
@@ -177,6 +231,8 @@ cdef void fill_rows(Packets packets, int syntax, int length_size, OrderParser pa
         row[i].order = INT32_MIN
         row[i].headers = mio_read_headers(syntax, length_size, packet.data, packet.size)
         row[i].headers.traits |= container_traits(packet)
+        if row[i].headers.traits & MIO_ENTRY and alpha_is_predicted(packet, syntax):
+            row[i].headers.traits &= ~(MIO_ENTRY | MIO_RESTART)
         # Demuxers hand out a palette only once, and a packet that comes again without it is not the same.
         row[i].checksum += row[i].headers.traits & HAS_PALETTE
         if parser is not None:

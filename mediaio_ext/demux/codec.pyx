@@ -21,10 +21,10 @@ from libavutil cimport AVDictionary, av_dict_free, av_freep, av_mallocz
 from libc.stdint cimport uint8_t
 from libc.string cimport memcpy
 
-from mediaio_ext.io.bytestream cimport fill_dictionary, read_dictionary
-from mediaio_ext.demux.container cimport Container
 from mediaio_ext.convert.frame cimport layout_name
 from mediaio_ext.core.log cimport check, take_last_error, text
+from mediaio_ext.demux.container cimport Container
+from mediaio_ext.io.bytestream cimport fill_dictionary, read_dictionary
 
 from mediaio_ext.core.descriptions import Colour
 

@@ -7,7 +7,7 @@ from mediaio_ext.io.bytestream cimport ByteStream, CallbackGuard
 
 cdef class Container:
     cdef AVFormatContext *context
-    cdef CallbackGuard watch
+    cdef CallbackGuard guard
     cdef ByteStream stream
     cdef object nested
     cdef int process

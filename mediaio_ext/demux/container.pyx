@@ -10,8 +10,6 @@ from libavcodec cimport (
     AVDISCARD_DEFAULT,
     AVCodecDescriptor,
     AVCodecParameters,
-    av_packet_alloc,
-    av_packet_free,
     av_packet_unref,
     avcodec_descriptor_get,
 )
@@ -69,8 +67,8 @@ from libc.errno cimport EAGAIN, EBADF, ENOMEM, ESPIPE
 from libc.stdint cimport int32_t
 from libc.stdio cimport SEEK_SET
 
-from mediaio_ext.io.bytestream cimport fill_dictionary, interrupted, read_dictionary
 from mediaio_ext.core.log cimport check, take_last_error, text
+from mediaio_ext.io.bytestream cimport fill_dictionary, interrupted, read_dictionary
 
 import os
 from fractions import Fraction
@@ -105,31 +103,33 @@ cdef class Container:
     playlist's segments, or None to leave it to FFmpeg.
     """
 
-    def __cinit__(self, CallbackGuard watch not None, ByteStream stream, const char *url, str demuxer, options, opener=None):
+    def __cinit__(
+        self, CallbackGuard guard not None, ByteStream stream, const char *url, str demuxer, options, opener=None
+    ):
         cdef const AVInputFormat *kind = find_demuxer(demuxer)
         cdef AVDictionary *settings = NULL
         cdef int code
         if kind == NULL:
             raise ValueError(f"there is no demuxer named {demuxer!r}")
-        self.watch = watch
+        self.guard = guard
         self.stream = stream
         self.process = getpid()
         try:
             fill_dictionary(&settings, options)
             if opener is not None:
-                self.nested = NestedStreams(opener, watch)
+                self.nested = NestedStreams(opener, guard)
             self.context = avformat_alloc_context()
             if self.context == NULL:
                 raise MemoryError()
             self.context.interrupt_callback.callback = interrupted
-            self.context.interrupt_callback.opaque = <void *>watch
+            self.context.interrupt_callback.opaque = <void *>guard
             if stream is not None:
                 self.context.pb = stream.context
             if opener is not None:
                 (<NestedStreams>self.nested).install(self.context)
             take_last_error()
             with nogil:
-                watch.begin()
+                guard.begin()
                 code = avformat_open_input(&self.context, url, kind, &settings)
             self.finish(code)
             self.unused_options = list(read_dictionary(settings))
@@ -138,7 +138,7 @@ cdef class Container:
 
     def __dealloc__(self):
         if self.context != NULL:
-            self.watch.abandon()
+            self.guard.abandon()
         self.free()
 
     def close(self):
@@ -151,25 +151,25 @@ cdef class Container:
         # In a forked child, another thread may have been inside the demuxer, and its connections are the parent's.
         if context != NULL and self.process == getpid():
             with nogil:
-                self.watch.begin()
+                self.guard.begin()
                 avformat_close_input(&context)
-            self.watch.failed = False
-            self.watch.error = None
+            self.guard.failed = False
+            self.guard.error = None
         self.stream = self.nested = None
 
     cdef int require_open(self) except -1 nogil:
         if self.context == NULL:
-            self.watch.fail(EBADF)
-            self.watch.throw()
+            self.guard.fail(EBADF)
+            self.guard.throw()
         return 0
 
     cdef int finish(self, int code) except -1 nogil:
         """Raise what went wrong in a call that returned `code`. A failure of the source comes before FFmpeg's view."""
-        if code < 0 and self.watch.refused_seek:
-            self.watch.fail(ESPIPE)
-        if self.watch.failed:
+        if code < 0 and self.guard.refused_seek:
+            self.guard.fail(ESPIPE)
+        if self.guard.failed:
             self.lost = True
-            self.watch.throw()
+            self.guard.throw()
         return check(AVERROR_INVALIDDATA if code == -ENOMEM and can_allocate(AMPLE_MEMORY) else code)
 
     cdef int read(self, AVPacket *packet) except -1 nogil:
@@ -177,14 +177,14 @@ cdef class Container:
         self.require_open()
         if self.lost:
             # The demuxer may have dropped what it was reading when the source failed, so only a seek can go on.
-            self.watch.fail(ECANCELED)
-            self.watch.throw()
-        self.watch.begin()
+            self.guard.fail(ECANCELED)
+            self.guard.throw()
+        self.guard.begin()
         cdef int code = av_read_frame(self.context, packet)
-        while code == -EAGAIN and not interrupted(<void *>self.watch):  # Devices say this between frames.
+        while code == -EAGAIN and not interrupted(<void *>self.guard):  # Devices say this between frames.
             av_usleep(1000)
             code = av_read_frame(self.context, packet)
-        if self.watch.failed:
+        if self.guard.failed:
             av_packet_unref(packet)
         self.finish(0 if code == AVERROR_EOF else code)
         return code != AVERROR_EOF
@@ -192,25 +192,12 @@ cdef class Container:
     cdef int64_t read_at(self, int64_t offset, uint8_t *into, int64_t size) except -1 nogil:
         """Copy the source's own bytes; fewer than `size` only at its end. The demuxer does not notice."""
         self.require_open()
-        return self.watch.origin.fill(offset, into, size, self.watch)
+        return self.guard.origin.fill(offset, into, size, self.guard)
 
     def read_bytes(self, offset, size):
         """`size` of the source's own bytes; fewer only at its end."""
         self.require_open()
-        return self.watch.origin.read(offset, size)
-
-    def next_packet(self):
-        """The next packet as (stream index, pts, data), or None at the end."""
-        cdef AVPacket *packet = av_packet_alloc()
-        cdef int found
-        if packet == NULL:
-            raise MemoryError()
-        try:
-            with nogil:
-                found = self.read(packet)
-            return (packet.stream_index, known_time(packet.pts), packet.data[:packet.size]) if found else None
-        finally:
-            av_packet_free(&packet)
+        return self.guard.origin.read(offset, size)
 
     def find_stream_info(self):
         """Read, and decode, as much as it takes to complete the stream headers. No packet is lost."""
@@ -225,8 +212,8 @@ cdef class Container:
                 fill_dictionary(&settings[i], {"max_pixels": str(MAX_PIXELS)})
             take_last_error()
             with nogil:
-                self.watch.begin()
-                self.watch.active_at += ANALYSIS_TIME
+                self.guard.begin()
+                self.guard.active_at += ANALYSIS_TIME
                 code = avformat_find_stream_info(self.context, settings)
             self.finish(code)
         finally:
@@ -260,7 +247,7 @@ cdef class Container:
                 return False
             self.stream.recover()
         with nogil:
-            self.watch.begin()
+            self.guard.begin()
             code = av_seek_frame(self.context, stream, target, flags)
         self.finish(0)
         if code >= 0:
@@ -320,14 +307,14 @@ cdef class NestedStreams:
     """The further files that a demuxer has open."""
 
     cdef object opener
-    cdef CallbackGuard watch
+    cdef CallbackGuard guard
     cdef tuple streams  # which, unlike a list, the collector can't empty before the demuxer has closed them
     cdef int (*default_open)(AVFormatContext *, AVIOContext **, const char *, int, AVDictionary **) noexcept nogil
     cdef int (*default_close)(AVFormatContext *, AVIOContext *) noexcept nogil
 
-    def __cinit__(self, opener, CallbackGuard watch):
+    def __cinit__(self, opener, CallbackGuard guard):
         self.opener = opener
-        self.watch = watch
+        self.guard = guard
         self.streams = ()
 
     cdef void install(self, AVFormatContext *context) noexcept:
@@ -343,21 +330,21 @@ cdef int open_nested(
 ) noexcept with gil:
     cdef NestedStreams nested = <NestedStreams>context.opaque
     cdef ByteStream stream
-    if nested.watch.failed or nested.watch.abandoned:
+    if nested.guard.failed or nested.guard.abandoned:
         return AVERROR_EXIT
     try:
         settings = read_dictionary(options[0] if options != NULL else NULL)
         source = nested.opener(os.fsdecode(url), settings)
         if source is None:
             return nested.default_open(context, opened, url, flags, options)
-        stream = ByteStream(source, nested.watch)
+        stream = ByteStream(source, nested.guard)
         # The HLS demuxer leaves the start of a byte range to FFmpeg's HTTP client, for which this stands in.
         if avio_seek(stream.context, int(settings.get("offset", 0)), SEEK_SET) < 0:
-            nested.watch.fail(ESPIPE)
+            nested.guard.fail(ESPIPE)
             return AVERROR_EXIT
         nested.streams += (stream,)
     except BaseException as error:
-        nested.watch.keep(error)
+        nested.guard.keep(error)
         return AVERROR_EXIT
     opened[0] = stream.context
     return 0

@@ -5,6 +5,8 @@ import numpy as np
 cimport cython
 from libavcodec cimport (
     AV_PKT_DATA_NEW_EXTRADATA,
+    AV_PKT_FLAG_DISCARD,
+    AV_PKT_FLAG_KEY,
     av_new_packet,
     av_packet_alloc,
     av_packet_copy_props,
@@ -26,8 +28,8 @@ from libc.stdint cimport int64_t, uint8_t
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy
 
-from mediaio_ext.demux.container cimport Container
 from mediaio_ext.core.log cimport check
+from mediaio_ext.demux.container cimport Container
 
 cdef enum:
     # Below the size at which malloc maps fresh pages.
@@ -149,6 +151,20 @@ cdef class Packets:
             self.items[position], joined = joined, old
         finally:
             av_packet_free(&joined)
+
+    def flag(self, const unsigned char[::1] keys, const unsigned char[::1] discards):
+        """Say of each packet whether it is a keyframe, and whether an edit list hides it."""
+        for i in range(self.count):
+            self.items[i].flags = (AV_PKT_FLAG_KEY if keys[i] else 0) | (AV_PKT_FLAG_DISCARD if discards[i] else 0)
+
+    def extend(self, Packets other not None):
+        """Share another batch's packets too, if there is room for all of them."""
+        if self.count + other.count > self.capacity:
+            return False
+        for i in range(other.count):
+            check(av_packet_ref(self.append(), other.items[i]))
+            self.count += 1
+        return True
 
     def slice(self, int start, int stop):
         """A batch that shares the bytes of these packets."""

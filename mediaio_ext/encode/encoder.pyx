@@ -82,11 +82,11 @@ from libavutil cimport (
 from libc.errno cimport EAGAIN
 from libc.stdint cimport int64_t
 
-from mediaio_ext.io.bytestream cimport fill_dictionary
-from mediaio_ext.demux.codec cimport Codec
 from mediaio_ext.convert.frame cimport Frame, layout_name
 from mediaio_ext.core.log cimport check, take_last_error, text
+from mediaio_ext.demux.codec cimport Codec
 from mediaio_ext.encode.packet cimport Packet
+from mediaio_ext.io.bytestream cimport fill_dictionary
 
 from mediaio_ext.core.descriptions import Colour, EncoderTraits
 

@@ -63,12 +63,12 @@ from libc.errno cimport EBADF, ENOSYS
 from libc.stdint cimport int64_t
 from libc.stdio cimport SEEK_CUR
 
-from mediaio_ext.io.bytestream cimport ByteStream, CallbackGuard, fill_dictionary, interrupted, read_dictionary
 from mediaio_ext.core.log cimport check, take_last_error, text
-from mediaio_ext.io.outlet cimport Outlet
+from mediaio_ext.demux.packets cimport Packets
 from mediaio_ext.encode.outstream cimport OutStream
 from mediaio_ext.encode.packet cimport Packet
-from mediaio_ext.demux.packets cimport Packets
+from mediaio_ext.io.bytestream cimport ByteStream, CallbackGuard, fill_dictionary, interrupted, read_dictionary
+from mediaio_ext.io.outlet cimport Outlet
 
 from mediaio_ext.core.descriptions import MuxerInfo
 
@@ -78,21 +78,21 @@ cdef class Muxer:
     """Writes to `outlet`, or to `url` if that is None. One call at a time, from any thread."""
 
     cdef AVFormatContext *context
-    cdef CallbackGuard watch
+    cdef CallbackGuard guard
     cdef Outlet outlet
     cdef ByteStream written
     cdef list time_bases
     cdef int process
     cdef bint started
 
-    def __cinit__(self, CallbackGuard watch not None, Outlet outlet, const char *url, str name):
-        self.watch = watch
+    def __cinit__(self, CallbackGuard guard not None, Outlet outlet, const char *url, str name):
+        self.guard = guard
         self.outlet = outlet
         self.time_bases = []
         self.process = getpid()
         check(avformat_alloc_output_context2(&self.context, NULL, name.encode(), url))
         self.context.interrupt_callback.callback = interrupted
-        self.context.interrupt_callback.opaque = <void *>watch
+        self.context.interrupt_callback.opaque = <void *>guard
         if outlet is not None:
             self.context.pb = outlet.context
             self.context.opaque = <void *>self
@@ -101,7 +101,7 @@ cdef class Muxer:
 
     def __dealloc__(self):
         if self.context != NULL:
-            self.watch.abandon()
+            self.guard.abandon()
         self.free()
 
     def close(self):
@@ -115,23 +115,23 @@ cdef class Muxer:
         if context != NULL and self.process == getpid():
             if self.outlet is None:
                 with nogil:
-                    self.watch.begin()
+                    self.guard.begin()
                     avio_closep(&context.pb)
             avformat_free_context(context)
-            self.watch.failed = False
-            self.watch.error = None
+            self.guard.failed = False
+            self.guard.error = None
 
     cdef int begin(self) except -1:
         if self.context == NULL:
-            self.watch.fail(EBADF)
-            self.watch.throw()
+            self.guard.fail(EBADF)
+            self.guard.throw()
         take_last_error()
-        self.watch.begin()
+        self.guard.begin()
         return 0
 
     cdef int finish(self, int code) except -1:
-        if self.watch.failed:
-            self.watch.throw()
+        if self.guard.failed:
+            self.guard.throw()
         check(code)
         return check(self.context.pb.error if self.context.pb != NULL else 0)
 
@@ -284,7 +284,7 @@ cdef class Muxer:
         self.finish(code)
         if self.outlet is None:
             with nogil:
-                self.watch.begin()
+                self.guard.begin()
                 code = avio_closep(&self.context.pb)
             self.finish(code)
 
@@ -299,7 +299,7 @@ cdef int on_reopen(
     try:
         muxer.written = muxer.outlet.read_back()
     except BaseException as error:
-        muxer.watch.keep(error)
+        muxer.guard.keep(error)
         return AVERROR_EXIT
     if muxer.written is None:
         return -ENOSYS

@@ -10,10 +10,10 @@ from libavformat cimport (
 )
 from libavutil cimport AVRational, av_dict_free
 
-from mediaio_ext.io.bytestream cimport fill_dictionary
+from mediaio_ext.core.log cimport check
 from mediaio_ext.demux.codec cimport Codec
 from mediaio_ext.demux.container cimport Container
-from mediaio_ext.core.log cimport check
+from mediaio_ext.io.bytestream cimport fill_dictionary
 
 from fractions import Fraction
 

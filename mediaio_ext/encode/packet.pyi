@@ -1,7 +1,6 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from mediaio_ext.demux.container import Container
 from mediaio_ext.demux.packets import Packets
 
 class Packet:
@@ -9,8 +8,6 @@ class Packet:
     pts: int | None
     dts: int | None
     duration: int
-    @staticmethod
-    def read(container: Container) -> Packet | None: ...
     @staticmethod
     def of(batch: Packets, position: int) -> Packet: ...
     @property

@@ -14,7 +14,6 @@ from libavcodec cimport (
 from libavutil cimport AV_NOPTS_VALUE
 from libc.stdint cimport int64_t
 
-from mediaio_ext.demux.container cimport Container
 from mediaio_ext.core.log cimport check
 from mediaio_ext.demux.packets cimport Packets
 
@@ -29,15 +28,6 @@ cdef class Packet:
 
     def __dealloc__(self):
         av_packet_free(&self.packet)
-
-    @staticmethod
-    def read(Container container not None):
-        """The next packet of any selected stream, or None at the end."""
-        cdef Packet packet = Packet()
-        cdef int found
-        with nogil:
-            found = container.read(packet.packet)
-        return packet if found else None
 
     @staticmethod
     def of(Packets batch not None, int position):

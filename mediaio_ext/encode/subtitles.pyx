@@ -22,8 +22,8 @@ from libavutil cimport AVRational, av_mallocz
 from libc.stdint cimport uint8_t
 from libc.string cimport memcpy
 
-from mediaio_ext.demux.codec cimport Codec
 from mediaio_ext.core.log cimport check, take_last_error
+from mediaio_ext.demux.codec cimport Codec
 from mediaio_ext.encode.packet cimport Packet
 
 

@@ -45,6 +45,7 @@ cdef extern from "libavcodec/avcodec.h" nogil:
         AVDISCARD_ALL
     enum AVPacketSideDataType:
         AV_PKT_DATA_PALETTE
+        AV_PKT_DATA_MATROSKA_BLOCKADDITIONAL
         AV_PKT_DATA_NEW_EXTRADATA
         AV_PKT_DATA_SKIP_SAMPLES
     enum AVPictureStructure:

@@ -28,21 +28,21 @@ cdef class ByteSource:
     cdef int state
 
     cdef bint is_closed(self) noexcept nogil
-    cdef int64_t fetch(self, int64_t offset, uint8_t *into, int64_t size, CallbackGuard watch) noexcept nogil
-    cdef int64_t fill(self, int64_t offset, uint8_t *into, int64_t size, CallbackGuard watch) except -1 nogil
-    cdef int64_t read_some(self, int64_t offset, uint8_t *into, int64_t size, CallbackGuard watch) noexcept nogil
+    cdef int64_t fetch(self, int64_t offset, uint8_t *into, int64_t size, CallbackGuard guard) noexcept nogil
+    cdef int64_t fill(self, int64_t offset, uint8_t *into, int64_t size, CallbackGuard guard) except -1 nogil
+    cdef int64_t read_some(self, int64_t offset, uint8_t *into, int64_t size, CallbackGuard guard) noexcept nogil
     cdef void release(self) noexcept with gil
 
 
 cdef class ByteStream:
     cdef AVIOContext *context
     cdef ByteSource source
-    cdef CallbackGuard watch
+    cdef CallbackGuard guard
     cdef int64_t position
 
     cdef void recover(self) noexcept nogil
 
 
-cdef int interrupted(void *watch) noexcept nogil
+cdef int interrupted(void *guard) noexcept nogil
 cdef int fill_dictionary(AVDictionary **dictionary, entries) except -1
 cdef dict read_dictionary(const AVDictionary *dictionary)

@@ -100,25 +100,25 @@ cdef class CallbackGuard:
         raise error
 
 
-cdef int interrupted(void *watch) noexcept nogil:
+cdef int interrupted(void *guard) noexcept nogil:
     """FFmpeg's interrupt callback, which it polls while it waits."""
-    return should_stop(<CallbackGuard>watch)
+    return should_stop(<CallbackGuard>guard)
 
 
-cdef bint should_stop(CallbackGuard watch) noexcept nogil:
+cdef bint should_stop(CallbackGuard guard) noexcept nogil:
     cdef int64_t now = av_gettime_relative()
-    if watch.failed:
+    if guard.failed:
         return True
-    if watch.abandoned:
-        return watch.origin.is_closed() or now - watch.active_at > LONGEST_GOODBYE
-    if watch.origin.is_closed():
-        watch.fail(EBADF)
-    elif watch.timeout and now - watch.active_at > watch.timeout:
-        watch.fail(ETIMEDOUT)
-    elif now - watch.polled_at > SIGNAL_INTERVAL:
-        watch.polled_at = now
-        watch.poll_signals()
-    return watch.failed
+    if guard.abandoned:
+        return guard.origin.is_closed() or now - guard.active_at > LONGEST_GOODBYE
+    if guard.origin.is_closed():
+        guard.fail(EBADF)
+    elif guard.timeout and now - guard.active_at > guard.timeout:
+        guard.fail(ETIMEDOUT)
+    elif now - guard.polled_at > SIGNAL_INTERVAL:
+        guard.polled_at = now
+        guard.poll_signals()
+    return guard.failed
 
 
 cdef class ByteSource:
@@ -142,11 +142,11 @@ cdef class ByteSource:
             raise ValueError(f"can't read {size} bytes at {offset}")
         if self.size >= 0:
             size = max(0, min(size, self.size - offset))
-        cdef CallbackGuard watch = CallbackGuard(self)
+        cdef CallbackGuard guard = CallbackGuard(self)
         data = PyBytes_FromStringAndSize(NULL, size)
         cdef uint8_t *into = <uint8_t *>PyBytes_AsString(data)
         with nogil:
-            size = self.fill(offset, into, size, watch)
+            size = self.fill(offset, into, size, guard)
         return data[:size]
 
     def close(self):
@@ -159,37 +159,37 @@ cdef class ByteSource:
     cdef bint is_closed(self) noexcept nogil:
         return atomic_load(&self.state, SEQUENTIAL) & CLOSED
 
-    cdef int64_t fetch(self, int64_t offset, uint8_t *into, int64_t size, CallbackGuard watch) noexcept nogil:
-        """Read at least one byte, or return 0 at the end, or -1 with the failure in `watch`."""
+    cdef int64_t fetch(self, int64_t offset, uint8_t *into, int64_t size, CallbackGuard guard) noexcept nogil:
+        """Read at least one byte, or return 0 at the end, or -1 with the failure in `guard`."""
         cdef int64_t count = -1
         if atomic_add(&self.state, READER, SEQUENTIAL) & CLOSED:
-            watch.fail(EBADF)
+            guard.fail(EBADF)
         elif offset < 0:
-            watch.fail(EINVAL)
+            guard.fail(EINVAL)
         else:
             if self.size >= 0:
                 size = min(size, self.size - offset)
-            count = self.read_some(offset, into, size, watch) if size > 0 else 0
+            count = self.read_some(offset, into, size, guard) if size > 0 else 0
         atomic_add(&self.state, -READER, SEQUENTIAL)
         if atomic_replace(&self.state, CLOSED, CLOSED | RELEASED):
             self.release()
         if count == 0 and size > 0 and self.size >= 0:
-            watch.fail(ESTALE)  # It has shrunk since it was opened.
+            guard.fail(ESTALE)  # It has shrunk since it was opened.
             return -1
         return count
 
-    cdef int64_t fill(self, int64_t offset, uint8_t *into, int64_t size, CallbackGuard watch) except -1 nogil:
+    cdef int64_t fill(self, int64_t offset, uint8_t *into, int64_t size, CallbackGuard guard) except -1 nogil:
         cdef int64_t done = 0, count = 1
         while count > 0:
-            count = self.fetch(offset + done, into + done, size - done, watch)
+            count = self.fetch(offset + done, into + done, size - done, guard)
             if count < 0:
-                watch.throw()
+                guard.throw()
             done += count
             if done == size:
                 break
         return done
 
-    cdef int64_t read_some(self, int64_t offset, uint8_t *into, int64_t size, CallbackGuard watch) noexcept nogil:
+    cdef int64_t read_some(self, int64_t offset, uint8_t *into, int64_t size, CallbackGuard guard) noexcept nogil:
         return 0
 
     cdef void release(self) noexcept with gil:
@@ -212,13 +212,13 @@ cdef class FileBytes(ByteSource):
         if self.descriptor >= 0:
             close(self.descriptor)
 
-    cdef int64_t read_some(self, int64_t offset, uint8_t *into, int64_t size, CallbackGuard watch) noexcept nogil:
+    cdef int64_t read_some(self, int64_t offset, uint8_t *into, int64_t size, CallbackGuard guard) noexcept nogil:
         cdef int64_t count = pread(self.descriptor, into, size, offset)
         while count < 0 and errno == EINTR:
             count = pread(self.descriptor, into, size, offset)
         cdef int number = errno
         if count < 0:
-            watch.fail(number)
+            guard.fail(number)
         return count
 
     cdef void release(self) noexcept with gil:
@@ -238,7 +238,7 @@ cdef class MemoryBytes(ByteSource):
     def __dealloc__(self):
         PyBuffer_Release(&self.view)
 
-    cdef int64_t read_some(self, int64_t offset, uint8_t *into, int64_t size, CallbackGuard watch) noexcept nogil:
+    cdef int64_t read_some(self, int64_t offset, uint8_t *into, int64_t size, CallbackGuard guard) noexcept nogil:
         memcpy(into, <uint8_t *>self.view.buf + offset, size)
         return size
 
@@ -255,15 +255,15 @@ cdef class CallbackBytes(ByteSource):
         self.callback = read
         super().__init__(make_error, size, seekable)
 
-    cdef int64_t read_some(self, int64_t offset, uint8_t *into, int64_t size, CallbackGuard watch) noexcept nogil:
-        return self.call(offset, into, size, watch)
+    cdef int64_t read_some(self, int64_t offset, uint8_t *into, int64_t size, CallbackGuard guard) noexcept nogil:
+        return self.call(offset, into, size, guard)
 
-    cdef int64_t call(self, int64_t offset, uint8_t *into, int64_t size, CallbackGuard watch) noexcept with gil:
+    cdef int64_t call(self, int64_t offset, uint8_t *into, int64_t size, CallbackGuard guard) noexcept with gil:
         cdef Py_buffer view
         try:
             PyObject_GetBuffer(self.callback(offset, size), &view, PyBUF_SIMPLE)
         except BaseException as error:
-            watch.keep(error)
+            guard.keep(error)
             return -1
         size = min(size, view.len)
         memcpy(into, view.buf, size)
@@ -278,9 +278,9 @@ cdef class CallbackBytes(ByteSource):
 cdef class ByteStream:
     """An AVIOContext over a ByteSource, with a position of its own."""
 
-    def __cinit__(self, ByteSource source not None, CallbackGuard watch not None):
+    def __cinit__(self, ByteSource source not None, CallbackGuard guard not None):
         self.source = source
-        self.watch = watch
+        self.guard = guard
         cdef unsigned char *buffer = <unsigned char *>av_malloc(BUFFER_SIZE)
         if buffer != NULL:
             self.context = avio_alloc_context(buffer, BUFFER_SIZE, 0, <void *>self, on_read, NULL, on_seek)
@@ -299,10 +299,10 @@ cdef class ByteStream:
         cdef const AVInputFormat *found = NULL
         cdef int score
         with nogil:
-            self.watch.begin()
+            self.guard.begin()
             score = av_probe_input_buffer2(self.context, &found, name, NULL, 0, limit)
-        if self.watch.failed:
-            self.watch.throw()
+        if self.guard.failed:
+            self.guard.throw()
         if score == AVERROR_INVALIDDATA:
             return None
         check(score)
@@ -318,14 +318,14 @@ cdef int on_read(void *stream, uint8_t *into, int size) noexcept nogil:
 
 
 cdef int read_stream(ByteStream stream, uint8_t *into, int size) noexcept nogil:
-    if stream.watch.abandoned or should_stop(stream.watch):
+    if stream.guard.abandoned or should_stop(stream.guard):
         return AVERROR_EXIT
-    cdef int64_t count = stream.source.fetch(stream.position, into, size, stream.watch)
+    cdef int64_t count = stream.source.fetch(stream.position, into, size, stream.guard)
     if count <= 0:
         return AVERROR_EOF if count == 0 else AVERROR_EXIT
     stream.position += count
-    if stream.watch.timeout:
-        stream.watch.active_at = av_gettime_relative()
+    if stream.guard.timeout:
+        stream.guard.active_at = av_gettime_relative()
     return count
 
 
@@ -343,7 +343,7 @@ cdef int64_t seek_stream(ByteStream stream, int64_t offset, int whence) noexcept
     if whence != SEEK_SET or offset < 0:
         return -EINVAL
     if not stream.source.seekable:
-        stream.watch.refused_seek = True
+        stream.guard.refused_seek = True
         return -ESPIPE
     stream.position = offset
     return offset

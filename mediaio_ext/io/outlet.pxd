@@ -6,7 +6,7 @@ from mediaio_ext.io.bytestream cimport ByteStream, CallbackGuard
 
 cdef class Outlet:
     cdef AVIOContext *context
-    cdef CallbackGuard watch
+    cdef CallbackGuard guard
     cdef object target
     cdef int descriptor
     cdef int64_t position

@@ -5,7 +5,7 @@ from mediaio_ext.io.bytestream import ByteSource, CallbackGuard
 class Outlet:
     def __init__(
         self,
-        watch: CallbackGuard,
+        guard: CallbackGuard,
         target: int | Callable[[int, bytes], None],
         seekable: bool,
         written: ByteSource | None,

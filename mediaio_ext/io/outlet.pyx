@@ -29,8 +29,8 @@ cdef class Outlet:
     `written` reads the same bytes back, which a muxer needs in order to move its index to the front.
     """
 
-    def __cinit__(self, CallbackGuard watch not None, target, bint seekable, ByteSource written):
-        self.watch = watch
+    def __cinit__(self, CallbackGuard guard not None, target, bint seekable, ByteSource written):
+        self.guard = guard
         self.target = target
         self.descriptor = target if isinstance(target, int) else -1
         self.written = written
@@ -57,7 +57,7 @@ cdef class Outlet:
         """Change what a muxer has written, once it has ended."""
         self.position = offset
         if self.put(data, len(data)) < 0:
-            self.watch.throw()
+            self.guard.throw()
 
     cdef int put(self, const uint8_t *data, int size) noexcept nogil:
         cdef int done = 0, count, number
@@ -70,7 +70,7 @@ cdef class Outlet:
                 count = pwrite(self.descriptor, data + done, size - done, self.position + done)
                 number = errno
                 if count < 0 and number != EINTR:
-                    self.watch.fail(number)
+                    self.guard.fail(number)
                     return AVERROR_EXIT
             done += max(count, 0)
         self.position += size
@@ -78,13 +78,13 @@ cdef class Outlet:
         return size
 
     cdef int call(self, const uint8_t *data, int size) noexcept with gil:
-        if self.watch.abandoned:
+        if self.guard.abandoned:
             return AVERROR_EXIT
         try:
             # A copy, because the receiver may keep what it is given.
             self.target(self.position, (<const char *>data)[:size])
         except BaseException as error:
-            self.watch.keep(error)
+            self.guard.keep(error)
             return AVERROR_EXIT
         return size
 
@@ -99,7 +99,7 @@ cdef class Outlet:
         return offset
 
     cdef ByteStream read_back(self):
-        return None if self.written is None else ByteStream(self.written, self.watch)
+        return None if self.written is None else ByteStream(self.written, self.guard)
 
 
 cdef int on_write(void *outlet, const uint8_t *data, int size) noexcept nogil:

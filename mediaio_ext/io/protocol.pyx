@@ -21,32 +21,32 @@ from libavutil cimport AVERROR_EOF, AVDictionary, av_dict_free
 from libc.stdint cimport int64_t
 from libc.stdio cimport SEEK_SET
 
-from mediaio_ext.io.bytestream cimport CallbackGuard, fill_dictionary, interrupted, read_dictionary
 from mediaio_ext.core.log cimport check, take_last_error, text
+from mediaio_ext.io.bytestream cimport CallbackGuard, fill_dictionary, interrupted, read_dictionary
 
 
 @cython.no_gc_clear
 cdef class Connection:
-    """Open until it is collected. `watch` ends every wait. One call at a time."""
+    """Open until it is collected. `guard` ends every wait. One call at a time."""
 
     cdef AVIOContext *context
-    cdef CallbackGuard watch
+    cdef CallbackGuard guard
     cdef int process
     cdef readonly list unused_options
     cdef readonly object size  # None if it can't seek
 
-    def __cinit__(self, CallbackGuard watch not None, const char *url, options):
-        cdef AVIOInterruptCB interrupt = AVIOInterruptCB(interrupted, <void *>watch)
+    def __cinit__(self, CallbackGuard guard not None, const char *url, options):
+        cdef AVIOInterruptCB interrupt = AVIOInterruptCB(interrupted, <void *>guard)
         cdef AVDictionary *settings = NULL
         cdef int64_t size = -1
         cdef int code
-        self.watch = watch
+        self.guard = guard
         self.process = getpid()
         try:
             fill_dictionary(&settings, options)
             take_last_error()
             with nogil:
-                watch.begin()
+                guard.begin()
                 code = avio_open2(&self.context, url, AVIO_FLAG_READ, &interrupt, &settings)
                 if code >= 0 and self.context.seekable & AVIO_SEEKABLE_NORMAL:
                     size = avio_size(self.context)
@@ -60,13 +60,13 @@ cdef class Connection:
         # A forked child must not say goodbye on its parent's connection.
         if self.context != NULL and self.process == getpid():
             with nogil:
-                self.watch.abandon()
-                self.watch.begin()
+                self.guard.abandon()
+                self.guard.begin()
                 avio_closep(&self.context)
 
     cdef int finish(self, int code) except -1:
-        if self.watch.failed:
-            self.watch.throw()
+        if self.guard.failed:
+            self.guard.throw()
         return check(code)
 
     def read(self, int size):
@@ -75,15 +75,15 @@ cdef class Connection:
         cdef unsigned char *into = <unsigned char *>PyBytes_AsString(data)
         cdef int count = 0
         with nogil:
-            self.watch.begin()
+            self.guard.begin()
             self.context.error = self.context.eof_reached = 0
-            while count == 0 and size > 0 and not interrupted(<void *>self.watch):
+            while count == 0 and size > 0 and not interrupted(<void *>self.guard):
                 count = avio_read_partial(self.context, into, size)
         return data[:self.finish(0 if count == AVERROR_EOF else count)]
 
     def seek(self, int64_t offset):
         with nogil:
-            self.watch.begin()
+            self.guard.begin()
             offset = avio_seek(self.context, offset, SEEK_SET)
         self.finish(min(offset, 0))
 

@@ -40,12 +40,21 @@ class Case:
     seconds: float = 3
     piped: bool = False  # so that the muxer can't go back to write the length
     gapless: bool = False  # the file declares its priming and padding, or has none
+    moved: str = ""  # by how many seconds packet N is then moved
 
     def write(self, path):
         source = f"-f f32le -ar {self.rate} -ac {self.channels} -i pipe:0 {self.arguments}"
         made = ffmpeg(source, "pipe:1" if self.piped else path, data=self.signal().tobytes())
         if self.piped:
             path.write_bytes(made)
+        if self.moved:
+            apart = "-pes_payload_size 0" * (self.extension == "ts")
+            ffmpeg(
+                "-i",
+                path.rename(scratch(f"even_{path.name}")),
+                f"-c copy {apart} -bsf:a setts=ts=TS+({self.moved})/TB",
+                path,
+            )
 
     def signal(self):
         return signal(self.rate, self.channels, self.seconds)
@@ -96,11 +105,11 @@ CASES = {
 }
 # Their containers' clocks jump. The ffmpeg command's samples are right for them, but not its times.
 UNEVEN = {
-    "gaps": Case("mka", "-c:a pcm_s16le -bsf:a setts=ts=TS+floor(N/40)*0.3/TB", 48000),
-    "small_gaps": Case("mka", f"{_AAC} -bsf:a setts=ts=TS+floor(N/30)*0.008/TB", 48000),
-    "overlaps": Case("mka", "-c:a pcm_s16le -bsf:a setts=ts=TS-floor(N/30)*0.015/TB", 48000),
-    "overlaps_ts": Case("ts", "-c:a mp2 -pes_payload_size 0 -bsf:a setts=ts=TS-floor(N/30)*0.015/TB", 48000),
-    "jitter": Case("mka", "-c:a libopus -bsf:a setts=ts=TS+N*N*0.004/TB-floor(N*N/3)*0.012/TB", 48000),
+    "gaps": Case("mka", "-c:a pcm_s16le", 48000, moved="floor(N/40)*0.3"),
+    "small_gaps": Case("mka", _AAC, 48000, moved="floor(N/30)*0.008"),
+    "overlaps": Case("mka", "-c:a pcm_s16le", 48000, moved="-floor(N/30)*0.015"),
+    "overlaps_ts": Case("ts", "-c:a mp2", 48000, moved="-floor(N/30)*0.015"),
+    "jitter": Case("mka", "-c:a libopus", 48000, moved="(N*N-floor(N*N/3)*3)*0.004"),
 }
 # These go on past the point from which their decoders are restarted.
 LONG = {

@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 
 import mediaio
 from mediaio import read_audio, read_clip, read_video, samplers
-from mediaio._audio.audio_settings import AudioSettings
+from mediaio._read.audio_settings import AudioSettings
 from mediaio._read.read_clip import audio_during, open_soundtrack
 from tests.audio.cases import ffmpeg, mostly_heavy, scratch
 from tests.helpers import Pipe, host
@@ -145,7 +145,9 @@ def test_each_of_several_clips_has_its_own_audio(device):
 def test_audio_can_be_given_a_fixed_length(length):
     path = flash_and_beep("flac.mkv")
     with mediaio.VideoReader(path) as video:
-        data = audio_during(open_soundtrack(video, AudioSettings()), video.frames(range(25, 30)), length).data
+        data = audio_during(
+            open_soundtrack(video._access.video, AudioSettings(), "raise"), video.frames(range(25, 30)), length
+        ).data
     assert len(data) == length
     assert_array_equal(data[:9600], read_audio(path, start=1, stop=1.2).data[:length])
     assert not data[9600:].any()

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import mediaio
-import mediaio._decode.decoder_factory
+import mediaio._decode.backends.software_backend
 from mediaio import transforms as T
 from tests import media
 from tests.helpers import barcodes, host, in_order, open_case
@@ -27,8 +27,10 @@ CLOSE = ["dvd_ps", "mpeg1", "mpeg4_bframes", "avi_dropped", "jpeg"]
 
 def software_opens(monkeypatch):
     opened = []
-    real = mediaio._decode.decoder_factory.SoftwareDecoder
-    monkeypatch.setattr("mediaio._decode.decoder_factory.SoftwareDecoder", lambda *a: opened.append(a) or real(*a))
+    real = mediaio._decode.backends.software_backend.SoftwareDecoder
+    monkeypatch.setattr(
+        "mediaio._decode.backends.software_backend.SoftwareDecoder", lambda *a, **k: opened.append(a) or real(*a, **k)
+    )
     return opened
 
 

@@ -1,16 +1,31 @@
 """Decoder selection and the pool's policy, without a driver."""
 
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import pytest
 
 import mediaio
+from mediaio._decode import decoder_factory
+from mediaio._decode.backends.nvdec_backend import DecodeLimits, NvdecBackend
 from mediaio._decode.backends.session_cache import MOST_IDLE, SessionCache
-from mediaio._decode.decoder_choice import DecodeLimits, Selector
+from mediaio._decode.decode_options import DecodeOptions
+from mediaio._demux.packet_inspector import Section
 from mediaio._demux.picture_format import PictureFormat
 
 H264 = ("h264", "4:2:0", 8)
 GPU = {H264: DecodeLimits(*H264, (16, 48), (4096, 4096), 40_000, 7)}.get
+
+
+@pytest.fixture(autouse=True)
+def gpu(monkeypatch):
+    monkeypatch.setattr(NvdecBackend, "limits", staticmethod(GPU))
+    monkeypatch.setattr(decoder_factory, "hardware_backend", lambda _: NvdecBackend(SimpleNamespace(device=0)))
+
+
+def choose(found, request, codec, decoders, tags=None, **options):
+    codec, options = SimpleNamespace(name=codec, decoders=lambda: decoders), DecodeOptions(decoder=request, **options)
+    return decoder_factory.DecoderFactory("a.mp4", codec, tags or {}, options).choose(Section(0, found, b""))
 
 
 def picture(height=720, width=1280, pixel_format="yuv420p"):
@@ -19,7 +34,7 @@ def picture(height=720, width=1280, pixel_format="yuv420p"):
 
 def test_auto_takes_nvdec_where_it_can():
     for pixel_format in ("yuv420p", "yuvj420p"):
-        chosen = Selector("a.mp4", "auto", "h264", ["h264"], GPU).choose(picture(pixel_format=pixel_format))
+        chosen = choose(picture(pixel_format=pixel_format), "auto", "h264", ["h264"])
         assert (chosen.name, chosen.hardware) == ("nvdec", True)
 
 
@@ -36,23 +51,23 @@ def test_auto_takes_nvdec_where_it_can():
     ],
 )
 def test_auto_falls_back_with_the_reason_and_a_demand_raises_it(codec, found, words):
-    chosen = Selector("a.mp4", "auto", codec, ["first", "second"], GPU).choose(found)
+    chosen = choose(found, "auto", codec, ["first", "second"])
     assert (chosen.name, chosen.hardware) == ("first", False)
     assert words in chosen.reason
     for request in ("nvdec", f"{codec}_cuvid"):
         with pytest.raises(mediaio.HardwareError, match=f"a.mp4: .*{words}"):
-            Selector("a.mp4", request, codec, ["first"], GPU).choose(found)
+            choose(found, request, codec, ["first"])
 
 
 def test_software_on_request():
     for request, name in (("software", "h264"), ("libopenh264", "libopenh264")):
-        chosen = Selector("a.mp4", request, "h264", ["h264", "libopenh264"], GPU).choose(picture())
+        chosen = choose(picture(), request, "h264", ["h264", "libopenh264"])
         assert (chosen.name, chosen.hardware) == (name, False)
 
 
 def test_alpha_is_never_dropped_in_silence():
     with pytest.raises(mediaio.FormatError, match="libvpx"):
-        Selector("a.webm", "auto", "vp9", ["vp9"], side_alpha=True).choose(picture())
+        choose(picture(), "auto", "vp9", ["vp9"], {"ALPHA_MODE": "1"}, alpha=True)
 
 
 @dataclass(eq=False)

@@ -16,6 +16,7 @@ from mediaio._decode import decoder_factory
 from mediaio._decode.plan import divide, plan
 from mediaio._decode.spreading import Allowance, spread
 from mediaio._runtime import scheduler
+from mediaio._runtime.fork import PerProcess
 from tests import media
 from tests.helpers import Pipe, barcodes, host
 from tests.media import makers
@@ -26,13 +27,13 @@ PLAIN_B = "bframes=3:b-pyramid=none"
 @pytest.fixture
 def decoders(monkeypatch):
     """Every native decoder that is opened. Each counts the packets that it was fed."""
-    opened, real = [], decoder_factory.Engine.__init__
+    opened, real = [], decoder_factory.OpenDecoder.__init__
 
-    def record(self, backend, decoder, *rest):
-        opened.append(decoder)
-        real(self, backend, decoder, *rest)
+    def record(self, *arguments):
+        real(self, *arguments)
+        opened.append(self.native)
 
-    monkeypatch.setattr(decoder_factory.Engine, "__init__", record)
+    monkeypatch.setattr(decoder_factory.OpenDecoder, "__init__", record)
     return opened
 
 
@@ -85,7 +86,7 @@ def test_a_rising_loop_costs_about_what_iteration_does(steps, long_file, decoder
 
 def test_a_small_request_opens_one_decoder_and_no_thread(long_file, decoders, monkeypatch):
     monkeypatch.setattr("mediaio._runtime.machine.cores", lambda: 16)
-    monkeypatch.setattr(scheduler, "_lanes", {})
+    monkeypatch.setattr(scheduler, "_pools", PerProcess(dict))
     threads = threading.active_count()
     with mediaio.VideoReader(long_file) as video:
         video[[3, 60]]
@@ -164,7 +165,7 @@ def test_fewer_decoders_are_used_where_their_frames_would_not_fit(long_file):
 
 
 def test_sixteen_readers_share_the_cores(long_file, many_cores, monkeypatch):
-    lock, counts, real = threading.Lock(), [0, 0], decoder_factory.Engine.fill
+    lock, counts, real = threading.Lock(), [0, 0], decoder_factory.OpenDecoder.fill
 
     def fill(self, *arguments):
         with lock:
@@ -180,8 +181,8 @@ def test_sixteen_readers_share_the_cores(long_file, many_cores, monkeypatch):
         with mediaio.VideoReader(long_file) as video:
             return barcodes(video[::37])
 
-    monkeypatch.setattr(decoder_factory.Engine, "fill", fill)
-    monkeypatch.setattr(scheduler, "_lanes", {})
+    monkeypatch.setattr(decoder_factory.OpenDecoder, "fill", fill)
+    monkeypatch.setattr(scheduler, "_pools", PerProcess(dict))
     threads = threading.active_count()
     with ThreadPoolExecutor(16) as pool:
         assert list(pool.map(read, range(16))) == [list(range(0, 1000, 37))] * 16
@@ -191,7 +192,7 @@ def test_sixteen_readers_share_the_cores(long_file, many_cores, monkeypatch):
 
 def test_other_threads_run_while_a_run_does(long_file, monkeypatch):
     """With the switch interval this long, another thread runs only if the GIL is given up."""
-    ticks, during, real, stop = [0], [], decoder_factory.Engine.fill, threading.Event()
+    ticks, during, real, stop = [0], [], decoder_factory.OpenDecoder.fill, threading.Event()
 
     def fill(self, *arguments):
         before = ticks[0]
@@ -203,7 +204,7 @@ def test_other_threads_run_while_a_run_does(long_file, monkeypatch):
         while not stop.wait(0.0005):
             ticks[0] += 1
 
-    monkeypatch.setattr(decoder_factory.Engine, "fill", fill)
+    monkeypatch.setattr(decoder_factory.OpenDecoder, "fill", fill)
     interval, thread = sys.getswitchinterval(), threading.Thread(target=tick)
     sys.setswitchinterval(30)
     thread.start()

@@ -9,11 +9,13 @@ import pytest
 
 import mediaio
 from mediaio._demux.container_opening import open_container
-from mediaio._io.ffmpeg_errors import redact, translated
+from mediaio._io.ffmpeg_errors import translated
+from mediaio._io.redaction import redact
+from mediaio._io.source import SourceOptions
 from mediaio._io.source_opening import open_source
 from mediaio_ext.core import libraries
 from mediaio_ext.core.errors import DriverError, FFmpegError
-from tests.io.support import Seekable, Stream, drain, opened, packets
+from tests.io.support import Seekable, Stream, drain, next_packet, opened, packets
 
 
 def test_headers_need_no_stream_info(files):
@@ -44,7 +46,7 @@ def test_raw_reads_do_not_disturb_the_demuxer(clips, files):
     with opened(data) as container:
         expected = drain(container)
     with opened(clips / "a.mkv") as container:
-        first = container.next_packet()
+        first = next_packet(container)
         assert container.read_bytes(500_000, 70_000) == data[500_000:570_000]
         assert container.read_bytes(len(data) - 3, 1 << 60) == data[-3:]
         assert container.read_bytes(len(data) + 3, 9) == b""
@@ -69,26 +71,26 @@ def test_a_failure_is_never_the_end_and_a_seek_recovers(files, name, error):
     with opened(file) as container:
         file.error = error
         with pytest.raises(type(error)) as caught:
-            seen.extend(iter(container.next_packet, None))
+            seen.extend(iter(lambda: next_packet(container), None))
         assert caught.value is error
         assert seen and seen == expected[: len(seen)]
         file.error = None
         with pytest.raises(mediaio.SourceError, match="earlier read failed"):
-            container.next_packet()
+            next_packet(container)
         assert container.read_bytes(900_000, 9) == files[name][900_000:900_009]
         assert container.seek_byte(0) if name == "a.ts" else container.seek_time(0, 0)
         assert [packet for packet in drain(container) if packet[0] == 0] == [p for p in expected if p[0] == 0]
 
 
 def test_use_after_close(clips):
-    source = open_source(clips / "a.mp4", timeout=1)
-    first, second = (open_container(source, timeout=1) for _ in range(2))
+    source = open_source(clips / "a.mp4", SourceOptions(timeout=1))
+    first, second = (open_container(source) for _ in range(2))
     first.close()
     first.close()
-    for use in (first.streams, first.next_packet, first.find_stream_info, lambda: first.read_bytes(0, 1)):
+    for use in (first.streams, lambda: next_packet(first), first.find_stream_info, lambda: first.read_bytes(0, 1)):
         with pytest.raises(mediaio.ClosedError):
             use()
-    assert second.next_packet()
+    assert next_packet(second)
     source.close()
     source.close()
     with pytest.raises(mediaio.ClosedError):
@@ -100,7 +102,7 @@ def test_nothing_stays_open_even_without_the_collector(clips):
     gc.disable()
     try:
         before = set(os.listdir("/dev/fd"))
-        open_container(open_source(clips / "a.mp4", timeout=1), timeout=1)
+        open_container(open_source(clips / "a.mp4", SourceOptions(timeout=1)))
         packets(clips / "a.ts")
         for bad in (__file__, clips, "/dev/null"):
             with contextlib.suppress(mediaio.MediaError):

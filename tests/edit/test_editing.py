@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import mediaio
-import mediaio._decode.pipe_feeder
 import mediaio._write.video_encoder
 from mediaio import transforms as T
+from mediaio._decode.decoder_factory import OpenDecoder
 from tests import media
 from tests.edit.support import (
     FAST,
@@ -23,6 +23,7 @@ from tests.edit.support import (
     stream_of,
 )
 from tests.helpers import Pipe, barcodes, host
+from tests.media.mp4 import index_first
 from tests.write.support import decoded
 
 
@@ -151,19 +152,22 @@ def test_a_filter_that_works_in_rgb_does_not_change_the_files_format(clip, tmp_p
     np.testing.assert_allclose(media.read_colours(decoded(out, (160, 192, 3))[0]), media.barcodes.PATCHES, atol=6)
 
 
-def test_decoding_and_encoding_go_on_while_fn_works_but_only_so_far(clip, tmp_path, monkeypatch):
+@pytest.mark.parametrize("piped", [False, True])
+def test_decoding_and_encoding_go_on_while_fn_works_but_only_so_far(clip, tmp_path, monkeypatch, piped):
+    monkeypatch.setenv("MEDIAIO_READ_AHEAD_MB", "0")
     counts = {"decoded": 0, "encoded": 0}
 
     def counted(target, name, key):
         real = getattr(target, name)
 
         def call(*arguments):
-            real(*arguments)
-            counts[key] += 1
+            result = real(*arguments)
+            counts[key] += result[0] if name == "fill" else 1
+            return result
 
         monkeypatch.setattr(target, name, call)
 
-    counted(mediaio._decode.pipe_feeder.SequentialFrames, "write", "decoded")
+    counted(OpenDecoder, "show" if piped else "fill", "decoded")
     counted(mediaio._write.video_encoder.VideoEncoder, "write", "encoded")
 
     def wait_for_the_others(frames):
@@ -172,7 +176,8 @@ def test_decoding_and_encoding_go_on_while_fn_works_but_only_so_far(clip, tmp_pa
             assert time.monotonic() < deadline
             time.sleep(0.001)
         time.sleep(0.005)
-        assert counts["decoded"] <= first + 15
+        assert counts["decoded"] <= first + 15 + piped  # A pipe's chunk waits for the frame that ends it.
         return frames
 
-    assert mediaio.transcode(clip, tmp_path / "out.mp4", fn=wait_for_the_others, chunk_size=5).frames == FRAMES
+    source = Pipe(index_first(clip.read_bytes())) if piped else clip
+    assert mediaio.transcode(source, tmp_path / "out.mp4", fn=wait_for_the_others, chunk_size=5).frames == FRAMES

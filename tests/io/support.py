@@ -21,8 +21,11 @@ import pytest
 
 from mediaio._demux.container_opening import open_container
 from mediaio._io.ffmpeg_errors import translated
+from mediaio._io.source import SourceOptions
 from mediaio._io.source_opening import open_source
 from mediaio_ext.demux.container import Container
+from mediaio_ext.demux.packets import Packets
+from mediaio_ext.encode.packet import Packet as NativePacket
 
 Packet = tuple[int, int | None, bytes]
 
@@ -35,15 +38,20 @@ def ffmpeg(arguments: str, output: Path) -> Path:
 @contextlib.contextmanager
 def opened(source: object, *, timeout: float | None = 10, **settings: Any) -> Iterator[Container]:
     with (
-        contextlib.closing(open_source(source, timeout=timeout, **settings)) as content,
+        contextlib.closing(open_source(source, SourceOptions(timeout=timeout, **settings))) as content,
         translated(content.name),
-        contextlib.closing(open_container(content, timeout=timeout, **settings)) as container,
+        contextlib.closing(open_container(content)) as container,
     ):
         yield container
 
 
+def next_packet(container: Container) -> Packet | None:
+    (batch := Packets(1)).demux(container, -1, 1)
+    return (batch.stream(0), NativePacket.of(batch, 0).pts, batch.data(0)) if batch else None
+
+
 def drain(container: Container) -> list[Packet]:
-    return list(iter(container.next_packet, None))
+    return list(iter(lambda: next_packet(container), None))
 
 
 def packets(source: object, **settings: Any) -> list[Packet]:

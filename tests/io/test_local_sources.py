@@ -19,8 +19,9 @@ from hypothesis import strategies as st
 
 import mediaio
 from mediaio._demux.container_opening import open_container
+from mediaio._io.source import SourceOptions
 from mediaio._io.source_opening import open_source
-from tests.io.support import Seekable, Stalling, Stream, ctrl_c, drain, in_child, opened, packets
+from tests.io.support import Seekable, Stalling, Stream, ctrl_c, drain, in_child, next_packet, opened, packets
 from tests.servers import tcp_server
 
 
@@ -111,12 +112,12 @@ def test_an_index_at_the_end_behind_a_long_box_is_refused(files):
 
 
 def test_an_unseekable_source_reopens_only_near_its_start(files):
-    source = open_source(Stream(files["a.ts"]), timeout=5)
+    source = open_source(Stream(files["a.ts"]), SourceOptions(timeout=5))
     assert (source.seekable, source.size, source.remote, source.stamp()) == (False, None, True, None)
-    open_container(source, timeout=5).next_packet()
-    assert len(drain(open_container(source, timeout=5))) == len(packets(files["a.ts"]))
+    next_packet(open_container(source))
+    assert len(drain(open_container(source))) == len(packets(files["a.ts"]))
     with pytest.raises(mediaio.NotSeekableError):
-        drain(open_container(source, timeout=5))
+        drain(open_container(source))
 
 
 def test_pipes(clips, files, tmp_path):
@@ -156,9 +157,9 @@ def test_ctrl_c_ends_a_stall(stalled):
 
 
 def test_closing_ends_a_stall_on_another_thread(stalled):
-    source = open_source(stalled, timeout=20)
+    source = open_source(stalled, SourceOptions(timeout=20))
     with ThreadPoolExecutor() as pool:
-        reading = pool.submit(drain, open_container(source, timeout=20))
+        reading = pool.submit(drain, open_container(source))
         time.sleep(0.1)
         source.close()
         assert isinstance(reading.exception(1), mediaio.ClosedError)
@@ -174,7 +175,7 @@ def test_a_silent_rtsp_server():
 
 def test_a_read_that_was_given_up_loses_nothing():
     file = Stalling(b"abc", b"def")
-    source = open_source(file, timeout=0.1)
+    source = open_source(file, SourceOptions(timeout=0.1))
     with pytest.raises(TimeoutError):
         source.content.read(0, 6)
     file.resume.set()
@@ -201,7 +202,7 @@ def test_readers_share_one_object(files):
 @settings(max_examples=30, deadline=None)
 @given(st.lists(st.tuples(st.integers(0, 2_500_000), st.integers(0, 300_000)), max_size=12))
 def test_any_reads_through_the_cache(files, reads):
-    source = open_source(Seekable(files["a.ts"], 50_000), timeout=5)
+    source = open_source(Seekable(files["a.ts"], 50_000), SourceOptions(timeout=5))
     for offset, size in reads:
         assert source.content.read(offset, size) == files["a.ts"][offset : offset + size]
 
@@ -211,12 +212,12 @@ def test_sources_work_on_both_sides_of_a_fork(clips, files, server):
         expected = drain(container)
     with open(clips / "a.mkv", "rb") as file:
         for given_source in (clips / "a.mkv", file, files["a.mkv"], Seekable(files["a.mkv"]), server.url("a.mkv")):
-            source = open_source(given_source, timeout=5)
-            container = open_container(source, timeout=5)
+            source = open_source(given_source, SourceOptions(timeout=5))
+            container = open_container(source)
 
             def child(source=source, container=container):
                 container.close()
-                result = drain(open_container(source, timeout=5))
+                result = drain(open_container(source))
                 source.close()
                 return result
 
@@ -225,11 +226,11 @@ def test_sources_work_on_both_sides_of_a_fork(clips, files, server):
 
 
 def test_a_child_does_not_take_its_parents_stream(files):
-    source = open_source(Stream(files["a.ts"]), timeout=5)
+    source = open_source(Stream(files["a.ts"]), SourceOptions(timeout=5))
 
     def child():
         with pytest.raises(mediaio.NotSeekableError, match="forked"):
-            open_container(source, timeout=5)
+            open_container(source)
 
     in_child(child)
 
@@ -237,17 +238,17 @@ def test_a_child_does_not_take_its_parents_stream(files):
 def test_portable_and_stamp(files, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (path := tmp_path / "a.ts").write_bytes(b"one")
-    first = open_source("a.ts", timeout=1)
-    assert first.portable() == str(path) and first.stamp() == open_source(path, timeout=1).stamp()
+    first = open_source("a.ts", SourceOptions(timeout=1))
+    assert first.portable() == str(path) and first.stamp() == open_source(path, SourceOptions(timeout=1)).stamp()
     os.utime(path, (1, 1))
-    assert first.stamp() != open_source(path, timeout=1).stamp()
+    assert first.stamp() != open_source(path, SourceOptions(timeout=1)).stamp()
     with open("a.ts", "rb") as file:
         for source in (file, memoryview(b"one"), io.BytesIO(b"one"), Seekable(b"one")):
-            copy = pickle.loads(pickle.dumps(open_source(source, timeout=1).portable()))
-            assert open_source(copy, timeout=1).content.read(0, 9) == b"one"
+            copy = pickle.loads(pickle.dumps(open_source(source, SourceOptions(timeout=1)).portable()))
+            assert open_source(copy, SourceOptions(timeout=1)).content.read(0, 9) == b"one"
     locked = Seekable(b"one")
     locked.lock = threading.Lock()
     with tempfile.TemporaryFile() as nameless:
         for source in (Stream(b"one"), locked, nameless):
             with pytest.raises(mediaio.ArgumentTypeError, match="can't be pickled"):
-                open_source(source, timeout=1).portable()
+                open_source(source, SourceOptions(timeout=1)).portable()

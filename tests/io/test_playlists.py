@@ -8,6 +8,7 @@ import pytest
 
 import mediaio
 from mediaio._demux.container_opening import open_container
+from mediaio._io.source import SourceOptions
 from mediaio._io.source_opening import open_source
 from tests.io.support import ctrl_c, drain, ffmpeg, opened, packets
 from tests.servers import Certificate, WebServer
@@ -101,9 +102,9 @@ def test_a_stalled_segment(site):
         with ctrl_c():
             packets(url)
         server.stalled.clear()
-        source = open_source(url, timeout=20)
+        source = open_source(url, SourceOptions(timeout=20))
         with ThreadPoolExecutor() as pool:
-            reading = pool.submit(lambda: drain(open_container(source, timeout=20)))
+            reading = pool.submit(lambda: drain(open_container(source)))
             assert server.stalled.wait(5)
             source.close()
             assert isinstance(reading.exception(1), mediaio.ClosedError)

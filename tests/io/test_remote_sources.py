@@ -6,8 +6,9 @@ import zipfile
 import pytest
 
 import mediaio
+from mediaio._io.source import SourceOptions
 from mediaio._io.source_opening import open_source
-from tests.io.support import drain, opened, packets
+from tests.io.support import drain, next_packet, opened, packets
 from tests.servers import WebServer
 
 LOGIN = "Basic " + base64.b64encode(b"me:s3cr/et").decode()
@@ -38,14 +39,14 @@ def test_a_jump_fetches_little(server, files):
         assert container.read_bytes(len(files["late.mp4"]) - 5000, 5000) == files["late.mp4"][-5000:]
         assert server.bytes_sent == sent
         container.seek_time(0, container.streams()[0].duration // 2)
-        container.next_packet()
+        next_packet(container)
         assert server.bytes_sent - sent <= 2 << 16
 
 
 def test_runs_in_turn_each_read_ahead_and_the_cache_is_bounded():
     size = 40 << 20
     with WebServer({"a": bytes(size)}) as server:
-        content = open_source(server.url("a"), timeout=5).content
+        content = open_source(server.url("a"), SourceOptions(timeout=5)).content
         for offset in range(0, size // 2, 1 << 16):
             content.read(offset, 1 << 16)
             content.read(size // 2 + offset, 1 << 16)
@@ -62,7 +63,7 @@ def test_a_server_without_ranges_is_unseekable(server, files, chunked):
     assert len(server.requests) == 1
     with pytest.raises(mediaio.NotSeekableError, match="Range"):
         mediaio.probe(server.url("late.mp4"))
-    source = open_source(server.url("a.ts"), timeout=5)
+    source = open_source(server.url("a.ts"), SourceOptions(timeout=5))
     assert not source.seekable
     for offset in (1_900_000, 1_500_000):
         assert source.content.read(offset, 99) == files["a.ts"][offset : offset + 99]
@@ -90,11 +91,11 @@ def test_a_busy_server_is_asked_again(server):
 
 
 def test_a_changed_file_is_noticed(server, files):
-    before = open_source(server.url("a.ts"), timeout=5).stamp()
+    before = open_source(server.url("a.ts"), SourceOptions(timeout=5)).stamp()
     with opened(server.url("a.ts")) as container, pytest.raises(mediaio.SourceError, match="changed"):
         server.files["a.ts"] = files["a.ts"][:-1] + b"?"
         drain(container)
-    assert open_source(server.url("a.ts"), timeout=5).stamp() != before
+    assert open_source(server.url("a.ts"), SourceOptions(timeout=5)).stamp() != before
 
 
 def test_errors_hold_no_credentials(server):
@@ -131,7 +132,7 @@ def test_credentials_go_to_their_own_origin_only(server, files):
 
 def test_an_expired_redirect_is_followed_again(server, files):
     server.redirects["video"] = "a.ts"
-    source = open_source(server.url("video"), timeout=5)
+    source = open_source(server.url("video"), SourceOptions(timeout=5))
     server.files["renewed"], server.redirects["video"] = server.files.pop("a.ts"), "renewed"
     assert source.content.read(900_000, 9) == files["a.ts"][900_000:900_009]
 

@@ -9,8 +9,8 @@ import pytest
 import mediaio
 from mediaio import ClipLoader, samplers
 from mediaio import transforms as T
+from mediaio._loader import clip_routing
 from mediaio._loader.open_clip import INTERCHANGEABLE
-from mediaio._runtime import clip_routing
 from tests import media
 from tests.helpers import barcodes, host
 from tests.loader.support import FILES, FRAMES, Counted, fingerprint

@@ -14,7 +14,7 @@ import pytest
 import mediaio
 from mediaio import ClipLoader, samplers
 from mediaio._arrays.device import HOST
-from mediaio._decode.decoder_factory import Engine
+from mediaio._decode.decoder_factory import OpenDecoder
 from tests.loader.support import FILES, Counted, check_barcodes, fingerprint, real
 from tests.read.test_damage import spoiled
 from tests.runtime.test_processes import in_child
@@ -136,7 +136,7 @@ def test_a_forked_child_goes_on_with_the_loop(clips):
 
 @pytest.mark.parametrize("workers", [1, 3])
 def test_workers_caps_the_decoders_at_work(clips, many_cores, monkeypatch, workers):
-    working, counts, fill = [], [], Engine.fill
+    working, counts, fill = [], [], OpenDecoder.fill
 
     def counted(self, *arguments):
         working.append(self.threads)
@@ -147,7 +147,7 @@ def test_workers_caps_the_decoders_at_work(clips, many_cores, monkeypatch, worke
         finally:
             working.remove(self.threads)
 
-    monkeypatch.setattr(Engine, "fill", counted)
+    monkeypatch.setattr(OpenDecoder, "fill", counted)
     list(ClipLoader(clips, TWO, batch_size=4, workers=workers))
     assert max(counts) == workers
 

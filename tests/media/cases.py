@@ -36,6 +36,7 @@ class Case:
     timed: bool = True  # False if the file stores no usable presentation times
     garbled_start: bool = False  # FFmpeg shows grey pictures before the first keyframe; the truth leaves them out
     decoding: str = ""  # options without which the ffmpeg command itself loses frames
+    goes_back: bool = False  # playing it reads some packets twice, which a pipe can't
 
 
 H264 = x264()
@@ -96,7 +97,7 @@ CASES: dict[str, Case] = {
     "edit_trim": Case(".mp4", "Trimmed by stream copy; an edit list hides the first keyframe.",
         remux("-ss 0.4 -i a.mp4 -c copy", a_mp4=video(H264))),
     "edit_two_spans": Case(".mov", "An editor removed the middle through a two-entry edit list.",
-        edited(video(H264), mp4.cut_middle)),
+        edited(video(H264), mp4.cut_middle), goes_back=True),
     "late_start": Case(".mp4", "The first frame is at 10 s.", video(f"{H264} -output_ts_offset 10")),
     "duplicate_pts": Case(".mkv", "Every tenth frame shares its time with the one before.",
         video(f"{TIES} {NO_B}")),
@@ -141,7 +142,8 @@ CASES: dict[str, Case] = {
         copied(video(HEVC_OPEN), "mp4", "-ss 1")),
     "edit_two_spans_open_gop": Case(".mov", "A two-entry edit list over open GOPs.",
         edited(video(H264_OPEN), mp4.cut_middle)),
-    "edit_two_spans_hevc": Case(".mov", "A two-entry edit list over HEVC.", edited(video(HEVC_OPEN), mp4.cut_middle)),
+    "edit_two_spans_hevc": Case(".mov", "A two-entry edit list over HEVC.",
+        edited(video(HEVC_OPEN), mp4.cut_middle), goes_back=True),
     # Reference structure
     "h264_open_gop": Case(".mp4", "Non-IDR keyframes whose leading B-frames need the previous GOP.",
         video(x264("bframes=3:open-gop=1"))),

@@ -93,7 +93,7 @@ def test_what_follows_a_missing_reference_is_marked(extension, batch, make, devi
     # In decode order, packet 23 is the P-frame that shows picture 26.
     path = make(extension, copied(small(H264), "mkv", after=r"-bsf:v 'noise=drop=eq(n\,23)'"))
     if batch != "pipe":
-        monkeypatch.setattr("mediaio._demux.packet_reader.BATCH_PACKETS", batch)
+        monkeypatch.setattr("mediaio._demux.stream_packets.BATCH_PACKETS", batch)
     frames = mediaio.read_video(Pipe(path.read_bytes()) if batch == "pipe" else path, device=device, on_error="repeat")
     assert np.flatnonzero(frames.damaged).tolist() == list(range(23, 35))
     assert barcodes(host(frames.data)[~frames.damaged]) == [*range(23), *range(36, 40)]

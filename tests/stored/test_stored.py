@@ -35,3 +35,13 @@ def test_a_loaders_state_of_format_1():
     loader = mediaio.ClipLoader(sources, samplers.RandomClips(2), batch_size=2, shuffle=True, seed=7)
     loader.load_state_dict(stored["state"])
     assert [[batch.source_indices.tolist(), batch.video.indices.tolist()] for batch in loader] == stored["rest"]
+
+
+def test_pickles_that_name_private_modules():
+    """The first reader's video, with torchvision's ToDtype; and what a StreamReader and `mediaio.cuda` gave."""
+    stored = pickle.loads((HERE / "private-names-1.pickle").read_bytes())
+    for video in (stored["reader"], pickle.loads(pickle.dumps(stored["reader"]))):
+        assert barcodes(video[:] * 255) == list(range(6))
+    assert (stored["chunk"].shape, stored["chunk"].pts) == ((1, 3, 2, 2), 0.04)
+    assert (stored["source"].width, stored["output"].width) == (192, 2)
+    assert (stored["cache"], stored["limits"].engines) == (mediaio.cuda.CacheInfo(), 7)

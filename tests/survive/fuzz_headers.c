@@ -1,4 +1,4 @@
-/* libFuzzer's entry to mediaio_ext/demux/headers. Buffers have their exact size, with none of the padding that packets have. */
+/* libFuzzer's entry to the header parsers. Buffers have their exact size, with none of the padding that packets have. */
 #include <assert.h>
 #include <stdlib.h>
 
@@ -18,7 +18,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     uint8_t *out = malloc(2 * size);
     assert(mio_copy_preamble(syntax, length_size, data, size, out) <= 2 * size);
-    size_t converted = mio_to_start_codes(length_size, data, size, out);
+    size_t converted = mio_to_start_codes(syntax, length_size, data, size, out);
     assert(mio_h264_second_picture(out, converted) <= converted);
     free(out);
     return 0;

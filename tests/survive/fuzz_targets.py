@@ -14,6 +14,7 @@ from mediaio._demux import mp4_boxes
 from mediaio._demux.container_opening import open_container
 from mediaio._demux.nal_framing import read_framing
 from mediaio._demux.stream_choice import choose_stream
+from mediaio._io.source import SourceOptions
 from mediaio._io.source_opening import open_source
 from mediaio_ext.demux import bitstream
 from mediaio_ext.demux.audio_headers import SampleCounter, declare_trims
@@ -23,7 +24,7 @@ from tests.survive import corpus
 
 
 def _first_packets(path, media_type, count):
-    container = open_container(open_source(path, timeout=None), timeout=None)
+    container = open_container(open_source(path, SourceOptions(timeout=None)))
     container.find_stream_info()
     stream = choose_stream(container.streams(), media_type, None, path.name).index
     packets = Packets(count)

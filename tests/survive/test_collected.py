@@ -9,6 +9,7 @@ import pytest
 
 import mediaio
 from mediaio._demux.container_opening import open_container
+from mediaio._io.source import SourceOptions
 from mediaio._io.source_opening import open_source
 from tests import media
 from tests.helpers import barcodes
@@ -49,8 +50,10 @@ def serve_rtsp(listener):
 
 def test_a_connection_says_goodbye():
     def connect():
-        source = open_source(f"rtsp://127.0.0.1:{listener.getsockname()[1]}/live", timeout=30)
-        return open_container(source, options={"rtsp_transport": "tcp"}, timeout=30)
+        source = open_source(
+            f"rtsp://127.0.0.1:{listener.getsockname()[1]}/live", SourceOptions(options={"rtsp_transport": "tcp"})
+        )
+        return open_container(source)
 
     with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor(1) as pool:
         listener.settimeout(30)
@@ -61,7 +64,7 @@ def test_a_connection_says_goodbye():
 
 def test_a_playlist_in_the_middle_of_a_segment(tmp_path):
     ffmpeg("-i", str(media.get("plain").path), "-c", "copy", str(path := tmp_path / "a.m3u8"))
-    collect(lambda: open_container(open_source(path, timeout=30), timeout=30))
+    collect(lambda: open_container(open_source(path, SourceOptions(timeout=30))))
     assert barcodes(mediaio.read_video(path)) == list(range(75))
 
 

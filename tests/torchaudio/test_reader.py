@@ -14,7 +14,9 @@ import pytest
 import mediaio
 from mediaio import StreamReader
 from mediaio._arrays.device import Device
-from mediaio._torchaudio.chunk_buffer import Buffer
+from mediaio._convert import ArrayFormat, Conversion, Orientation
+from mediaio._decode.pipe_feeder import PipeFrame
+from mediaio._decode.pipe_frames import BlockGatherer
 from tests.audio import cases
 from tests.helpers import Pipe
 from tests.io.support import Stalling, ffmpeg
@@ -219,14 +221,13 @@ def test_a_gpus_chunk_is_not_written_until_its_fence_has_been_waited_for():
             covered = {id(array) for array in unsafe}
             return lambda: unsafe.__setitem__(slice(None), [array for array in unsafe if id(array) not in covered])
 
-    unsafe, buffer = [], Buffer(2, -1, "test")
-    buffer.device = Fenced()
+    unsafe, conversion = [], Conversion((1, 1), Orientation(), (), ArrayFormat("gray"))
+    gatherer = BlockGatherer(conversion, Fenced(), 2, "test")
     for number in range(7):
-        part, at = buffer.reserve((1,), np.dtype("u1"))
-        assert len(unsafe) == 1 and part is not unsafe[0]
-        part[at] = number
-        buffer.commit(1, number)
-    assert [chunk.ravel().tolist() for chunk, _ in iter(buffer.pop, None)] == [[0, 1], [2, 3], [4, 5], [6]]
+        address = gatherer.place(PipeFrame(number, number, number + 1, settled=2, state=0))[1]
+        assert len(unsafe) == 1 and not 0 <= address - unsafe[0].ctypes.data < 2
+        ctypes.memset(address, number, 1)
+    assert [block.data.ravel().tolist() for block in gatherer.blocks(partial=True)] == [[0, 1], [2, 3], [4, 5], [6]]
 
 
 def test_a_live_source_gives_chunks_before_it_ends_and_can_be_waited_for_again(movies):

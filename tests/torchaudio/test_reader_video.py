@@ -151,9 +151,9 @@ def test_raw_ten_bit_hevc_in_one_chunk(tmp_path, how):
 
 @pytest.mark.parametrize("how", [{}, pytest.param(CUVID, marks=pytest.mark.cuda)])
 def test_outputs_of_one_stream_share_a_decoder(how, monkeypatch):
-    opened, real = [], mediaio._decode.decoder_factory.Backend.open
+    opened, real = [], mediaio._decode.decoder_factory.OpenDecoder.__init__
     monkeypatch.setattr(
-        "mediaio._decode.decoder_factory.Backend.open", lambda *a, **k: opened.append(1) or real(*a, **k)
+        "mediaio._decode.decoder_factory.OpenDecoder.__init__", lambda *a, **k: opened.append(1) or real(*a, **k)
     )
     truth = media.get("plain")
     reader = video_of(truth.path, -1, **how)

@@ -7,16 +7,20 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from mediaio._decode.decoder_choice import Kind
+from mediaio._public import public_in_cuda
 
 if TYPE_CHECKING:
     from mediaio_ext.cuda.session import NvdecSession
+
+Kind = tuple[str, str, int]
+"""A codec, a chroma format and a bit depth."""
 
 MOST_IDLE = 16
 MOST_IDLE_BYTES = 2 << 30
 _SAMPLES_PER_PIXEL = {"gray": 1.5, "4:2:0": 1.5, "4:2:2": 2.0, "4:4:4": 3.0}
 
 
+@public_in_cuda
 @dataclass(frozen=True)
 class CacheInfo:
     """The NVDEC decoders of one GPU."""
@@ -79,7 +83,7 @@ class SessionCache:
             self._in_use += 1
         return lease
 
-    def release(self, lease: Lease, *, healthy: bool) -> None:
+    def release(self, lease: Lease, healthy: bool) -> None:
         created, reconfigured = lease.session.take_counts()
         surplus: list[Lease] = []
         with self._lock:

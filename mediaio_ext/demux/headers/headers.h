@@ -38,7 +38,7 @@ mio_headers mio_read_headers(int syntax, int length_size, const uint8_t *data, s
 /* Copies the headers that a decoder must have seen, even if it starts later. `out` holds 2 * size bytes. */
 size_t mio_copy_preamble(int syntax, int length_size, const uint8_t *data, size_t size, uint8_t *out);
 /* Replaces length prefixes with start codes. `out` holds 2 * size bytes. */
-size_t mio_to_start_codes(int length_size, const uint8_t *data, size_t size, uint8_t *out);
+size_t mio_to_start_codes(int syntax, int length_size, const uint8_t *data, size_t size, uint8_t *out);
 
 /* Where the second picture begins in H.264 with start codes, or `size`. */
 size_t mio_h264_second_picture(const uint8_t *data, size_t size);

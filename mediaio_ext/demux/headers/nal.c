@@ -119,7 +119,7 @@ mio_headers mio_h264_headers(units u)
 size_t mio_h264_second_picture(const uint8_t *data, size_t size)
 {
     const uint8_t *first_ends = NULL;
-    for (units u = units_of(0, data, size); next_unit(&u);) {
+    for (units u = units_of(MIO_H264, 0, data, size); next_unit(&u);) {
         if (((u.unit[0] & 31) != 1 && (u.unit[0] & 31) != 5) || u.size < 2)
             continue;
         if (first_ends && u.unit[1] & 128) /* a slice that starts at macroblock 0 */

@@ -8,15 +8,25 @@
 
 typedef struct {
     const uint8_t *at, *end;
+    int syntax;
     int length_size;
     int broken;
+    const uint8_t *glued_end; /* where the bytes under the current length end */
     const uint8_t *unit; /* the current unit, after its start code or length */
     size_t size;
 } units;
 
-static inline units units_of(int length_size, const uint8_t *data, size_t size)
+static inline uint32_t big_endian(const uint8_t *at)
 {
-    return (units){.at = data, .end = data + size, .length_size = length_size};
+    return (uint32_t)at[0] << 24 | at[1] << 16 | at[2] << 8 | at[3];
+}
+
+static inline units units_of(int syntax, int length_size, const uint8_t *data, size_t size)
+{
+    /* FFmpeg's H.264 decoder takes a sample with start codes in place of lengths, if it can be nothing else. */
+    if (syntax == MIO_H264 && length_size == 4 && size > 8 && big_endian(data) == 1 && big_endian(data + 5) > size)
+        length_size = 0;
+    return (units){.at = data, .end = data + size, .syntax = syntax, .length_size = length_size, .glued_end = data};
 }
 
 /* The first byte of the next 00 00 01, or `end`. */
@@ -33,19 +43,33 @@ static inline const uint8_t *find_start_code(const uint8_t *at, const uint8_t *e
     return end;
 }
 
+static inline int is_slice(int syntax, uint8_t header)
+{
+    return syntax == MIO_HEVC ? header < 64 : header != 5 && (header & 31) >= 1 && (header & 31) <= 5;
+}
+
 static inline int next_unit(units *u)
 {
     do {
         if (u->length_size) {
-            if (u->end - u->at <= u->length_size)
-                return 0;
-            u->size = 0;
-            for (int i = 0; i < u->length_size; i++)
-                u->size = u->size << 8 | *u->at++;
-            if (u->size > (size_t)(u->end - u->at))
-                return u->broken = 1, 0;
+            if (u->at < u->glued_end) {
+                u->at += 3;
+            } else {
+                if (u->end - u->at <= u->length_size)
+                    return 0;
+                size_t length = 0;
+                for (int i = 0; i < u->length_size; i++)
+                    length = length << 8 | *u->at++;
+                if (length > (size_t)(u->end - u->at))
+                    return u->broken = 1, 0;
+                u->glued_end = u->at + length;
+            }
+            /* Some phones put several units under one length, with start codes between them. Only slices can follow a
+             * slice there, so its bytes, which are nearly all of a stream's, are not searched. */
             u->unit = u->at;
-            u->at += u->size;
+            int whole = u->unit == u->glued_end || is_slice(u->syntax, u->unit[0]);
+            u->at = whole ? u->glued_end : find_start_code(u->unit, u->glued_end);
+            u->size = u->at - u->unit;
         } else {
             const uint8_t *code = find_start_code(u->at, u->end);
             if (code == u->end)

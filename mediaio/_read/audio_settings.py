@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from mediaio._arguments import positive
+from mediaio._decode.decode_options import DecodeOptions
 from mediaio._errors import ArgumentError, ArgumentTypeError
 from mediaio._filters.graph_description import describe
-from mediaio._read.video_settings import positive
+from mediaio._io.source import SourceOptions
 
 _DTYPES = ("float32", "float64", "int16", "int32")
 # Far beyond any use. libswresample's filter grows with the ratio of the rates.
@@ -45,9 +47,12 @@ class AudioSettings:
             raise ArgumentTypeError(f"continuous must be True or False, not {self.continuous!r}")
 
     @property
-    def opening(self) -> dict[str, Any]:
-        """The arguments of `open_source` and `open_container`."""
-        return {"container": self.container, "options": self.options, "timeout": self.timeout}
+    def opening(self) -> SourceOptions:
+        return SourceOptions(self.container, self.options, self.timeout)
+
+    @property
+    def decoding(self) -> DecodeOptions:
+        return DecodeOptions(stream=self.stream, continuous=self.continuous)
 
 
 def _dtype_name(dtype: Any) -> str:

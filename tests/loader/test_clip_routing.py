@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from mediaio._decode.spreading import decoder_slots
-from mediaio._runtime.clip_routing import ClipRequest, ClipRouter, Work
+from mediaio._decode.backends.nvdec_backend import decoder_slots
+from mediaio._loader.clip_routing import ClipRequest, ClipRouter, Work
 
 # Pixels, bytes, and the seconds that a core and an engine take for 16 of 300 frames.
 KINDS = [(340 * 256, 44e4, 0.2, 0.044), (960 * 540, 145e4, 0.59, 0.08), (1280 * 720, 254e4, 1.0, 0.119)]

@@ -7,14 +7,14 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from mediaio._runtime.clip_routing import ClipRequest, ClipRouter
+from mediaio._loader.clip_routing import ClipRequest, ClipRouter
 
 
 class Stopped(BaseException):
     """The iteration has ended. It is no Exception, so that it never counts as a source's failure."""
 
 
-class Admission:
+class ClipQueue:
     def __init__(self, policy: ClipRouter) -> None:
         self._policy = policy
         # Reentrant, since the garbage collector may stop a loader while the lock is held.

@@ -1,0 +1,171 @@
+"""An opened video stream. The readers, the loader and transcode each hold one, and get their frames through it."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Generator
+from contextlib import closing
+from typing import Self
+
+import numpy as np
+
+from mediaio._convert import Orientation
+from mediaio._decode.decode_options import DecodeOptions
+from mediaio._decode.decoder_factory import DecoderFactory, DecoderInfo
+from mediaio._decode.frame_targets import Block, FrameTarget, States
+from mediaio._decode.indexed_frames import IndexedFrames
+from mediaio._decode.pipe_feeder import PipeFeeder
+from mediaio._decode.pipe_frames import PipeFrames
+from mediaio._demux.packet_inspector import Section
+from mediaio._demux.packet_reader import PacketReader
+from mediaio._demux.picture_format import check_size
+from mediaio._demux.probing import VideoInfo, as_decoded, video_info
+from mediaio._demux.stream_packets import StreamPackets
+from mediaio._errors import warn
+from mediaio._filters.graph_pictures import stored_format
+from mediaio._filters.running_graph import VideoFormat
+from mediaio._index.frame_clock import Timing
+from mediaio._index.frame_index import Index
+from mediaio._index.timeline import Timeline
+from mediaio._index.video_track import VideoTrack
+from mediaio._io.source import Source
+from mediaio._runtime import scheduler
+from mediaio._types import Ints
+
+_MOST_PIPE_THREADS = 8
+_PACKED_MPEG4 = "NVDEC numbers MPEG-4's packed B-frames and placeholders differently"
+
+
+class OpenVideo:
+    """Frames come by number once `index` has been called, and from `one_pass` whether or not it has."""
+
+    frames: IndexedFrames
+
+    def __init__(self, reader: PacketReader, stream: int, options: DecodeOptions) -> None:
+        self.reader, self.stream, self.name = reader, stream, reader.name
+        self.header = header = reader.headers[stream]
+        check_size(header.height, header.width, self.name)
+        self.factory = DecoderFactory(self.name, reader.codecs[stream], header.metadata, options)
+        self.device = self.factory.device
+        self.track: VideoTrack | None = None
+        self._own: StreamPackets | None = None
+        self._sections: tuple[Section, Section] | None = None
+        self._pipe: PipeFeeder | None = None
+
+    @classmethod
+    def open(cls, source: Source, options: DecodeOptions, index: Index | None = None) -> Self:
+        """With a reader of its own, and indexed if the source can seek. `index` is one that was made earlier."""
+        packets = StreamPackets.open(source, "video", options.stream)
+        video = cls(packets.reader, packets.stream, options)
+        video._own = packets
+        if source.seekable:
+            if video.index(index).truncated and index is None:
+                video.warn_of_truncation(len(video.index()))
+            video.factory.choose(video._first_and_main()[1])
+        return video
+
+    def index(self, stored: Index | None = None, until: float = math.inf) -> Index:
+        """Made on the first call, with another reader if this video's is shared. See `VideoTrack` for `until`."""
+        if self.track is None:
+            packets = self._own or StreamPackets.open(self.reader.source, "video", self.stream)
+            self.track = track = VideoTrack(packets, stored, until)
+            self.frames = IndexedFrames(track, self.factory)
+            if self._own is not None:
+                self.header, self.factory.codec = packets.header, packets.codec  # A scan has probed the streams.
+            sections = track.index.sections
+            first = sections[track.index.section_of(track.index.layout.entry_packets[0])]
+            self._sections = first, first if first.enterable else sections[min(1, len(sections) - 1)]
+            if packets.codec.name == "mpeg4" and track.index.method == "decode":
+                self.factory.obstacle = self.factory.obstacle or _PACKED_MPEG4
+        return self.track.index
+
+    def one_pass(
+        self, *, threads: int | None = None, eager: bool = False, first: int | None = None, midway: bool = False
+    ) -> PipeFrames:
+        """For packets from the start, or from `midway`; or, with an index, from the entry point `first` on.
+
+        `threads` is a limit. With `eager`, latency does not matter, and there are more threads than cores, so that none
+        idles while a frame is being used.
+        """
+        factory, options, codec = self.factory, self.factory.options, self.reader.codecs[self.stream]
+        index = None if first is None else self.index()
+        if index is not None:
+            codec = codec.with_extradata(index.sections[index.section_of(first or 0)].extradata)
+        elif codec.name == "mpeg4" and not options.demands_hardware:
+            factory.obstacle = factory.obstacle or _PACKED_MPEG4
+        share = scheduler.cores().fair_share()
+        count = min(options.threads or min(threads or share, _MOST_PIPE_THREADS), share)
+        count = min(share + 2, 2 * _MOST_PIPE_THREADS) if eager and not options.threads and count > 1 else count
+        # NVDEC can't make anything of what comes before a live stream's first keyframe.
+        midway = midway or bool(first) or options.demands_hardware
+        feeder = PipeFeeder(factory, codec, count, index.reorder if index else 0, midway=midway)
+        self._pipe = feeder
+        return PipeFrames(feeder, Timing.of(self.reader, self.stream), index, first or 0)
+
+    def close(self) -> None:
+        """Stop any read-ahead. The source stays open."""
+        if self.track is not None:
+            self.frames.close()
+        if self._pipe is not None:
+            self._pipe.close()
+
+    def warn_of_truncation(self, frames: int) -> None:
+        warn(f"{self.name} is truncated; the {frames} whole frames before the cut can be read")
+
+    def _first_and_main(self) -> tuple[Section, Section]:
+        """The section of the first frame, and that of the first keyframe."""
+        if self._sections is None:
+            assert self._pipe is not None
+            self._sections = self._pipe.first, self._pipe.first
+        return self._sections
+
+    @property
+    def first(self) -> Section:
+        """All frames are brought to its size. Without an index, ask only when a frame has arrived; likewise below."""
+        return self._first_and_main()[0]
+
+    @property
+    def decoder(self) -> DecoderInfo:
+        return self.factory.choose(self._first_and_main()[1])
+
+    @property
+    def orientation(self) -> Orientation:
+        return Orientation.from_matrix(self.first.format.display_matrix or self.header.display_matrix)
+
+    @property
+    def format(self) -> VideoFormat:
+        """The first picture's, as a filter graph is to get it."""
+        stored = stored_format(self.header, self.first.format)
+        return dataclasses.replace(stored, format="yuva420p") if self.factory.side_alpha else stored
+
+    @property
+    def info(self) -> VideoInfo:
+        info = video_info(as_decoded(self.header, self.first.format))
+        if self.track is None:
+            return info
+        index = self.track.index
+        duration = index.end - float(index.timestamps[0])
+        # The header's rate is the more precise, where times are rounded, but may count empty slots or fields.
+        stated = info.fps is not None and abs(info.fps * duration - len(index)) <= 4 + len(index) / 1000
+        step = np.diff(index.timestamps).mean() if len(index) > 1 else duration
+        fps = info.fps if stated else float(1 / step)
+        return dataclasses.replace(info, frame_count=len(index), duration=duration, fps=fps)
+
+    @property
+    def timeline(self) -> Timeline:
+        return Timeline(self.index().timestamps, self.index().end, self.frames.track.keyframes)
+
+    def block(self, data: object, numbers: Ints, states: States) -> Block:
+        index = self.index()
+        return Block(data, numbers, index.timestamps[numbers], index.durations(numbers), states)
+
+    def blocks(
+        self, numbers: Ints, size: int, target: FrameTarget, memory: float = math.inf
+    ) -> Generator[Block, None, None]:
+        """Frames that rise strictly, through the plan, with at most so many bytes of read-ahead."""
+        with closing(self.frames.blocks(numbers, size, target, memory)) as blocks:
+            for start in range(0, len(numbers), size):
+                data, states = next(blocks)
+                yield self.block(data, numbers[start : start + size].copy(), states)
+                del data  # so that its memory can serve the next block

@@ -1,0 +1,150 @@
+"""Who gets a core, and that nothing which happens to a job takes a worker with it."""
+
+import gc
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import mediaio
+from mediaio._decode.decode_job import DecodeJob
+from mediaio._decode.pipe_feeder import PipeFeeder
+from mediaio._decode.run_feeder import RunFeeder
+from mediaio._runtime import scheduler
+from mediaio._runtime.fork import PerProcess
+from tests import media
+from tests.helpers import Pipe, barcodes, open_case
+
+
+@pytest.fixture(autouse=True)
+def own_pools(monkeypatch):
+    monkeypatch.setattr(scheduler, "_pools", PerProcess(dict))
+
+
+def test_turns_to_open_do_not_overlap(monkeypatch):
+    monkeypatch.setattr(sys, "getswitchinterval", lambda: 60)
+    steps = []
+
+    def work(number):
+        with scheduler.turn_to_open():
+            steps.append(number)
+            time.sleep(0.002)
+            steps.append(number)
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(work, range(24)))
+    assert scheduler.openings().idle
+    assert steps[::2] == steps[1::2]
+    assert sorted(steps[::2]) == list(range(24))
+
+
+def test_a_stalled_turn_holds_up_nobody():
+    all_inside = threading.Barrier(4)
+
+    def work(_):
+        with scheduler.turn_to_open():
+            assert not scheduler.openings().idle
+            return all_inside.wait(60)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert sorted(pool.map(work, range(4))) == [0, 1, 2, 3]
+
+
+def stream(source):
+    reader = mediaio.StreamReader(source)
+    reader.add_basic_video_stream(75)
+    return barcodes(next(reader.stream())[0].transpose(0, 2, 3, 1))
+
+
+def transcode(source):
+    found = []
+    mediaio.transcode(source, Discard(), container="nut", codec="rawvideo", fn=lambda f: found.extend(barcodes(f)) or f)
+    return found
+
+
+class Discard:
+    def write(self, data):
+        return len(data)
+
+
+def read(source):
+    return barcodes(mediaio.read_video(source))
+
+
+@pytest.mark.parametrize("piped", [False, True])
+@pytest.mark.parametrize("way", [read, stream, transcode])
+def test_no_way_decodes_while_every_core_is_taken(way, piped):
+    data, cores = media.get("vfr_mkv").path.read_bytes(), scheduler.cores()
+    with ThreadPoolExecutor(1) as pool:
+        with scheduler.Occupancy(cores, cores.capacity):
+            result = pool.submit(way, Pipe(data) if piped else data)
+            deadline = time.monotonic() + 60
+            while not (cores.queued or cores._jobs):
+                assert time.monotonic() < deadline and not result.done()
+                time.sleep(0.001)
+            with pytest.raises(TimeoutError):
+                result.result(0.05)
+        assert result.result(60) == list(range(75))
+    assert cores.idle
+
+
+def test_pipes_and_plans_share_the_cores(monkeypatch):
+    monkeypatch.setattr("mediaio._runtime.machine.cores", lambda: 2)
+    lock, counts = threading.Lock(), [0, 0]
+
+    def counted(real):
+        def call(*arguments):
+            with lock:
+                counts[0] += 1
+                counts[1] = max(counts)
+            time.sleep(0.0002)
+            with lock:
+                counts[0] -= 1
+            return real(*arguments)
+
+        return call
+
+    monkeypatch.setattr(RunFeeder, "step", counted(RunFeeder.step))
+    monkeypatch.setattr(PipeFeeder, "_peek", counted(PipeFeeder._peek))
+    data = media.get("vfr_mkv").path.read_bytes()
+    with ThreadPoolExecutor(8) as pool:
+        assert (
+            list(pool.map(transcode, [data, Pipe(data), Pipe(data), data] + [Pipe(data) for _ in range(4)]))
+            == [list(range(75))] * 8
+        )
+    assert counts[1] == 2
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
+@pytest.mark.parametrize("method", ["_resumable", "_can_start", "finished"])
+def test_a_collection_in_the_scheduler_may_end_the_job_that_it_is_looking_at(method, many_cores, monkeypatch):
+    real, held, collected = getattr(DecodeJob, method), [], threading.Event()
+
+    def collecting(job, *arguments):
+        result = real(job, *arguments)
+        if held and threading.current_thread().name == "mediaio-cpu":
+            held.clear()
+            gc.collect()
+            collected.set()
+        return result
+
+    monkeypatch.setattr(DecodeJob, method, collecting)
+    with open_case("plain") as video:
+        for _ in range(200):
+            cycle = [video.chunks(2)]
+            cycle.append(cycle)
+            next(cycle[0]), next(cycle[0]), next(cycle[0])
+            held.append(cycle)
+            del cycle
+            if collected.wait(0.05):
+                break
+        assert collected.is_set()
+        held.clear()
+        gc.collect()
+        assert barcodes(video[:]) == list(range(75))
+    cores, deadline = scheduler.cores(), time.monotonic() + 60
+    while not cores.idle:
+        assert time.monotonic() < deadline
+        time.sleep(0.001)
