@@ -10,6 +10,7 @@ import numpy as np
 
 from mediaio._audio.audio_run import TRUNCATED
 from mediaio._demux.container_opening import open_container
+from mediaio._demux.packet_inspector import has
 from mediaio._demux.packet_reader import PacketReader
 from mediaio._edit.frame_writer import subdivided
 from mediaio._edit.packet_times import ClockedTimes, indexed_times
@@ -23,6 +24,7 @@ from mediaio._types import Ints
 from mediaio._write.containers import MP4_FAMILY, has_even_rate
 from mediaio._write.output_file import OutputTrack
 from mediaio._write.video_plan import fine_time_base
+from mediaio_ext.demux import bitstream as bits
 from mediaio_ext.demux.audio_headers import SampleCounter
 from mediaio_ext.demux.container import TS_DISCONT
 from mediaio_ext.demux.packets import Packets
@@ -53,18 +55,18 @@ class _Copy(Route):
         reader, cut, given = self._cut.reader, self._cut, self.header.time_base
         self._tick = float(time_base)
         self._stop = math.inf if cut.stop == math.inf else math.ceil((cut.stop - cut.start) / time_base - 1e-4)
-        self._suspect: Packet | None = None
+        self._suspect: Packets | None = None
         self._edit_lists = self.track.output.container.name in MP4_FAMILY
         timing = Timing(given, float((reader.start or 0) / given), float(step / given))
         zero = None if reader.start is None and not cut.start else cut.zero
         self._times = ClockedTimes(timing, time_base, zero, spliced=bool(reader.container.format_flags & TS_DISCONT))
 
     def feed(self, batch: Packets) -> None:
-        given = Packet.of(batch, 0)
         # One that lacks bytes is held back, because at the end of a truncated file it is left out.
-        held, self._suspect = self._suspect, given if given.corrupt else None
-        for whole in (held, None if self._suspect else given):
-            for packet in self._times.add(whole) if whole else ():
+        held, self._suspect = self._suspect, batch if Packet.of(batch, 0).corrupt else None
+        for whole in filter(None, (held, None if self._suspect else batch)):
+            hidden = self.header.codec == "vp8" and has(bits.describe(whole, "vp8", 0), bits.HIDDEN)[0]
+            for packet in self._times.add(Packet.of(whole, 0), has_frame=not hidden):
                 self._take(packet, packet.pts or 0)
 
     def feed_many(self, batch: Packets, positions: Ints, rows: Ints) -> None:

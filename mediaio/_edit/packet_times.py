@@ -19,7 +19,7 @@ from mediaio_ext.encode.packet import Packet
 
 
 class ClockedTimes:
-    """Without an index, the decode times go through the clock, and each packet is shown as much later as it was.
+    """Without an index, the decode times go through the clock. Other display times follow its restarts.
 
     `zero` is the container's time, in seconds, that becomes 0; without one, the first packet's does. `spliced` says
     that the container's clock may restart at any keyframe.
@@ -29,34 +29,44 @@ class ClockedTimes:
         self._clock, self._step, self._spliced = FrameClock(timing), timing.step, spliced
         self._scale = float(timing.time_base / time_base)
         self._shift = None if zero is None else -round(zero / time_base)
-        self._held: deque[Packet] = deque()
+        self._held: deque[tuple[Packet, float | None]] = deque()  # each with the clock's shift, if it is a frame
         self._count, self._last = 0, -(1 << 62)
-        self._dated = False
+        self._dated = self._reordered = False
 
-    def add(self, packet: Packet) -> list[Packet]:
+    def add(self, packet: Packet, *, has_frame: bool) -> list[Packet]:
         """The packets that are then ready."""
+        if not has_frame and self._count:
+            self._held.append((packet, None))
+            return self._stamped([])
+        self._reordered |= packet.pts != packet.dts
         # Matroska has no decode times, and libavformat's guesses begin only after the first few packets.
         self._dated |= packet.dts is not None or self._count >= MOST_REORDER
         ticks = packet.pts if packet.dts is None and self._dated else packet.dts
         self._step, self._count = packet.duration or self._step, self._count + 1
-        self._held.append(packet)
         self._clock.expect(self._count, math.nan if ticks is None else ticks, entry=self._spliced and packet.key)
-        return self._stamped(self._clock.add(self._count, self._step))
+        times = self._clock.add(self._count, self._step)
+        self._held.append((packet, self._clock.shift))
+        return self._stamped(times)
 
     def end(self) -> list[Packet]:
-        if not self._dated and (shown := [packet.pts for packet in self._held if packet.pts is not None]):
-            return self._stamped([min(shown) - self._step * back for back in range(len(self._held), 0, -1)])
+        if not self._dated and (shown := [packet.pts for packet, _ in self._held if packet.pts is not None]):
+            return self._stamped([min(shown) - self._step * back for back in range(self._count, 0, -1)])
         return self._stamped(self._clock.finish()[:-1])
 
     def _stamped(self, times: list[float]) -> list[Packet]:
-        packets = [self._held.popleft() for _ in times]
-        for packet, ticks in zip(packets, times, strict=True):
-            pts, dts, scale = packet.pts, packet.dts, self._scale
-            # A time that leads up to the first known one is on the container's own clock.
-            stated = dts if dts is not None else ticks if self._count <= MOST_REORDER + 1 or not self._dated else pts
-            shown = round((ticks if pts is None or stated is None else ticks + pts - stated) * scale)
+        """The oldest frames get these times. A packet that is no frame follows the one before it by a tick."""
+        packets, held, scale = [], self._held, self._scale
+        while held and (times or held[0][1] is None):
+            packet, moved = held.popleft()
+            packets.append(packet)
+            if moved is None:
+                packet.pts = packet.dts = self._last = self._last + 1
+                packet.duration = 1
+                continue
+            ticks = times.pop(0)
+            shown = round((packet.pts + moved if self._reordered and packet.pts is not None else ticks) * scale)
             self._shift = -shown if self._shift is None else self._shift
-            packet.dts = self._last = max(round(ticks * scale) + self._shift, self._last + 1)
+            packet.dts = self._last = max(min(round(ticks * scale), shown) + self._shift, self._last + 1)
             packet.pts = max(shown + self._shift, self._last)
             packet.duration = max(round((packet.duration or self._step) * scale), 1)
         return packets
@@ -73,6 +83,7 @@ class ClockedTimes:
         steps = np.arange(len(dts))
         scaled[1] = np.maximum.accumulate(np.maximum(scaled[1] - steps, self._last + 1)) + steps
         scaled[0] = np.maximum(scaled[0], scaled[1])
+        self._reordered |= bool((pts > dts).any())
         self._count, self._last, self._step = self._count + len(dts), int(scaled[1, -1]), int(durations[-1])
         return scaled
 
@@ -90,7 +101,8 @@ def indexed_times(index: Index, first: int, time_base: Fraction, zero: float, ti
     after = np.minimum.accumulate(np.where(is_frame, numbers, before[-1])[::-1] if before[-1] >= 0 else numbers)
     after = np.where(numbers > before[-1], before[-1], after[::-1])
     anchors = np.where(before >= 0, before, after) if tick is None else after
-    stamps = numbers if tick is None else np.rint(index.packets.times[first:] * (tick / scale)).astype(np.int64)
+    stated = index.packets.times[first : first + len(frames)]
+    stamps = numbers if tick is None else np.rint(stated * (tick / scale)).astype(np.int64)
     shown = edges[frames[anchors]] + stamps - stamps[anchors]
     order = shown.argsort(kind="stable")
     lengths = np.where(is_frame, np.diff(edges)[frames], 1)

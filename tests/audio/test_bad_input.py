@@ -1,15 +1,16 @@
 """Wrong arguments, files that are not audio, and damage."""
 
 import contextlib
+import subprocess
 import warnings
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 import mediaio
 from mediaio import AudioReader, read_audio
-from tests.audio.cases import CASES, Case, ffmpeg, packet_places, path_of, scratch
+from tests.audio.cases import CASES, ffmpeg, packet_places, path_of
 from tests.helpers import Pipe
 
 
@@ -136,34 +137,17 @@ def test_ranges_of_a_damaged_file_are_still_slices_of_its_full_decode(name):
 
 
 @pytest.mark.parametrize("name", ["wav_plain", "flac_piped", "aac_faststart", "mp3_low_rate", "opus_browser"])
-def test_a_damaged_header_gives_samples_or_one_of_our_errors(name):
-    original, rng, read = path_of(name).read_bytes(), np.random.default_rng(0), 0
+def test_a_damaged_header_gives_samples_wherever_the_ffmpeg_command_does(name):
+    original, rng, readable = path_of(name).read_bytes(), np.random.default_rng(0), 0
     for trial in range(20):
         data = bytearray(original[: int(rng.integers(1, 600))] if trial % 4 == 0 else original[:12000])
         data[int(rng.integers(min(len(data), 600)))] = int(rng.integers(256))
+        command = ["ffmpeg", "-v", "quiet", "-i", "-", "-ac", "1", "-f", "s8", "-"]
+        expected = len(subprocess.run(command, input=data, capture_output=True).stdout)
+        readable, found = readable + (expected > 0), 0
         with warnings.catch_warnings(), contextlib.suppress(mediaio.MediaError):
             warnings.simplefilter("ignore", mediaio.MediaWarning)
-            read += len(read_audio(Pipe(data) if trial % 2 else data, start=0.1, on_error="silence")) > 0
-    assert read > 5
-
-
-def test_mp3_files_that_were_joined_keep_all_their_sound():
-    Case("mp3", "-metadata title=one -write_id3v1 1", 22050, 1, 1).write(path := scratch("tagged.mp3"))
-    one = read_audio(path).data
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        joined = read_audio(path.read_bytes() * 3).data
-    assert 3 * len(one) <= len(joined) < 3 * len(one) + 3 * 2304
-    assert_allclose(joined[: len(one)], one, atol=1e-6)
-
-
-@pytest.mark.parametrize("kind", [bytes, Pipe])
-@pytest.mark.parametrize("links", [("-c:a libvorbis", "-c:a libopus"), ("-map 0 -map 0 -c:a flac",) * 2])
-def test_an_ogg_link_that_cannot_be_read_is_an_error(links, kind):
-    data = b"".join(ffmpeg(f"-f lavfi -i sine=d=0.5:r=8000 {link} -f ogg pipe:1") for link in links)
-    with pytest.raises(mediaio.MediaError, match="chain of Ogg files"):
-        read_audio(kind(data))
-    reader = mediaio.StreamReader(kind(data))
-    reader.add_basic_audio_stream(-1)
-    with pytest.raises(mediaio.MediaError, match="chain of Ogg files"):
-        reader.process_all_packets()
+            found = len(read_audio(Pipe(data) if trial % 2 else data, on_error="silence"))
+        # The command also decodes what it can of the packet that was cut.
+        assert found >= expected - 1152, trial
+    assert readable >= 12

@@ -7,7 +7,8 @@ import pytest
 
 import mediaio
 from tests import media
-from tests.helpers import barcodes, open_case
+from tests.helpers import Pipe, barcodes, open_case
+from tests.media.makers import ffmpeg
 
 ALWAYS = {
     "vfr",
@@ -18,12 +19,12 @@ ALWAYS = {
     "raw_h264",
     "truncated",
     "rotate_90",
+    "duplicate_pts",
+    "clock_slip",
 }
 # FFmpeg's versions disagree on whether the garbled pictures that hevc_mid_gop starts with are frames.
 NAMES = [name for name in media.CASES if name != "hevc_mid_gop"]
 CASES = [pytest.param(name, marks=() if name in ALWAYS else pytest.mark.heavy) for name in NAMES]
-# A copy goes by its packets' times, which in these are not their frames'. FFmpeg's MP4 demuxer misplaces MPEG-1's.
-MISLEADING = {"duplicate_pts", "remuxed_raw_mp4", "remuxed_raw_mkv", "mpeg1"}
 pytestmark = pytest.mark.filterwarnings("ignore::mediaio.MediaWarning")
 
 
@@ -43,9 +44,8 @@ def read(path):
     return barcodes(frames), frames.pts
 
 
-def assert_same_steps(actual, expected, name):
-    # Where frames share a time, one pass can't wait to see how they are best spread.
-    np.testing.assert_allclose(actual - actual[0], expected - expected[0], atol=0.041 if "duplicate" in name else 0.002)
+def assert_same_steps(actual, expected):
+    np.testing.assert_allclose(actual - actual[0], expected - expected[0], atol=0.002)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -58,7 +58,7 @@ def test_encoding_keeps_every_frame_and_its_time(name, tmp_path):
         found, pts = read(tmp_path / "out.mp4")
         assert found == codes[span]
         assert result.frames == len(found)
-        assert_same_steps(pts, times[span], name)
+        assert_same_steps(pts, times[span])
 
 
 @pytest.mark.parametrize("extension", ["mp4", "mkv"])
@@ -70,8 +70,8 @@ def test_a_copy_holds_the_frames_that_it_reports(name, extension, tmp_path):
     if extension == "mkv" and (info.rotation or info.mirrored):
         pytest.skip("whether Matroska keeps an orientation depends on FFmpeg's version")
     for span, cut in ((slice(None), {}), (part, {"start": start, "stop": stop})):
-        if cut and name in MISLEADING:
-            continue
+        if cut and (name, extension) == ("mpeg1", "mp4"):
+            continue  # FFmpeg's MP4 demuxer gives MPEG-1's packets their neighbours' edit-list flags.
         try:
             result = mediaio.transcode(media.get(name).path, out, codec="copy", audio=False, **cut)
         except mediaio.ArgumentError as error:
@@ -85,4 +85,15 @@ def test_a_copy_holds_the_frames_that_it_reports(name, extension, tmp_path):
             assert first <= (span.start or 0) and end >= (span.stop or len(times))
             span = slice(first, end)
         assert found == codes[span]
-        assert_same_steps(pts, times[span], name)
+        assert_same_steps(pts, times[span])
+
+
+@pytest.mark.parametrize("extension", ["mp4", "mkv"])
+@pytest.mark.parametrize("piped", [False, True])
+def test_a_copied_cut_brings_along_the_name_of_an_old_x264(piped, extension, tmp_path):
+    """Without it, FFmpeg does not copy that encoder's bug, and the pictures are garbage."""
+    path, out = media.get("old_x264_mkv").path, tmp_path / f"out.{extension}"
+    result = mediaio.transcode(Pipe(path.read_bytes()) if piped else path, out, codec="copy", start=0.72)
+    assert result.start == pytest.approx(0.72)
+    whole, cut = (ffmpeg("-i", str(file), "-f", "rawvideo", "pipe:1")[0] for file in (path, out))
+    assert cut == whole[len(whole) * 18 // 40 :]

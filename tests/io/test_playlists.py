@@ -1,4 +1,6 @@
+import contextlib
 import io
+import itertools
 import logging
 import shutil
 import zipfile
@@ -8,6 +10,7 @@ import pytest
 
 import mediaio
 from mediaio._demux.container_opening import open_container
+from mediaio._io.playlists import Hls
 from mediaio._io.source import SourceOptions
 from mediaio._io.source_opening import open_source
 from tests.io.support import ctrl_c, drain, ffmpeg, opened, packets
@@ -74,6 +77,19 @@ def test_a_live_playlist_is_reloaded(site):
     with WebServer(site) as server, opened(server.url("hls/plain.m3u8")) as container:
         site["hls/plain.m3u8"] = whole
         assert len(drain(container)) == 200
+
+
+def test_a_live_playlist_forgets_segments_that_it_no_longer_lists(tmp_path):
+    (path := tmp_path / "live.m3u8").write_bytes(playlist("0.ts"))
+    with contextlib.closing(open_source(path, SourceOptions())) as source:
+        hls, windows = Hls(source, ["file"]), []
+        for first in range(50):
+            path.write_bytes(playlist(*(f"{n}.ts" for n in range(first, first + 3))))
+            windows.append([line for line in bytes(hls.open(hls.url, {}).read(0, 999)).split() if line[:1] != b"#"])
+    assert all(earlier[1:] == later[:2] for earlier, later in itertools.pairwise(windows))
+    assert len({alias for window in windows for alias in window}) == 52
+    assert hls.without_aliases(windows[-2][0].decode()).endswith("/48.ts")
+    assert len(hls._aliases) == len(hls._addresses) == 5
 
 
 def test_a_lost_segment_is_an_error_not_a_gap(site, caplog):

@@ -27,7 +27,7 @@ def listed(tmp_path):
     return listed
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
 def test_a_list_as_people_save_it(clips, tmp_path, encoding):
     for i, name in enumerate(["my vidéo #1.mp4", "beside.mp4", " spaced "]):
         (tmp_path / name).symlink_to(clips[i])

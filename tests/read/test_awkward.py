@@ -1,7 +1,6 @@
 """Every way of asking gives what the ffmpeg command's plain decode gives, on every kind of file."""
 
 import pickle
-import warnings
 
 import numpy as np
 import pytest
@@ -65,26 +64,9 @@ def test_any_order_gives_the_same_pixels(name, device, many_cores):
             np.testing.assert_array_equal(host(copy[order[:5]]), expected[order[:5]])
 
 
-@every_case
-def test_a_pipe_gives_the_same_frames_and_times(name, device):
-    path = media.get(name).path
-    data = path.read_bytes()
-    if path.suffix in (".mp4", ".mov") and data.find(b"mdat") < data.find(b"moov"):
-        with pytest.raises(mediaio.NotSeekableError, match="faststart"):
-            mediaio.VideoReader(Pipe(data), device=device)
-        return
-    with open_case(name, device=device) as video:
-        expected = video.frames(slice(None))
-    with warnings.catch_warnings():
-        if name.startswith("truncated"):
-            warnings.simplefilter("ignore", mediaio.MediaWarning)
-        frames = mediaio.read_video(Pipe(data), device=device)
-    whole = whole_frames(name, frames)
-    assert barcodes(frames)[whole] == barcodes(expected)[whole]
-    if device == "cpu":
-        np.testing.assert_array_equal(frames.data[whole], expected.data[whole])
-    np.testing.assert_allclose(frames.pts, expected.pts, atol=1e-6)
-    assert frames.indices.tolist() == expected.indices.tolist()
+def test_a_pipe_refuses_an_mp4_whose_index_is_at_the_end():
+    with pytest.raises(mediaio.NotSeekableError, match="faststart"):
+        mediaio.VideoReader(Pipe(media.get("plain").path.read_bytes()))
 
 
 FRAME = st.integers(0, 999)

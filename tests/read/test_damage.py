@@ -1,15 +1,18 @@
 """What can't be delivered is an error or a marked frame, never another frame."""
 
-import contextlib
+import ctypes
+import subprocess
 import warnings
 
 import numpy as np
 import pytest
 
 import mediaio
+from mediaio_ext.decode import software
 from tests import media
-from tests.helpers import Pipe, barcodes, host, open_case
+from tests.helpers import Pipe, barcodes, host, in_child, open_case
 from tests.media.damage import packets, spoiled
+from tests.media.makers import ffmpeg
 
 
 @pytest.mark.parametrize("frame", [0, 18, 20, 21, 22, 74])
@@ -88,20 +91,49 @@ def test_a_truncated_file_has_its_whole_frames_and_warns_once(name, keep):
     np.testing.assert_array_equal(frames.data, good.data[places])
 
 
+@pytest.mark.filterwarnings("ignore::mediaio.MediaWarning")
 @pytest.mark.parametrize(
-    "name", ["plain", "hevc_open_gop_mkv", "ts_plain", "vp9_altref", "av1_webm", "dvd_ps", "xvid_packed", "gif"]
+    "name", ["fragmented", "hevc_open_gop_mkv", "ts_plain", "vp9_altref", "av1_webm", "dvd_ps", "xvid_packed", "gif"]
 )
-def test_random_damage_gives_frames_or_a_media_error(name):
+def test_random_damage_costs_no_more_frames_than_it_costs_the_ffmpeg_command(name):
     rng, original = np.random.default_rng(1), np.frombuffer(media.get(name).path.read_bytes(), np.uint8)
-    delivered = 0
+    command = "ffmpeg -v quiet -threads 1 -i - -map 0:v:0 -fps_mode passthrough -s 1x1 -pix_fmt gray -f rawvideo -"
+    readable = 0
     for _ in range(12):
         data = original.copy()
         for at in rng.integers(0, len(data), 4):
             data[at : at + rng.integers(1, 40)] = rng.integers(0, 256)
+        expected = len(subprocess.run(command.split(), input=data.tobytes(), capture_output=True).stdout)
+        readable += expected > 0
         for source in (data, Pipe(data.tobytes())):
-            with warnings.catch_warnings(), contextlib.suppress(mediaio.MediaError):
-                warnings.simplefilter("ignore", mediaio.MediaWarning)
+            try:
                 frames = mediaio.read_video(source, on_error="repeat")
+            except mediaio.NotSeekableError:
+                assert isinstance(source, Pipe) and "webm" in media.get(name).path.suffix  # it goes back to resync
+            except mediaio.MediaError:
+                assert not expected
+            else:
+                # A packet that damage has split in two, or joined to the next, may be counted either way.
+                assert len(frames) >= expected - 1
                 assert (np.diff(frames.pts) > 0).all()
-                delivered += 1
-    assert delivered >= 3
+    assert readable >= 6
+
+
+def test_damage_is_marked_after_another_library_has_taken_ffmpegs_log():
+    """FFmpeg's JPEG decoder tells of some damage only in the log."""
+    data = ffmpeg(*["-f", "lavfi", "-i", "testsrc2=s=160x120:d=1", "-c:v", "mjpeg", "-f", "matroska", "pipe:1"])[0]
+    middle, rng = len(data) // 2, np.random.default_rng(0)
+    tries = (data[:middle] + bytes(rng.integers(0, 255, 40, np.uint8)) + data[middle + 40 :] for _ in range(100))
+    bad = next(each for each in tries if "error" in ffmpeg("-i", "pipe:0", "-f", "null", "-", data=each)[1])
+    changed = (mediaio.read_video(bad, on_error="repeat").data != mediaio.read_video(data).data).any((1, 2, 3))
+    assert changed.sum() == 1
+
+    def marks():
+        avutil, found = ctypes.CDLL(software.__file__), []  # Its dependencies are searched too.
+        with mediaio.VideoReader(bad, on_error="repeat") as video:
+            for read in (lambda: video.frames(slice(None)), lambda: mediaio.read_video(Pipe(bad), on_error="repeat")):
+                avutil.av_log_set_callback(avutil.av_log_default_callback)
+                found.append(read().damaged.tolist())
+        return found
+
+    assert in_child(marks) == [changed.tolist()] * 2

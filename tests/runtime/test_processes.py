@@ -15,6 +15,7 @@ import pytest
 
 import mediaio
 from mediaio import transforms as T
+from mediaio._convert import axis_weights
 from tests import media
 from tests.helpers import barcodes, host, in_child, open_case
 
@@ -62,6 +63,26 @@ def test_a_reader_and_its_loop_go_on_in_a_forked_child(name, many_cores):
             return codes
 
         assert in_child(read) == read() == ([9, 70, 2], list(range(10, 75)))
+
+
+def test_a_child_forked_while_another_thread_builds_resize_tables_builds_its_own(monkeypatch):
+    inside, forked, weights = threading.Event(), threading.Event(), axis_weights._filtered
+
+    def slow(*arguments):
+        if threading.current_thread() is thread:
+            inside.set()
+            forked.wait()
+        return weights(*arguments)
+
+    monkeypatch.setattr(axis_weights, "_filtered", slow)
+    with open_case("plain", transforms=[T.Resize((171, 233))], threads=1) as video:
+        (thread := threading.Thread(target=lambda: video[0])).start()
+        try:
+            assert inside.wait(30)
+            assert in_child(lambda: barcodes(video[[3]])) == [3]
+        finally:
+            forked.set()
+            thread.join()
 
 
 def test_forked_children_without_a_seed_draw_their_own_crops():

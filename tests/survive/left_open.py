@@ -1,6 +1,6 @@
 """A program that ends with things still open: `python -m tests.survive.left_open SEED DEVICE VIDEO FOLDER`.
 
-The seed decides how it ends, and whether daemon threads are still at work then.
+The seed decides how it ends, whether daemon threads are still at work then, and whether its things outlive the modules.
 """
 
 import random
@@ -88,6 +88,8 @@ if __name__ == "__main__":
     activities = [activity(path, device, folder) for activity in ACTIVITIES]
     for activity in activities:
         next(activity), next(activity)
+    if seed // 4 % 2:  # As torch does, this keeps modules alive until the interpreter empties them one by one.
+        sys.kept = activities, mediaio.read_video(path, device=device, transforms=T.Resize(900)), dict(sys.modules)
     if seed % 2:
         for activity in activities:
             threading.Thread(target=_go_on, args=(activity,), daemon=True).start()

@@ -67,7 +67,7 @@ def test_a_short_soak():
     run("soak", "--count=2000")
 
 
-@pytest.mark.parametrize("seed", [pytest.param(0, marks=pytest.mark.heavy), 3])
+@pytest.mark.parametrize("seed", [pytest.param(0, marks=pytest.mark.heavy), 3, 4])
 def test_exiting_with_everything_open(seed, device):
     assert exits.problem(seed, device) is None
 

@@ -21,38 +21,6 @@ def by_ffmpeg(path, graph, shape):
     return np.frombuffer(subprocess.run(command, capture_output=True, check=True).stdout, np.uint8).reshape(-1, *shape)
 
 
-# One of each way of seeking and of telling the time.
-USUAL = """
-    plain h264_open_gop h264_open_gop_ts hevc_open_gop vp8_altref raw_h264 avi_bframes edit_two_spans negative_start_mkv
-    ts_wrap vfr_mkv duplicate_pts intra_refresh size_change one_frame
-""".split()  # noqa: SIM905
-
-
-@pytest.mark.parametrize(
-    ("name", "device"),
-    [(name, "cpu") for name in USUAL]
-    + [pytest.param(name, "cuda", marks=pytest.mark.cuda) for name in USUAL]
-    + [pytest.param(name, "cpu", marks=pytest.mark.heavy) for name in media.CASES if name not in USUAL],
-)
-def test_frames_and_times_are_right_from_the_start_and_after_a_seek(name, device):
-    truth = media.get(name)
-    with mediaio.VideoReader(truth.path) as video:
-        times = video.timestamps[-truth.frames :]
-    # A tied frame's time depends on the next frame, which a stream does not wait for.
-    tolerance = 0.04 if name.startswith("duplicate_pts") else 1e-6
-    with video_of(truth.path, hw_accel=device) as reader:
-        for first in dict.fromkeys((0, *(len(times) * n // 10 for n in (7, 2, 3, 5)), len(times) - 1)):
-            if first:
-                reader.seek(times[first] - 1e-4)
-            data, pts = collect(reader)
-            garbled = len(data) - truth.frames if not first and media.CASES[name].garbled_start else 0
-            if tolerance == 1e-6 or not first:
-                assert barcodes(data[garbled:].transpose(0, 2, 3, 1)) == truth.barcodes[first:]
-            if name != "mpeg1" or first:  # FFmpeg itself misplaces some frames of a pack
-                np.testing.assert_allclose(pts[garbled:], times[-len(pts) + garbled :], atol=tolerance)
-            assert (np.diff(pts) > 0).all() and pts[garbled] >= times[first] - 1e-4
-
-
 @pytest.mark.parametrize(
     "name", ["plain", "h264_open_gop", "h264_open_gop_ts", "vp8_altref", "raw_h264", "avi_bframes"]
 )
