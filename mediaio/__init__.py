@@ -182,7 +182,7 @@ _NEW_HOMES = {
 
 
 class _MovedModules:
-    def find_spec(self, name: str, path: object = None, target: object = None) -> object:
+    def find_spec(self, name: str, *_: object) -> importlib.machinery.ModuleSpec | None:
         return importlib.machinery.ModuleSpec(name, self, is_package=True) if name in _NEW_HOMES else None  # type: ignore[arg-type]
 
     def create_module(self, spec: object) -> None:

@@ -7,11 +7,15 @@ from collections.abc import Callable
 from typing import Any
 
 from mediaio._audio.audio_ranges import END, AudioCursor, AudioRanges
+from mediaio._audio.audio_run import TRUNCATED
 from mediaio._audio.audio_track import AudioTrack
 from mediaio._audio.resampling import Audio
 from mediaio._decode.decode_options import DecodeOptions
+from mediaio._demux import truncation
 from mediaio._demux.stream_packets import SharedPackets, Starved, StreamPackets
 from mediaio._errors import DecodeError
+
+_LONGEST_VORBIS_PACKET = 4096
 
 
 class AudioFlow:
@@ -34,10 +38,17 @@ class AudioFlow:
 
     @property
     def queued(self) -> float:
-        """About how many seconds of shared packets wait to be decoded."""
+        """How many seconds of shared packets wait to be decoded, or more."""
         if self.ranges is None or not isinstance(self.packets, SharedPackets):
             return math.inf
-        return len(self.packets.queue) * self.ranges.track.frame / self.ranges.track.format.sample_rate
+        track = self.ranges.track
+        frame = _LONGEST_VORBIS_PACKET if track.codec == "vorbis" else track.frame
+        return len(self.packets.queue) * frame / track.format.sample_rate
+
+    @property
+    def is_undecided(self) -> bool:
+        """Whether decoded sound is held back for the sake of its time."""
+        return self.ranges is not None and self.ranges.track.clock.decided < math.inf
 
     def pull(self, seconds: float, *, guesses: bool = False) -> list[tuple[float, Audio]]:
         """About so much more sound, or what shared packets have come, in pieces without a gap, each with its time.
@@ -68,6 +79,8 @@ class AudioFlow:
         if not self.packets.seekable:
             ranges.forget_before(cursor.position)
         self.ended = cursor.ended
+        if self.ended and truncation.ends_early(self.packets.reader):
+            self._warn(TRUNCATED)
         return pieces
 
     def _open(self) -> AudioRanges | None:

@@ -78,7 +78,7 @@ class PipeFeeder:
         self._section = self.first
         self._next = self._start = self._replayed = self._careful_until = 0
         self._reorder = reorder if codec.name == "h264" else 0
-        self._ended = self._closed = self._careful = self._draining = False
+        self._ended = self._closed = self._careful = self._draining = self._hungry = False
 
     def close(self) -> None:
         """The decoder is given back when its last user lets go, which may be another thread in mid-call."""
@@ -163,7 +163,7 @@ class PipeFeeder:
         # FFmpeg's frame threads spend much of their time waiting for each other.
         self._occupancy = scheduler.Occupancy(decoder.backend.pool(), (decoder.threads + 1) // 2)
         self._decoder, self._next, self._start, self._draining = decoder, number, number, False
-        self._replayed = self._in_flight.count
+        self._replayed, self._hungry = self._in_flight.count, False
 
     def _change_decoder_if_due(self) -> None:
         """Just after an entry point's frame, another decoder has the least to catch up on."""
@@ -178,7 +178,13 @@ class PipeFeeder:
 
     def _decode(self) -> FedPacket | None:
         while not self.finished:
-            decoder = self._current()
+            if self._hungry and (self._next < self._in_flight.count or self._waiting):
+                self._feed(self._current())
+            elif self._hungry and self._ended:
+                self._current().native.end()
+            elif self._hungry:
+                break
+            decoder, self._hungry = self._current(), False
             try:
                 with self._occupancy:
                     tag, status = self._peek(decoder)
@@ -193,12 +199,8 @@ class PipeFeeder:
                         return fed
                 else:
                     decoder.native.drop()
-            elif status == native.HUNGRY and (self._next < self._in_flight.count or self._waiting):
-                self._feed(decoder)
-            elif status == native.HUNGRY and self._ended:
-                decoder.native.end()
             elif status == native.HUNGRY:
-                break
+                self._hungry = True
             elif status == native.MISSING and self._next == self._drain_at:
                 self._drain_at = -1
                 self._go_back()

@@ -124,7 +124,7 @@ class PipeFrames:
         if self._clock is None:
             self._timing = self._timing.for_packets(rows)
             self._clock = FrameClock(self._timing)
-        ticks, guessed = self._timing.stamps(rows).item(), self._timing.sparse and self._timing.guesses(rows).item()
+        ticks, guessed = self._timing.stamp(rows[0]), self._timing.sparse and self._timing.guesses(rows).item()
         self._clock.expect(fed.number, ticks, guessed=guessed, entry=fed.number == fed.entry)
         return self._clock
 

@@ -108,7 +108,9 @@ class Inspector:
             return
         # A palette comes once, beside a packet, and animations paint over their last picture whatever the flag.
         self._needs_palette |= bool(has(rows, bits.PALETTE).any())
-        entry = ~has(rows, bits.HIDDEN) & (has(rows, bits.KEY) | self._codec.intra_only)
+        # From FFmpeg 6 on, lavfi's packets each hold a whole frame, and no flag says so.
+        intra_only = self._codec.intra_only or self._codec.name == "wrapped_avframe"
+        entry = ~has(rows, bits.HIDDEN) & (has(rows, bits.KEY) | intra_only)
         if self._codec.name == "ffv1":
             entry = np.array([batch.data(i)[:2] >= _FFV1_KEY for i in range(len(rows))], bool)
         if self._needs_palette or self._codec.name in ("gif", "apng", "webp_anim"):

@@ -67,6 +67,13 @@ class PacketReader:
         self.was_cut |= self.complaint.startswith(_CUT)
         self.headers = [_started(header) if self.is_mp4 else header for header in container.streams()]
         self.codecs = [Codec.of(container, header.index) for header in self.headers]
+        starts = [
+            header.start_time * header.time_base
+            for header in self.headers
+            if header.media_type in ("video", "audio") and not header.attached_picture and header.start_time is not None
+        ]
+        self.start: Fraction | None = min(starts, default=None)
+        """The container's time, in seconds, at which its first audio or video starts."""
         if self._selected is not None:
             container.select(self._selected)
         self._container, self.fresh = container, True
@@ -80,16 +87,6 @@ class PacketReader:
         if self._container is None or (self.source.seekable and not self._opened_here.get()):
             return self._open()
         return self._container
-
-    @property
-    def start(self) -> Fraction | None:
-        """The container's time, in seconds, at which its first audio or video starts."""
-        starts = [
-            header.start_time * header.time_base
-            for header in self.headers
-            if header.media_type in ("video", "audio") and not header.attached_picture and header.start_time is not None
-        ]
-        return min(starts, default=None)
 
     @property
     def can_index(self) -> bool:

@@ -159,7 +159,8 @@ class VideoCopy(_Copy):
             self._cut.problems.add(TRUNCATED)
 
     def step(self) -> None:
-        self.done |= next(self._batches, True) is not None
+        if next(self._batches, True) is not None:
+            self.done = True
 
     def close(self) -> None:
         self._batches = iter(())  # It refers to this object.

@@ -30,7 +30,7 @@ def seconds_of(reader: PacketReader, batch: Packets) -> float:
     packet = Packet.of(batch, 0)
     if packet.pts is None or packet.stream >= len(reader.headers):
         return math.nan
-    return float(packet.pts * reader.headers[packet.stream].time_base - (reader.start or 0))
+    return packet.pts * float(reader.headers[packet.stream].time_base) - float(reader.start or 0)
 
 
 def seek_before(reader: PacketReader, streams: Collection[int], time: float) -> None:

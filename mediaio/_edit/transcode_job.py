@@ -189,7 +189,7 @@ class TranscodeJob:
                 batch = self._backlog.popleft() if self._backlog else Packets(count)
                 more = bool(batch) or source.read_on(batch, -1, BATCH_BYTES)
                 # A stream may fall silent for good, and must not keep the others reading.
-                if batch and (not waiting or not source.can_index):
+                if batch and (not waiting or not source.can_index) and (beside or stop < math.inf):
                     if (seconds := seconds_of(source, batch)) > stop + lag:
                         break
                     self._catch_up(beside, seconds)

@@ -60,6 +60,11 @@ class Timing:
         ticks = rows["dts" if self.decode_times else "pts"]
         return np.where((ticks == bits.NO_TIME) | self.untimed, np.nan, ticks)
 
+    def stamp(self, row: np.void) -> float:
+        """`stamps` for one packet, in a tenth of the time."""
+        ticks = int(row["dts" if self.decode_times else "pts"])
+        return math.nan if self.untimed or ticks == bits.NO_TIME else float(ticks)
+
     def guesses(self, rows: Rows) -> Bools:
         """Which times libavformat made up. At the start of a pipe, it does that before it knows how."""
         return np.asarray((rows["position"] < 0) & self.sparse)

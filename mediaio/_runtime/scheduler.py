@@ -143,6 +143,9 @@ class SlotPool:
 
     def occupy(self, occupancy: Occupancy, patience: float) -> None:
         with self.lock:
+            if not (self._queued or self._jobs) and self._busy < self.capacity:  # A pipe comes here for every frame.
+                self._busy, occupancy.granted = self._busy + occupancy.slots, True
+                return
             self._queued.append(occupancy)
             try:
                 self._admit()
@@ -162,7 +165,8 @@ class SlotPool:
                 self._busy, occupancy.granted = self._busy - occupancy.slots, False
             elif occupancy in self._queued:
                 self._queued.remove(occupancy)
-            self._dispatch()
+            if self._queued or self._jobs:
+                self._dispatch()
 
     def _admit(self) -> None:
         """Let queued threads in. They take turns with the runs that some thread is waiting for."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import deque
 from collections.abc import Callable, Iterator
 from fractions import Fraction
 
@@ -21,8 +22,8 @@ from mediaio._torchaudio.stream_info import OutputAudioStream
 from mediaio_ext.convert.frame import default_layout
 from mediaio_ext.demux.packets import Packets
 
-# After a seek, so many seconds are decoded at a time.
-_STEP = 0.25
+# With a reader of its own, up to so many seconds are decoded at a time.
+_AHEAD = 1.0
 
 
 class AudioOutput:
@@ -55,6 +56,7 @@ class AudioOutput:
         steps = [f"aresample={sample_rate}"] * bool(sample_rate) + [f"aformat={':'.join(steps)}"] * bool(steps)
         self._text = description or ",".join(steps) or "anull"
         self._prepare(sample_rate or self._header.sample_rate or 48000, channels or self._header.channels or 2, 0)
+        self._flow: AudioFlow | None = None
         self.restart(None)
 
     def _prepare(self, rate: int, channels: int, layout: int, found: str | None = None) -> None:
@@ -73,51 +75,78 @@ class AudioOutput:
         return Graph.simple(self._description or "anull", self._format, name=self._reader.name)
 
     def restart(self, start: float | None) -> None:
-        """Forget everything, and go on with the shared reader's packets, or from a time with a reader of its own."""
+        """Forget everything, and go on from a time, or from where the shared reader is.
+
+        Packets cost far less to decode together, so in a local file it reads ahead with a reader of its own.
+        """
         self.buffer.clear()
+        reader, self._start = self._reader, start
         self.position, self.ended = start or 0.0, False
+        self.independent = start is not None or (reader.can_index and not reader.source.remote)
+        self._decoded: deque[tuple[float, Audio]] = deque()
         self._graph: Graph | None = None
         self._begun, self._end = False, 0
-        if start is None:
-            self._flow = self._new_flow(SharedPackets(self._reader, self.stream))
-            return
-        if not self._flow.packets.seekable:
-            self._flow = self._new_flow(StreamPackets.open(self._reader.source, "audio", self.stream))
-        self._flow.restart(start)
+        if not self.independent:
+            self._flow = self._new_flow(SharedPackets(reader, self.stream))
+        elif self._flow is not None and self._flow.packets.seekable:
+            self._flow.restart(start or -math.inf)
+        else:
+            self._flow = None
 
     def _new_flow(self, packets: StreamPackets) -> AudioFlow:
-        return AudioFlow(packets, self._options, self._warn, **self._wanted)
+        flow = AudioFlow(packets, self._options, self._warn, **self._wanted)
+        flow.restart(self._start or -math.inf)
+        return flow
 
     def feed(self, batch: Packets | None) -> Iterator[None]:
-        """A shared packet, or None at the end. They cost less to decode together, so they wait for a chunk."""
-        assert isinstance(self._flow.packets, SharedPackets)
+        """A shared packet, or None at the end. They wait until they make a chunk."""
+        assert self._flow is not None and isinstance(self._flow.packets, SharedPackets)
         self._flow.packets.add(batch)
-        if batch is None or 2 * self._flow.queued * self.info.sample_rate >= self.buffer.room or self._description:
-            yield from self.collect()
-
-    def step(self) -> Iterator[None]:
-        """Decode a little with its own reader."""
-        return self._pass_on(self._flow.pull(_STEP))
+        return self.collect(partial=batch is None or self._description is not None)
 
     def collect(self, *, partial: bool = False, guesses: bool = False) -> Iterator[None]:
-        """Move what has been read to the buffer."""
-        return iter(()) if self._flow.packets.seekable else self._pass_on(self._flow.pull(_STEP, guesses=guesses))
+        """Move the shared packets that have been read to the buffer, if they complete a chunk or with `partial`."""
+        flow = self._flow
+        if self.independent or flow is None:
+            return
+        if partial or flow.queued * self.info.sample_rate >= self.buffer.room or (guesses and flow.is_undecided):
+            for time, samples in flow.pull(_AHEAD, guesses=guesses):
+                yield from self._pass_on(flow, time, samples)
+            yield from self._end_if_due(flow)
 
-    def _pass_on(self, pieces: list[tuple[float, Audio]]) -> Iterator[None]:
-        if pieces and not self._begun and (ranges := self._flow.ranges) is not None:
+    def step(self) -> Iterator[None]:
+        """Move a packet's worth of what its own reader gives to the buffer."""
+        source, decoded = self._reader.source, self._decoded
+        flow = self._flow = self._flow or self._new_flow(StreamPackets.open(source, "audio", self.stream))
+        if not decoded:
+            decoded += flow.pull(min(self.position - (self._start or 0), _AHEAD))
+        # After a gap, the other streams first catch up.
+        if decoded and flow.ranges is not None and decoded[0][0] <= self.position + _AHEAD / 10:
+            time, samples = decoded.popleft()
+            track, rate = flow.ranges.track, flow.ranges.sample_rate
+            if (count := -(-track.frame * rate // track.format.sample_rate)) < len(samples):
+                decoded.appendleft((time + count / rate, samples[count:]))
+            yield from self._pass_on(flow, time, samples[:count])
+        if decoded:
+            self.position = decoded[0][0]
+        else:
+            yield from self._end_if_due(flow)
+
+    def _pass_on(self, flow: AudioFlow, time: float, samples: Audio) -> Iterator[None]:
+        if not self._begun and (ranges := flow.ranges) is not None:
             found = {dtype: name for name, dtype in SAMPLE_TYPES.items()}[ranges.dtype.name]
             self._prepare(ranges.sample_rate, ranges.channels, ranges.track.format.layout, found)
             self._begun, self._graph = True, None if self._description is None else self._new_graph()
         rate = self._format.sample_rate
-        for time, samples in pieces:
-            self.position = time + len(samples) / rate
-            if self._graph is None:
-                yield from self.buffer.add(samples, time, rate)
-            else:
-                self._graph.push(audio_frame(samples, self._format, round(time * rate)))
-                self._end = round(time * rate) + len(samples)
-                yield from self._drain(self._graph)
-        if self._flow.ended and not self.ended:
+        self.position = time + len(samples) / rate
+        if self._graph is None:
+            return self.buffer.add(samples, time, rate)
+        self._graph.push(audio_frame(samples, self._format, round(time * rate)))
+        self._end = round(time * rate) + len(samples)
+        return self._drain(self._graph)
+
+    def _end_if_due(self, flow: AudioFlow) -> Iterator[None]:
+        if flow.ended and not self.ended:
             self.ended = True
             if self._graph is not None:
                 self._graph.end(self._end)

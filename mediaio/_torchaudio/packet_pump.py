@@ -19,9 +19,9 @@ from mediaio_ext.demux.packets import Packets
 
 
 class PacketPump:
-    """From the start, all streams share one pass over the source. After a seek, each has its own reader and index.
+    """Streams share one pass over the source, but for those that are `independent`, as all are after a seek.
 
-    Not thread-safe.
+    Whichever is furthest behind goes next. Not thread-safe.
     """
 
     def __init__(self, reader: PacketReader) -> None:
@@ -45,17 +45,23 @@ class PacketPump:
             decoding = next((each for each in self._videos() if each.video.factory.options == options), decoding)
             decoding.outputs.append(output)
         if decoding not in self._decodings:
-            if not self._shared:
-                decoding.restart(min((each.position for each in self._decodings), default=self._position))
+            self._note_position()
+            # Independent streams may have gone ahead while the shared reader has stood still.
+            if not self._shared or (self._position and (decoding.independent or self._reader.fresh)):
+                decoding.restart(self._position)
             self._decodings.append(decoding)
         self.outputs.append(output)
         for video in self._videos():
             video.alone = all(each in video.outputs or each.buffer.most == math.inf for each in self.outputs)
 
+    def _note_position(self) -> None:
+        self._position = min((each.position for each in self._decodings), default=self._position)
+
     def _videos(self) -> list[VideoDecoding]:
         return [each for each in self._decodings if isinstance(each, VideoDecoding)]
 
     def remove(self, number: int) -> None:
+        self._note_position()
         output = self.outputs.pop(number)
         for video in self._videos():
             video.outputs = [other for other in video.outputs if other is not output]
@@ -104,10 +110,9 @@ class PacketPump:
         unfinished = [decoding for decoding in self._decodings if not decoding.ended]
         if self._ended or not (unfinished or self._shared):
             return None
-        if not self._shared:
-            behind = min(unfinished, key=lambda decoding: decoding.position)
-            self._position = behind.position
+        if unfinished and (behind := min(unfinished, key=lambda decoding: decoding.position)).independent:
             return behind.step()
+        unfinished = [decoding for decoding in unfinished if not decoding.independent]
         if (batch := self._read(patience)) is None:
             self._note_early_end()
             if not unfinished:
@@ -130,7 +135,7 @@ class PacketPump:
         """A read that outlasts `patience` seconds goes on, for the next call."""
         reader = self._reader
         if self._reading is None:
-            reader.select(decoding.stream for decoding in self._decodings)
+            reader.select(decoding.stream for decoding in self._decodings if not decoding.independent)
             if patience is None or (reader.source.seekable and not reader.source.remote):
                 return reader.read()
             self._reading = BackgroundCall(reader.read)

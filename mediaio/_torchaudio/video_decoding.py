@@ -91,7 +91,7 @@ class VideoDecoding:
         if self._frames is not None:
             self._frames.feeder.close()
         self._frames, self._start, self.position, self.ended = None, start, start or 0.0, False
-        self._midway = not self.video.reader.fresh
+        self.independent, self._midway = start is not None, not self.video.reader.fresh
         self._fetched: deque[Packets] = deque()
 
     def _open(self, first: int | None) -> PipeFrames:

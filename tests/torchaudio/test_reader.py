@@ -20,6 +20,7 @@ from mediaio._decode.pipe_frames import BlockGatherer
 from tests.audio import cases
 from tests.helpers import Pipe
 from tests.io.support import Stalling, ffmpeg
+from tests.media import mp4
 from tests.servers import WebServer, tcp_server
 from tests.torchaudio.support import collect, planes, video_of
 
@@ -201,14 +202,28 @@ def test_closing_ends_another_threads_wait(movies):
             reader.process_all_packets()
 
 
-def test_outputs_come_and_go_in_mid_stream(movies):
-    expected, reader = planes(movies / "a.mp4").data, audio_of(movies / "a.mp4", 16000)
+@pytest.mark.parametrize("local", [True, False])
+def test_outputs_come_and_go_in_mid_stream(local, movies):
+    """In a local file, a new output starts where the others are. In one shared pass, it starts at a keyframe."""
+    path = movies / "a.mp4"
+    expected, reader = planes(path).data, audio_of(path if local else Pipe(mp4.index_first(path.read_bytes())), 16000)
     next(reader.stream())
     reader.add_basic_video_stream(5)
     reader.remove_stream(0)
     data, pts = collect(reader)
-    assert pts[0] in (1, 2)
+    assert 1 <= pts[0] < 1.1 if local else pts[0] in (1, 2)
     np.testing.assert_array_equal(data, expected[round(25 * pts[0]) :])
+
+
+@pytest.mark.parametrize("start", [0, 1])
+def test_short_chunks_of_the_same_duration_stay_in_step(start, movies):
+    reader = audio_of(movies / "a.mp4", 640)
+    reader.add_basic_video_stream(1)
+    reader.seek(start)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        times = np.array([(audio.pts, video.pts) for audio, video in itertools.islice(reader.stream(), 40)])
+    np.testing.assert_allclose(times.T, [start + np.arange(40) / 25] * 2, atol=1e-9)
 
 
 def test_a_gpus_chunk_is_not_written_until_its_fence_has_been_waited_for():
