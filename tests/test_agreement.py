@@ -32,7 +32,9 @@ def video_bytes(name):
 
 
 @pytest.fixture
-def path(name, tmp_path):
+def path(name, device, tmp_path):
+    if (name, device) == ("concealed_mpeg4", "cuda"):
+        pytest.skip("NVDEC reports no damage in MPEG-4, and a pipe's is left to FFmpeg, which does")
     if name in media.CASES:
         return media.get(name).path
     (spoiled := tmp_path / media.get(damage.DAMAGED[name][0]).path.name).write_bytes(video_bytes(name))
@@ -133,8 +135,9 @@ def test_a_lossless_transcode_with_and_without_start(name, path, device, many_co
     kept, late = decodable(path, expected, device), len(expected) * 3 // 5
     with mediaio.VideoReader(path) as video:
         turned = video.info.rotation or video.info.mirrored
-    # Turning, or bringing a frame to the stream's first format, rounds once more. So does the GPU's way through arrays.
-    levels = 3 if turned or "change" in name or "shrinks" in name or device == "cuda" else 0
+    # Turning, or bringing a frame to the stream's first size or format, rounds once more.
+    scaled = turned or any(word in name for word in ("size_change", "shrinks", "format_change"))
+    levels = 3 if scaled else 1 if "change" in name else rounding(path, device) or 0.5 * (device == "cuda")
     for first in dict.fromkeys((0, late)):
         part, start = np.flatnonzero(kept[first:]) + first, expected.pts[first] - 1e-5 if first else None
         for source in (path, *piped(name)):

@@ -34,6 +34,9 @@ class ArrayFormat:
     format: str = "rgb"
     dtype: str = "uint8"
     layout: str = "NHWC"
+    matrix: int = -1
+    """For "yuv": the H.273 code to bring all frames to, with `full_range`. With -1, samples stay as they are."""
+    full_range: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "dtype", dtype_name(self.dtype))

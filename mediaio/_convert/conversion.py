@@ -123,6 +123,8 @@ class Conversion:
             scale=recipe.scale,
             bias=recipe.bias,
             tints=tints,
+            matrix=output.matrix,
+            full_range=output.full_range,
         )
 
 

@@ -22,6 +22,7 @@ from mediaio._edit.transcode_request import TranscodeRequest
 from mediaio._errors import ArgumentError, ArgumentTypeError
 from mediaio._read.frames import Frames
 from mediaio._read.random_access import frames_of
+from mediaio._write.colour_tags import FULL
 from mediaio._write.packing import CHANNELS, Pictures, device_of
 from mediaio_ext.core.descriptions import Colour
 
@@ -34,12 +35,15 @@ _BY_CHANNELS = {1: "gray", 3: "rgb", 4: "rgba"}
 
 def _output_for(request: TranscodeRequest, look: PictureProperties) -> ArrayFormat:
     layout, dtype = look.layout, "uint16" if look.layout.depth > 8 else "uint8"
+    # A stream may change its matrix or range on the way, and the destination has those of the first picture.
+    colour = (look.colour.matrix, look.colour.range == FULL) if layout.family == "yuv" else (-1, False)
     if (editing := request.editing) is not None:
-        return ArrayFormat(editing.format, editing.dtype or implied_dtype(request.transforms) or dtype, editing.layout)
+        dtype = editing.dtype or implied_dtype(request.transforms) or dtype
+        return ArrayFormat(editing.format, dtype, editing.layout, *colour)
     # YUV needs no conversion there and back, but a letterbox's fill is a colour.
     filled = any(isinstance(step, T.Letterbox) for step in request.transforms)
     format = "rgba" if layout.alpha else "rgb" if filled else layout.family
-    return ArrayFormat(format, dtype, "NCHW" if format == "yuv" else "NHWC")
+    return ArrayFormat(format, dtype, "NCHW" if format == "yuv" else "NHWC", *colour)
 
 
 def _size_after(size: tuple[int, int], chain: Chain, seed: int | None) -> tuple[int, int]:

@@ -24,6 +24,8 @@ cdef extern from "convert/kernels/plan.h" nogil:
         int format
         int channels
         int dtype
+        int matrix
+        int full_range
         int transposed
         int planar
         int columns_first

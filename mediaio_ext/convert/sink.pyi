@@ -34,6 +34,8 @@ class Plan:
         scale: Sequence[float],
         bias: Sequence[float],
         tints: NDArray[np.float32],
+        matrix: int,
+        full_range: bool,
     ) -> None: ...
 
 class Sink:

@@ -38,7 +38,7 @@ cdef class Plan:
 
     def __cinit__(
         self, *, int height, int width, rows, columns, bint transposed, bint columns_first, str format, str dtype,
-        bint planar, float peak, scale, bias, tints,
+        bint planar, float peak, scale, bias, tints, int matrix, bint full_range,
     ):
         cdef mio_plan *plan = &self.plan
         cdef long long pixel, line
@@ -50,6 +50,7 @@ cdef class Plan:
         plan.format = FORMATS[format]
         plan.channels = 1 if format == "gray" else 4 if format == "rgba" else 3
         plan.dtype = DTYPES[dtype]
+        plan.matrix, plan.full_range = matrix, full_range
         plan.planar = planar
         plan.peak = peak
         for c in range(plan.channels):

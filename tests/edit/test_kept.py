@@ -279,3 +279,12 @@ def test_an_animation_becomes_video_that_plays_everywhere(tmp_path):
     assert stream_of(out)["pix_fmt"] == "yuv420p"
     assert codes(out) == sample.barcodes
     np.testing.assert_allclose(frame_times(out), sample.times, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["range_change", "matrix_change"])
+@pytest.mark.parametrize("how", [{}, {"transforms": [T.Resize(80)]}, {"fn": lambda frames: frames, "format": "yuv"}])
+def test_colours_are_kept_where_the_stream_changes_its_coding(name, how, device, tmp_path):
+    source = media.get(name)
+    mediaio.transcode(source.path, out := tmp_path / "out.mkv", codec="ffv1", device=device, **how)
+    for frame in mediaio.read_video(out).data[[0, -1]]:
+        assert np.abs(np.subtract(media.read_colours(frame), source.colours)).max() <= 4

@@ -46,9 +46,9 @@ def test_interchangeable_decoders_agree_in_every_plane(tmp_path, codec, chroma, 
 @pytest.fixture
 def slow_engines(monkeypatch):
     """Engines are done with tiny clips before a queue forms, and cores would get none."""
-    start = clip_routing.Policy.__init__
+    start = clip_routing.ClipRouter.__init__
     monkeypatch.setattr(
-        clip_routing.Policy, "__init__", lambda self, cores, engines, _, paces: start(self, 4, 1, 1, paces)
+        clip_routing.ClipRouter, "__init__", lambda self, cores, engines, _, paces: start(self, 4, 1, 1, paces)
     )
     monkeypatch.setattr(clip_routing, "_ENGINE_PACKET", 1.0)
 

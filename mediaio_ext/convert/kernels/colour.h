@@ -38,6 +38,35 @@ static inline void mio_yuv_to_rgb(int matrix, double m[3][4])
     memcpy(m, matrix == MIO_MATRIX_YCGCO ? ycgco : weighted, sizeof weighted);
 }
 
+static inline int mio_changes_yuv(const mio_picture *picture, const mio_plan *plan)
+{
+    double own[3][4], wanted[3][4];
+    mio_yuv_to_rgb(picture->matrix, own);
+    mio_yuv_to_rgb(plan->matrix, wanted);
+    int same = picture->family != MIO_RGB && !picture->full_range == !plan->full_range;
+    return plan->matrix >= 0 && !(same && !memcmp(own, wanted, sizeof own));
+}
+
+/* Follow m, which gives RGB, with the way to the plan's YUV. `unit` is an 8-bit level's share of the largest sample. */
+static inline void mio_then_to_yuv(const mio_plan *plan, double unit, double m[3][4])
+{
+    double a[3][4], rgb[3][4], adjugate[3][3], determinant = 0;
+    mio_yuv_to_rgb(plan->matrix, a);
+    memcpy(rgb, m, sizeof rgb);
+    for (int r = 0; r < 3; r++)
+        for (int c = 0; c < 3; c++)
+            adjugate[c][r] = a[(r + 1) % 3][(c + 1) % 3] * a[(r + 2) % 3][(c + 2) % 3] -
+                             a[(r + 1) % 3][(c + 2) % 3] * a[(r + 2) % 3][(c + 1) % 3];
+    for (int c = 0; c < 3; c++)
+        determinant += a[0][c] * adjugate[c][0];
+    for (int r = 0; r < 3; r++) {
+        double range = (plan->full_range ? 1 : (r ? 224 : 219) * unit) / determinant;
+        for (int c = 0; c < 3; c++)
+            m[r][c] = range * (adjugate[r][0] * rgb[0][c] + adjugate[r][1] * rgb[1][c] + adjugate[r][2] * rgb[2][c]);
+        m[r][3] = (r ? 128 : plan->full_range ? 0 : 16) * unit;
+    }
+}
+
 static inline void mio_colour_matrix(const mio_picture *picture, const mio_plan *plan, mio_colour *colour)
 {
     static const double bt601_luma[4] = {0.299, 0.587, 0.114, 0};
@@ -50,13 +79,14 @@ static inline void mio_colour_matrix(const mio_picture *picture, const mio_plan 
     /* m acts on (sample - zero) / range. */
     double zero[3] = {0, 0, 0}, range[3] = {top, top, top};
     double m[3][4] = {{1, 0, 0, 0}, {0, 1, 0, 0}, {0, 0, 1, 0}};
+    int recoded = plan->format == MIO_FORMAT_YUV && mio_changes_yuv(picture, plan);
 
     if (picture->family == MIO_RGB) {
         if (plan->format == MIO_FORMAT_GRAY)
             memcpy(m[0], bt601_luma, sizeof bt601_luma);
-        else if (plan->format == MIO_FORMAT_YUV)
+        else if (plan->format == MIO_FORMAT_YUV && !recoded)
             memcpy(m, bt601_limited, sizeof bt601_limited);
-    } else if (plan->format != MIO_FORMAT_YUV) {
+    } else if (plan->format != MIO_FORMAT_YUV || recoded) {
         zero[1] = zero[2] = 128 * unit;
         if (!picture->full_range) {
             zero[0] = 16 * unit;
@@ -66,6 +96,8 @@ static inline void mio_colour_matrix(const mio_picture *picture, const mio_plan 
         if (plan->format != MIO_FORMAT_GRAY)
             mio_yuv_to_rgb(picture->matrix, m);
     }
+    if (recoded)
+        mio_then_to_yuv(plan, unit / top, m);
 
     memset(colour, 0, sizeof *colour);
     for (int c = 0; c < 3; c++) {

@@ -23,6 +23,7 @@ typedef struct {
     long long origin, channel_step; /* in elements */
     int width, height;              /* of the picture */
     int format, channels, dtype;
+    int matrix, full_range; /* that MIO_FORMAT_YUV is to have; with a matrix of -1, each picture's own */
     int transposed;    /* a stored row becomes a column of the destination */
     int planar;        /* NCHW */
     int columns_first; /* values are clamped after each pass, so the order shows wherever weights are negative */
