@@ -1,4 +1,4 @@
-"""Where arrays live. This is the host; `gpu.py` has the same interface for CUDA."""
+"""Where arrays live. This is the host; `cuda_device.py` has the same interface for CUDA."""
 
 from __future__ import annotations
 

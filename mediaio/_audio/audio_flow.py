@@ -19,7 +19,10 @@ _LONGEST_VORBIS_PACKET = 4096
 
 
 class AudioFlow:
-    """Sound that can't be decoded is left out, and `warn` is told. `wanted` is a format for `AudioRanges`."""
+    """Decodes an audio stream in order, for StreamReader and transcode.
+
+    Sound that can't be decoded is left out, and `warn` is told. `wanted` is a format for `AudioRanges`.
+    """
 
     def __init__(
         self, packets: StreamPackets, options: DecodeOptions, warn: Callable[[str], None], **wanted: Any

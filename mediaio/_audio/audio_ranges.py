@@ -73,7 +73,9 @@ class AudioCursor:
 
 
 class AudioRanges:
-    """Not thread-safe. After any error but that of `check`, or Starved, it can't be used again.
+    """Decodes any range of an audio track, exact to the sample.
+
+    Not thread-safe. After any error but that of `check`, or Starved, it can't be used again.
 
     None leaves a property as it is in the track, or as the filter makes it.
     """

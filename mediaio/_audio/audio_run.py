@@ -23,7 +23,10 @@ _LEAST_SAMPLES, _MOST_SAMPLES = 1 << 13, 1 << 17
 
 
 class AudioRun:
-    """`sample` is the number of the first sample that it gives. `warn` is told of what is wrong with the file."""
+    """An audio decoder that goes forward through a track.
+
+    `sample` is the number of the first sample that it gives. `warn` is told of what is wrong with the file.
+    """
 
     def __init__(self, track: AudioTrack, entry: AudioEntry, warn: Callable[[str], None]) -> None:
         self._track, self._warn = track, warn

@@ -53,7 +53,7 @@ START = AudioEntry(0, 0, 0)
 
 @dataclass(frozen=True)
 class Restarts:
-    """In packets."""
+    """The packets at which a fresh audio decoder takes over. All three fields count packets."""
 
     first: int
     period: int
@@ -76,7 +76,10 @@ def open_decoder(stream: StreamPackets, options: DecodeOptions) -> AudioDecoder:
 
 
 class AudioTrack:
-    """Not thread-safe. With `options.continuous` the decoder is never changed, so those codecs' ranges start at 0."""
+    """An audio stream's packets, clock and entry points.
+
+    Not thread-safe. With `options.continuous` the decoder is never changed, so those codecs' ranges start at 0.
+    """
 
     def __init__(self, stream: StreamPackets, options: DecodeOptions) -> None:
         if stream.seekable and stream.reader.is_mp4 and not stream.header.frame_count:

@@ -51,7 +51,10 @@ class Head:
 
 
 class NumberedPackets:
-    """A packet's first sample is known for the `regular` ones: those before any that only a decoder can measure."""
+    """The table of an audio stream's packets.
+
+    A packet's first sample is known for the `regular` ones: those before any that only a decoder can measure.
+    """
 
     def __init__(self, stream: StreamPackets, head: Head, clock: AudioClock) -> None:
         self._stream, self._head, self._clock = stream, head, clock

@@ -43,10 +43,12 @@ def _full_scale(dtype: np.dtype[Any]) -> float:
 
 
 class Resampler:
-    """Takes blocks of any format, which may change on the way. How they are cut up does not affect the result.
+    """Converts sample rate, channels and dtype.
 
-    `n` samples at one rate become `ceil(n * sample_rate / rate)`, and the first stays at its time. Floats run from
-    -1 to 1, and integers over their whole range. A result may share the block's memory, and have any strides.
+    Takes blocks of any format, which may change on the way. How they are cut up does not affect the result.
+
+    `n` samples at one rate become `ceil(n * sample_rate / rate)`, and the first stays at its time. Floats run from -1
+    to 1, and integers over their whole range. A result may share the block's memory, and have any strides.
     """
 
     def __init__(self, sample_rate: int, channels: int, dtype: DTypeLike = "float32") -> None:

@@ -50,7 +50,7 @@ def _sample_bytes(stream: StreamPackets, head: Head) -> Fraction:
 
 
 class TimedPackets:
-    """Packets are asked for by the number of their first sample."""
+    """An audio stream's packets, which are asked for by the number of their first sample."""
 
     def __init__(self, stream: StreamPackets, head: Head) -> None:
         self._stream, self._rate = stream, head.sample_rate

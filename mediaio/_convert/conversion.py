@@ -35,7 +35,9 @@ class _Prepared:
 
 
 class Conversion:
-    """From pictures whose first stored size is `size` to frames of `shape` and `dtype`.
+    """Colour conversion, crops and resizes in one pass.
+
+    From pictures whose first stored size is `size` to frames of `shape` and `dtype`.
 
     Random choices are drawn from `rng` here, once. Any thread may ask for sinks.
     """

@@ -25,7 +25,7 @@ def kernel_source(kernel: str = "mio_convert") -> str:
 
 
 class Kernels:
-    """Get one from `Kernels.of`."""
+    """One GPU's compiled conversion kernels. Get them from `Kernels.of`."""
 
     def __init__(self, device: int) -> None:
         import cupy

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Orientation:
-    """The stored picture is transposed first. The flips then act on the result."""
+    """Rotation and mirroring. The stored picture is transposed first. The flips then act on the result."""
 
     transpose: bool = False
     flip_y: bool = False

@@ -77,7 +77,9 @@ class RunTask:
 
 
 class DecodeJob:
-    """`frames` rise strictly. They are decoded as far as `provide` has given them memory.
+    """A request's runs, as a job of the scheduler.
+
+    `frames` rise strictly. They are decoded as far as `provide` has given them memory.
 
     At most `width` runs are in progress at once, each on up to `threads` threads.
     """

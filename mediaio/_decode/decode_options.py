@@ -18,7 +18,7 @@ MATRICES = {
 
 @dataclass(frozen=True, kw_only=True)
 class DecodeOptions:
-    """Fields that the readers have as arguments are named as those are."""
+    """The choice of stream, decoder and device. Fields that the readers have as arguments are named as those are."""
 
     stream: int | None = None
     decoder: str = "auto"

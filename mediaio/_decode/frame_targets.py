@@ -22,7 +22,7 @@ States = NDArray[np.uint8]
 
 
 class FrameTarget(Protocol):
-    """A `Conversion` is one."""
+    """What a decoder writes its pictures to, such as a `Conversion`."""
 
     frame_bytes: int
 

@@ -38,7 +38,10 @@ _PACKED_MPEG4 = "NVDEC numbers MPEG-4's packed B-frames and placeholders differe
 
 
 class OpenVideo:
-    """Frames come by number once `index` has been called, and from `one_pass` whether or not it has."""
+    """A video stream with its decoder factory, and its index if it has one.
+
+    Frames come by number once `index` has been called, and from `one_pass` whether or not it has.
+    """
 
     frames: IndexedFrames
 

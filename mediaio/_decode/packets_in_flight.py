@@ -19,7 +19,7 @@ FEWEST_PACKETS = 6 * MOST_REORDER
 
 @dataclass(slots=True)
 class FedPacket:
-    """Packets are numbered in the order in which they come."""
+    """A packet that has gone into the decoder. Packets are numbered in decode order."""
 
     number: int
     packet: ClassifiedPacket

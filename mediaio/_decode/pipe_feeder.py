@@ -48,7 +48,7 @@ class PipeFrame:
 
 
 class PipeFeeder:
-    """`push` a packet, call `advance` until that gives nothing, and so on.
+    """Decodes a stream without an index: `push` a packet, call `advance` until that gives nothing, and so on.
 
     As a planned run does, it goes back to the last entry point with another decoder when the hardware fails, at any
     sign of damage, and when pictures turn out to be reordered further. With `midway`, it starts at an entry point.

@@ -73,7 +73,9 @@ class BlockGatherer:
 
 
 class PipeFrames:
-    """After each push to `feeder`, call `write` for as long as a frame is `ready`.
+    """Numbers and times a `PipeFeeder`'s frames.
+
+    After each push to `feeder`, call `write` for as long as a frame is `ready`.
 
     Times come from the clock or, for packets that begin at number `first` of an `index`, from that.
     """

@@ -41,7 +41,10 @@ class PacketMap:
 
 
 class StreamPackets:
-    """`fetch` may be called from any thread. The other methods are for the one that is building an index."""
+    """One stream of a `PacketReader`.
+
+    `fetch` may be called from any thread. The other methods are for the one that is building an index.
+    """
 
     def __init__(self, reader: PacketReader, stream: int) -> None:
         self.reader, self.source, self.name, self.stream = reader, reader.source, reader.name, stream

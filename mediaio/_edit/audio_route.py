@@ -32,7 +32,10 @@ _WITHOUT_SIDES = ("aac", "opus", "vorbis")
 
 
 class EncodedAudio(Route):
-    """Gaps become silence. Where samples overlap, the later are kept, as in a clip's audio."""
+    """The route of a re-encoded audio stream.
+
+    Gaps become silence. Where samples overlap, the later are kept, as in a clip's audio.
+    """
 
     def __init__(
         self,

@@ -49,7 +49,7 @@ def has_display_times(reader: PacketReader, stream: int) -> bool:
 
 
 class _Copy(Route):
-    """Its packets' times are in `_tick` seconds, counted from the cut's start."""
+    """Base class of the stream copies. Its packets' times are in `_tick` seconds, counted from the cut's start."""
 
     def _begin(self, time_base: Fraction, step: Fraction) -> None:
         reader, cut, given = self._cut.reader, self._cut, self.header.time_base
@@ -108,8 +108,11 @@ class _Copy(Route):
 
 
 class VideoCopy(_Copy):
-    """With an `indexed` track, it reads its own packets from the entry point `first` on. Otherwise any `first` but 0
-    says that the shared pass begins at a later entry point."""
+    """Copies a video stream.
+
+    With an `indexed` track, it reads its own packets from the entry point `first` on. Otherwise any `first` but 0 says
+    that the shared pass begins at a later entry point.
+    """
 
     def __init__(self, header: StreamHeader, track: OutputTrack, cut: Cut, indexed: VideoTrack | None, first: int):
         super().__init__(header, track, cut)
@@ -293,7 +296,7 @@ class AudioCopy(_Copy):
 
 
 class SubtitleCopy(Route):
-    """With an `encoder`, the text is brought to another format."""
+    """Copies a subtitle stream. With an `encoder`, the text is brought to another format."""
 
     def __init__(self, header: StreamHeader, track: OutputTrack, cut: Cut, encoder: str | None) -> None:
         super().__init__(header, track, cut)

@@ -33,10 +33,10 @@ _PLAIN_CHUNK = 2
 _BY_CHANNELS = {1: "gray", 3: "rgb", 4: "rgba"}
 
 
-def _output_for(request: TranscodeRequest, look: PictureProperties) -> ArrayFormat:
-    layout, dtype = look.layout, "uint16" if look.layout.depth > 8 else "uint8"
+def _output_for(request: TranscodeRequest, properties: PictureProperties) -> ArrayFormat:
+    layout, dtype = properties.layout, "uint16" if properties.layout.depth > 8 else "uint8"
     # A stream may change its matrix or range on the way, and the destination has those of the first picture.
-    colour = (look.colour.matrix, look.colour.range == FULL) if layout.family == "yuv" else (-1, False)
+    colour = (properties.colour.matrix, properties.colour.range == FULL) if layout.family == "yuv" else (-1, False)
     if (editing := request.editing) is not None:
         dtype = editing.dtype or implied_dtype(request.transforms) or dtype
         return ArrayFormat(editing.format, dtype, editing.layout, *colour)
@@ -72,15 +72,17 @@ def _evened(size: tuple[int, int], chain: Chain, seed: int | None) -> Chain:
 
 
 class Editor:
-    """The reading thread fills chunks. On `stage`, which is the caller's thread, they are edited and packed.
+    """Gathers pictures into arrays for transforms and `fn`, and hands them to the encoder.
 
-    `size` and `orientation` are those of the stored pictures, and `look` describes them as displayed.
+    The reading thread fills chunks. On `stage`, which is the caller's thread, they are edited and packed.
+
+    `size` and `orientation` are those of the stored pictures, and `properties` describes them as displayed.
     """
 
     def __init__(
         self,
         request: TranscodeRequest,
-        look: PictureProperties,
+        properties: PictureProperties,
         size: tuple[int, int],
         orientation: Orientation,
         writer: FrameWriter,
@@ -88,15 +90,15 @@ class Editor:
         name: str,
     ) -> None:
         self._editing, self._device, self._writer, self._stage = request.editing, request.device, writer, stage
-        self._output, self._name = _output_for(request, look), name
+        self._output, self._name = _output_for(request, properties), name
         shown, chain, seed = orientation.displayed(*size), request.transforms, request.seed
         try:
             chain = _evened(shown, chain, seed) if writer.needs_even_size() else chain
             self.conversion = Conversion(size, orientation, chain, self._output, generator(seed))
         except ArgumentError as error:
             raise type(error)(f"{name}: {error}") from None
-        aspect = _aspect_after(look.aspect, shown, request.transforms, seed)
-        self._look = dataclasses.replace(look, aspect=aspect)
+        aspect = _aspect_after(properties.aspect, shown, request.transforms, seed)
+        self._properties = dataclasses.replace(properties, aspect=aspect)
         fitting = min(max(_CHUNK_BYTES // self.conversion.frame_bytes, 1), MOST_IN_A_CHUNK)
         self.chunk_size = (request.editing.chunk_size or fitting) if request.editing else _PLAIN_CHUNK
         self._block: Array = None
@@ -141,7 +143,7 @@ class Editor:
         with device_of(gpu):
             array, pictures = self._described(array, len(times))
             if self._first is None:
-                self._writer.open_for_arrays(self._look, pictures, gpu)
+                self._writer.open_for_arrays(self._properties, pictures, gpu)
                 self._first, self._gpu = pictures, gpu
             if (pictures, gpu) != (self._first, self._gpu):
                 raise ArgumentError(
@@ -172,7 +174,9 @@ class Editor:
                 f"fn returned {array.dtype}; make it uint8 (0 to 255), uint16 (0 to 65535) or floats (0 to 1)"
             )
         format = output.format if array.shape[3] == CHANNELS[output.format] else _BY_CHANNELS[array.shape[3]]
-        return array, Pictures(array.shape[1:3], format, dtype, self._look.colour if format == "yuv" else Colour())
+        return array, Pictures(
+            array.shape[1:3], format, dtype, self._properties.colour if format == "yuv" else Colour()
+        )
 
 
 def _summary(pictures: Pictures, gpu: int | None) -> str:

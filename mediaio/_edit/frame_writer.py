@@ -43,7 +43,10 @@ def subdivided(time_base: Fraction) -> Fraction:
 
 
 class Ticks:
-    """Rounds from the first time on, so that even steps stay even wherever they begin."""
+    """Turns seconds into ticks of a time base.
+
+    Rounds from the first time on, so that even steps stay even wherever they begin.
+    """
 
     def __init__(self, time_base: Fraction) -> None:
         self.time_base = time_base
@@ -56,7 +59,10 @@ class Ticks:
 
 
 class FrameWriter:
-    """Open it for frames or for arrays, add them, and `end`. The encoder runs on `stage`."""
+    """Encodes a transcode's video.
+
+    Open it for frames or for arrays, add them, and `end`. The encoder runs on `stage`.
+    """
 
     def __init__(self, track: OutputTrack, settings: VideoEncoding, gpu: int | None, stage: Stage) -> None:
         self._track, self._settings, self._gpu, self._stage = track, settings, gpu, stage
@@ -70,39 +76,47 @@ class FrameWriter:
         encoder = check_video(self._settings, self._track.output)[0]
         return encoder.codec in ("h264", "hevc", "av1") and "444" not in (self._settings.pixel_format or "")
 
-    def open_for_frames(self, look: PictureProperties, first: Frame) -> None:
-        given = VideoFormat(first.height, first.width, first.format, look.time_base, colour=first.colour)
-        self._plan(look, (first.height, first.width)).carry_out(lambda plan: self._start(plan, look, given))
+    def open_for_frames(self, properties: PictureProperties, first: Frame) -> None:
+        given = VideoFormat(first.height, first.width, first.format, properties.time_base, colour=first.colour)
+        self._plan(properties, (first.height, first.width)).carry_out(lambda plan: self._start(plan, properties, given))
 
-    def open_for_arrays(self, look: PictureProperties, pictures: Pictures, gpu: int | None) -> None:
+    def open_for_arrays(self, properties: PictureProperties, pictures: Pictures, gpu: int | None) -> None:
         """`gpu` is where the arrays are."""
-        given, source = pictures.layout, look.layout
+        given, source = pictures.layout, properties.layout
         if source.family != "yuv" or (given.alpha and not source.alpha):
-            look = dataclasses.replace(look, layout=dataclasses.replace(given, depth=source.depth))
+            properties = dataclasses.replace(properties, layout=dataclasses.replace(given, depth=source.depth))
         elif given.family != "yuv":
-            look = dataclasses.replace(look, colour=after_rgb(look.colour, pictures.colour))
+            properties = dataclasses.replace(properties, colour=after_rgb(properties.colour, pictures.colour))
         self._gpu = self._gpu if gpu is None else gpu
 
         def start(plan: VideoPlan) -> None:
             packing = self._packing = Packing.for_plan(plan, pictures, gpu, self._track.output.name)
-            packed = VideoFormat(*pictures.size, packing.target.name, look.time_base, colour=plan.colour[:2])
-            self._start(plan, look, packed)
+            packed = VideoFormat(*pictures.size, packing.target.name, properties.time_base, colour=plan.colour[:2])
+            self._start(plan, properties, packed)
 
-        self._plan(look, pictures.size).carry_out(start)
+        self._plan(properties, pictures.size).carry_out(start)
 
-    def _plan(self, look: PictureProperties, size: tuple[int, int]) -> VideoPlan:
-        plan = partial(plan_video, self._settings, self._track.output, tags=look.colour, size=size, gpu=self._gpu)
-        if look.layout.family == "rgb" and (kept := plan(source=look.layout)).layout.family == "rgb":
+    def _plan(self, properties: PictureProperties, size: tuple[int, int]) -> VideoPlan:
+        plan = partial(plan_video, self._settings, self._track.output, tags=properties.colour, size=size, gpu=self._gpu)
+        if properties.layout.family == "rgb" and (kept := plan(source=properties.layout)).layout.family == "rgb":
             return kept
         # RGB that must become YUV is treated as an array is, and gets the 4:2:0 that plays everywhere.
-        return plan(source=dataclasses.replace(look.layout, name="") if look.layout.family == "rgb" else look.layout)
+        return plan(
+            source=dataclasses.replace(properties.layout, name="")
+            if properties.layout.family == "rgb"
+            else properties.layout
+        )
 
-    def _start(self, plan: VideoPlan, look: PictureProperties, given: VideoFormat) -> None:
+    def _start(self, plan: VideoPlan, properties: PictureProperties, given: VideoFormat) -> None:
         container = self._track.output.container
         # The average of a variable rate is no round number, and some codecs have only 16 bits for it.
-        fps = look.fps if look.fps.numerator < 1 << 16 else look.fps.limit_denominator(max(60000 // look.fps, 1))
-        time_base = plan.time_base(container, fps, subdivided(look.time_base))
-        aspect = look.aspect.limit_denominator(65535).as_integer_ratio()
+        fps = (
+            properties.fps
+            if properties.fps.numerator < 1 << 16
+            else properties.fps.limit_denominator(max(60000 // properties.fps, 1))
+        )
+        time_base = plan.time_base(container, fps, subdivided(properties.time_base))
+        aspect = properties.aspect.limit_denominator(65535).as_integer_ratio()
         given = dataclasses.replace(given, time_base=time_base, frame_rate=fps, aspect=aspect)
         self._encoder = VideoEncoder(self._track, plan, given, self._packing.pool if self._packing else None)
         self._ticks, self._even, self.info = Ticks(time_base), plan.needs_even_rate(container), plan.info
@@ -110,7 +124,11 @@ class FrameWriter:
         self._counted = self._even and len(self._track.output.tracks) == 1
         self._warned = container.name in PICTURES
         # GIFs and PNGs often have an alpha plane that is all opaque, but YUV has one only for a reason.
-        if look.layout.family == "yuv" and look.layout.alpha and not (plan.layout.alpha or self._settings.pixel_format):
+        if (
+            properties.layout.family == "yuv"
+            and properties.layout.alpha
+            and not (plan.layout.alpha or self._settings.pixel_format)
+        ):
             warn(f"{self._track.output.name} loses its transparency; 'png', 'ffv1', 'vp9' and 'prores' keep it")
 
     def add_array(self, picture: Array, seconds: float) -> None:

@@ -19,7 +19,9 @@ from mediaio_ext.encode.packet import Packet
 
 
 class ClockedTimes:
-    """Without an index, the decode times go through the clock. Other display times follow its restarts.
+    """Mends copied packets' PTS and DTS in one pass.
+
+    Without an index, the decode times go through the clock. Other display times follow its restarts.
 
     `zero` is the container's time, in seconds, that becomes 0; without one, the first packet's does. `spliced` says
     that the container's clock may restart at any keyframe.

@@ -35,7 +35,7 @@ class Progress:
 
 
 class Bar:
-    """Draws on standard error."""
+    """A progress bar on standard error."""
 
     def __init__(self, name: str) -> None:
         from tqdm import tqdm

@@ -1,4 +1,4 @@
-"""Base class of the copy, encode and subtitle routes of a transcode."""
+"""A route takes one stream from a transcode's source to its destination."""
 
 from __future__ import annotations
 
@@ -34,7 +34,9 @@ class Cut:
 
 
 class Route:
-    """A route is either fed the shared pass's packets, or is `independent` and reads its own at each `step`.
+    """Base class of the copy, encode and subtitle routes of a transcode.
+
+    A route is either fed the shared pass's packets, or is `independent` and reads its own at each `step`.
 
     Those and `finish` are called by the thread that reads; `close` by the caller's, when all others have ended.
     """

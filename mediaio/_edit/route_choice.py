@@ -40,7 +40,10 @@ _TEXT = {"subrip", "srt", "ass", "ssa", "webvtt", "mov_text", "text", "microdvd"
 
 @dataclass(frozen=True)
 class RouteChoice:
-    """`codec` is what a stream is converted to, or encoded as unless the caller names another."""
+    """Whether a stream is copied, converted or encoded.
+
+    `codec` is what a stream is converted to, or encoded as unless the caller names another.
+    """
 
     header: StreamHeader
     how: Literal["copy", "encode", "convert"]

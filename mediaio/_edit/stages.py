@@ -16,7 +16,10 @@ class _StageFailed(Exception):
 
 
 class Stage:
-    """Does work in the order in which it was given. `put` waits while `depth` pieces are waiting."""
+    """A work queue between two threads.
+
+    Does work in the order in which it was given. `put` waits while `depth` pieces are waiting.
+    """
 
     def __init__(self, pipeline: StagePipeline, depth: int) -> None:
         self._pipeline = pipeline
@@ -62,7 +65,10 @@ class Stage:
 
 
 class StagePipeline:
-    """A reader, then the calling thread, then encoders. `interrupt` ends a read that is waiting for its source."""
+    """A transcode's threads.
+
+    A reader, then the calling thread, then encoders. `interrupt` ends a read that is waiting for its source.
+    """
 
     def __init__(self, interrupt: Work) -> None:
         self.caller = Stage(self, 1)

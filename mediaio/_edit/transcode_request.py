@@ -33,7 +33,7 @@ class Editing:
 
 @dataclass(frozen=True, kw_only=True)
 class TranscodeRequest:
-    """`start` is 0, and `stop` infinite, where the caller gave none."""
+    """transcode's arguments. `start` is 0, and `stop` infinite, where the caller gave none."""
 
     start: float
     stop: float

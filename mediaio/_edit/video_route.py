@@ -45,7 +45,10 @@ _FILTER_COST = "filter= runs on the CPU, so decoding does too"
 
 
 class EncodedVideo(Route):
-    """If it is `independent`, its frames come through the plan. Otherwise they come from one pass."""
+    """The route of a re-encoded video stream.
+
+    If it is `independent`, its frames come through the plan. Otherwise they come from one pass.
+    """
 
     def __init__(
         self,
@@ -159,7 +162,7 @@ class EncodedVideo(Route):
         range = FULL if picture.full_range else LIMITED if tags.range else 0
         aspect, fps = Fraction(*stored.aspect), stored.frame_rate or USUAL_RATE
         self._step = float(1 / fps)
-        self._look = PictureProperties(
+        self._properties = PictureProperties(
             layout=layout_of(stored.format),
             colour=tags._replace(matrix=picture.matrix, range=range),
             aspect=1 / aspect if stored.orientation.transpose else aspect,
@@ -170,13 +173,13 @@ class EncodedVideo(Route):
         self._stored = dataclasses.replace(stored, time_base=subdivided(stored.time_base))
         self._ticks = Ticks(self._stored.time_base)
         if self._as_arrays and request.filter is None:
-            editor = self._start_editor(self._look, (stored.height, stored.width), stored.orientation)
+            editor = self._start_editor(self._properties, (stored.height, stored.width), stored.orientation)
             return editor.conversion, editor.chunk_size
         video.factory.obstacle = video.factory.obstacle or self.decoder.reason  # for later sections too
         return KeptFrames(picture), _KEPT_BLOCK
 
-    def _start_editor(self, look: PictureProperties, size: tuple[int, int], orientation: Orientation) -> Editor:
-        self._editor = Editor(self._request, look, size, orientation, self.writer, self._caller, self._name)
+    def _start_editor(self, properties: PictureProperties, size: tuple[int, int], orientation: Orientation) -> Editor:
+        self._editor = Editor(self._request, properties, size, orientation, self.writer, self._caller, self._name)
         self._size = size
         return self._editor
 
@@ -216,7 +219,7 @@ class EncodedVideo(Route):
     def _start_graph(self, first: Frame) -> Leveller:
         request = self._request
         given = dataclasses.replace(self._stored, format=first.format, colour=first.colour)
-        self._look = dataclasses.replace(self._look, layout=layout_of(first.format))
+        self._properties = dataclasses.replace(self._properties, layout=layout_of(first.format))
         if request.filter is not None or given.orientation != Orientation():
             threads = request.decoding.threads or machine.cores()
             self._graph = Graph(request.filter or "null", [given], [()], self._name, threads)
@@ -235,12 +238,12 @@ class EncodedVideo(Route):
     def _deliver(self, frame: Frame, seconds: float, filtered: VideoFormat | None) -> None:
         size = frame.height, frame.width
         if self._size is None:
-            look = self._look_of(frame, filtered)
-            self._size, self._step = size, float(1 / look.fps)
+            properties = self._properties_of(frame, filtered)
+            self._size, self._step = size, float(1 / properties.fps)
             if self._as_arrays:
-                self._start_editor(look, size, Orientation())
+                self._start_editor(properties, size, Orientation())
             else:
-                self.writer.open_for_frames(look, frame)
+                self.writer.open_for_frames(properties, frame)
         if size != self._size:
             raise FilterError(f"{self._name}: the filter must give frames of one size; end it with a scale")
         if (editor := self._editor) is None:
@@ -249,18 +252,18 @@ class EncodedVideo(Route):
         sink = self._sink = self._sink or editor.conversion.sink(*size, self._request.device.context)
         editor.add(partial(frame.convert, sink), seconds, self.start, self._number)
 
-    def _look_of(self, frame: Frame, filtered: VideoFormat | None) -> PictureProperties:
-        look, layout, tags = self._look, layout_of(frame.format), colour_of(frame)
+    def _properties_of(self, frame: Frame, filtered: VideoFormat | None) -> PictureProperties:
+        properties, layout, tags = self._properties, layout_of(frame.format), colour_of(frame)
         # Decoded frames are given a range even where the source has none.
-        tags = tags._replace(range=0) if tags.range == LIMITED and not look.colour.range else tags
-        if layout.family == "rgb" and look.layout.family == "yuv":
+        tags = tags._replace(range=0) if tags.range == LIMITED and not properties.colour.range else tags
+        if layout.family == "rgb" and properties.layout.family == "yuv":
             # A filter that works in RGB has not asked for the file to be so. But it may have mapped tones.
-            look = dataclasses.replace(look, colour=after_rgb(look.colour, tags))
+            properties = dataclasses.replace(properties, colour=after_rgb(properties.colour, tags))
         else:
-            look = dataclasses.replace(look, layout=layout, colour=tags)
+            properties = dataclasses.replace(properties, layout=layout, colour=tags)
         if filtered is None:
-            return look
+            return properties
         aspect = Fraction(*filtered.aspect) if min(filtered.aspect) > 0 else Fraction(1)
         return dataclasses.replace(
-            look, aspect=aspect, fps=filtered.frame_rate or look.fps, time_base=filtered.time_base
+            properties, aspect=aspect, fps=filtered.frame_rate or properties.fps, time_base=filtered.time_base
         )

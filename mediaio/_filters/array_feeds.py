@@ -76,7 +76,7 @@ def _host_array(data: Any, what: str) -> tuple[NDArray[Any], int | None]:
 
 
 class Feed:
-    """One input. Its first array fixes its format."""
+    """One input of a filter graph. Its first array fixes its format."""
 
     def __init__(self, what: str, media_type: str, bgr: bool, fps: Fraction | None, sample_rate: int | None) -> None:
         self.what, self.media_type = what, media_type

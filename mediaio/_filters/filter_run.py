@@ -42,7 +42,10 @@ class FilterOutput:
 
 @dataclass(frozen=True)
 class ArraySettings:
-    """The fields are named as FilterGraph's arguments are, and its pickles hold them by those names."""
+    """A FilterGraph's formats.
+
+    The fields are named as FilterGraph's arguments are, and its pickles hold them by those names.
+    """
 
     fps: float | None
     sample_rate: int | None
@@ -62,7 +65,10 @@ class ArraySettings:
 
 
 class FilterRun:
-    """If it is `in_pieces`, it stops collecting output when it has enough; otherwise too much is an error."""
+    """Pushes arrays through a filter graph.
+
+    If it is `in_pieces`, it stops collecting output when it has enough; otherwise too much is an error.
+    """
 
     def __init__(self, wiring: Wiring, settings: ArraySettings, *, in_pieces: bool = False) -> None:
         fps, sample_rate = settings.fps, settings.sample_rate

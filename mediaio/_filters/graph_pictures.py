@@ -31,7 +31,9 @@ def stored_format(header: StreamHeader, picture: PictureFormat | None) -> VideoF
 
 
 class Leveller:
-    """A graph takes pictures of one size and format, and a stream may change both.
+    """Scales pictures to a stream's first size and pixel format.
+
+    A graph takes pictures of one size and format, and a stream may change both.
 
     With `colours`, they are also brought to one matrix and range, as for an encoder, which tags all alike.
     """

@@ -66,7 +66,10 @@ class VideoFormat:
 
 @dataclass(frozen=True)
 class AudioFormat:
-    """`layout` is FFmpeg's name, as `mediaio_ext.convert.frame.default_layout` gives. An input's pts count samples."""
+    """The samples at one end of a filter graph.
+
+    `layout` is FFmpeg's name, as `mediaio_ext.convert.frame.default_layout` gives. An input's pts count samples.
+    """
 
     sample_rate: int
     channels: int
@@ -85,7 +88,10 @@ Format: TypeAlias = VideoFormat | AudioFormat
 
 
 class Graph:
-    """`tails` are further filters for each output, such as [("aformat", "flt")]. `name` is the source's, for errors."""
+    """A configured libavfilter graph.
+
+    `tails` are further filters for each output, such as [("aformat", "flt")]. `name` is the source's, for errors.
+    """
 
     def __init__(
         self,

@@ -71,7 +71,9 @@ class Timing:
 
 
 class FrameClock:
-    """Give it each packet with `expect`, in decode order, and each frame with `add`, in display order. Times are ticks.
+    """Gives frames strictly rising times.
+
+    Give it each packet with `expect`, in decode order, and each frame with `add`, in display order. Times are ticks.
 
     - A frame takes the earliest time among the packets that had to be decoded before it could be shown. That puts
       decode times, whatever the container calls them, in display order.

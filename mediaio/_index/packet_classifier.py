@@ -67,7 +67,10 @@ class ReorderDepth:
 
 
 class PacketClassifier:
-    """Packets are held back only while they leave a doubt: after one flagged as corrupt, or a gap in display order."""
+    """Finds entry points, leading pictures and field pairs in one pass.
+
+    Packets are held back only while they leave a doubt: after one flagged as corrupt, or a gap in display order.
+    """
 
     def __init__(self, codec: Codec, name: str) -> None:
         self._inspector, self._codec = Inspector(codec, name), codec.name

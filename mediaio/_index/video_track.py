@@ -51,7 +51,7 @@ class RunPackets:
 
 
 class VideoTrack:
-    """Frames that appear after `until` seconds may be left out of the index."""
+    """A video stream's packets and index. Frames that appear after `until` seconds may be left out of the index."""
 
     def __init__(self, stream: StreamPackets, index: Index | None = None, until: float = math.inf) -> None:
         self.stream, self.name = stream, stream.name

@@ -21,7 +21,10 @@ from mediaio_ext.io.outlet import Outlet
 
 
 class Destination:
-    """This base is a name that FFmpeg opens itself. It ends with one call of `commit`, `keep_partial` or `discard`."""
+    """Base class of a muxer's destinations.
+
+    This base is a name that FFmpeg opens itself. It ends with one call of `commit`, `keep_partial` or `discard`.
+    """
 
     rereadable = False
     """Whether what was written can be read back, which moving an index to the front takes."""

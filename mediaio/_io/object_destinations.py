@@ -39,7 +39,10 @@ def _start_if_seekable(file: Any) -> int | None:
 
 
 class FileObject(Destination):
-    """Written from its current position, and left open at the end of what was written."""
+    """A caller's file object as a destination.
+
+    Written from its current position, and left open at the end of what was written.
+    """
 
     def __init__(self, file: Any) -> None:
         super().__init__(file_name_of(file) or f"<{type(file).__name__}>")

@@ -1,4 +1,4 @@
-"""What every kind of source has in common."""
+"""Base class of the sources: bytes that can be read by position."""
 
 from __future__ import annotations
 

@@ -19,7 +19,10 @@ from mediaio_ext.io.outlet import Outlet
 
 
 class _Upload(Destination):
-    """Gathered in a local file, so that it has its index, and so that a failure leaves the remote one as it was."""
+    """A remote destination.
+
+    Gathered in a local file, so that it has its index, and so that a failure leaves the remote one as it was.
+    """
 
     rereadable = True
 

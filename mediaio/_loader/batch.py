@@ -52,7 +52,7 @@ class Loaded:
 
 
 class Readers:
-    """The GPU streams on which the consumer has been seen. Batches' memory is reused only after their work."""
+    """The CUDA streams on which the consumer has used batches. A batch's memory is reused only after their work."""
 
     def __init__(self, device: Device) -> None:
         self._device = device
@@ -70,7 +70,7 @@ class Readers:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class _WatchedFrames(Frames):
-    """A consumer may enter a stream only after it has its batch. It is in it when it takes the frames."""
+    """Frames that note the consumer's CUDA stream when they are taken, which may be after the batch was delivered."""
 
     _note: Callable[[], None] = field(kw_only=True)
 
@@ -83,7 +83,10 @@ class _WatchedFrames(Frames):
 
 
 class Assembly:
-    """The first clip to be opened sets the batch's shape. It may yet fail, so one of another shape is kept aside."""
+    """A batch whose clips are being decoded.
+
+    The first clip to be opened sets the batch's shape. It may yet fail, so one of another shape is kept aside.
+    """
 
     def __init__(self, size: int, device: Device, readers: Readers) -> None:
         self.size = size

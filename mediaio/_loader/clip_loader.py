@@ -174,10 +174,10 @@ class ClipLoader:
         engines = _engines(device, reading.video.decoding)
         cores = max(min(self._workers or self._fair_cores(), machine.cores()) // order.processes, 1)
         if engines and cores == machine.cores():
-            cores += 1  # the policy leaves one free for feeding the engines, which needs no whole core of its own
-        policy = ClipRouter(cores, engines, decoder_slots(engines) if engines else 0, self._paces)
+            cores += 1  # the router leaves one free for feeding the engines, which needs no whole core of its own
+        router = ClipRouter(cores, engines, decoder_slots(engines) if engines else 0, self._paces)
         tally = Tally(order.sources, self._failures) if self._skip else None
-        return EpochPipeline(self._sources, order, reading, device, readers, policy, tally, self._prefetch)
+        return EpochPipeline(self._sources, order, reading, device, readers, router, tally, self._prefetch)
 
     def _fair_cores(self) -> int:
         return machine.cores()

@@ -1,4 +1,4 @@
-"""Where a loader's threads wait until the policy gives them a core or an engine."""
+"""Where a loader's threads wait until the router chooses a core or an engine."""
 
 from __future__ import annotations
 
@@ -15,8 +15,8 @@ class Stopped(BaseException):
 
 
 class ClipQueue:
-    def __init__(self, policy: ClipRouter) -> None:
-        self._policy = policy
+    def __init__(self, router: ClipRouter) -> None:
+        self._router = router
         # Reentrant, since the garbage collector may stop a loader while the lock is held.
         self._lock = threading.RLock()
         self._asleep: dict[ClipRequest, threading.Event] = {}
@@ -27,7 +27,7 @@ class ClipQueue:
         woken = threading.Event()
         with self._lock:
             self._asleep[request] = woken
-            self._policy.submit(request)
+            self._router.submit(request)
             self._wake()
         woken.wait()
         if self._shut:
@@ -38,11 +38,11 @@ class ClipQueue:
             succeeded = True
         finally:
             with self._lock:
-                self._policy.finish(request, time.monotonic(), measure=succeeded)
+                self._router.finish(request, time.monotonic(), measure=succeeded)
                 self._wake()
 
     def _wake(self) -> None:
-        for request in tuple(self._asleep) if self._shut else self._policy.grant(time.monotonic()):
+        for request in tuple(self._asleep) if self._shut else self._router.grant(time.monotonic()):
             if (woken := self._asleep.pop(request, None)) is not None:
                 woken.set()
 

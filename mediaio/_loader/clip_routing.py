@@ -24,7 +24,7 @@ _OPENING_AHEAD = 2
 
 @dataclass(frozen=True)
 class Work:
-    """What must be decoded for a clip."""
+    """The amount of video that must be decoded for a clip."""
 
     codec: Hashable
     pixels: int  # in one picture
@@ -66,7 +66,7 @@ class Pace:
 
 @dataclass(eq=False)
 class ClipRequest:
-    """A wish for a core or an engine. The policy fills in `hardware` and `threads` when it grants it."""
+    """A clip's request for a CPU core or an NVDEC engine. The router fills in `hardware` and `threads`."""
 
     place: int
     step: int
@@ -81,7 +81,7 @@ class ClipRequest:
 
 
 class ClipRouter:
-    """`slots` is how many clips the `engines` may have at once."""
+    """Shares clips between CPU cores and NVDEC engines. `slots` is how many clips the `engines` may have at once."""
 
     def __init__(self, cores: int, engines: int = 0, slots: int = 0, paces: tuple[Pace, Pace] | None = None) -> None:
         self.cores, self.engines, self.slots = cores, engines, slots

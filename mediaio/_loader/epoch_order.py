@@ -29,7 +29,7 @@ def mix(*words: int) -> int:
 
 
 class Permutation:
-    """Of the numbers below `size`: a Feistel network, applied again until the result is in range."""
+    """A shuffle of the numbers below `size`: a Feistel network, applied again until the result is in range."""
 
     def __init__(self, size: int, key: int) -> None:
         self._size = size

@@ -1,7 +1,7 @@
 """One pass over a rank's share of an epoch.
 
-Each thread takes the next place and sees it through: it opens the source, waits at the gate for a decoder, and reads
-the clip into the batch. Most of them are asleep at the gate, which is what gives the policy clips to choose from.
+Each thread takes the next place and sees it through: it opens the source, waits in the queue for a decoder, and reads
+the clip into the batch. Most of them are asleep in the queue, which is what gives the router clips to choose from.
 """
 
 from __future__ import annotations
@@ -49,7 +49,7 @@ Closable = TypeVar("Closable", Source, OpenClip)
 
 @dataclass
 class _PlaceOutcome:
-    """What became of a place."""
+    """The clip that was loaded into a place of a batch, and the sources that failed before it."""
 
     clip: Loaded | None = None
     failures: list[Failure] = field(default_factory=list)
@@ -57,7 +57,7 @@ class _PlaceOutcome:
 
 
 class _Fatal(Exception):
-    """Its cause would meet any other source too."""
+    """An error that is not a source's fault, and so ends the epoch."""
 
 
 class EpochPipeline:
@@ -68,16 +68,16 @@ class EpochPipeline:
         reading: Reading,
         device: Device,
         readers: Readers,
-        policy: ClipRouter,
+        router: ClipRouter,
         tally: Tally | None,
         prefetch: int | None,
     ) -> None:
         """Without a `tally`, the first failure is raised."""
         self._lock = PerProcess(threading.RLock)
         self._sources, self._order, self._reading, self._tally = sources, order, reading, tally
-        self._device, self._readers, self._gate = device, readers, ClipQueue(policy)
-        mixing = policy.engines > 0 and reading.video.decoder == "auto"
-        decoders = policy.slots + (policy.cores if mixing or not policy.engines else 0)
+        self._device, self._readers, self._queue = device, readers, ClipQueue(router)
+        mixing = router.engines > 0 and reading.video.decoder == "auto"
+        decoders = router.slots + (router.cores if mixing or not router.engines else 0)
         threads = min(decoders * (_THREADS_TO_MIX if mixing else _THREADS), decoders + _MOST_SLEEPING)
         self._most_threads = max(threads, _FEWEST_THREADS)
         self._window = Window(prefetch, math.ceil(1.5 * self._most_threads / order.batch_size) + 1, device.budget)
@@ -144,7 +144,7 @@ class EpochPipeline:
             self._outcomes.clear()
             self._room.notify_all()
             self._progress.notify_all()
-        self._gate.shut()
+        self._queue.shut()
         if threading.current_thread().name.startswith("mediaio-"):
             return  # the garbage collector's call: this thread may hold what closing would wait for
         # Clips first: their decoders must be cancelled before their sources fail.
@@ -261,7 +261,7 @@ class EpochPipeline:
         """Waiting for a remote source takes no core."""
         with ExitStack() as stack:
             if not source.remote:
-                stack.enter_context(self._gate.admit(request))
+                stack.enter_context(self._queue.admit(request))
                 stack.enter_context(scheduler.Occupancy(scheduler.cores()))
             yield
 
@@ -284,7 +284,7 @@ class EpochPipeline:
                 raise
             raise _Fatal from LimitError(f"A batch of {order.batch_size} does not fit; lower batch_size. {error}")
         request = ClipRequest(place, step, clip.work, clip.may_use_cores, clip.may_use_engines, among)
-        with self._gate.admit(request), self._device.apart():
+        with self._queue.admit(request), self._device.apart():
             return clip.decode(out, hardware=request.hardware, threads=request.threads)
 
 

@@ -56,7 +56,9 @@ def hopeless(count: str, example: Failure) -> SourceError:
 
 
 class Tally:
-    """One iteration's outcomes, in the order of delivery, so that it gives up at the same step every time.
+    """Counts an iteration's failed sources.
+
+    One iteration's outcomes, in the order of delivery, so that it gives up at the same step every time.
 
     Every failure is followed by stand-ins from all over the list, so a bad stretch in a sound list is no reason to.
     """

@@ -51,7 +51,7 @@ def reader_settings(options: Mapping[str, Any]) -> VideoSettings:
 
 @dataclass(frozen=True)
 class Reading:
-    """What is read from every source."""
+    """The sampler and the settings that every source is read with."""
 
     sampler: Sampler
     video: VideoSettings

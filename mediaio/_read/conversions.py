@@ -15,7 +15,10 @@ from mediaio._read.video_settings import VideoSettings
 
 
 class Conversions:
-    """`time_of` gives the seconds of the frame with a decoder's tag, which a filter may use."""
+    """Makes a reader's conversions.
+
+    `time_of` gives the seconds of the frame with a decoder's tag, which a filter may use.
+    """
 
     def __init__(self, video: OpenVideo, settings: VideoSettings, time_of: Callable[[int], float]) -> None:
         self.is_random = is_random(settings.transforms)

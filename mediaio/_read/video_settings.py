@@ -23,7 +23,10 @@ _FILTER_COST = (
 
 @dataclass(frozen=True)
 class VideoSettings:
-    """The fields are named as the reader's arguments are, and its pickles hold them by those names."""
+    """A VideoReader's arguments.
+
+    The fields are named as the reader's arguments are, and its pickles hold them by those names.
+    """
 
     stream: int | None
     device: str

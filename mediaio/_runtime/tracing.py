@@ -63,7 +63,7 @@ def trace(path: str | os.PathLike[str]) -> Iterator[None]:
 
 
 class Span:
-    """Around a piece of work. It does nothing unless a trace is being written."""
+    """A context manager that traces a piece of work. It does nothing unless a trace is being written."""
 
     __slots__ = ("_category", "_name", "_parts", "_recorder", "_source", "_start")
 

@@ -27,7 +27,10 @@ _AHEAD = 1.0
 
 
 class AudioOutput:
-    """None leaves a property as it is. Its generators yield whenever a chunk is complete."""
+    """A StreamReader's audio output.
+
+    None leaves a property as it is. Its generators yield whenever a chunk is complete.
+    """
 
     def __init__(
         self,

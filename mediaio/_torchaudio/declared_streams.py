@@ -67,7 +67,7 @@ class DeclaredAudio(AudioStream):
 
 
 class DeclaredVideo(VideoStream):
-    """`tail` comes after `filter`. `gpu` is where the chunks are converted."""
+    """A StreamWriter's video stream. `tail` comes after `filter`. `gpu` is where the chunks are converted."""
 
     def __init__(
         self,

@@ -19,7 +19,9 @@ from mediaio_ext.demux.packets import Packets
 
 
 class PacketPump:
-    """Streams share one pass over the source, but for those that are `independent`, as all are after a seek.
+    """Reads packets and hands each to its stream's decoder.
+
+    Streams share one pass over the source, but for those that are `independent`, as all are after a seek.
 
     Whichever is furthest behind goes next. Not thread-safe.
     """

@@ -65,7 +65,7 @@ def _numbers(options: dict[str, str], key: str, form: str) -> list[int]:
 
 
 class VideoDecoding:
-    """Its generators yield whenever an output has completed a chunk."""
+    """One video decoder and its outputs. Its generators yield whenever an output has completed a chunk."""
 
     def __init__(self, video: OpenVideo, on_truncation: Callable[[], None]) -> None:
         self.video, self.stream = video, video.stream

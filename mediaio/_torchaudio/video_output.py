@@ -34,7 +34,10 @@ _LARGEST_BLOCK = 256 << 20
 
 @dataclass(frozen=True)
 class VideoRequest:
-    """In the order in which they apply. None leaves a property as it is. Sizes are (height, width)."""
+    """The steps that a video output asks for.
+
+    In the order in which they apply. None leaves a property as it is. Sizes are (height, width).
+    """
 
     crop: tuple[int, int, int, int] | None = None  # top, bottom, left, right
     resize: tuple[int, int] | None = None
@@ -68,7 +71,7 @@ def _output_for(pixel_format: str) -> ArrayFormat:
 
 
 class VideoOutput:
-    """Frames are delivered on `device`."""
+    """A StreamReader's video output. Frames are delivered on `device`."""
 
     def __init__(
         self, video: OpenVideo, request: VideoRequest, buffer: ChunkBuffer, device: Device, warn: Callable[[str], None]

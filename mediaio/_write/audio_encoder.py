@@ -32,7 +32,7 @@ _JITTER = Fraction(2, 1000)
 
 @dataclass(frozen=True, kw_only=True)
 class AudioEncoding:
-    """As `Writer.add_audio` takes them. The last three are the encoder's, where the caller insists on them."""
+    """The audio encoder's settings, as `Writer.add_audio` takes them. The last three override its choices."""
 
     codec: str | None = None
     bit_rate: int | str | None = None
@@ -101,7 +101,7 @@ def _target(settings: AudioEncoding, traits: EncoderTraits, source: AudioFormat,
 
 
 class AudioEncoder:
-    """Opens the encoder and makes the track ready. One call at a time, from any thread.
+    """Encodes samples into a track, which it makes ready. Any thread may call it, but not two at once.
 
     `source` describes what will be written; its pts count samples. It is filtered, and brought to a rate and a format
     that the encoder takes.

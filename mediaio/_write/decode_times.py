@@ -11,7 +11,7 @@ _REORDER_DEPTH = 3
 
 
 class DecodeTimes:
-    """Older releases of FFmpeg's NVENC wrapper take a frame to last one tick.
+    """Gives an encoder's packets their DTS. Older releases of FFmpeg's NVENC wrapper take a frame to last one tick.
 
     In any finer time base they give B-frames a dts after their pts, which muxers refuse. `step` is a frame's duration.
     """

@@ -70,7 +70,9 @@ class OutputTrack:
 
 
 class OutputFile:
-    """Add every track before any is ready. Once the encoders have finished, end with `finish` or `abandon`.
+    """A muxer and its destination.
+
+    Add every track before any is ready. Once the encoders have finished, end with `finish` or `abandon`.
 
     `options` are the muxer's, the protocol's or the upload's.
     """

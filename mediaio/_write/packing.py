@@ -67,7 +67,10 @@ def device_of(gpu: int | None) -> contextlib.AbstractContextManager[Any]:
 
 
 class Packing:
-    """Converts on `gpu`, if one is given. The frames then stay there if `resident`, and are otherwise downloaded."""
+    """Converts arrays to the encoder's pixel format.
+
+    Converts on `gpu`, if one is given. The frames then stay there if `resident`, and are otherwise downloaded.
+    """
 
     def __init__(
         self, source: Pictures, target: PixelLayout, colour: Colour, gpu: int | None, resident: bool, name: str

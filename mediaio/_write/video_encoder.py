@@ -62,11 +62,11 @@ def _is_full(pixel_format: str, range: int) -> bool:
 
 
 class VideoEncoder:
-    """Opens the encoder and makes the track ready. One call at a time, from any thread.
+    """Encodes frames into a track, which it makes ready. Any thread may call it, but not two at once.
 
     `source` describes the frames that will be written, with a frame rate, and a time base that the plan allows. They
-    are converted only if they are not in the plan's format. `pool` is for frames that are on the plan's GPU.
-    `steady` says that the frames are expected to come at the frame rate.
+    are converted only if they are not in the plan's format. `pool` is for frames that are on the plan's GPU. `steady`
+    says that the frames are expected to come at the frame rate.
     """
 
     def __init__(

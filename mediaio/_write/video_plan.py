@@ -23,7 +23,7 @@ _FINEST_CLOCK = 1_000_000
 
 @dataclass(frozen=True, kw_only=True)
 class VideoEncoding:
-    """As `Writer.add_video` takes them."""
+    """The video encoder's settings, as `Writer.add_video` takes them."""
 
     codec: str | None = None
     crf: float | None = None

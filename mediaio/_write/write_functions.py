@@ -40,7 +40,7 @@ def _pieces(data: Any, what: str) -> Iterator[Any]:
 
 
 class _Soundtrack:
-    """Written in step with the frames, so that neither stream waits in memory for the other."""
+    """`write_video`'s audio. Written in step with the frames, so that neither stream waits in memory for the other."""
 
     def __init__(self, stream: AudioStream, audio: Any, sample_rate: int) -> None:
         self._stream, self._sample_rate = stream, sample_rate

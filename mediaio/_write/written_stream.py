@@ -1,4 +1,4 @@
-"""What a Writer's video and audio streams share."""
+"""Base class of a Writer's video and audio streams."""
 
 from __future__ import annotations
 

@@ -16,7 +16,7 @@ Release = Callable[[bool], None]
 
 
 class Backend(Protocol):
-    """Where a decoder's pictures lie is between it and the sinks. If it fails, it raises DriverError."""
+    """A kind of video decoder. Only it and the sinks know where its pictures lie. Its failures raise DriverError."""
 
     name: str
     hardware: bool
