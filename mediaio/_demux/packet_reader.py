@@ -90,8 +90,11 @@ class PacketReader:
 
     @property
     def can_index(self) -> bool:
-        """Whether it can be read through and then sought in. A live playlist can be read again, but has no end."""
-        return self.source.seekable and not (self.kind == "hls" and not self.container.duration)
+        """Whether it can be read through and then sought in. A live playlist and a looped picture have no end."""
+        options = self.source.opening.options or {}
+        loop, ignore_loop = (str(options.get(key)).lower() for key in ("loop", "ignore_loop"))
+        loops = loop in ("1", "true") or ignore_loop in ("0", "false")
+        return self.source.seekable and not loops and not (self.kind == "hls" and not self.container.duration)
 
     def close(self) -> None:
         """The container goes with its last reference, so a read that is stuck in the source delays nobody."""

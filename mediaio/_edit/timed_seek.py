@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections import deque
 from collections.abc import Collection
-from typing import NamedTuple
 
 from mediaio._demux.packet_inspector import Inspector, has
 from mediaio._demux.packet_reader import PacketReader
@@ -55,14 +54,11 @@ def seek_before(reader: PacketReader, streams: Collection[int], time: float) -> 
     reader.rewind()
 
 
-class Landing(NamedTuple):
-    packets: deque[Packets]  # those that are needed, of all that have been read
-    time: float | None  # that of the video's first, unless that is the stream's first too
-    shift: float  # by how much the container's clock is ahead there
+def read_up_to(reader: PacketReader, video: int, time: float) -> tuple[deque[Packets], float | None, float]:
+    """For a copy of video that can't seek: go on to a time, and keep what follows the last entry point before it.
 
-
-def read_up_to(reader: PacketReader, video: int, time: float) -> Landing:
-    """For a copy of video that can't seek: go on to a time, and keep what follows the last entry point before it."""
+    Returns those packets; that entry point's time, unless it is the first; and how far the container's clock is ahead.
+    """
     timing, codec = Timing.of(reader, video), reader.codecs[video]
     inspector, clock = Inspector(codec, reader.name), FrameClock(timing)
     kept: deque[Packets] = deque()
@@ -80,10 +76,11 @@ def read_up_to(reader: PacketReader, video: int, time: float) -> Landing:
             break
         if count > 1 and has(rows, bits.ENTRY)[0]:
             inspector.sections[-1].prime(codec.name, batch, rows)
-            stated = 0.0 if math.isnan(stated) else stated
-            entry, shift = seconds, stated - seconds
-            kept = deque(other for other in kept if other is batch or _reaches(reader, other, video, stated))
-    return Landing(kept, entry, shift)
+            # A bare stream's clock starts again with whichever packet is copied first.
+            bare = packet.dts is None and packet.pts is None
+            entry, shift = seconds, -seconds if bare else -clock.shift * timing.tick
+            kept = deque(other for other in kept if other is batch or _reaches(reader, other, video, entry + shift))
+    return kept, entry, shift
 
 
 def _reaches(reader: PacketReader, batch: Packets, video: int, time: float) -> bool:

@@ -118,7 +118,9 @@ class TranscodeJob:
             return False
         if choice.how == "encode":
             # A remote file that is wanted from its start is fetched once, in order, and not once for each stream.
-            return self._request.start > 0 or not source.source.remote
+            # A filter may want only the first seconds, which is not worth a scan.
+            scans_in_vain = header.media_type == "video" and self._request.filter is not None and not source.is_mp4
+            return self._request.start > 0 or not (source.source.remote or scans_in_vain)
         if header.media_type == "video" and not self._request.start:
             return header.codec in bits.SYNTAXES and not has_display_times(source, header.index)
         return header.media_type == "video"

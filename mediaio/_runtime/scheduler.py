@@ -23,6 +23,7 @@ from mediaio._runtime.fork import PerProcess
 
 # A waiting thread wakes this often, so that signals reach it on every platform.
 _PATIENCE = 0.2
+_KEPT_FOR = 0.005
 
 
 class Task(Protocol):
@@ -54,13 +55,17 @@ class Job(Protocol):
 
 
 class Occupancy:
-    """A context in which this thread holds slots of a pool. It waits for them, for at most `patience` seconds."""
+    """A context in which this thread holds slots of a pool. It waits for them, for at most `patience` seconds.
 
-    __slots__ = ("_patience", "_pool", "granted", "slots")
+    A pipe enters for each frame, where a job's turn is a whole run. So its own turn lasts as long as it has waited:
+    until then, the slots are kept for it for a moment after it leaves.
+    """
+
+    __slots__ = ("_patience", "_pool", "granted", "slots", "turn_ends")
 
     def __init__(self, pool: SlotPool, slots: int = 1, patience: float = math.inf) -> None:
         self._pool, self.slots, self._patience = pool, slots, patience
-        self.granted = False
+        self.granted, self.turn_ends = False, 0.0
 
     def __enter__(self) -> None:
         self._pool.occupy(self, self._patience)
@@ -79,8 +84,9 @@ class SlotPool:
         self._work, self._vacancy = threading.Condition(self.lock), threading.Condition(self.lock)
         self._jobs: list[Job] = []
         self._queued: deque[Occupancy] = deque()
+        self._kept: dict[Occupancy, float] = {}  # each until a time
         self._jobs_turn = False
-        self._busy = 0
+        self._busy, self._turns_end = 0, 0.0
         self._idle_workers = 0
         self._summoned = False  # a worker has been woken or started, and has not yet looked for work
 
@@ -111,12 +117,16 @@ class SlotPool:
 
     @property
     def idle(self) -> bool:
-        return not (self._jobs or self._busy)
+        return not self._jobs and self._busy == sum(occupancy.slots for occupancy in tuple(self._kept))
 
     @property
     def queued(self) -> int:
         """How many threads wait to occupy slots."""
         return len(self._queued)
+
+    @property
+    def _has_turns(self) -> bool:
+        return time.monotonic() < self._turns_end + _KEPT_FOR
 
     def fair_share(self) -> int:
         """The slots that one more task may take."""
@@ -136,31 +146,39 @@ class SlotPool:
                         self._perform(job, task, frames)
                     else:
                         self._dispatch()
-                        job.progress.wait(_PATIENCE)
+                        job.progress.wait(_KEPT_FOR if self._queued or self._has_turns else _PATIENCE)
             finally:
                 job.wanted = 0
                 self._dispatch()
 
     def occupy(self, occupancy: Occupancy, patience: float) -> None:
         with self.lock:
-            if not (self._queued or self._jobs) and self._busy < self.capacity:  # A pipe comes here for every frame.
+            if self._kept.pop(occupancy, None) is not None:
+                return
+            if not (self._queued or self._jobs) and self._busy < self.capacity:
                 self._busy, occupancy.granted = self._busy + occupancy.slots, True
                 return
             self._queued.append(occupancy)
             try:
                 self._admit()
-                deadline = time.monotonic() + patience
+                deadline, behind_jobs = (began := time.monotonic()) + patience, bool(self._jobs)
                 while not occupancy.granted and (left := deadline - time.monotonic()) > 0:
                     self._dispatch()
-                    self._vacancy.wait(min(left, _PATIENCE))
+                    self._vacancy.wait(min(left, _KEPT_FOR if self._has_turns else _PATIENCE))
                 if not occupancy.granted:
                     self._grant(occupancy)
+                if behind_jobs:
+                    occupancy.turn_ends = 2 * time.monotonic() - began
+                    self._turns_end = max(self._turns_end, occupancy.turn_ends)
             except BaseException:
                 self.leave(occupancy)
                 raise
 
     def leave(self, occupancy: Occupancy) -> None:
         with self.lock:
+            if occupancy.granted and (now := time.monotonic()) < occupancy.turn_ends:
+                self._kept[occupancy] = now + _KEPT_FOR
+                return
             if occupancy.granted:
                 self._busy, occupancy.granted = self._busy - occupancy.slots, False
             elif occupancy in self._queued:
@@ -170,6 +188,10 @@ class SlotPool:
 
     def _admit(self) -> None:
         """Let queued threads in. They take turns with the runs that some thread is waiting for."""
+        for occupancy, until in tuple(self._kept.items()):
+            if until < time.monotonic():
+                del self._kept[occupancy]
+                self._busy, occupancy.granted = self._busy - occupancy.slots, False
         while self._queued and self._busy < self.capacity:
             if self._jobs_turn and any(job.wanted and job.claimable() for job in self._jobs):
                 return

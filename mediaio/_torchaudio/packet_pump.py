@@ -17,6 +17,9 @@ from mediaio._torchaudio.video_decoding import VideoDecoding
 from mediaio._torchaudio.video_output import VideoOutput
 from mediaio_ext.demux.packets import Packets
 
+# Sound may go so many seconds ahead of the video, if that saves a chunk from being dropped.
+_LEAD = 0.25
+
 
 class PacketPump:
     """Reads packets and hands each to its stream's decoder.
@@ -113,7 +116,7 @@ class PacketPump:
         if self._ended or not (unfinished or self._shared):
             return None
         if unfinished and (behind := min(unfinished, key=lambda decoding: decoding.position)).independent:
-            return behind.step()
+            return behind.step() if isinstance(behind, AudioOutput) else self._in_step(behind.step())
         unfinished = [decoding for decoding in unfinished if not decoding.independent]
         if (batch := self._read(patience)) is None:
             self._note_early_end()
@@ -125,13 +128,26 @@ class PacketPump:
             for decoding in unfinished
             if batch is None or decoding.stream == batch.stream(0)
         ]
-        return itertools.chain(*feeds, self._hurry())
+        return self._in_step(itertools.chain(*feeds))
 
-    def _hurry(self) -> Iterator[None]:
+    def _in_step(self, work: Iterator[None]) -> Iterator[None]:
+        """One packet may give a burst of frames, and the other outputs must keep up with those."""
+        for _ in work:
+            yield from self._catch_up()
+            yield
+        yield from self._catch_up()
+
+    def _catch_up(self) -> Iterator[None]:
         """A guess at a time is better than a dropped chunk, which waiting for the next packets would cause."""
-        if len(self.outputs) > 1 and any(output.buffer.full_at is not None for output in self.outputs):
-            for output in tuple(self.outputs):
-                yield from () if output.buffer.ready else output.collect(guesses=True)
+        if len(self.outputs) < 2 or all(output.buffer.full_at is None for output in self.outputs):
+            return
+        reached = min((video.position for video in self._videos() if not video.ended), default=-math.inf)
+        for output in tuple(self.outputs):
+            if isinstance(output, AudioOutput) and output.independent:
+                while not (output.ended or output.buffer.ready or output.position > reached + _LEAD):
+                    yield from output.step()
+            elif not output.buffer.ready:
+                yield from output.collect(guesses=True)
 
     def _read(self, patience: float | None) -> Packets | None:
         """A read that outlasts `patience` seconds goes on, for the next call."""

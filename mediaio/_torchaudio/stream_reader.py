@@ -293,7 +293,7 @@ class StreamReader:
         with self._in_use():
             if not self._reader.can_index:
                 raise NotSeekableError(f"{self._name} can't seek. {SEEK_REMEDY}")
-            self._pump.seek(float(timestamp), to_keyframe=mode == "key")
+            self._pump.seek(min(float(timestamp), 1e9), to_keyframe=mode == "key")
 
     def process_packet(self, timeout: float | None = None, backoff: float = 10.0) -> int:
         """Read and decode the next packet, pausing if that completes a chunk. Returns 0, or 1 at the end.

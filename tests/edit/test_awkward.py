@@ -97,3 +97,18 @@ def test_a_copied_cut_brings_along_the_name_of_an_old_x264(piped, extension, tmp
     assert result.start == pytest.approx(0.72)
     whole, cut = (ffmpeg("-i", str(file), "-f", "rawvideo", "pipe:1")[0] for file in (path, out))
     assert cut == whole[len(whole) * 18 // 40 :]
+
+
+@pytest.mark.parametrize("name", ["avi_dropped", "ts_plain", "vfr_mkv", "ts_discontinuity"])
+def test_a_copied_cut_from_a_pipe_holds_the_same_frames(name, tmp_path):
+    codes, _, part, (start, stop) = truth(name)
+    source, out = Pipe(media.get(name).path.read_bytes()), tmp_path / "out.mp4"
+    mediaio.transcode(source, out, codec="copy", start=start, stop=stop)
+    assert read(out)[0] == codes[part]
+
+
+def test_a_filter_ends_a_looped_picture(tmp_path):
+    ffmpeg("-f", "lavfi", "-i", "testsrc2=s=64x48", "-frames:v", "1", str(picture := tmp_path / "one.png"))
+    looped = {"source_container": "image2", "source_options": {"loop": 1}}
+    assert mediaio.transcode(picture, tmp_path / "out.mkv", filter="trim=0:2", **looped).frames == 50
+    assert mediaio.transcode(picture, tmp_path / "out.mkv", filter="trim=0:1", start=1, **looped).frames == 25

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import mediaio
+from mediaio import transforms as T
 from mediaio._decode.decode_job import DecodeJob
 from mediaio._decode.pipe_feeder import PipeFeeder
 from mediaio._decode.run_feeder import RunFeeder
@@ -148,3 +149,23 @@ def test_a_collection_in_the_scheduler_may_end_the_job_that_it_is_looking_at(met
     while not cores.idle:
         assert time.monotonic() < deadline
         time.sleep(0.001)
+
+
+def test_a_pipe_takes_a_turn_as_long_as_the_run_that_it_waited_for(monkeypatch):
+    """Otherwise it would get one frame for each of another reader's runs."""
+    monkeypatch.setattr("mediaio._runtime.machine.cores", lambda: 1)
+    data, done, reads = media.get("ts_plain").path.read_bytes(), threading.Event(), []
+
+    def hog(video):
+        while not done.is_set():
+            reads.append(len(video[:]))
+
+    with open_case("one_gop", transforms=T.Resize(600)) as video, ThreadPoolExecutor(1) as pool:
+        pool.submit(hog, video)
+        while not reads:
+            time.sleep(0.01)
+        try:
+            assert barcodes(mediaio.read_video(Pipe(data))) == list(range(75))
+        finally:
+            done.set()
+    assert len(reads) < 20

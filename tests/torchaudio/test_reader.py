@@ -217,12 +217,12 @@ def test_outputs_come_and_go_in_mid_stream(local, movies):
 
 @pytest.mark.parametrize("start", [0, 1])
 def test_short_chunks_of_the_same_duration_stay_in_step(start, movies):
-    reader = audio_of(movies / "a.mp4", 640)
-    reader.add_basic_video_stream(1)
+    reader = video_of(movies / "a.mp4", 1)
+    reader.add_basic_audio_stream(640)
     reader.seek(start)
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        times = np.array([(audio.pts, video.pts) for audio, video in itertools.islice(reader.stream(), 40)])
+        times = np.array([(audio.pts, video.pts) for video, audio in itertools.islice(reader.stream(), 40)])
     np.testing.assert_allclose(times.T, [start + np.arange(40) / 25] * 2, atol=1e-9)
 
 
