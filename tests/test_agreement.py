@@ -18,12 +18,18 @@ from tests.helpers import Pipe, barcodes, host
 from tests.media import damage, mp4
 
 pytestmark = pytest.mark.filterwarnings("ignore::mediaio.MediaWarning")
-every_video = pytest.mark.parametrize("name", [*media.CASES, *damage.DAMAGED])
+VIDEOS = [*media.CASES, *damage.DAMAGED]
+every_video = pytest.mark.parametrize("name", VIDEOS)
 every_sound = pytest.mark.parametrize(
     "name", sounds.mostly_heavy(sounds.CASES | sounds.UNEVEN | sounds.LONG, [*sounds.CASES, *sounds.UNEVEN])
 )
 # Matroska, which the transcodes write, rounds times to this many seconds.
 TICK = 1e-3
+
+
+def every_video_in_turn(turn):
+    """For the three slowest tests. Without the heavy ones, each case goes through one of them."""
+    return pytest.mark.parametrize("name", sounds.mostly_heavy(VIDEOS, VIDEOS[turn::3]))
 
 
 @functools.lru_cache(1)
@@ -106,7 +112,7 @@ def streamed(reader):
     return np.concatenate([host(chunk) for chunk in chunks]), np.array([chunk.pts for chunk in chunks])
 
 
-@every_video
+@every_video_in_turn(0)
 def test_stream_reader_from_the_start_and_after_seeks(name, path, device, many_cores):
     expected, levels = reference(path, device), rounding(path, device)
     kept, count = decodable(path, expected, device), len(expected)
@@ -129,7 +135,7 @@ def test_stream_reader_from_the_start_and_after_seeks(name, path, device, many_c
         check(reader, first)
 
 
-@every_video
+@every_video_in_turn(1)
 def test_a_lossless_transcode_with_and_without_start(name, path, device, many_cores, tmp_path):
     expected, out = reference(path, device), tmp_path / "out.mkv"
     kept, late = decodable(path, expected, device), len(expected) * 3 // 5
@@ -148,7 +154,7 @@ def test_a_lossless_transcode_with_and_without_start(name, path, device, many_co
             assert_same_pictures(found.data, host(expected.data)[part], ~expected.damaged[part], levels)
 
 
-@every_video
+@every_video_in_turn(2)
 def test_transcodes_function_is_given_the_readers_frames(name, path, device, many_cores, tmp_path):
     expected = reference(path, device)
     kept, late = decodable(path, expected, device), len(expected) * 3 // 5

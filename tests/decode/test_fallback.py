@@ -120,6 +120,7 @@ def test_auto_loses_no_frame(name, codec, way, piped, failure, failing, device, 
 @pytest.mark.parametrize("failure", ["creating", "decoding"])
 @pytest.mark.parametrize("piped", [False, True])
 @pytest.mark.parametrize("way", [by_reader, by_transcode])
+@pytest.mark.filterwarnings("ignore:.*constant rate")
 def test_a_demand_for_hardware_raises(way, piped, failure, failing, monkeypatch):
     monkeypatch.setattr("mediaio._runtime.machine.cores", lambda: 1)
     path = media.get("vfr_mkv").path
