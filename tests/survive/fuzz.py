@@ -51,7 +51,7 @@ def serve(name):
         spec = importlib.util.spec_from_file_location("mediaio_ext.demux.audio_headers", _AUDIO_MODULE)
         sys.modules[spec.name] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(sys.modules[spec.name])
-    with atheris.instrument_imports(include=["mediaio._demux", "mediaio._read", "mediaio._loader"]):
+    with atheris.instrument_imports(include=["mediaio._demux", "mediaio._index", "mediaio._read", "mediaio._loader"]):
         from tests.survive.fuzz_targets import TARGETS
     target = TARGETS[name]()
     warnings.simplefilter("error", RuntimeWarning)
