@@ -32,7 +32,12 @@ C_SOURCES = {
     "log": ["core/log_capture.c"],
     "software": ["decode/frame_memory.c"],
     "bitstream": ["demux/headers/*.c"],
-    "sink": ["convert/kernels/convert.c", "convert/kernels/rows_*.c", "convert/kernels/words_*.c"],
+    "sink": [
+        "convert/kernels/axis.c",
+        "convert/kernels/convert.c",
+        "convert/kernels/rows_*.c",
+        "convert/kernels/words_*.c",
+    ],
     "packer": ["convert/kernels/pack*.c"],
 }
 

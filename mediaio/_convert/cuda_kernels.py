@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import re
 import threading
 from importlib.resources import files
@@ -76,11 +75,3 @@ class Kernels:
                 return self._cupy.cuda.alloc_pinned_memory(size)
             except self._cupy.cuda.runtime.CUDARuntimeError as error:
                 raise LimitError(f"{size:,} more bytes of host memory can't be page-locked ({error})") from error
-
-    def upload(self, data: bytes) -> Any:
-        """Device memory that holds `data` by the time that this returns."""
-        memory = self.allocate(len(data))
-        with self._cupy.cuda.Device(self._device):
-            memory.copy_from_host_async(ctypes.cast(ctypes.c_char_p(data), ctypes.c_void_p), len(data), self._stream)
-            self._stream.synchronize()
-        return memory

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from functools import partial
+from typing import Any
 
 import numpy as np
 
 from mediaio import transforms as T
 from mediaio._convert.array_format import ArrayFormat
-from mediaio._convert.axis_weights import Axis
 from mediaio._convert.transform_chain import Chain
 from mediaio._errors import ArgumentError, LimitError
 
 MAX_SIDE = 1 << 16
 MAX_PIXELS = 1 << 28
+Step = tuple[Any, ...]
+"""Along one axis, as `Plan` takes it."""
+FLIP: Step = ("flip",)
 
 
 class Recipe:
@@ -29,8 +30,8 @@ class Recipe:
         self, size: tuple[int, int], chain: Chain, output: ArrayFormat, rng: np.random.Generator | None
     ) -> None:
         self.height, self.width = size
-        self.vertical: list[Callable[[Axis], None]] = []
-        self.horizontal: list[Callable[[Axis], None]] = []
+        self.vertical: list[Step] = []
+        self.horizontal: list[Step] = []
         self.bicubic = False
         self.scale = [1.0] * output.channels
         self.bias = [0.0] * output.channels
@@ -63,13 +64,13 @@ class Recipe:
                 self._crop_random_shape(transform)
                 self._resize(transform, transform.size, transform.interpolation, transform.antialias)
             case T.HorizontalFlip():
-                self.horizontal.append(Axis.flip)
+                self.horizontal.append(FLIP)
             case T.VerticalFlip():
-                self.vertical.append(Axis.flip)
+                self.vertical.append(FLIP)
             case T.RandomHorizontalFlip() if self._rng.random() < transform.p:
-                self.horizontal.append(Axis.flip)
+                self.horizontal.append(FLIP)
             case T.RandomVerticalFlip() if self._rng.random() < transform.p:
-                self.vertical.append(Axis.flip)
+                self.vertical.append(FLIP)
             case T.Letterbox():
                 self._letterbox(transform)
             case T.Normalize():
@@ -84,8 +85,8 @@ class Recipe:
 
     def _crop(self, transform: T.Transform, top: int, left: int, height: int, width: int) -> None:
         self._check_fits(transform, top + height, left + width)
-        self.vertical.append(partial(Axis.crop, start=top, count=height))
-        self.horizontal.append(partial(Axis.crop, start=left, count=width))
+        self.vertical.append(("crop", top, height))
+        self.horizontal.append(("crop", left, width))
         self.height, self.width = height, width
 
     def _crop_anywhere(self, transform: T.Transform, height: int, width: int) -> None:
@@ -114,9 +115,8 @@ class Recipe:
         _check_limits(transform, *size)
         self.height, self.width = size
         self.bicubic |= interpolation == "bicubic"
-        resize = partial(Axis.resize, interpolation=interpolation, antialias=antialias)
-        self.vertical.append(partial(resize, count=self.height))
-        self.horizontal.append(partial(resize, count=self.width))
+        self.vertical.append(("resize", self.height, interpolation, antialias))
+        self.horizontal.append(("resize", self.width, interpolation, antialias))
 
     def _letterbox(self, transform: T.Letterbox) -> None:
         height, width = transform.size
@@ -124,8 +124,8 @@ class Recipe:
         factor = min(height / self.height, width / self.width)
         inner = max(round(self.height * factor), 1), max(round(self.width * factor), 1)
         self._resize(transform, inner, transform.interpolation, True)
-        self.vertical.append(partial(Axis.pad, before=(height - self.height) // 2, count=height))
-        self.horizontal.append(partial(Axis.pad, before=(width - self.width) // 2, count=width))
+        self.vertical.append(("pad", (height - self.height) // 2, height))
+        self.horizontal.append(("pad", (width - self.width) // 2, width))
         self.height, self.width = height, width
 
         fill = transform.fill

@@ -18,7 +18,7 @@ from mediaio._filters.filter_dependence import is_stateless, objection
 from mediaio._filters.graph_pictures import Leveller
 from mediaio._filters.running_graph import Graph, VideoFormat, as_bytes, check_simple
 from mediaio_ext.convert.frame import Frame, FrameSink
-from mediaio_ext.convert.sink import CpuSink, Sink
+from mediaio_ext.convert.sink import Sink
 
 if TYPE_CHECKING:
     from mediaio_ext.cuda.driver import Context
@@ -87,7 +87,7 @@ class FrameFilter:
         conversion = Conversion(self.size, Orientation(), (), ArrayFormat("rgba"))
         pixels = np.empty((2, *conversion.shape), conversion.dtype)
         for frame, slot in zip((played, alone), pixels, strict=True):
-            frame.convert(CpuSink(conversion.plan(frame.height, frame.width)), slot.ctypes.data)
+            frame.convert(conversion.sink(frame.height, frame.width), slot.ctypes.data)
         if not np.array_equal(*pixels):
             raise _refusal(self._description, self.name, "its frames depend on those before them, or on chance")
 

@@ -42,20 +42,27 @@ cdef extern from "convert/kernels/convert.h" nogil:
 
 cdef class Plan:
     cdef mio_plan plan
-    cdef readonly bytes tables
+    cdef bytes tables
+    cdef const void *data
+    cdef size_t size
+    cdef int64_t serial
 
-    cdef int append(self, table) except -1
-    cdef int set_axis(self, mio_axis *axis, source, int length, long long step) except -1
+    cdef int describe(self, output, recipe) except -1
+    cdef int tabulate(self, const void *rows, const void *columns, tints) except -1
 
 
 cdef class Sink:
     # The CUstream that `write` queues its work on; NULL on the CPU.
     cdef void *stream
-    cdef Plan plan
+    cdef mio_plan plan
+    cdef int64_t serial
+    cdef Plan followed
     # During a decoder's `write`: the picture's tag and, if libavcodec decoded it, its frame.
     cdef int64_t tag
     cdef const AVFrame *frame
 
+    cdef int use(self, Plan plan) except -1 nogil
+    cdef int prepare(self, Plan plan) except -1 nogil
     cdef bint accepts(self, const mio_picture *picture) noexcept nogil
     cdef int write(self, const mio_picture *picture, uintptr_t destination) except -1 nogil
     cdef int finish(self) except -1 nogil
@@ -63,3 +70,4 @@ cdef class Sink:
 
 cdef class CpuSink(Sink):
     cdef mio_converter *converter
+    cdef bint portable

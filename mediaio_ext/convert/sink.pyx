@@ -1,6 +1,23 @@
 """Sinks, which convert pictures into frames of an array, and the plan that they follow."""
 
+from cpython.bytes cimport PyBytes_AsString, PyBytes_FromStringAndSize
+from libc.string cimport memset
+
 from mediaio_ext.convert.picture cimport RawPicture
+
+
+cdef extern from "convert/kernels/axis.h" nogil:
+    enum:
+        MIO_NEAREST, MIO_NEAREST_EXACT, MIO_BILINEAR, MIO_BICUBIC
+    ctypedef struct mio_axis_map:
+        int count, first, flipped, taps, layers
+        int *starts
+        double *weights
+        double *covers
+    long long mio_axis_crop(mio_axis_map *, int, int)
+    long long mio_axis_resize(mio_axis_map *, int, int, int)
+    long long mio_axis_pad(mio_axis_map *, int, int)
+    void mio_axis_free(mio_axis_map *)
 
 
 cdef extern from "convert/kernels/plan.h":
@@ -33,76 +50,135 @@ cdef dict DTYPES = {
 }
 
 
+cdef dict INTERPOLATIONS = {
+    "nearest": MIO_NEAREST, "nearest-exact": MIO_NEAREST_EXACT, "bilinear": MIO_BILINEAR, "bicubic": MIO_BICUBIC,
+}
+cdef int64_t plans_made = 0
+
+
+cdef int fold(mio_axis_map *axis, steps) except -1:
+    cdef long long failure = 0
+    for step in steps:
+        if step[0] == "flip":
+            axis.flipped = not axis.flipped
+        elif step[0] == "crop":
+            failure = mio_axis_crop(axis, step[1], step[2])
+        elif step[0] == "pad":
+            failure = mio_axis_pad(axis, step[1], step[2])
+        else:
+            failure = mio_axis_resize(axis, step[1], INTERPOLATIONS[step[2]], step[3])
+        if failure:
+            raise MemoryError if failure < 0 else OverflowError(failure)
+    return 0
+
+
 cdef class Plan:
-    """The immutable description that both kernels carry out. kernels/plan.h gives the meaning of its parts."""
+    """The immutable description that both kernels carry out. kernels/plan.h gives the meaning of its parts.
 
-    def __cinit__(
-        self, *, int height, int width, rows, columns, bint transposed, bint columns_first, str format, str dtype,
-        bint planar, float peak, scale, bias, tints, int matrix, bint full_range,
-    ):
+    The steps along `rows` and `columns` are ("flip",), ("crop", start, count), ("pad", before, count) and ("resize",
+    count, interpolation, antialias). If they make too large a filter, OverflowError has its number of weights.
+    """
+
+    def __cinit__(self, int height, int width, rows, columns, bint transposed, output, recipe):
+        global plans_made
+        cdef mio_axis_map down, across
+        memset(&down, 0, sizeof(down))
+        memset(&across, 0, sizeof(across))
+        down.count, across.count = self.plan.height, self.plan.width = height, width
+        self.plan.transposed = transposed
+        self.serial = plans_made = plans_made + 1
+        try:
+            fold(&down, rows)
+            fold(&across, columns)
+            self.describe(output, recipe)
+            self.tabulate(&down, &across, recipe.tints)
+            # Bicubic overshoots, and torchvision clamps after its horizontal pass. Otherwise the order is free, and
+            # the pass along rows, which is the slower one, is done where there are fewer of them.
+            self.plan.columns_first = not transposed if recipe.bicubic else (
+                down.taps > 0 and down.starts[down.count - 1] - down.starts[0] + down.taps < down.count
+            )
+        finally:
+            mio_axis_free(&down)
+            mio_axis_free(&across)
+
+    cdef int describe(self, output, recipe) except -1:
         cdef mio_plan *plan = &self.plan
-        cdef long long pixel, line
-        cdef int c
-        plan.height = height
-        plan.width = width
-        plan.transposed = transposed
-        plan.columns_first = columns_first
-        plan.format = FORMATS[format]
-        plan.channels = 1 if format == "gray" else 4 if format == "rgba" else 3
-        plan.dtype = DTYPES[dtype]
-        plan.matrix, plan.full_range = matrix, full_range
-        plan.planar = planar
-        plan.peak = peak
+        plan.format, plan.dtype, plan.planar = FORMATS[output.format], DTYPES[output.dtype], output.layout == "NCHW"
+        plan.channels = 1 if plan.format == MIO_FORMAT_GRAY else 4 if plan.format == MIO_FORMAT_RGBA else 3
+        plan.peak = 255 if plan.dtype == MIO_UINT8 else 65535 if plan.dtype == MIO_UINT16 else 1
+        plan.matrix, plan.full_range = output.matrix, output.full_range
         for c in range(plan.channels):
-            plan.scale[c] = scale[c]
-            plan.bias[c] = bias[c]
-        self.tables = b""
-        plan.layers = len(tints)
-        plan.tints = self.append(tints)
+            plan.scale[c], plan.bias[c] = recipe.scale[c], recipe.bias[c]
+        return 0
 
-        pixel = 1 if planar else plan.channels
-        line = pixel * (rows.count if transposed else columns.count)
-        plan.channel_step = rows.count * columns.count if planar else 1
-        self.set_axis(&plan.rows, rows, height, pixel if transposed else line)
-        self.set_axis(&plan.columns, columns, width, line if transposed else pixel)
-
-    cdef int append(self, table) except -1:
-        """Add an array of 4-byte values to the tables, and return its offset in words."""
-        if table.itemsize != 4:
-            raise TypeError(f"a table holds int32 or float32, not {table.dtype}")
-        offset = len(self.tables) // 4
-        self.tables += table.tobytes()
-        return offset
-
-    cdef int set_axis(self, mio_axis *axis, source, int length, long long step) except -1:
-        axis.count = axis.span = source.count
-        axis.first = source.first
-        if source.weights is not None:
-            axis.taps = source.weights.shape[1]
-            lowest = source.starts.min()
-            axis.first += lowest
-            axis.span = source.starts.max() - lowest + axis.taps
-            axis.starts = self.append((source.starts - lowest).astype("int32"))
-            axis.weights = self.append(source.weights.astype("float32"))
-        if axis.count < 1 or axis.first < 0 or axis.first + axis.span > length:
-            raise ValueError(f"samples {axis.first} to {axis.first + axis.span} lie outside a side of {length}")
-        axis.covers = len(self.tables) // 4
-        for cover in source.covers:
-            self.append(cover.astype("float32"))
-        axis.step = -step if source.flipped else step
-        if source.flipped:
-            self.plan.origin += (axis.count - 1) * step
+    cdef int tabulate(self, const void *rows, const void *columns, tints) except -1:
+        cdef mio_plan *plan = &self.plan
+        cdef const mio_axis_map *down = <const mio_axis_map *>rows
+        cdef const mio_axis_map *across = <const mio_axis_map *>columns
+        cdef long long pixel = 1 if plan.planar else plan.channels
+        cdef long long line = pixel * (down.count if plan.transposed else across.count)
+        cdef int words = 4 * down.layers
+        if not len(tints) == down.layers == across.layers:
+            raise ValueError("each padding needs a step along both axes, and a tint")
+        self.size = 4 * (words + table_words(down) + table_words(across))
+        self.tables = PyBytes_FromStringAndSize(NULL, self.size)
+        cdef float *values = <float *>PyBytes_AsString(self.tables)
+        self.data, plan.layers = values, down.layers
+        for i in range(words):
+            values[i] = tints[i // 4][i % 4] if i % 4 < plan.channels else 0
+        plan.channel_step = <long long>down.count * across.count if plan.planar else 1
+        words = put_axis(plan, &plan.rows, down, pixel if plan.transposed else line, values, words)
+        put_axis(plan, &plan.columns, across, line if plan.transposed else pixel, values, words)
         return 0
 
 
-cdef class Sink:
-    """Converts pictures of one size. A sink belongs to one thread at a time."""
+cdef size_t table_words(const mio_axis_map *axis) noexcept:
+    return <size_t>axis.count * (axis.taps + (axis.taps > 0) + axis.layers)
 
-    def __cinit__(self, Plan plan=None, *arguments, **options):
-        self.plan = plan
+
+cdef int put_axis(mio_plan *plan, mio_axis *axis, const mio_axis_map *source, long long step, float *values, int at):
+    """Write its tables from word `at` on, and return where they end."""
+    cdef int i, lowest = source.starts[0] if source.taps else 0, highest = lowest
+    axis.count, axis.span, axis.taps = source.count, source.count, source.taps
+    if source.taps:
+        for i in range(source.count):
+            lowest, highest = min(lowest, source.starts[i]), max(highest, source.starts[i])
+        axis.span, axis.starts, axis.weights = highest - lowest + source.taps, at, at + source.count
+        for i in range(source.count):
+            (<int *>values)[at + i] = source.starts[i] - lowest
+        for i in range(source.count * source.taps):
+            values[axis.weights + i] = <float>source.weights[i]
+        at = axis.weights + source.count * source.taps
+    axis.first, axis.covers, axis.step = source.first + lowest, at, -step if source.flipped else step
+    for i in range(source.count * source.layers):
+        values[at + i] = <float>source.covers[i]
+    if source.flipped:
+        plan.origin += (axis.count - 1) * step
+    return at + source.count * source.layers
+
+
+cdef class Sink:
+    """Converts pictures of one size at a time. A sink belongs to one thread at a time."""
+
+    def follow(self, Plan plan not None):
+        """Go by this plan from now on. Returns the sink."""
+        self.followed = plan
+        self.use(plan)
+        return self
+
+    cdef int use(self, Plan plan) except -1 nogil:
+        """The same, if the caller keeps the plan alive for as long as it writes."""
+        if self.serial != plan.serial:
+            self.serial, self.plan.width = 0, 0
+            self.prepare(plan)
+            self.serial, self.plan = plan.serial, plan.plan
+        return 0
+
+    cdef int prepare(self, Plan plan) except -1 nogil:
+        return 0
 
     cdef bint accepts(self, const mio_picture *picture) noexcept nogil:
-        return picture.width == self.plan.plan.width and picture.height == self.plan.plan.height
+        return picture.width == self.plan.width > 0 and picture.height == self.plan.height
 
     cdef int write(self, const mio_picture *picture, uintptr_t destination) except -1 nogil:
         """Convert a picture that the sink accepts into the compact frame at `destination`."""
@@ -125,10 +201,16 @@ cdef class Sink:
 cdef class CpuSink(Sink):
     """Uses AVX2 where the processor has it, unless `portable` is set."""
 
-    def __cinit__(self, Plan plan not None, *, bint portable=False):
-        self.converter = mio_converter_new(&plan.plan, <const char *>plan.tables, portable)
+    def __cinit__(self, *, bint portable=False):
+        self.portable = portable
+
+    cdef int prepare(self, Plan plan) except -1 nogil:
+        mio_converter_free(self.converter)
+        self.converter = mio_converter_new(&plan.plan, plan.data, self.portable)
         if self.converter == NULL:
-            raise MemoryError
+            with gil:
+                raise MemoryError
+        return 0
 
     def __dealloc__(self):
         mio_converter_free(self.converter)

@@ -15,6 +15,7 @@ cdef class CudaSink(Sink):
     cdef object allocate_pinned
     cdef object tables
     cdef uintptr_t tables_address
+    cdef size_t tables_size
     cdef object staging
     cdef uintptr_t staging_address
     cdef object pinned

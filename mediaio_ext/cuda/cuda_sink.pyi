@@ -1,7 +1,7 @@
 from collections.abc import Callable
 from typing import Protocol, type_check_only
 
-from mediaio_ext.convert.sink import Plan, Sink
+from mediaio_ext.convert.sink import Sink
 from mediaio_ext.cuda.driver import Context
 
 @type_check_only
@@ -12,10 +12,8 @@ class _Memory(Protocol):
 class CudaSink(Sink):
     def __init__(
         self,
-        plan: Plan,
         context: Context,
         kernel: int,
-        tables: _Memory | None,
         allocate: Callable[[int], _Memory],
         allocate_pinned: Callable[[int], _Memory],
     ) -> None: ...

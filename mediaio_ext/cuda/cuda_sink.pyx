@@ -27,6 +27,7 @@ cdef extern from "convert/kernels/colour.h" nogil:
 cdef enum:
     ALIGNMENT = 256
     BLOCK_THREADS = 256
+    LEAST_TABLES = 64 << 10
 
 # cuStreamSynchronize spins, on a core that could be decoding. So a wait that lasts longer than this sleeps instead.
 cdef double LONGEST_SPIN = 200e-6
@@ -57,20 +58,15 @@ cdef Extent extent_of(const mio_picture *picture, int index, const mio_plan *pla
 cdef class CudaSink(Sink):
     """Queues conversions on a stream of its own.
 
-    `kernel` is the CUfunction of kernels/convert.cu. `tables` holds the plan's tables on the device, or is None if it
-    has none. `allocate(size)` returns device memory that no other stream is using, and `allocate_pinned(size)`
-    page-locked host memory. All have an address in `.ptr`.
+    `kernel` is the CUfunction of kernels/convert.cu. `allocate(size)` returns device memory that no other stream is
+    using, and `allocate_pinned(size)` page-locked host memory. Both have an address in `.ptr`.
     """
 
-    def __cinit__(
-        self, Plan plan not None, Context context not None, uintptr_t kernel, tables, allocate, allocate_pinned
-    ):
+    def __cinit__(self, Context context not None, uintptr_t kernel, allocate, allocate_pinned):
         cdef CUstream stream = NULL
         self.context = context
         self.kernel = <CUfunction>kernel
         self.allocate, self.allocate_pinned = allocate, allocate_pinned
-        self.tables = tables
-        self.tables_address = tables.ptr if plan.tables else 0
         with nogil:
             context.push()
             try:
@@ -95,6 +91,24 @@ cdef class CudaSink(Sink):
                 self.context.cu.cuStreamDestroy(<CUstream>self.stream)
                 self.context.pop()
 
+    cdef int prepare(self, Plan plan) except -1 nogil:
+        """The driver takes its own copy of the tables at once, and the stream sends that after the queued kernels."""
+        if plan.size > self.tables_size:
+            self.finish()
+            with gil:
+                self.tables = self.allocate(max(2 * plan.size, <size_t>LEAST_TABLES))
+                self.tables_address = self.tables.ptr
+            self.tables_size = max(2 * plan.size, <size_t>LEAST_TABLES)
+        if not plan.size:
+            return 0
+        self.context.push()
+        self.busy = True
+        cdef CUresult result = self.context.cu.cuMemcpyHtoDAsync(
+            self.tables_address, plan.data, plan.size, <CUstream>self.stream
+        )
+        self.context.pop()
+        return self.context.check(result, "cuMemcpyHtoDAsync")
+
     cdef int write(self, const mio_picture *picture, uintptr_t destination) except -1 nogil:
         cdef mio_picture resident = picture[0]
         if not self.accepts(picture):
@@ -105,6 +119,8 @@ cdef class CudaSink(Sink):
         return self.launch(&resident, destination)
 
     cdef int finish(self) except -1 nogil:
+        if not self.busy:
+            return 0
         self.context.push()
         try:
             self.drain()
@@ -150,13 +166,13 @@ cdef class CudaSink(Sink):
         cdef Extent extent
         cdef size_t size = 0
         cdef int count = 0, i, j
-        if self.plan.plan.channels < 4:
+        if self.plan.channels < 4:
             picture.components[3].data = NULL
         for i in range(4):
             if picture.components[i].data == NULL:
                 continue
             # Components that are interleaved in one plane share a copy.
-            extent = extent_of(picture, i, &self.plan.plan)
+            extent = extent_of(picture, i, &self.plan)
             j = 0
             while j < count and (extent.end <= copies[j].start or copies[j].end <= extent.start):
                 j += 1
@@ -199,7 +215,7 @@ cdef class CudaSink(Sink):
         return 0
 
     cdef int launch(self, mio_picture *picture, uintptr_t destination) except -1 nogil:
-        cdef mio_plan *plan = &self.plan.plan
+        cdef mio_plan *plan = &self.plan
         cdef mio_colour colour
         cdef void *arguments[5]
         # A warp's writes should be neighbours, and in a transposed frame those come from different stored rows.

@@ -97,7 +97,7 @@ def make_sink(kernel, conversion, height, width):
 
         return conversion.sink(height, width, Context(0))
     if kernel == "portable":
-        return CpuSink(conversion.plan(height, width), portable=True)
+        return CpuSink(portable=True).follow(conversion.plan(height, width))
     return conversion.sink(height, width)
 
 

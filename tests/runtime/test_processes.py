@@ -15,7 +15,6 @@ import pytest
 
 import mediaio
 from mediaio import transforms as T
-from mediaio._convert import axis_weights
 from tests import media
 from tests.helpers import barcodes, host, in_child, open_case
 
@@ -65,23 +64,12 @@ def test_a_reader_and_its_loop_go_on_in_a_forked_child(name, many_cores):
         assert in_child(read) == read() == ([9, 70, 2], list(range(10, 75)))
 
 
-def test_a_child_forked_while_another_thread_builds_resize_tables_builds_its_own(monkeypatch):
-    inside, forked, weights = threading.Event(), threading.Event(), axis_weights._filtered
-
-    def slow(*arguments):
-        if threading.current_thread() is thread:
-            inside.set()
-            forked.wait()
-        return weights(*arguments)
-
-    monkeypatch.setattr(axis_weights, "_filtered", slow)
-    with open_case("plain", transforms=[T.Resize((171, 233))], threads=1) as video:
-        (thread := threading.Thread(target=lambda: video[0])).start()
-        try:
-            assert inside.wait(30)
-            assert in_child(lambda: barcodes(video[[3]])) == [3]
-        finally:
-            forked.set()
+def test_a_child_that_is_forked_at_any_point_of_another_threads_read_can_read(many_cores):
+    for attempt in range(20):
+        with open_case("plain", transforms=[T.Resize((171, 233))]) as video:
+            (thread := threading.Thread(target=lambda video=video: video[[0, 20, 40]])).start()
+            time.sleep(attempt * 1e-4)
+            assert in_child(lambda video=video: barcodes(video[[3]])) == [3]
             thread.join()
 
 
