@@ -7,9 +7,8 @@ from dataclasses import dataclass
 
 from mediaio._arrays.cuda_device import get_gpu, gpus_in_use
 from mediaio._arrays.device import parse_device
-from mediaio._decode import idle_decoders
-from mediaio._decode.backends.nvdec_backend import DecodeLimits, nvdec_of
-from mediaio._decode.backends.session_cache import CacheInfo
+from mediaio._decode.backends.nvdec_backend import CacheInfo, DecodeLimits, nvdec_of
+from mediaio._decode.backends.software_backend import software_cache
 from mediaio._errors import ArgumentError, HardwareError
 from mediaio._write import nvenc
 from mediaio._write.nvenc import EncodeLimits
@@ -72,7 +71,7 @@ def cache_info(device: str | int = "cuda") -> CacheInfo:
     number, used = _number(device), gpus_in_use()
     if used and number is None:
         number = get_gpu(None).context.device
-    return nvdec_of(used[number].context).sessions.info() if number in used else CacheInfo()
+    return nvdec_of(used[number].context).cache_info() if number in used else CacheInfo()
 
 
 def clear_cache(device: str | int | None = None) -> None:
@@ -81,7 +80,7 @@ def clear_cache(device: str | int | None = None) -> None:
     if used and device is not None:
         chosen = get_gpu(number)
         used = {chosen.context.device: chosen}
-    idle_decoders.drop_hardware()
     for gpu in used.values():
-        nvdec_of(gpu.context).sessions.clear()
+        nvdec_of(gpu.context).cache().clear()
+        software_cache(gpu).clear()
         gpu.return_memory()

@@ -63,6 +63,10 @@ class Conversion:
             self._plans = (self._plans if len(self._plans) < _KEPT_SIZES else {}) | {(height, width): plan}
         return plan
 
+    def whole_plan(self, height: int, width: int) -> Plan | None:
+        """The plan, if following it is all that a sink has to do."""
+        return self.plan(height, width)
+
     def sink(self, height: int, width: int, context: Context | None = None) -> Sink:
         """A new sink for pictures of this stored size. With a context, it writes to that GPU's memory."""
         return new_sink(context).follow(self.plan(height, width))

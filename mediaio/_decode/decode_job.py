@@ -1,220 +1,176 @@
-"""A plan in progress: its runs, the memory that they write to, and how far they have come."""
+"""A plan in progress. Native workers carry it out, and come here only for what needs judging."""
 
 from __future__ import annotations
 
-import threading
 from collections import deque
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import partial
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from mediaio._arrays.device import Array, Fence
+from mediaio._decode.damage import Fault, Faults
 from mediaio._decode.decoder_factory import DecoderFactory
-from mediaio._decode.frame_targets import FrameTarget
-from mediaio._decode.plan import Run
-from mediaio._decode.run_feeder import RunFeeder
+from mediaio._decode.frame_targets import DAMAGED, LOST, FrameTarget
+from mediaio._demux.picture_format import check_size
 from mediaio._errors import ClosedError, DecodeError
 from mediaio._index.frame_index import Index
 from mediaio._index.video_track import VideoTrack
 from mediaio._io.ffmpeg_errors import translated
+from mediaio._runtime import tracing
 from mediaio._runtime.exit_hooks import end_thread_if_exiting
-from mediaio._runtime.scheduler import SlotPool
-from mediaio._types import Addresses, Ints
-
-# A waiting thread hears of a worker's progress after at most this many frames.
-_STEP = 32
-
-
-class RunTask:
-    """A run that has been started."""
-
-    def __init__(self, job: DecodeJob, run: Run, feeder: RunFeeder, threads: int) -> None:
-        self.run = run
-        self.feeder = feeder
-        self.at = run.offset
-        # FFmpeg's frame threads spend much of their time waiting for each other.
-        self.slots = (threads + 1) // 2
-        self.working = self.reading = False
-        self.error: BaseException | None = None
-        self._job = job
-
-    def work(self, until: int | None) -> None:
-        job = self._job
-        try:
-            with translated(job.track.name, DecodeError):
-                while not job.cancelled and self.at < (stop := min(self.run.end, until or job.room, job.room)):
-                    part = slice(self.at, stop if until else min(stop, self.at + _STEP))
-                    job.await_memory()
-                    done = self.feeder.step(
-                        job.target, job.frames[part], job.addresses[part], job.states[part], self._reading
-                    )
-                    self.at += done
-                    if done and self.at >= job.wanted > self.at - done and not until:
-                        with job.progress:
-                            job.progress.notify_all()
-        except BaseException as error:
-            self.error = error
-            if not isinstance(error, Exception) and until:
-                raise
-        finally:
-            if self.error is not None or (self.at == self.run.end and self.feeder.on_hardware and not job.open_ended):
-                self.feeder.close()
-
-    def _reading(self) -> AbstractContextManager[object]:
-        return self._waiting_for_source() if self._job.track.stream.source.remote else nullcontext()
-
-    @contextmanager
-    def _waiting_for_source(self) -> Iterator[None]:
-        self.reading = True
-        self._job.pool.lend(self.slots)
-        try:
-            yield
-        finally:
-            self._job.pool.lend(-self.slots)
-            self.reading = False
+from mediaio._types import Addresses, Bools, Ints
+from mediaio_ext.convert.sink import Sink
+from mediaio_ext.core.errors import DriverError, StaleIndex
+from mediaio_ext.decode.decoder import UNSHOWN, Setup
+from mediaio_ext.decode.run_job import RunJob, Task
+from mediaio_ext.demux.packet_table import Runs
 
 
-class DecodeJob:
-    """A request's runs, as a job of the scheduler.
+class TrackSetups:
+    """The decoders' setups for a track's sections. A decoder that gets the same one again is not built anew."""
 
-    `frames` rise strictly. They are decoded as far as `provide` has given them memory.
+    def __init__(self, track: VideoTrack, factory: DecoderFactory) -> None:
+        self.track, self.factory = track, factory
+        self._made: dict[tuple[int, bool, bool], tuple[Index, Setup]] = {}
 
-    At most `width` runs are in progress at once, each on up to `threads` threads.
-    """
+    def get(self, index: Index, number: int, *, software: bool = False, careful: bool = False) -> Setup:
+        section = index.sections[number]
+        backend = self.factory.backend(section, careful=careful or software)
+        key = number, backend.hardware, careful
+        if key not in self._made or self._made[key][0] is not index:
+            self._made[key] = index, self.factory.setup(backend, section, index.reorder, careful=careful)
+        return self._made[key][1]
 
-    def __init__(
-        self,
-        track: VideoTrack,
-        index: Index,
-        factory: DecoderFactory,
-        target: FrameTarget,
-        frames: Ints,
-        runs: list[Run],
-        pool: SlotPool,
-        width: int,
-        threads: int,
-    ) -> None:
-        self.track, self.index, self.target, self.frames, self.pool = track, index, target, frames, pool
-        self.addresses = np.zeros(len(frames), np.uint64)
-        self.states = np.zeros(len(frames), np.uint8)
-        self.progress = threading.Condition(pool.lock)
-        self.room = self.wanted = 0
-        self.cancelled = self.open_ended = False
-        self.last_feeder: RunFeeder | None = None
-        """An open-ended job's decoder, left after its last frame."""
-        self._factory, self._width, self._threads = factory, width, threads
-        self._runs = deque(runs)
-        self._tasks: list[RunTask] = []  # in order; none is finished
-        self._spare: list[RunFeeder] = []
+
+@dataclass
+class _Damage:
+    """What a task has met since it last started."""
+
+    faults: Faults = field(default_factory=Faults)
+    checked: int = 0  # the packets before this have been looked up among the index's corrupt ones
+
+
+class DecodeJob(RunJob):
+    """A request's runs, as a job of the scheduler. Its frames are decoded as far as `supply` has given them memory."""
+
+    def __init__(self, setups: TrackSetups, index: Index, runs: Runs, target: FrameTarget, *, open_ended: bool) -> None:
+        picture = index.sections[runs.sections[0]].format
+        plan = target.whole_plan(picture.height, picture.width)
+        super().__init__(runs, plan, open_ended=open_ended, watched=index.corrupt.size > 0, traced=tracing.is_on())
+        self.target, self.index, self._setups, self._runs = target, index, setups, runs
+        self._factory, self._name = setups.factory, setups.track.name
         self._memory: deque[tuple[int, Array]] = deque()
         self._fence: Fence | None = None
 
-    def continue_from(self, feeder: RunFeeder) -> None:
-        """Take the first run with a decoder that is already on its way there."""
-        run = self._runs.popleft()
-        feeder.extend(run)
-        self._tasks.append(RunTask(self, run, feeder, 1))
+    def admit(self, hardware: bool, width: int, threads: int, seconds: float = 1, *, software: bool = False) -> None:
+        """To the engines' pool or to the cores'. With `software`, no section is decoded by hardware there."""
+        setups = [self._setups.get(self.index, number, software=software) for number in self._runs.sections]
+        self.allow(hardware, setups, width, threads, seconds)
 
-    def provide(self, parts: list[tuple[Array, Addresses]], fence: Fence | None) -> None:
+    def supply(self, parts: list[tuple[Array, Addresses | Ints]], fence: Fence | None) -> None:
         """Give the next frames their addresses. Each array is kept alive while a worker may write to it."""
-        with self.progress:
-            self._fence = fence
-            for array, addresses in parts:
-                self.addresses[self.room : self.room + len(addresses)] = addresses
-                self.room += len(addresses)
-                self._memory.append((self.room, array))
+        self._fence = fence
+        for array, addresses in parts:
+            self._memory.append((self.room + addresses.size, array))
+            self.provide(addresses, fence is not None)
+
+    def wait(self, frames: int) -> None:
+        """Until the first `frames` frames are settled."""
+        self.drive(frames)
+        self.check(frames)
+        while self._memory and self._memory[0][0] <= frames:
+            self._memory.popleft()
+
+    def check(self, frames: int) -> None:
+        """Raise what has cost any of the first `frames` frames. A later run's failure waits until it is reached."""
+        with translated(self._name, DecodeError):
+            if self.is_cancelled:
+                end_thread_if_exiting()
+                raise ClosedError(f"{self._name}: the reader was closed while it was being read")
+            if self.errors and (first := min(self.errors, key=lambda failure: failure[0]))[0] < frames:
+                raise first[1]
+
+    # The rest is called by whichever thread is at work on a task.
 
     def await_memory(self) -> None:
         if (fence := self._fence) is not None:
             fence()
-            with self.progress:
-                if self._fence is fence:
-                    self._fence = None
 
-    def wait(self, frames: int) -> None:
-        """Until the first `frames` frames are settled. A later run's failure is raised only when it is reached."""
-        self.pool.drive(self, frames)
-        with self.progress:
-            if self.cancelled:
-                end_thread_if_exiting()
-                raise ClosedError(f"{self.track.name}: the reader was closed while it was being read")
-            if (error := self._failure(frames)) is not None:
-                raise error
-            while self._memory and self._memory[0][0] <= frames:
-                self._memory.popleft()
+    def sink(self, height: int, width: int) -> Sink:
+        check_size(height, width, self._name)
+        return self.target.sink(height, width, self._factory.device.context)
 
-    def _failure(self, frames: int) -> BaseException | None:
-        return next((task.error for task in self._tasks if task.error is not None and task.at < frames), None)
+    def trace(self, name: str, hardware: bool, start: float, conversions: list[tuple[float, float]]) -> None:
+        category = "mediaio" if name == "demux" else "nvdec" if hardware else "software"
+        tracing.record(name, self._name, category, start, conversions)
 
-    def finished(self, frames: int) -> bool:
-        head = self._tasks[0] if self._tasks else None
-        if head is not None and head.working and frames == len(self.frames):
-            settled = 0  # its decoder is to be given back, or parked, before the request returns
-        else:
-            unsettled = (task.at for task in self._tasks if task.at < task.run.end)
-            settled = next(unsettled, self._runs[0].offset if self._runs else len(self.frames))
-        return settled >= frames or self.cancelled or self._failure(frames) is not None
+    def mend(self, task: Task, error: BaseException) -> bool:
+        """Whether software takes over from hardware that has failed."""
+        if not (isinstance(error, DriverError) and task.hardware):
+            return False
+        self._factory.give_up_hardware(None, error)
+        self.set_setups(self.side, [self._setups.get(self.index, number) for number in self._runs.sections])
+        task.restart(self._setups.get(self.index, self._section(task)), healthy=False)
+        task.notes = None
+        return True
 
-    def _resumable(self, until: int) -> RunTask | None:
-        return next((task for task in self._tasks if not task.working and not task.error and task.at < until), None)
+    def judge(self, task: Task, done: int, missing: bool) -> int:
+        """After a step that has written `done` frames, and met a fault or missed the next: how many are settled."""
+        index, frames = self.index, self._runs.frames[task.at :]
+        reported = (
+            int(index.layout.packet_of[min(t, len(index) - 1)]) if t >= 0 else UNSHOWN - t for t in task.take_faults()
+        )
+        faults = {packet for packet in reported if not self._is_expected(task, packet)}
+        if (faults or missing) and self._factory.can_be_more_careful(task):
+            task.restart(self._setups.get(index, self._section(task), careful=True))
+            task.notes = None
+            return 0
+        if not (faults or missing or task.watched):
+            return done
+        first, _, fed = task.place
+        damage = task.notes = task.notes or _Damage()
+        corrupt = index.corrupt[slice(*index.corrupt.searchsorted([max(damage.checked, first), fed]))]
+        self._blame(task, damage.faults, faults.union(corrupt.tolist()))
+        task.watched, damage.checked = True, fed
+        if damage.faults and done:
+            damage.faults.forget_before(int(index.layout.entry_packet_of(frames[0])))
+            self.states[task.at : task.at + done][self._spoiled(damage.faults, frames[:done])] = DAMAGED
+        if missing and index.method == "tables" and not damage.faults:
+            raise StaleIndex  # nothing is damaged, so the pictures come in another order than the tables say
+        if missing and self._may_come_alone(task, damage.faults, frames[done : done + 1]):
+            task.restart(alone=True)
+            task.notes = None
+            return done
+        if missing:
+            self.states[task.at + done] = LOST
+        if task.alone and done + missing:
+            task.notes = None
+        return done + missing
 
-    def _can_start(self, until: int) -> bool:
-        return bool(self._runs) and self._runs[0].offset < until and len(self._tasks) < self._width
+    def _section(self, task: Task) -> int:
+        return int(self.index.section_of(self.index.layout.entry_packet_of(self._runs.frames[task.at])))
 
-    @property
-    def working(self) -> int:
-        return sum(task.working for task in self._tasks)
+    def _blame(self, task: Task, faults: Faults, packets: Iterable[int]) -> None:
+        entries, leading = self.index.layout.entry_packets, self.index.layout.leading
+        for packet in sorted(packets):
+            place = int(entries.searchsorted(packet, "right")) - 1
+            leads = int(entries[place]) if leading[packet] else None
+            faults.add(Fault(packet, task.was_disposable(packet), leads), entries[max(place - leading[packet], 0)])
 
-    def claimable(self) -> bool:
-        return not self.cancelled and (self._resumable(self.room) is not None or self._can_start(self.room))
+    def _spoiled(self, faults: Faults, frames: Ints) -> Bools:
+        layout = self.index.layout
+        return np.asarray(faults.reach(layout.packet_of[frames], layout.entry_packet_of(frames)))
 
-    def claim(self, slots: int, until: int | None) -> RunTask | None:
-        if self.cancelled:
-            return None
-        until = min(until or self.room, self.room)
-        task = self._resumable(until)
-        if task is None and self._can_start(until):
-            run, threads = self._runs.popleft(), min(self._threads, 2 * slots if slots > 1 else 1)
-            feeder = self._spare.pop() if self._spare else RunFeeder(self.track, self.index, self._factory)
-            feeder.begin(run, threads, open_ended=self.open_ended and not self._runs)
-            task = RunTask(self, run, feeder, threads)
-            self._tasks.append(task)
-        if task is not None:
-            task.working = True
-        return task
+    def _is_expected(self, task: Task, packet: int) -> bool:
+        """The pictures that lead the entry point lack their references, and nothing wanted needs them."""
+        layout, (first, first_frame, _) = self.index.layout, task.place
+        if not 0 <= packet < len(layout.leading):
+            return True
+        same_gop = np.searchsorted(layout.entry_packets, [first, packet], "right")
+        return bool(layout.leading[packet] and same_gop[0] == same_gop[1] and layout.frame_of[packet] < first_frame)
 
-    def release(self, task: RunTask) -> None:
-        task.working = False
-        if self.cancelled:
-            self._tasks.remove(task)
-            task.feeder.close()
-        elif task.at == task.run.end:
-            self._tasks.remove(task)
-            if self.open_ended and task.at == len(self.frames):
-                self.last_feeder = task.feeder
-            else:
-                self._spare.append(task.feeder)
-        if self.cancelled or self.finished(self.wanted):
-            self.progress.notify_all()
-
-    def cancel(self, *, wait: bool) -> None:
-        """Stop the work and free the decoders. After waiting, nothing more is written."""
-        self.cancelled = True
-        if self.pool.inherited or self.pool.deferred(partial(self.cancel, wait=False)):
-            return
-        with self.progress:
-            self.pool.remove(self)
-            idle = self._spare + [task.feeder for task in self._tasks if not task.working]
-            self._spare, self._tasks = [], [task for task in self._tasks if task.working]
-            for task in self._tasks:
-                task.feeder.cancel()
-            self.progress.notify_all()
-            # One that is stuck in its source will see the flag before it decodes again.
-            while wait and any(not task.reading for task in self._tasks):
-                self.progress.wait(0.05)
-            if not self._tasks:
-                self._memory.clear()
-        for feeder in idle:
-            feeder.close()
+    def _may_come_alone(self, task: Task, faults: Faults, frame: Ints) -> bool:
+        """Damage further on can make a decoder drop a sound frame that it was holding back."""
+        further = task.place[2] > self._setups.track.table(self.index).plan(frame)[0][1]
+        return not task.alone and not self._spoiled(faults, frame)[0] and further

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from mediaio._arrays.cuda_device import get_device
 from mediaio._arrays.device import Device
-from mediaio._decode.backends.backend import Backend, Release
+from mediaio._decode.backends.backend import Backend
 from mediaio._decode.backends.nvdec_backend import nvdec_of
 from mediaio._decode.backends.software_backend import SoftwareBackend
 from mediaio._decode.decode_options import MATRICES, DecodeOptions
@@ -18,17 +18,17 @@ from mediaio._demux.picture_format import check_size, default_decoder
 from mediaio._errors import ArgumentError, FormatError, HardwareError
 from mediaio._io.ffmpeg_errors import translated
 from mediaio._public import public
-from mediaio._runtime import tracing
-from mediaio._types import Addresses, Ints
 from mediaio_ext.convert.sink import Sink
 from mediaio_ext.core.errors import DriverError
-from mediaio_ext.decode import decoder as native
-from mediaio_ext.decode.software import SoftwareDecoder
+from mediaio_ext.decode.decoder import Decoder, Setup
+from mediaio_ext.decode.decoder_cache import DecoderCache, Owner
+from mediaio_ext.decode.software import SoftwareDecoder, SoftwareSetup
 from mediaio_ext.demux import bitstream
 from mediaio_ext.demux.codec import Codec
 
 if TYPE_CHECKING:
     from mediaio_ext.cuda.driver import Context
+    from mediaio_ext.decode.run_job import Task
 
 # FFmpeg's own VP8 and VP9 decoders ignore the alpha plane that WebM keeps beside each packet.
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
@@ -52,49 +52,37 @@ def hardware_backend(device: Device) -> Backend | None:
 
 
 class OpenDecoder:
-    """One native decoder, with the sinks that its pictures need. It is used by one thread at a time."""
+    """A one-pass decoder, with the sinks that its pictures need. It is used by one thread at a time."""
 
     def __init__(self, factory: DecoderFactory, backend: Backend, section: Section, threads: int, reorder: int) -> None:
         self.backend, self.section, self.threads, self.reorder = backend, section, threads, reorder
         self.hardware = backend.hardware
-        self.native, release = backend.open(factory.codec.with_extradata(section.extradata), section, threads, reorder)
-        self._name, self._context = factory.name, factory.device.context
+        self.native = backend.cache().acquire(factory.setup(backend, section, reorder), threads)
+        self._name = factory.name
         self._sinks: dict[FrameTarget, Sink] = {}
         self._size = 0, 0
-        self._healthy = [True]
+        self._keep = [backend.hardware]
         # An abandoned loop or reader gives its decoder back too.
-        self._release = weakref.finalize(self, _release, release, self._healthy)
+        self._release = weakref.finalize(self, _release, backend.cache(), self.native, self._keep)
         self._release.atexit = False
 
-    def _sink(self, target: FrameTarget, context: Context | None) -> Sink:
+    def show(self, target: FrameTarget, address: int, context: Context | None) -> None:
+        """Write the frame that `peek` found, into a GPU's memory or the host's. It may be written several times."""
         size = self.native.height, self.native.width
         if size != self._size or len(self._sinks) == _KEPT_SINKS:
             check_size(*size, self._name)
             self._sinks, self._size = {}, size
-        return self._sinks.get(target) or self._sinks.setdefault(target, target.sink(*size, context))
-
-    def fill(self, target: FrameTarget, frames: Ints, addresses: Addresses) -> tuple[int, int]:
-        """One native call: how many frames it wrote, and why no more."""
-        with tracing.Span("decode", self._name, "nvdec" if self.hardware else "software") as span:
-            self.native.conversions = span.parts("convert")
-            done, status = self.native.fill(self._sinks.get(target), frames, addresses)
-        if status == native.UNFIT:
-            self._sinks = {}
-            self._sink(target, self._context)
-        return done, native.PAUSED if status == native.UNFIT else status
-
-    def show(self, target: FrameTarget, address: int, context: Context | None) -> None:
-        """Write the frame that `peek` found, into a GPU's memory or the host's. It may be written several times."""
-        self.native.show(self._sink(target, context), address)
+        self.native.show(
+            self._sinks.get(target) or self._sinks.setdefault(target, target.sink(*size, context)), address
+        )
 
     def close(self, *, healthy: bool = True) -> None:
-        self._healthy[0], self._sinks = healthy, {}
+        self._keep[0], self._sinks = self._keep[0] and healthy, {}
         self._release()
 
 
-def _release(release: Release | None, healthy: list[bool]) -> None:
-    if release is not None:
-        release(healthy[0])
+def _release(cache: DecoderCache, decoder: Decoder, keep: list[bool]) -> None:
+    cache.release(decoder, keep[0])
 
 
 class DecoderFactory:
@@ -105,15 +93,18 @@ class DecoderFactory:
         self.device = get_device(options.device)
         self.obstacle = options.software_reason
         """Why the hardware can't take any of this stream. It is also set when that fails."""
+        self.owner = Owner()
         self._hardware = hardware_backend(self.device)
         self._matrix = MATRICES.get(options.color_matrix or "")
         has_alpha = any(key.lower() == "alpha_mode" and value == "1" for key, value in tags.items())
         alpha_decoder = _ALPHA_DECODERS.get(codec.name) if has_alpha else None
         software = self._software_name(alpha_decoder)
-        self._software = SoftwareBackend(software, options.codec_options, self.device.context is not None)
+        self._software = SoftwareBackend(software, options.codec_options, self.device)
         if options.codec_options:
             with translated(name, ArgumentError):
-                unknown = SoftwareDecoder(codec, software, options=options.codec_options).unused_options
+                unknown = (
+                    SoftwareDecoder().open(SoftwareSetup(codec, software, 0, options.codec_options)).unused_options
+                )
             if unknown:
                 raise ArgumentError(f"{name}: {software} has no option {unknown[0]!r}")
         self.side_alpha = software == alpha_decoder
@@ -156,6 +147,15 @@ class DecoderFactory:
         backend, able = self.backend(section), f"the GPU can decode {self.codec.name} in {section.format.pixel_format}"
         return DecoderInfo(backend.name, backend.hardware, self._objection(section) or able)
 
+    def setup(self, backend: Backend, section: Section, reorder: int, *, careful: bool = False) -> Setup:
+        codec = (
+            self.codec if section.extradata == self.codec.extradata else self.codec.with_extradata(section.extradata)
+        )
+        depth = max(reorder, section.format.reorder) if codec.name == "h264" else 0
+        cache, colour = self.owner.use(backend.cache()), self.colour(section, backend.hardware)
+        setup = backend.setup(codec, section, depth, careful=careful)
+        return setup.assign(cache, self.owner.number, *colour, hardware=backend.hardware, flows=backend.flows)
+
     def suitable(
         self, decoder: OpenDecoder | None, section: Section, threads: int, reorder: int, *, careful: bool
     ) -> OpenDecoder:
@@ -170,7 +170,7 @@ class DecoderFactory:
                     if decoder is not None:
                         decoder.close()
                     decoder = None
-                    decoder = OpenDecoder(self, *wanted)
+                    return OpenDecoder(self, *wanted)
                 decoder.native.start(*self.colour(section, backend.hardware))
                 return decoder
             except DriverError as error:
@@ -184,7 +184,7 @@ class DecoderFactory:
             decoder.close(healthy=False)
         self.obstacle = f"NVDEC failed on this stream: {error}"
 
-    def can_be_more_careful(self, decoder: OpenDecoder) -> bool:
+    def can_be_more_careful(self, decoder: OpenDecoder | Task) -> bool:
         return not self.options.demands_hardware if decoder.hardware else decoder.threads > 1
 
     def colour(self, section: Section, hardware: bool) -> tuple[int, int]:

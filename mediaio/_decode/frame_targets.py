@@ -12,7 +12,7 @@ from mediaio._demux.picture_format import PictureFormat
 from mediaio._types import Addresses, Floats, Ints
 from mediaio_ext.convert.frame import Frame, FrameKeeper
 from mediaio_ext.convert.picture import layout
-from mediaio_ext.convert.sink import Sink
+from mediaio_ext.convert.sink import Plan, Sink
 
 if TYPE_CHECKING:
     from mediaio_ext.cuda.driver import Context
@@ -32,6 +32,9 @@ class FrameTarget(Protocol):
     def sink(self, height: int, width: int, context: Context | None = None) -> Sink:
         """What writes pictures of this size to those addresses."""
 
+    def whole_plan(self, height: int, width: int) -> Plan | None:
+        """A plan by which any sink does the same, if there is one."""
+
 
 class KeptFrames:
     """A list of frames that share libavcodec's pictures."""
@@ -45,6 +48,9 @@ class KeptFrames:
 
     def sink(self, height: int, width: int, context: Context | None = None) -> Sink:
         return FrameKeeper()
+
+    def whole_plan(self, height: int, width: int) -> None:
+        return None
 
 
 class Block(NamedTuple):

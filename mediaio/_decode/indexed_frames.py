@@ -2,109 +2,100 @@
 
 from __future__ import annotations
 
-import weakref
 from collections import deque
 from collections.abc import Generator
 
-import numpy as np
-
 from mediaio._arrays.device import Array
-from mediaio._decode import idle_decoders
-from mediaio._decode.decode_job import DecodeJob
+from mediaio._decode.decode_job import DecodeJob, TrackSetups
 from mediaio._decode.decoder_factory import DecoderFactory
 from mediaio._decode.frame_targets import FrameTarget, States
-from mediaio._decode.plan import Run, divide, plan
-from mediaio._decode.spreading import Allowance, Spread, spread
+from mediaio._decode.spreading import Allowance, Spread, share_gop, spread
 from mediaio._errors import ClosedError, LimitError
 from mediaio._index.frame_index import Index
-from mediaio._index.video_track import StaleIndex, VideoTrack
+from mediaio._index.video_track import VideoTrack
 from mediaio._runtime import scheduler
 from mediaio._types import Ints
+from mediaio_ext.core.errors import StaleIndex
+from mediaio_ext.core.scheduler import RunQueue
 
 # Read-ahead is earned: it reaches at most this many times as far as the loop has come.
 _RAMP = 16
 # A GOP is shared among idle engines if so many of its pixels are wanted: about 10 ms of work.
 _WORTH_DIVIDING, _MOST_PARTS = 16_000_000, 3
+# An engine idles while a shorter run is set up and converted, unless a second decoder uses it meanwhile.
+_SHORT_RUN = 16
 
 
 class IndexedFrames:
     def __init__(self, track: VideoTrack, factory: DecoderFactory) -> None:
         self.track = track
+        self.setups = TrackSetups(track, factory)
         self._factory = factory
         self._device = factory.device
         self._threads = factory.options.threads
         self._jobs: set[DecodeJob] = set()
         self._closed = False
         self._last_frame: int | None = None
-        self._ticket = object()
-        self._unpark = weakref.finalize(self, idle_decoders.drop, self._ticket)
-        self._unpark.atexit = False
 
     def close(self) -> None:
         self._closed = True
         for job in self._jobs.copy():
             job.cancel(wait=True)
-        self._unpark()
-
-    def limit_threads(self, threads: int) -> None:
-        self._threads = min(threads, self._threads or threads)
+        self._factory.owner.close()
 
     def _job(
         self, index: Index, frames: Ints, target: FrameTarget, block: int = 0, memory: int = 0
     ) -> tuple[DecodeJob, Spread, int]:
-        """A job, how it is spread, and the memory of each of its decoders. `block` is 0 without read-ahead."""
+        """A job in a queue of its own, how it is spread, and the memory of each of its decoders.
+
+        `block` is 0 without read-ahead.
+        """
         section = index.sections[index.section_of(index.layout.entry_packet_of(frames[-1]))]
         backend, codec = self._factory.backend(section), self._factory.codec.name
         hardware, pool, most = backend.hardware, backend.pool(), backend.width(codec, section.format)
+        runs = self.track.table(index).plan(frames, min(most, self._threads or most))
+        most = pool.capacity - 2 if hardware and runs.packets < _SHORT_RUN * len(runs) and not block else most
         most = min(most, self._threads or most)
-        runs = plan(index, frames, most)
         pixels = section.format.height * section.format.width
-        alone = hardware and pool.idle and scheduler.openings().idle
-        if alone and not block and (parts := min(most // len(runs), _MOST_PARTS)) > 1:
-            runs = [
-                part
-                for run in runs
-                for part in (divide(index, run, parts) if len(run.frames) * pixels >= _WORTH_DIVIDING else [run])
-            ]
+        parts = min(most // len(runs), _MOST_PARTS)
+        if parts > 1 and hardware and not block and pool.idle and scheduler.openings().idle:
+            runs.cut(
+                offset + cut
+                for first, stop, _, offset, end, _ in list(runs)
+                if (end - offset) * pixels >= _WORTH_DIVIDING
+                for cut in share_gop(index.layout, first, stop, frames[offset:end], parts)
+            )
         decoder_bytes = backend.decoder_bytes(codec, section.format)
         allowance = Allowance(memory, target.frame_bytes, decoder_bytes, block) if block else None
         shared = spread(runs, pixels, most, hardware, allowance)
         if self._threads is not None:
             shared = Spread(shared.width, max(min(shared.threads, most // shared.width), 1), shared.ahead)
-        job = DecodeJob(self.track, index, self._factory, target, frames, runs, pool, shared.width, shared.threads)
-        if not block:
-            self._follow_on(job, runs[0])
+        # When requests move forwards within a GOP, the decoder is kept between them instead of being drained.
+        last, self._last_frame = self._last_frame, self._last_frame if block else int(frames[-1])
+        follows = not block and last is not None and runs[0][2] - 1 <= last < frames[0]
+        job = DecodeJob(self.setups, index, runs, target, open_ended=follows)
+        job.admit(hardware, shared.width, shared.threads)
+        (RunQueue(None, pool) if hardware else RunQueue(pool)).add([job], summon=False)
         self._jobs.add(job)
         if self._closed:
+            job.cancel(wait=False)
             raise ClosedError(f"{self.track.name}: the reader is closed")
-        pool.add(job)
         return job, shared, decoder_bytes
-
-    def _follow_on(self, job: DecodeJob, run: Run) -> None:
-        """When requests move forwards within a GOP, keep the decoder between them instead of draining it."""
-        last, self._last_frame = self._last_frame, int(job.frames[-1])
-        feeder = idle_decoders.take(self._ticket)
-        if feeder is not None and feeder.index is job.index and feeder.can_continue(run):
-            job.continue_from(feeder)
-        elif feeder is not None:
-            feeder.close()
-        job.open_ended = last is not None and run.first_frame - 1 <= last < run.frames[0]
 
     def read(self, frames: Ints, slots: Ints, target: FrameTarget, out: Array) -> States:
         """Write each frame, of some that rise strictly, to its slot in `out`."""
-        addresses = np.asarray(slots * target.frame_bytes + self._device.address(out), np.uint64)
+        addresses = slots * target.frame_bytes + self._device.address(out)
         while True:
-            index = self.track.index
+            index, fence = self.track.index, self._device.fence()
             job, _, _ = self._job(index, frames, target)
             try:
-                job.provide([(out, addresses)], self._device.fence())
+                if fence is not None:
+                    fence()
+                job.supply([(out, addresses)], None)
                 job.wait(len(frames))
+                return job.states
             except StaleIndex:
                 pass
-            else:
-                if job.last_feeder is not None and not self._closed:
-                    idle_decoders.park(self._ticket, job.last_feeder)
-                return job.states
             finally:
                 job.cancel(wait=True)
                 self._jobs.discard(job)
@@ -129,7 +120,7 @@ class IndexedFrames:
             reserved = False
             ready: deque[tuple[Array, int]] = deque()  # each with what it costs the budget
             for start in range(0, len(frames), size):
-                if job.pool.inherited:
+                if job.queue.inherited:
                     return start
                 stop = min(start + size, len(frames))
                 reach = min(stop + min(shared.ahead, _RAMP * start), len(frames))
@@ -162,7 +153,7 @@ class IndexedFrames:
         target, budget = job.target, self._device.budget
         parts = []
         for start in range(job.room, reach, size):
-            count = min(size, len(job.frames) - start)
+            count = min(size, len(job.states) - start)
             cost = count * target.frame_bytes if ready else 0
             if cost and not budget.take(account, cost):
                 break
@@ -176,4 +167,4 @@ class IndexedFrames:
             ready.append((array, cost))
             parts.append((array, addresses))
         if parts:
-            job.provide(parts, self._device.fence())
+            job.supply(parts, self._device.fence())

@@ -47,7 +47,8 @@ class FedPacket:
 
 
 class PacketsInFlight:
-    def __init__(self) -> None:
+    def __init__(self, codec: str) -> None:
+        self._codec = codec
         self.count = 0
         self.fed: dict[int, FedPacket] = {}
         self.faults = Faults()
@@ -81,7 +82,7 @@ class PacketsInFlight:
 
     def blame(self, numbers: range) -> None:
         for fed in filter(None, map(self.fed.get, numbers)):
-            disposable = bool(fed.section.disposable(fed.packet.rows)[0])
+            disposable = bits.disposable(self._codec, fed.section, fed.packet.batch)
             self.faults.add(Fault(fed.number, disposable, fed.entry if fed.packet.leading else None), fed.source)
 
     def is_spoiled(self, fed: FedPacket) -> bool:

@@ -16,8 +16,9 @@ from mediaio._demux.packet_inspector import Section
 from mediaio._demux.picture_format import PictureFormat, check_refusal
 from mediaio._errors import ClosedError, FormatError
 from mediaio._index.packet_classifier import ClassifiedPacket, PacketClassifier
-from mediaio._runtime import scheduler, tracing
+from mediaio._runtime import tracing
 from mediaio_ext.core.errors import DriverError
+from mediaio_ext.core.scheduler import Occupancy
 from mediaio_ext.decode import decoder as native
 from mediaio_ext.decode.software import HEVC_NEEDS_REFERENCES, SoftwareDecoder
 from mediaio_ext.demux import bitstream as bits
@@ -71,7 +72,7 @@ class PipeFeeder:
         self._midway = midway or (codec.name == "hevc" and HEVC_NEEDS_REFERENCES)
         self._classifier = PacketClassifier(codec, factory.name)
         self._waiting: deque[ClassifiedPacket] = deque()
-        self._in_flight = PacketsInFlight()
+        self._in_flight = PacketsInFlight(codec.name)
         self._decoder: OpenDecoder | None = None
         self._owed: tuple[Sequence[Destination], PipeFrame] | None = None
         self._drain_at = self._rescued = self._splice = -1
@@ -161,7 +162,7 @@ class PipeFeeder:
         self._reorder = max(self._reorder, self._waiting[0].reorder if self._waiting else 0)
         decoder = self._factory.suitable(old, section, self._threads, self._reorder, careful=self._careful)
         # FFmpeg's frame threads spend much of their time waiting for each other.
-        self._occupancy = scheduler.Occupancy(decoder.backend.pool(), (decoder.threads + 1) // 2)
+        self._occupancy = Occupancy(decoder.backend.pool(), (decoder.threads + 1) // 2)
         self._decoder, self._next, self._start, self._draining = decoder, number, number, False
         self._replayed, self._hungry = self._in_flight.count, False
 
@@ -286,7 +287,7 @@ class PipeFeeder:
         fed = fed or self._take_waiting()
         batch, self._next = packet.batch, self._next + 1
         if fed.number == self._start and fed.section.enterable:
-            fed.section.prime(self._codec, batch := batch.slice(0, 1), packet.rows)
+            bits.prime(self._codec, fed.section, batch := batch.slice(0, 1))
         skipped = packet.leading and fed.entry == self._start and (not fed.shown or self._has_shown(self._start))
         tag = native.SKIP if skipped else fed.number if fed.shown else native.UNSHOWN - fed.number
         decoder.native.push(batch, np.array([tag]))

@@ -16,8 +16,8 @@ from mediaio._decode.pipe_feeder import Destination, PipeFeeder, PipeFrame
 from mediaio._index.frame_clock import FrameClock, Timing
 from mediaio._index.frame_index import Index
 from mediaio._index.timeline import TOLERANCE
-from mediaio._index.video_track import StaleIndex
 from mediaio._types import Addresses
+from mediaio_ext.core.errors import StaleIndex
 
 
 class BlockGatherer:

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from mediaio._demux.nal_framing import Framing, read_framing
 from mediaio._demux.picture_format import PictureFormat, read_format
 from mediaio._errors import LimitError
 from mediaio_ext.demux import bitstream as bits
@@ -33,17 +32,6 @@ class Section:
     interlaced: bool = False
     number_bits: int = 0  # the width of H.264's count of reference pictures; 0 where it need not be unbroken
     enterable: bool = True  # False for pictures that come before any entry point, whose headers are unknown
-
-    def disposable(self, rows: Rows) -> NDArray[np.bool_]:
-        """Which packets no other depends on. Half of a field pair must never go alone."""
-        marked = has(rows, bits.DISPOSABLE) & (rows["layer"] == self.top_layer)
-        return np.asarray(marked & (self.enterable and not self.interlaced))
-
-    def prime(self, codec: str, batch: Packets, rows: Rows) -> None:
-        """Make the batch's first packet decodable by a decoder that has seen nothing."""
-        complete = rows["signature"][0] and rows["parameters"][0]
-        if self.preamble and (codec == "h264" or not complete):
-            batch.prepend(0, self.preamble)
 
 
 def has(rows: Rows, traits: int) -> NDArray[np.bool_]:
@@ -72,10 +60,10 @@ class Inspector:
 
     def _configure(self, codec: Codec) -> None:
         self._codec = codec
-        self._framing: Framing = read_framing(codec.name, codec.extradata)
+        self._length_size, header = bits.read_framing(codec.name, codec.extradata)
         self._parser = bits.OrderParser(codec) if codec.name in ("h264", "hevc") else None
         traits, self._signature, self._parameters, self._top_layer, self._number_bits = bits.describe_bytes(
-            self._framing.header, codec.name, 0
+            header, codec.name, 0
         )
         self._interlaced = bool(traits & bits.INTERLACED)
         self._preamble = b""
@@ -85,7 +73,7 @@ class Inspector:
 
     def inspect(self, batch: Packets) -> Rows:
         """Describe the next packets. ENTRY is left only on those where a primed decoder can start."""
-        rows = bits.describe(batch, self._codec.name, self._framing.length_size, self._parser)
+        rows = bits.describe(batch, self._codec.name, self._length_size, self._parser)
         self._mark_entries(batch, rows)
         notable = rows["traits"] & (bits.ENTRY | bits.EXTRADATA) | rows["signature"] | rows["parameters"]
         for i in notable.nonzero()[0].tolist():
@@ -125,7 +113,7 @@ class Inspector:
             self._interlaced, self._number_bits = bool(traits & bits.INTERLACED), int(row["number_bits"])
             self._changed, self._preamble = True, b""
         if self._changed:
-            headers = bits.preamble(batch.data(i), self._codec.name, self._framing.length_size)
+            headers = bits.preamble(batch.data(i), self._codec.name, self._length_size)
             if headers not in self._preamble:
                 self._preamble += headers
             self._parameters = parameters or self._parameters

@@ -10,7 +10,7 @@ import numpy as np
 from mediaio._errors import FormatError, LimitError
 from mediaio_ext.convert.picture import layout
 from mediaio_ext.decode import decoder as native
-from mediaio_ext.decode.software import LARGEST_SIDE, SoftwareDecoder
+from mediaio_ext.decode.software import LARGEST_SIDE, SoftwareDecoder, SoftwareSetup
 from mediaio_ext.demux.codec import Codec
 from mediaio_ext.demux.packets import Packets
 
@@ -71,8 +71,8 @@ def check_refusal(message: str, name: str) -> None:
 def read_format(codec: Codec, entry: Packets, name: str, *, oriented: bool) -> PictureFormat | None:
     """The format of the picture in one packet, or None if it has none. An orientation needs the whole decode."""
     headers_only = codec.name in _KNOWN_FROM_HEADERS and not oriented
-    decoder = SoftwareDecoder(codec, default_decoder(codec, name), rough=True, headers_only=headers_only)
-    decoder.start()
+    setup = SoftwareSetup(codec, default_decoder(codec, name), rough=True, headers_only=headers_only)
+    decoder = SoftwareDecoder().open(setup)
     decoder.push(entry, np.zeros(len(entry), np.int64))
     decoder.end()
     while decoder.peek()[1] == native.PAUSED:

@@ -88,8 +88,7 @@ class StreamPackets:
         with self.lock.get():
             if packets.contiguous:
                 batch = Packets(count)
-                batch.read(self.reader.container, packets.positions[first : first + count], sizes)
-                if batch.size == sizes[:count].sum():
+                if batch.read(self.source.content, packets.positions[first : first + count], sizes):
                     return batch
             elif found := self._find(packets, anchors, first, count):
                 self._next = first + count

@@ -18,7 +18,7 @@ from mediaio._edit.route import Cut, Route
 from mediaio._edit.timed_seek import PRE_ROLL, TIMED_CONTAINERS
 from mediaio._errors import ArgumentError
 from mediaio._index.frame_clock import USUAL_RATE, Timing
-from mediaio._index.video_track import RunPackets, VideoTrack
+from mediaio._index.video_track import VideoTrack
 from mediaio._io.ffmpeg_errors import translated
 from mediaio._types import Ints
 from mediaio._write.containers import MP4_FAMILY, has_even_rate
@@ -27,6 +27,7 @@ from mediaio._write.video_plan import fine_time_base
 from mediaio_ext.demux import bitstream as bits
 from mediaio_ext.demux.audio_headers import SampleCounter
 from mediaio_ext.demux.container import TS_DISCONT
+from mediaio_ext.demux.packet_table import RunPackets
 from mediaio_ext.demux.packets import Packets
 from mediaio_ext.demux.stream_header import StreamHeader
 from mediaio_ext.encode.packet import Packet
@@ -150,7 +151,7 @@ class VideoCopy(_Copy):
             hidden[:], hidden[layout.second_fields] = layout.frame_of < 0, False
         while at < len(keys):
             if at == first > 0:  # It is to bring along what a decoder would have learnt from those before it.
-                batch = RunPackets(indexed.stream, index, at).read(at + 1)[0]
+                batch = RunPackets(indexed.table(index), at).read(at + 1)
             else:
                 batch = indexed.stream.fetch(index.packets, layout.entry_packets, at, len(keys))
             part, at = slice(at, at + len(batch)), at + len(batch)

@@ -75,7 +75,7 @@ def read_up_to(reader: PacketReader, video: int, time: float) -> tuple[deque[Pac
         if seconds > time + TOLERANCE and not packet.discard:
             break
         if count > 1 and has(rows, bits.ENTRY)[0]:
-            inspector.sections[-1].prime(codec.name, batch, rows)
+            bits.prime(codec.name, inspector.sections[-1], batch)
             # A bare stream's clock starts again with whichever packet is copied first.
             bare = packet.dts is None and packet.pts is None
             entry, shift = seconds, -seconds if bare else -clock.shift * timing.tick

@@ -99,6 +99,9 @@ class FilteredConversion(Conversion):
         super().__init__(filter.size, Orientation(), chain, output, rng)
         self._filter = filter
 
+    def whole_plan(self, height: int, width: int) -> None:
+        return None
+
     def sink(self, height: int, width: int, context: Context | None = None) -> Sink:
         return FrameSink(take=_Worker(self._filter, super().sink, context).take)
 

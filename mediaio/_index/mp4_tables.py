@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 
 from mediaio._demux import mp4_boxes
-from mediaio._demux.nal_framing import read_framing
 from mediaio._demux.packet_inspector import Inspector, Rows, Section, has
 from mediaio._demux.stream_packets import PacketMap, StreamPackets
 from mediaio._index.display_order import MOST_REORDER, display_order
@@ -132,6 +131,6 @@ def _has_placeholders(stream: StreamPackets, positions: Ints, sizes: Ints) -> bo
         return False  # a request for each costs too much; they are still caught when read
     one_of_each = small[np.unique(sizes[small], return_index=True)[1]]
     batch = Packets(len(one_of_each))
-    batch.read(stream.reader.container, positions[one_of_each], sizes[one_of_each])
-    length_size = read_framing(codec.name, codec.extradata).length_size
+    batch.read(stream.source.content, positions[one_of_each], sizes[one_of_each])
+    length_size = bits.read_framing(codec.name, codec.extradata)[0]
     return bool(has(bits.describe(batch, codec.name, length_size), _NOT_ONE_FRAME).any())

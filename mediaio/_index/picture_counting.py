@@ -11,7 +11,7 @@ from mediaio._demux.picture_format import PictureFormat, default_decoder
 from mediaio._demux.stream_packets import PacketMap, StreamPackets
 from mediaio._types import Ints
 from mediaio_ext.decode import decoder as native
-from mediaio_ext.decode.software import SoftwareDecoder
+from mediaio_ext.decode.software import SoftwareDecoder, SoftwareSetup
 
 
 @dataclass
@@ -29,8 +29,7 @@ def count_pictures(
 ) -> Count:
     """Decode a span of packets: from the start of the stream, or from an entry point in `section`."""
     codec = stream.codec if section is None else stream.codec.with_extradata(section.extradata)
-    decoder = SoftwareDecoder(codec, default_decoder(codec, stream.name), rough=True)
-    decoder.start()
+    decoder = SoftwareDecoder().open(SoftwareSetup(codec, default_decoder(codec, stream.name), rough=True))
     count, at = Count(), span.start
     while True:
         packet, status = decoder.peek()

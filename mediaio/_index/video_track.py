@@ -3,51 +3,21 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 
 import numpy as np
 
-from mediaio._demux.nal_framing import read_framing
-from mediaio._demux.packet_inspector import Rows, has
 from mediaio._demux.stream_packets import StreamPackets
 from mediaio._errors import DecodeError
 from mediaio._index.frame_index import Index
-from mediaio._index.mp4_tables import contradict, index_from_tables
+from mediaio._index.mp4_tables import index_from_tables
 from mediaio._index.packet_scan import index_from_scan
 from mediaio._index.timeline import TOLERANCE
 from mediaio._io.ffmpeg_errors import translated
 from mediaio._types import Ints
+from mediaio_ext.core.errors import StaleIndex
 from mediaio_ext.demux import bitstream as bits
-from mediaio_ext.demux.packets import Packets
-
-
-class StaleIndex(Exception):
-    """The packets contradict the container's tables. `VideoTrack.rescan` mends that."""
-
-
-class RunPackets:
-    """Consecutive packets from an entry point on. The first is made ready for a decoder that has seen nothing."""
-
-    def __init__(self, stream: StreamPackets, index: Index, first: int) -> None:
-        self.next = first
-        self._stream, self._index, self._entering = stream, index, True
-        section = index.sections[index.section_of(first)]
-        self._frame_numbers = bits.FrameNumbers(section.number_bits, section.signature)
-
-    def read(self, stop: int) -> tuple[Packets, Rows]:
-        """The next batch of those before packet `stop`."""
-        index, codec, first = self._index, self._stream.codec.name, self.next
-        section = index.sections[index.section_of(first)]
-        batch = self._stream.fetch(index.packets, index.layout.entry_packets, first, stop)
-        rows = bits.describe(batch, codec, read_framing(codec, section.extradata).length_size)
-        if index.method == "tables":
-            self._frame_numbers.mark(rows)
-            not_entry = self._entering and codec in bits.SYNTAXES and not has(rows, bits.ENTRY)[0]
-            if not_entry or contradict(rows, section, index.reorder):
-                raise StaleIndex
-        if self._entering and first >= section.first_packet:
-            section.prime(codec, batch, rows)
-        self.next, self._entering = first + len(batch), False
-        return batch, rows
+from mediaio_ext.demux.packet_table import PacketTable, RunPackets
 
 
 class VideoTrack:
@@ -58,7 +28,16 @@ class VideoTrack:
         if index is None and stream.reader.is_mp4:
             index = index_from_tables(stream)
         self.index = index_from_scan(stream, until) if index is None else index
+        self._table: tuple[Index, PacketTable] | None = None
         self._entries_checked = False
+
+    def table(self, index: Index) -> PacketTable:
+        """For the present index, or for one that a rescan has just replaced."""
+        if (known := self._table) is None or known[0] is not index:
+            stream, source = self.stream, self.stream.source
+            fetch = partial(stream.fetch, index.packets, index.layout.entry_packets)
+            known = self._table = index, PacketTable(index, stream.codec.name, source.content, fetch, source.remote)
+        return known[1]
 
     def rescan(self, stale: Index, *, strict: bool = True) -> None:
         """With `strict`, it is an error if frames then have other numbers or times."""
@@ -84,7 +63,7 @@ class VideoTrack:
             packet = int(layout.entry_packets[entry])
             try:
                 if index.method == "tables":
-                    RunPackets(self.stream, index, packet).read(packet + 1)
+                    RunPackets(self.table(index), packet).read(packet + 1)
             except StaleIndex:
                 self.rescan(index, strict=False)
             else:
@@ -99,7 +78,7 @@ class VideoTrack:
                     raise StaleIndex  # or so it may be: some muxers flag nothing but the first
                 with translated(self.name):
                     for packet in index.layout.entry_packets.tolist():
-                        RunPackets(self.stream, index, packet).read(packet + 1)
+                        RunPackets(self.table(index), packet).read(packet + 1)
             except StaleIndex:
                 self.rescan(index)
             self._entries_checked = True

@@ -15,7 +15,6 @@ from mediaio._arrays.device import Array, parse_device
 from mediaio._convert.transform_recipe import check_values
 from mediaio._decode.backends.nvdec_backend import kind_of
 from mediaio._decode.open_video import OpenVideo
-from mediaio._decode.plan import plan
 from mediaio._errors import ArgumentTypeError, HardwareError
 from mediaio._filters.per_frame_filter import check_per_frame
 from mediaio._filters.running_graph import check_simple
@@ -103,24 +102,23 @@ class OpenClip:
 
     def _survey(self) -> None:
         index, factory, codec = self._video.index(), self._video.factory, self._video.factory.codec.name
-        runs = plan(index, distinct(self._numbers))
-        sections = [index.sections[number] for number in sorted({run.section for run in runs})]
+        runs = self._video.frames.track.table(index).plan(distinct(self._numbers))
+        sections = [index.sections[number] for number in runs.sections]
         kinds = [kind_of(codec, section.format) for section in sections]
         self.may_use_engines = any(factory.backend(section).hardware for section in sections)
         mixed = self._reading.video.decoder == "auto" and INTERCHANGEABLE.issuperset(kinds)
         self.may_use_cores = mixed or not self.may_use_engines
         self.work: Work | None = None
         if runs:
-            size = sum(int(index.packets.sizes[run.first : run.stop].sum()) for run in runs)
             picture = sections[0].format
-            self.work = Work(kinds[0], picture.height * picture.width, sum(map(len, runs)), size)
+            self.work = Work(kinds[0], picture.height * picture.width, runs.packets, runs.size)
 
     def decode(self, out: Array, *, hardware: bool, threads: int) -> tuple[Frames, str]:
         """The frames, which are in `out`, and what decoded them."""
         video = self._video
         if self.may_use_engines and not hardware:
             video.factory.obstacle = "the loader gave this clip to a core"
-        video.frames.limit_threads(threads)
+        video.frames._threads = min(threads, video.frames._threads or threads)
         frames = self._access.read(self._numbers, out, self._rng)
         return replace(frames, data=None), "nvdec" if hardware and video.factory.obstacle is None else "software"
 

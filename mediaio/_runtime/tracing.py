@@ -6,9 +6,9 @@ import json
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import IO, Any, Self
+from typing import IO, Any
 
 from mediaio._errors import ArgumentError
 from mediaio._runtime.fork import PerProcess
@@ -62,32 +62,32 @@ def trace(path: str | os.PathLike[str]) -> Iterator[None]:
             recorder.finish()
 
 
+def is_on() -> bool:
+    return _recorder.get() is not None
+
+
+def record(name: str, source: str, category: str, start: float, parts: Sequence[tuple[float, float]] = ()) -> None:
+    """A span of this thread's that ends now, with the starts and ends of the conversions inside it."""
+    if (recorder := _recorder.get()) is not None:
+        where = {"ph": "X", "cat": category, "pid": recorder.process, "tid": threading.get_native_id()}
+        events = [
+            {"name": title, "ts": round(since * 1e6, 1), "dur": round((until - since) * 1e6, 1), **where}
+            for title, since, until in [(name, start, time.monotonic()), *(("convert", *part) for part in parts)]
+        ]
+        events[0]["args"] = {"source": source}
+        recorder.add(events)
+
+
 class Span:
     """A context manager that traces a piece of work. It does nothing unless a trace is being written."""
 
-    __slots__ = ("_category", "_name", "_parts", "_recorder", "_source", "_start")
+    __slots__ = ("_about", "_start")
 
     def __init__(self, name: str, source: str, category: str = "mediaio") -> None:
-        self._name, self._source, self._category = name, source, category
-        self._recorder = _recorder.get()
-        self._parts: dict[str, list[tuple[float, float]]] = {}
+        self._about = name, source, category
 
-    def parts(self, name: str) -> list[tuple[float, float]] | None:
-        """A list to add the start and end of inner spans to; None if nobody wants them."""
-        return None if self._recorder is None else self._parts.setdefault(name, [])
-
-    def __enter__(self) -> Self:
+    def __enter__(self) -> None:
         self._start = time.monotonic()
-        return self
 
     def __exit__(self, *_: object) -> None:
-        if self._recorder is None:
-            return
-        where = {"ph": "X", "cat": self._category, "pid": self._recorder.process, "tid": threading.get_native_id()}
-        events = [
-            {"name": name, "ts": round(start * 1e6, 1), "dur": round((end - start) * 1e6, 1), **where}
-            for name, spans in [(self._name, [(self._start, time.monotonic())]), *self._parts.items()]
-            for start, end in spans
-        ]
-        events[0]["args"] = {"source": self._source}
-        self._recorder.add(events)
+        record(*self._about, self._start)

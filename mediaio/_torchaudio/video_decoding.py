@@ -15,9 +15,10 @@ from mediaio._decode.open_video import OpenVideo
 from mediaio._decode.pipe_frames import PipeFrames
 from mediaio._errors import ArgumentError
 from mediaio._index.timeline import TOLERANCE
-from mediaio._index.video_track import RunPackets, StaleIndex
 from mediaio._io.ffmpeg_options import ffmpeg_options
 from mediaio._torchaudio.video_output import VideoOutput
+from mediaio_ext.core.errors import StaleIndex
+from mediaio_ext.demux.packet_table import RunPackets
 from mediaio_ext.demux.packets import Packets
 
 _CUVID_NAMES = {"mpeg1video": "mpeg1", "mpeg2video": "mpeg2"}
@@ -105,11 +106,11 @@ class VideoDecoding:
         index, track = self.video.index(), self.video.frames.track
         if self._frames is None:
             first, index = track.entry_at(self.position, on_screen=False)[0], track.index
-            self._packets = RunPackets(track.stream, index, first)
+            self._packets = RunPackets(track.table(index), first)
             self._open(first)
         try:
             if not self._fetched and self._packets.next < (count := len(index.layout.leading)):
-                batch = self._packets.read(count)[0]
+                batch = self._packets.read(count)
                 self._fetched += (batch.slice(at, at + 1) for at in range(len(batch)))
             if not self._fetched and index.truncated:
                 self._on_truncation()

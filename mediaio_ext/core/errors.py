@@ -15,3 +15,7 @@ class FFmpegError(Exception):
 
 class DriverError(Exception):
     """A CUDA or NVDEC call failed, or NVIDIA's libraries could not be loaded."""
+
+
+class StaleIndex(Exception):
+    """The packets contradict the container's tables. Scanning them mends that."""

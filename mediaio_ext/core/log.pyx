@@ -41,13 +41,20 @@ cdef str take_last_error():
 
 cdef int check(int code) except -1 nogil:
     """Raise FFmpegError for a negative return code, with the last error that FFmpeg logged on this thread."""
+    # Cython takes the GIL on every call of a function that has a Python variable, so this one has none.
+    return code if code >= 0 else fail(code)
+
+
+cdef int fail(int code) except -1 with gil:
     cdef char reason[128]
-    if code >= 0:
-        return code
     av_strerror(code, reason, sizeof(reason))
-    with gil:
-        detail = take_last_error()
-        raise FFmpegError(code, f"{text(reason)} ({detail})" if detail else text(reason))
+    detail = take_last_error()
+    raise FFmpegError(code, f"{text(reason)} ({detail})" if detail else text(reason))
+
+
+cdef void forget_last_error() noexcept nogil:
+    mio_log_reclaim()
+    mio_log_last_error()[0] = 0
 
 
 cdef void reclaim_log() noexcept nogil:

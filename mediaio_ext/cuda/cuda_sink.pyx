@@ -4,6 +4,7 @@ cimport cython
 from libc.stddef cimport ptrdiff_t
 from libc.string cimport memcpy
 
+from concurrency cimport now
 from cuda cimport (
     CU_EVENT_BLOCKING_SYNC,
     CU_EVENT_DISABLE_TIMING,
@@ -15,7 +16,6 @@ from cuda cimport (
 
 from mediaio_ext.convert.picture cimport mio_component
 from mediaio_ext.convert.sink cimport Plan, mio_axis, mio_plan
-from mediaio_ext.decode.decoder cimport now
 
 
 cdef extern from "convert/kernels/colour.h" nogil:

@@ -32,11 +32,23 @@ from libc.string cimport memcpy, memset
 
 from mediaio_ext.convert.picture cimport mio_picture
 from mediaio_ext.convert.sink cimport Sink
-from mediaio_ext.cuda.session cimport NvdecSession
-from mediaio_ext.decode.decoder cimport DRAINED, HAS_PICTURE, NEEDS_INPUT, Decoder
+from mediaio_ext.cuda.driver cimport Context
+from mediaio_ext.cuda.session cimport NvdecSession, SessionKind
+from mediaio_ext.decode.decoder cimport (
+    DRAINED,
+    FIT_ADJUSTED,
+    FIT_EMPTY,
+    FIT_NONE,
+    FIT_READY,
+    HAS_PICTURE,
+    NEEDS_INPUT,
+    Decoder,
+    Setup,
+)
 from mediaio_ext.demux.bitstream cimport second_field, to_start_codes
 
 from mediaio_ext.core.errors import DriverError
+from mediaio_ext.cuda.session import CHROMAS, CODECS
 
 cdef enum:
     SURFACES = 32
@@ -49,16 +61,31 @@ ctypedef struct Shown:
     int64_t tag
 
 
+cdef class NvdecSetup(Setup):
+    """For pictures of one size. `header` is what the container holds apart from the packets.
+
+    A hardware decoder that has to be created gets room for the size `room` at least.
+    """
+
+    cdef bytes header
+    cdef const uint8_t *header_data
+    cdef size_t header_size
+    cdef int length_size, height, width
+    cdef SessionKind kind
+
+    def __cinit__(self, kind, bytes header not None, int length_size, int height, int width, room):
+        self.kind = SessionKind(CODECS[kind[0]], CHROMAS[kind[1]], kind[2], room[0], room[1])
+        self.header, self.header_data, self.header_size = header, header, len(header)
+        self.length_size, self.height, self.width = length_size, height, width
+
+
 # __dealloc__ needs the session.
 @cython.no_gc_clear
 cdef class NvdecDecoder(Decoder):
-    """Decodes pictures of one size. `header` is what the container holds apart from the packets."""
-
     cdef NvdecSession session
     cdef CUvideoparser parser
     cdef CUVIDEOFORMATEX extension
-    cdef bytes header
-    cdef const uint8_t *header_data
+    cdef uint8_t *header_data
     cdef size_t header_size
     cdef int length_size, top, left
     cdef bint in_order, fresh, finished, pictured, callback_failed
@@ -71,18 +98,56 @@ cdef class NvdecDecoder(Decoder):
     cdef unsigned head, tail
     cdef int current
 
-    def __cinit__(self, NvdecSession session not None, bytes header not None, int length_size, int height, int width):
-        self.session, self.header, self.length_size = session, header, length_size
-        self.header_data, self.header_size = header, len(header)
-        self.height, self.width = height, width
-        self.in_order = session.codec in (cudaVideoCodec_VP8, cudaVideoCodec_VP9, cudaVideoCodec_AV1)
-        if self.header_size <= sizeof(self.extension.raw_seqhdr_data):
-            self.extension.format.seqhdr_data_length = len(header)
-            memcpy(self.extension.raw_seqhdr_data, self.header_data, len(header))
+    def __cinit__(self, Sink sink, Context context not None):
+        self.session, self.hardware = NvdecSession(context), True
 
     def __dealloc__(self):
         self.drop_parser()
         free(self.scratch)
+        free(self.header_data)
+
+    cdef int fit(self, Setup setup, int threads) noexcept nogil:
+        if not self.session.max_surfaces:
+            return FIT_EMPTY
+        cdef int height = (<NvdecSetup>setup).height, width = (<NvdecSetup>setup).width
+        if not self.session.takes(&(<NvdecSetup>setup).kind, height, width):
+            return FIT_NONE
+        return FIT_READY if height == self.height and width == self.width else FIT_ADJUSTED
+
+    cdef int bind(self, Setup setup, int threads) except -1 nogil:
+        if self.fit(setup, threads) == FIT_NONE:
+            self.unbind()
+        return 0 if self.serial == setup.serial else self.adopt(<NvdecSetup>setup)
+
+    cdef int adopt(self, NvdecSetup setup) except -1 nogil:
+        self.drop_parser()
+        free(self.header_data)
+        self.header_data, self.header_size = <uint8_t *>malloc(setup.header_size + 1), setup.header_size
+        if self.header_data == NULL:
+            with gil:
+                raise MemoryError
+        memcpy(self.header_data, setup.header_data, self.header_size)
+        self.session.kind, self.length_size = setup.kind, setup.length_size
+        self.height, self.width, self.threads = setup.height, setup.width, 1
+        self.in_order = setup.kind.codec in (cudaVideoCodec_VP8, cudaVideoCodec_VP9, cudaVideoCodec_AV1)
+        memset(&self.extension, 0, sizeof(self.extension))
+        if self.header_size <= sizeof(self.extension.raw_seqhdr_data):
+            self.extension.format.seqhdr_data_length = self.header_size
+            memcpy(self.extension.raw_seqhdr_data, self.header_data, self.header_size)
+        return 0
+
+    cdef void unbind(self) noexcept nogil:
+        self.drop_parser()
+        self.session.destroy()
+        self.serial, self.holding = 0, False
+
+    cdef int64_t held_bytes(self) noexcept nogil:
+        return self.session.surface_bytes()
+
+    cdef void take_counts(self, int64_t *created, int64_t *reconfigured) noexcept nogil:
+        created[0] += self.session.created
+        reconfigured[0] += self.session.reconfigured
+        self.session.created = self.session.reconfigured = 0
 
     cdef void drop_parser(self) noexcept nogil:
         if self.parser != NULL and self.session.context.push_for_cleanup():
@@ -100,9 +165,9 @@ cdef class NvdecDecoder(Decoder):
         cdef CUVIDPARSERPARAMS options
         self.drop_parser()
         self.head = self.tail = self.unchecked = 0
-        self.fresh, self.finished = True, False
+        self.fresh, self.finished, self.callback_failed = True, False, False
         memset(&options, 0, sizeof(options))
-        options.CodecType, options.ulMaxNumDecodeSurfaces, options.ulErrorThreshold = self.session.codec, 1, 100
+        options.CodecType, options.ulMaxNumDecodeSurfaces, options.ulErrorThreshold = self.session.kind.codec, 1, 100
         options.pUserData, options.pExtVideoInfo = <void *>self, &self.extension
         options.pfnSequenceCallback, options.pfnDecodePicture = on_sequence, on_decode
         options.pfnDisplayPicture = on_display
@@ -121,7 +186,7 @@ cdef class NvdecDecoder(Decoder):
             self.set_payload(packet, &source)
         self.parsing, self.pictured = tag, False
         cdef size_t size = source.payload_size
-        if packet != NULL and self.session.codec == cudaVideoCodec_H264:
+        if packet != NULL and self.session.kind.codec == cudaVideoCodec_H264:
             # The parser is told that it has exactly one picture, and a field is one.
             source.payload_size = second_field(source.payload, size)
             if source.payload_size < size:
@@ -158,7 +223,7 @@ cdef class NvdecDecoder(Decoder):
         memcpy(self.scratch, self.header_data, start)
         source.payload = self.scratch
         source.payload_size = start + to_start_codes(
-            self.session.codec != cudaVideoCodec_H264, self.length_size, packet.data, packet.size, self.scratch + start
+            self.session.kind.codec != cudaVideoCodec_H264, self.length_size, packet.data, packet.size, self.scratch + start
         )
         return 0
 

@@ -87,25 +87,23 @@ def limits(Context context not None, str codec, str chroma, int depth):
 # Its own destructor needs the context, and so does a decoder's.
 @cython.no_gc_clear
 cdef class NvdecSession:
-    """The decoder is created with the first stream, with room for at least `height` by `width`."""
+    """The decoder is created with the first stream, as `kind` says."""
 
-    def __cinit__(self, Context context not None, str codec, str chroma, int depth, int height, int width):
+    def __cinit__(self, Context context not None):
         self.context, self.api = context, load()
-        self.codec, self.chroma, self.depth = CODECS[codec], CHROMAS[chroma], depth
-        self.least_height, self.least_width = height, width
 
     def __dealloc__(self):
         self.destroy()
 
-    def take_counts(self):
-        """How often the decoder was (created, reconfigured) since the last call."""
-        counts = self.created, self.reconfigured
-        self.created = self.reconfigured = 0
-        return counts
+    cdef bint takes(self, const SessionKind *kind, int height, int width) noexcept nogil:
+        """Whether it can be reconfigured for such pictures."""
+        cdef bint alike = kind.codec == self.kind.codec and kind.chroma == self.kind.chroma
+        return alike and kind.depth == self.kind.depth and height <= self.max_height and width <= self.max_width
 
-    def close(self):
-        with nogil:
-            self.destroy()
+    cdef int64_t surface_bytes(self) noexcept nogil:
+        cdef int halves = 6 if self.kind.chroma == cudaVideoChromaFormat_444 else 3
+        halves = (4 if self.kind.chroma == cudaVideoChromaFormat_422 else halves) * (1 + (self.kind.depth > 8))
+        return (self.max_surfaces + (self.max_surfaces > 0)) * <int64_t>self.max_height * self.max_width * halves // 2
 
     cdef void destroy(self) noexcept nogil:
         if self.handle != NULL and self.context.push_for_cleanup():
@@ -125,9 +123,9 @@ cdef class NvdecSession:
         cdef int surfaces = min(format.min_num_decode_surfaces + SPARE_SURFACES, <int>MOST_SURFACES)
         cdef CUVIDRECONFIGUREDECODERINFO info
         if (
-            format.chroma_format != self.chroma
-            or format.bit_depth_luma_minus8 + 8 != self.depth
-            or (self.chroma != cudaVideoChromaFormat_Monochrome and format.bit_depth_chroma_minus8 + 8 != self.depth)
+            format.chroma_format != self.kind.chroma
+            or format.bit_depth_luma_minus8 + 8 != self.kind.depth
+            or (self.kind.chroma != cudaVideoChromaFormat_Monochrome and format.bit_depth_chroma_minus8 + 8 != self.kind.depth)
         ):
             with gil:
                 raise DriverError("NVDEC reads another pixel format in the stream than FFmpeg does")
@@ -147,10 +145,10 @@ cdef class NvdecSession:
         cdef CUVIDDECODECREATEINFO info
         cdef CUvideodecoder handle = NULL
         self.destroy()
-        self.max_height, self.max_width = max(even(height), self.least_height), max(even(width), self.least_width)
+        self.max_height, self.max_width = max(even(height), self.kind.least_height), max(even(width), self.kind.least_width)
         memset(&info, 0, sizeof(info))
-        info.CodecType, info.ChromaFormat, info.bitDepthMinus8 = self.codec, self.chroma, self.depth - 8
-        info.OutputFormat = <cudaVideoSurfaceFormat>surface_format(self.chroma, self.depth)
+        info.CodecType, info.ChromaFormat, info.bitDepthMinus8 = self.kind.codec, self.kind.chroma, self.kind.depth - 8
+        info.OutputFormat = <cudaVideoSurfaceFormat>surface_format(self.kind.chroma, self.kind.depth)
         info.ulHeight, info.ulWidth, info.ulMaxHeight, info.ulMaxWidth = height, width, self.max_height, self.max_width
         info.ulTargetHeight, info.ulTargetWidth = even(height), even(width)
         info.display_area.bottom, info.display_area.right = even(height), even(width)
@@ -166,14 +164,14 @@ cdef class NvdecSession:
         cdef CUVIDPROCPARAMS options
         cdef unsigned long long address = 0
         cdef unsigned pitch = 0
-        cdef int size = 2 if self.depth > 8 else 1
-        cdef int shift_x = self.chroma != cudaVideoChromaFormat_444
-        cdef int shift_y = self.chroma == cudaVideoChromaFormat_420
+        cdef int size = 2 if self.kind.depth > 8 else 1
+        cdef int shift_x = self.kind.chroma != cudaVideoChromaFormat_444
+        cdef int shift_y = self.kind.chroma == cudaVideoChromaFormat_420
         memset(&options, 0, sizeof(options))
         # Fields stay woven, as they do in software.
         options.progressive_frame = 1
         # Mapping waits for the video engines, but on another stream than the default one it can overtake a JPEG.
-        options.output_stream = NULL if self.codec == cudaVideoCodec_JPEG else stream
+        options.output_stream = NULL if self.kind.codec == cudaVideoCodec_JPEG else stream
         self.context.check(
             self.api.cuvidMapVideoFrame(self.handle, surface, &address, &pitch, &options), "cuvidMapVideoFrame"
         )
@@ -185,12 +183,12 @@ cdef class NvdecSession:
         cdef const unsigned char *chroma = luma + plane + <size_t>pitch * (top >> shift_y)
         memset(picture.components, 0, sizeof(picture.components))
         picture.components[0] = mio_component(luma + <size_t>pitch * top, pitch, size, 0, 0)
-        picture.family = MIO_GRAY if self.chroma == cudaVideoChromaFormat_Monochrome else MIO_YUV
+        picture.family = MIO_GRAY if self.kind.chroma == cudaVideoChromaFormat_Monochrome else MIO_YUV
         if picture.family == MIO_YUV:
             picture.components[1] = mio_component(chroma, pitch, size << shift_x, shift_x, shift_y)
             picture.components[2] = picture.components[1]
             picture.components[2].data += size if shift_x else plane
-        picture.depth, picture.low_bits, picture.on_device = self.depth, 8 * size - self.depth, True
+        picture.depth, picture.low_bits, picture.on_device = self.kind.depth, 8 * size - self.kind.depth, True
         return 0
 
     cdef int unmap(self) except -1 nogil:

@@ -1,9 +1,9 @@
 from libavcodec cimport AVPacket
-from libc.stdint cimport int64_t, uintptr_t
-from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
+from libc.stdint cimport int64_t, uint64_t, uintptr_t
 
 from mediaio_ext.convert.picture cimport mio_picture
 from mediaio_ext.convert.sink cimport Sink
+from mediaio_ext.demux.packet_table cimport BATCH, Cursor
 from mediaio_ext.demux.packets cimport Packets
 
 cdef enum:
@@ -15,33 +15,74 @@ cdef enum:
     HAS_PICTURE = 1
     DRAINED = 2
 
+cdef enum:
+    # Why `fill` returned: every slot is filled; it needs packets or their end; it was cancelled or its time is up; the
+    # next wanted frame did not come; the next picture, of `height` and `width`, needs another sink.
+    STATUS_FILLED
+    STATUS_HUNGRY
+    STATUS_PAUSED
+    STATUS_MISSING
+    STATUS_UNFIT
 
-cdef inline double now() noexcept nogil:
-    cdef timespec time
-    clock_gettime(CLOCK_MONOTONIC, &time)
-    return time.tv_sec + time.tv_nsec * 1e-9
+cdef enum:
+    # What it takes to use a decoder for a setup: giving up what it holds, building it, adjusting it, or nothing.
+    FIT_NONE
+    FIT_EMPTY
+    FIT_ADJUSTED
+    FIT_READY
+
+
+cdef class Setup:
+    cdef object cache
+    cdef int64_t serial, owner
+    cdef int matrix, full_range
+    cdef bint flows
+    cdef readonly bint hardware
+    cdef readonly int most_threads
 
 
 cdef class Decoder:
-    cdef Packets batch
-    cdef const int64_t[::1] tags
-    cdef int position
-    cdef bint ended, flushed, holding
+    cdef AVPacket **packets
+    cdef const int64_t *tags
+    cdef int position, count
+    cdef object pushed
+    cdef bint ended, flushed, holding, faulted
     cdef int64_t held, previous, repeats
     cdef int matrix, full_range
     cdef list fault_tags
-    cdef public bint cancelled
+    cdef const int *cancelled
     # Set where some packet is known to hold several frames. Elsewhere, a tag that comes twice is not a new frame.
-    cdef public bint shared_packets
+    cdef bint shared_packets
     # Unless it is None, each conversion adds its start and its end, on the monotonic clock.
-    cdef public list conversions
-    cdef readonly int64_t fed
-    cdef readonly int height, width
+    cdef list conversions
+    cdef int fed
+    cdef readonly int height, width, threads
 
+    # What it is bound to, and whether packets have taught it anything that is true only of that stream.
+    cdef int64_t serial, owner
+    cdef bint taught
+    cdef readonly bint hardware
+    # For planned runs: its own batch, tags and sink, and where it stands.
+    cdef Packets batch
+    cdef int64_t batch_tags[BATCH]
+    cdef Sink sink
+    cdef Cursor cursor
+    cdef bint parked
+
+    cdef int begin(self, int matrix, int full_range) except -1 nogil
+    cdef void queue(self, Packets batch, const int64_t *tags) noexcept nogil
+    cdef int fill(
+        self, Sink sink, const int64_t *wanted, const uint64_t *destinations, int64_t count, int64_t *done
+    ) except -1 nogil
     cdef int fault(self, int64_t tag) except -1 nogil
     cdef int advance(self, double deadline) except -1 nogil
     cdef int deliver(self, Sink sink, uintptr_t destination) except -1 nogil
 
+    cdef int fit(self, Setup setup, int threads) noexcept nogil
+    cdef int bind(self, Setup setup, int threads) except -1 nogil
+    cdef void unbind(self) noexcept nogil
+    cdef int64_t held_bytes(self) noexcept nogil
+    cdef void take_counts(self, int64_t *created, int64_t *reconfigured) noexcept nogil
     cdef int enter(self) except -1 nogil
     cdef void leave(self) noexcept nogil
     cdef int restart(self) except -1 nogil

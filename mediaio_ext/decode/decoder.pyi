@@ -1,25 +1,33 @@
+from typing import Self
+
 import numpy as np
 from numpy.typing import NDArray
 
 from mediaio_ext.convert.sink import Sink
+from mediaio_ext.decode.decoder_cache import DecoderCache
 from mediaio_ext.demux.packets import Packets
 
 FILLED: int
 HUNGRY: int
 PAUSED: int
 MISSING: int
-UNFIT: int
 SKIP: int
 UNSHOWN: int
-ANY: int
+
+class Setup:
+    hardware: bool
+    most_threads: int
+    def assign(
+        self, cache: DecoderCache, owner: int, matrix: int, full_range: int, *, hardware: bool, flows: bool
+    ) -> Self: ...
 
 class Decoder:
-    cancelled: bool
-    shared_packets: bool
-    conversions: list[tuple[float, float]] | None
-    fed: int
     height: int
     width: int
+    threads: int
+    hardware: bool
+    def __init__(self, sink: Sink | None = None) -> None: ...
+    def open(self, setup: Setup, threads: int = 1) -> Self: ...
     def start(self, matrix: int = -1, full_range: int = -1) -> None: ...
     def set_colour(self, matrix: int, full_range: int) -> None: ...
     def push(self, batch: Packets, tags: NDArray[np.int64]) -> None: ...
@@ -28,6 +36,3 @@ class Decoder:
     def peek(self) -> tuple[int, int]: ...
     def drop(self) -> None: ...
     def show(self, sink: Sink, destination: int) -> None: ...
-    def fill(
-        self, sink: Sink | None, wanted: NDArray[np.int64], destinations: NDArray[np.uint64]
-    ) -> tuple[int, int]: ...

@@ -4,43 +4,82 @@ Each packet comes with a tag, which its picture carries out of the decoder: fram
 """
 
 cimport cython
-from libc.stdint cimport INT64_MIN, uint64_t
+from concurrency cimport SEQUENTIAL, atomic_load, now
+from libc.stdint cimport INT64_MIN
 
-cdef enum:
-    STATUS_FILLED
-    STATUS_HUNGRY
-    STATUS_PAUSED
-    STATUS_MISSING
-    STATUS_UNFIT
-    TAG_ANY = -1
-
-# Why `fill` returned: every slot is filled; it needs `push` or `end`; it was cancelled or its time is up;
-# the next wanted frame did not come; the next picture, of `height` and `width`, needs another sink.
-FILLED, HUNGRY, PAUSED, MISSING, UNFIT = STATUS_FILLED, STATUS_HUNGRY, STATUS_PAUSED, STATUS_MISSING, STATUS_UNFIT
-SKIP, UNSHOWN, ANY = TAG_SKIP, TAG_UNSHOWN, TAG_ANY
+FILLED, HUNGRY, PAUSED, MISSING = STATUS_FILLED, STATUS_HUNGRY, STATUS_PAUSED, STATUS_MISSING
+SKIP, UNSHOWN = TAG_SKIP, TAG_UNSHOWN
 
 # Python handles signals only between native calls.
 cdef double LONGEST_CALL = 0.1
+cdef int64_t setups_made = 0
+
+
+cdef class Setup:
+    """All that a kind of decoder must know of one section of a stream. It does not change once it is in use."""
+
+    def __cinit__(self, *arguments, **options):
+        global setups_made
+        self.serial = setups_made = setups_made + 1
+        self.matrix = self.full_range = -1
+        self.most_threads = 1
+
+    def assign(self, cache, int64_t owner, int matrix, int full_range, *, bint hardware, bint flows):
+        """Say which DecoderCache serves it, for whom, and in which colours. Returns the setup.
+
+        With `flows`, a decoder goes from one run straight on to an IDR picture of another, without being drained.
+        """
+        self.cache, self.owner, self.matrix, self.full_range = cache, owner, matrix, full_range
+        self.hardware, self.flows = hardware, flows
+        return self
 
 
 cdef class Decoder:
+    """It can be bound to one setup after another. `sink` is what planned runs convert with."""
+
+    def __cinit__(self, Sink sink=None, *arguments):
+        self.sink, self.batch, self.fault_tags = sink, Packets(BATCH), []
+
+    def open(self, Setup setup not None, int threads=1):
+        """Bind it and start it. Returns the decoder."""
+        with nogil:
+            self.bind(setup, threads)
+            self.begin(setup.matrix, setup.full_range)
+        self.serial, self.owner, self.threads = setup.serial, setup.owner, threads
+        return self
+
     def start(self, int matrix=-1, int full_range=-1):
         """Forget all packets and pictures. A colour setting of -1 is taken from each picture."""
-        self.batch, self.position, self.fault_tags = Packets(0), 0, []
-        self.ended = self.flushed = self.holding = self.cancelled = False
-        self.previous = INT64_MIN
-        self.set_colour(matrix, full_range)
+        self.require_bound()
         with nogil:
-            self.restart()
+            self.begin(matrix, full_range)
+
+    def require_bound(self):
+        if not self.serial:
+            raise ValueError("the decoder is not open")
+
+    cdef int begin(self, int matrix, int full_range) except -1 nogil:
+        if self.faulted:
+            with gil:
+                self.take_faults()
+        self.position = self.count = 0
+        self.ended = self.flushed = self.holding = self.shared_packets = False
+        self.previous, self.matrix, self.full_range = INT64_MIN, matrix, full_range
+        return self.restart()
 
     def set_colour(self, int matrix, int full_range):
         self.matrix, self.full_range = matrix, full_range
 
+    @cython.boundscheck(False)
     def push(self, Packets batch not None, const int64_t[::1] tags):
         """Queue packets, once the last ones are used up. Those tagged SKIP never reach the decoder."""
-        if tags.shape[0] != batch.count or self.batch is None or self.position < self.batch.count:
-            raise ValueError("a batch needs a tag for each packet, and a started decoder that is hungry")
-        self.batch, self.tags, self.position = batch, tags, 0
+        if tags.shape[0] != batch.count or self.position < self.count:
+            raise ValueError("a batch needs a tag for each packet, and a decoder that is hungry")
+        self.pushed, self.taught = (batch, tags), True
+        self.queue(batch, &tags[0])
+
+    cdef void queue(self, Packets batch, const int64_t *tags) noexcept nogil:
+        self.packets, self.count, self.tags, self.position = batch.items, batch.count, tags, 0
 
     def end(self):
         """No packets follow, so the pictures held back for reordering may come out."""
@@ -48,15 +87,14 @@ cdef class Decoder:
 
     def take_faults(self):
         """The tags of the packets found damaged since the last call."""
-        tags, self.fault_tags = self.fault_tags, []
+        tags, self.fault_tags, self.faulted = self.fault_tags, [], False
         return tags
 
     def peek(self):
-        """Decode up to the next frame and keep it for `fill`. Returns (its tag, FILLED), or why there is none."""
+        """Decode up to the next frame and keep it for `show`. Returns (its tag, FILLED), or why there is none."""
         cdef int status = STATUS_FILLED
         cdef double deadline = now() + LONGEST_CALL
-        if self.batch is None:
-            raise ValueError("the decoder has not been started")
+        self.require_bound()
         with nogil:
             self.enter()
             try:
@@ -88,40 +126,34 @@ cdef class Decoder:
         if not fits:
             raise ValueError("the sink was made for pictures of another size")
 
-    @cython.boundscheck(False)
-    def fill(self, Sink sink, const int64_t[::1] wanted, const uint64_t[::1] destinations):
-        """Convert the frames with these rising tags to these addresses, and return (how many, why not more).
-
-        A wanted tag of ANY takes the next frame. The frames counted are complete on return.
-        """
-        cdef Py_ssize_t done = 0
+    cdef int fill(
+        self, Sink sink, const int64_t *wanted, const uint64_t *destinations, int64_t count, int64_t *done
+    ) except -1 nogil:
+        """Convert the frames with these rising tags to these addresses, and say why no more. Those done are complete."""
         cdef int status = STATUS_FILLED
         cdef double deadline = now() + LONGEST_CALL
-        if wanted.shape[0] != destinations.shape[0] or self.batch is None:
-            raise ValueError("fill needs a destination for each frame, and a started decoder")
-        with nogil:
-            self.enter()
+        done[0] = 0
+        self.enter()
+        try:
+            while done[0] < count and status == STATUS_FILLED:
+                if not self.holding:
+                    status = self.advance(deadline)
+                elif self.held < wanted[done[0]]:
+                    self.holding = False
+                elif self.held > wanted[done[0]]:
+                    status = STATUS_MISSING
+                elif not self.deliver(sink, destinations[done[0]]):
+                    status = STATUS_UNFIT
+                else:
+                    self.holding = False
+                    done[0] += 1
+        finally:
             try:
-                while done < wanted.shape[0] and status == STATUS_FILLED:
-                    if not self.holding:
-                        status = self.advance(deadline)
-                    elif self.held < 0 or self.held < wanted[done]:
-                        self.holding = False
-                    elif wanted[done] != TAG_ANY and self.held > wanted[done]:
-                        status = STATUS_MISSING
-                    elif not self.deliver(sink, destinations[done]):
-                        status = STATUS_UNFIT
-                    else:
-                        self.holding = False
-                        done += 1
+                self.settle(sink)
             finally:
-                try:
-                    self.settle(sink)
-                finally:
-                    self.leave()
-        return done, status
+                self.leave()
+        return status
 
-    @cython.boundscheck(False)
     cdef int advance(self, double deadline) except -1 nogil:
         """Feed packets until a picture comes out."""
         cdef int64_t tag = 0
@@ -136,10 +168,10 @@ cdef class Decoder:
                 return STATUS_FILLED
             if state == DRAINED or self.flushed:
                 return STATUS_MISSING
-            if self.cancelled or now() > deadline:
+            if (self.cancelled != NULL and atomic_load(self.cancelled, SEQUENTIAL)) or now() > deadline:
                 return STATUS_PAUSED
-            if self.position < self.batch.count:
-                packet, tag = self.batch.items[self.position], self.tags[self.position]
+            if self.position < self.count:
+                packet, tag = self.packets[self.position], self.tags[self.position]
                 self.position += 1
                 if tag != TAG_SKIP and packet.size:
                     self.fed += 1
@@ -153,7 +185,7 @@ cdef class Decoder:
     cdef int deliver(self, Sink sink, uintptr_t destination) except -1 nogil:
         cdef mio_picture picture
         picture.height, picture.width = self.height, self.width
-        if sink is None or not sink.accepts(&picture):
+        if not sink.accepts(&picture):
             return False
         sink.tag, sink.frame = self.held, NULL
         self.view(sink, &picture)
@@ -172,9 +204,27 @@ cdef class Decoder:
     cdef int fault(self, int64_t tag) except -1 nogil:
         with gil:
             self.fault_tags.append(tag)
+        self.faulted = True
         return 0
 
     # The steps of a back end.
+
+    cdef int fit(self, Setup setup, int threads) noexcept nogil:
+        return FIT_NONE
+
+    cdef int bind(self, Setup setup, int threads) except -1 nogil:
+        """Get ready for a setup, keeping what can be kept."""
+        return 0
+
+    cdef void unbind(self) noexcept nogil:
+        """Free all that is large."""
+
+    cdef int64_t held_bytes(self) noexcept nogil:
+        """Roughly; and 0 if it is not bound."""
+        return 0
+
+    cdef void take_counts(self, int64_t *created, int64_t *reconfigured) noexcept nogil:
+        """Add how often that has happened since the last call."""
 
     cdef int enter(self) except -1 nogil:
         return 0
@@ -199,4 +249,4 @@ cdef class Decoder:
 
     cdef int settle(self, Sink sink) except -1 nogil:
         """Wait for the conversions."""
-        return 0 if sink is None else sink.finish()
+        return sink.finish()

@@ -4,16 +4,24 @@ from allocation cimport can_allocate
 from libavcodec cimport (
     AV_CODEC_FLAG2_SHOW_ALL,
     AV_CODEC_FLAG_UNALIGNED,
+    AV_CODEC_ID_H264,
+    AV_CODEC_ID_HEVC,
     AV_PKT_FLAG_DISCARD,
     AVDISCARD_ALL,
     FF_THREAD_FRAME,
     AVCodec,
     AVCodecContext,
+    AVCodecParameters,
     AVPacket,
     avcodec_alloc_context3,
     avcodec_find_decoder_by_name,
     avcodec_flush_buffers,
     avcodec_free_context,
+    avcodec_is_open,
+    avcodec_open2,
+    avcodec_parameters_alloc,
+    avcodec_parameters_copy,
+    avcodec_parameters_free,
     avcodec_parameters_to_context,
     avcodec_receive_frame,
     avcodec_send_packet,
@@ -26,6 +34,7 @@ from libavutil cimport (
     AV_PICTURE_TYPE_NONE,
     AVERROR_EOF,
     AVERROR_EXIT,
+    AVDictionary,
     AVFrame,
     AVFrameSideData,
     AVPixelFormat,
@@ -34,6 +43,8 @@ from libavutil cimport (
     av_color_range_name,
     av_color_space_name,
     av_color_transfer_name,
+    av_dict_copy,
+    av_dict_free,
     av_frame_alloc,
     av_frame_free,
     av_frame_get_side_data,
@@ -42,12 +53,24 @@ from libavutil cimport (
 )
 from libc.errno cimport EAGAIN, ENOMEM
 from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memcmp
 from posix.unistd cimport getpid
 
-from mediaio_ext.decode.decoder cimport DRAINED, HAS_PICTURE, NEEDS_INPUT, Decoder
-from mediaio_ext.demux.codec cimport Codec, open_codec
+from mediaio_ext.decode.decoder cimport (
+    DRAINED,
+    FIT_EMPTY,
+    FIT_NONE,
+    FIT_READY,
+    HAS_PICTURE,
+    NEEDS_INPUT,
+    Decoder,
+    Setup,
+)
+from mediaio_ext.demux.codec cimport Codec
+from mediaio_ext.io.bytestream cimport fill_dictionary, read_dictionary
 from mediaio_ext.core.log cimport (
     check,
+    forget_last_error,
     mio_damage_counter,
     reclaim_log,
     take_last_error,
@@ -91,46 +114,115 @@ cdef int stop_at_buffer(AVCodecContext *context, AVFrame *frame, int flags) noex
     return AVERROR_EXIT
 
 
-cdef class SoftwareDecoder(Decoder):
+cdef class SoftwareSetup(Setup):
     """`reorder` is how many pictures may be held back: left to guess, FFmpeg drops frames while it learns.
 
-    `rough` leaves out work that only affects pixels. `headers_only` decodes no picture at all.
+    `rough` leaves out work that only affects pixels. `headers_only` decodes no picture at all. `trusting` is for H.264
+    that starts at entry points: drained just after an open GOP's keyframe, it would drop the pictures not yet marked as
+    recovered.
     """
 
+    cdef Codec codec
+    cdef const AVCodec *implementation
+    cdef AVDictionary *options
+    cdef int reorder
+    cdef bint rough, headers_only, trusting
+
+    def __cinit__(self, Codec codec not None, str name, int reorder=0, options=None, *, int most_threads=64,
+                  bint rough=False, bint headers_only=False, bint trusting=False):
+        self.codec, self.implementation = codec, avcodec_find_decoder_by_name(name.encode())
+        if self.implementation == NULL:
+            raise ValueError(name)
+        self.reorder, self.most_threads = reorder, most_threads
+        self.rough, self.headers_only, self.trusting = rough, headers_only, trusting
+        if options:
+            fill_dictionary(&self.options, options)
+
+    def __dealloc__(self):
+        av_dict_free(&self.options)
+
+
+cdef bint same_stream(const AVCodecParameters *a, const AVCodecParameters *b) noexcept nogil:
+    return (
+        a.codec_tag == b.codec_tag and a.width == b.width and a.height == b.height and a.color_range == b.color_range
+        and a.color_space == b.color_space and a.color_primaries == b.color_primaries and a.color_trc == b.color_trc
+        and a.extradata_size == b.extradata_size > 0 and not memcmp(a.extradata, b.extradata, a.extradata_size)
+    )
+
+
+cdef bint is_plain(SoftwareSetup setup) noexcept nogil:
+    cdef bint usual = setup.trusting if setup.implementation.id == AV_CODEC_ID_H264 else (
+        setup.implementation.id == AV_CODEC_ID_HEVC
+    )
+    return usual and setup.options == NULL and not setup.rough
+
+
+cdef class SoftwareDecoder(Decoder):
     cdef AVCodecContext *context
+    cdef AVCodecParameters *parameters
+    cdef AVDictionary *unused
     cdef AVFrame *frame
     cdef AVFrame *described
     cdef FrameView frame_view
     cdef mio_decoder_state state
-    cdef int pid, damage_seen, generation
+    cdef int pid, damage_seen, generation, first_reorder
     cdef int64_t last_sent
-    cdef bint used
-    cdef readonly int threads
+    cdef bint used, plain
     cdef readonly str last_error
-    cdef readonly list unused_options
 
-    def __cinit__(self, Codec codec not None, str name, int threads=1, int reorder=0, *, rough=False,
-                  headers_only=False, options=None):
-        cdef const AVCodec *implementation = avcodec_find_decoder_by_name(name.encode())
-        if implementation == NULL:
-            raise ValueError(name)
-        self.pid, self.threads, self.last_error = getpid(), threads, ""
-        self.frame_view = FrameView()
-        self.context = avcodec_alloc_context3(implementation)
-        self.frame, self.described = av_frame_alloc(), av_frame_alloc()
-        if self.context == NULL or self.frame == NULL or self.described == NULL:
+    def __cinit__(self, *arguments):
+        self.pid, self.last_error, self.frame_view = getpid(), "", FrameView()
+        self.frame, self.described, self.parameters = av_frame_alloc(), av_frame_alloc(), avcodec_parameters_alloc()
+        if self.frame == NULL or self.described == NULL or self.parameters == NULL:
             raise MemoryError
-        check(avcodec_parameters_to_context(self.context, codec.parameters))
-        self.context.thread_count = threads
+
+    def __dealloc__(self):
+        # In a forked child the decoder's threads don't exist, and freeing it would wait for them for ever.
+        if self.pid == getpid():
+            with nogil:
+                SoftwareDecoder.unbind(self)
+                av_frame_free(&self.frame)
+                av_frame_free(&self.described)
+                avcodec_parameters_free(&self.parameters)
+        unwatch_damage(&self.state.damage)
+
+    cdef int fit(self, Setup setup, int threads) noexcept nogil:
+        """A decoder can go on to another file of H.264 or HEVC, if it has had the same headers and no others."""
+        if self.context == NULL:
+            return FIT_EMPTY
+        cdef bint ready = self.serial == setup.serial or (
+            self.plain and not self.taught and is_plain(<SoftwareSetup>setup)
+            and self.context.codec == (<SoftwareSetup>setup).implementation
+            and self.first_reorder == self.context.has_b_frames == (<SoftwareSetup>setup).reorder
+            and same_stream(self.parameters, (<SoftwareSetup>setup).codec.parameters)
+        )
+        return FIT_READY if ready and threads == self.threads else FIT_NONE
+
+    cdef int bind(self, Setup setup, int threads) except -1 nogil:
+        if self.fit(setup, threads) == FIT_READY:
+            return 0
+        self.unbind()
+        try:
+            return self.build(<SoftwareSetup>setup, threads)
+        finally:
+            if self.context != NULL and not avcodec_is_open(self.context):
+                self.unbind()
+
+    cdef int build(self, SoftwareSetup setup, int threads) except -1 nogil:
+        self.context = avcodec_alloc_context3(setup.implementation)
+        check(-ENOMEM if self.context == NULL else avcodec_parameters_copy(self.parameters, setup.codec.parameters))
+        check(avcodec_parameters_to_context(self.context, self.parameters))
+        self.context.thread_count = self.threads = threads
         # Slice threads turn off H.264's error concealment.
         self.context.thread_type = FF_THREAD_FRAME
-        self.context.has_b_frames = reorder
+        self.context.has_b_frames = self.first_reorder = setup.reorder
         self.context.max_pixels = MAX_SIDE * MAX_SIDE
         # Without this a crop on the left is rounded down, and the frame comes out wider.
         self.context.flags |= AV_CODEC_FLAG_UNALIGNED
-        if rough:
+        self.context.flags2 |= AV_CODEC_FLAG2_SHOW_ALL if setup.trusting else 0
+        if setup.rough:
             self.context.skip_loop_filter = AVDISCARD_ALL
-        if headers_only:
+        if setup.headers_only:
             self.context.get_buffer2, self.context.opaque = stop_at_buffer, self.described
             # The refused buffer is not worth a message.
             self.context.log_level_offset = 64
@@ -138,20 +230,30 @@ cdef class SoftwareDecoder(Decoder):
             self.context.opaque = &self.state
             watch_damage(&self.state.damage)
             mio_use_huge_pages(self.context, &self.state)
-        self.unused_options = open_codec(self.context, options)
+        self.plain, self.taught, self.used = is_plain(setup), False, False
+        check(av_dict_copy(&self.unused, setup.options, 0))
+        forget_last_error()
+        return check(avcodec_open2(self.context, NULL, &self.unused))
 
-    def __dealloc__(self):
-        # In a forked child the decoder's threads don't exist, and freeing it would wait for them for ever.
-        if self.pid == getpid():
-            with nogil:
-                av_frame_free(&self.frame)
-                av_frame_free(&self.described)
-                avcodec_free_context(&self.context)
-                mio_free_huge_pages(&self.state)
-        unwatch_damage(&self.state.damage)
+    cdef void unbind(self) noexcept nogil:
+        if self.context != NULL:
+            av_frame_unref(self.frame)
+            avcodec_free_context(&self.context)
+            mio_free_huge_pages(&self.state)
+            unwatch_damage(&self.state.damage)
+        av_dict_free(&self.unused)
+        self.serial, self.holding = 0, False
+
+    cdef int64_t held_bytes(self) noexcept nogil:
+        return 0 if self.context == NULL else (16 * <int64_t>self.height * self.width + (2 << 20)) * self.threads
+
+    @property
+    def unused_options(self):
+        return list(read_dictionary(self.unused))
 
     @property
     def reorder(self):
+        self.require_bound()
         return self.context.has_b_frames
 
     @property
@@ -163,10 +265,6 @@ cdef class SoftwareDecoder(Decoder):
     def has_type(self):
         """Whether the decoder tells kinds of picture apart. One that does not calls every picture a keyframe."""
         return self.frame.pict_type != AV_PICTURE_TYPE_NONE
-
-    def trust_entry_points(self):
-        """Drained just after an open GOP's keyframe, H.264 would drop the pictures not yet marked as recovered."""
-        self.context.flags2 |= AV_CODEC_FLAG2_SHOW_ALL
 
     def describe(self):
         """The format of the current picture, or None."""

@@ -1,5 +1,44 @@
-from libc.stdint cimport uint8_t
+from libavcodec cimport AVPacket
+from libc.stdint cimport uint8_t, uint16_t, uint32_t
 
 
+cdef extern from "demux/headers/headers.h" nogil:
+    enum:
+        MIO_OTHER, MIO_H264, MIO_HEVC, MIO_MPEG2, MIO_MPEG4, MIO_VP8, MIO_VP9, MIO_AV1
+    enum:
+        MIO_ENTRY, MIO_RESTART, MIO_DISPOSABLE, MIO_BIDIRECTIONAL, MIO_HIDDEN, MIO_BROKEN, MIO_IRREGULAR
+        MIO_TWO_PICTURES, MIO_TOP_FIELD, MIO_BOTTOM_FIELD, MIO_INTERLACED, MIO_SEQUENCE_END, MIO_ORIENTED
+    ctypedef struct mio_headers:
+        uint32_t traits
+        uint32_t signature
+        uint32_t parameters
+        uint16_t layer
+        uint16_t top_layer
+        uint32_t number
+        uint32_t number_bits
+
+
+# What reading a section's packets goes by. `preamble` points into the Section.
+cdef struct SectionRules:
+    int syntax, length_size
+    uint32_t signature, number_bits
+    int top_layer
+    bint skips
+    const uint8_t *preamble
+    int preamble_size
+
+# Follows H.264's frame_num, which shows where a reference picture was lost. No decoder reports that. `bits` is the
+# field's width, or 0 where it need not be unbroken. Later sequence headers replace it.
+cdef struct NumberState:
+    uint32_t bits, signature, traits, number
+    bint begun
+
+
+cdef mio_headers headers_of(int syntax, int length_size, const uint8_t *data, size_t size) noexcept nogil
+cdef SectionRules rules_of(str codec, section) except *
+cdef bint is_disposable(const SectionRules *rules, const mio_headers *packet) noexcept nogil
+cdef bint contradicts(uint32_t signature, int reorder, const mio_headers *packet) noexcept nogil
+cdef int prime_packet(const SectionRules *rules, AVPacket *packet) except -1 nogil
+cdef bint follow_number(NumberState *state, mio_headers *packet) noexcept nogil
 cdef size_t to_start_codes(bint hevc, int length_size, const uint8_t *data, size_t size, uint8_t *out) noexcept nogil
 cdef size_t second_field(const uint8_t *data, size_t size) noexcept nogil

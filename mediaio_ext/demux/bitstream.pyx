@@ -14,7 +14,6 @@ from libavcodec cimport (
     PARSER_FLAG_COMPLETE_FRAMES,
     AVCodecContext,
     AVCodecParserContext,
-    AVPacket,
     av_packet_get_side_data,
     av_parser_close,
     av_parser_init,
@@ -24,32 +23,20 @@ from libavcodec cimport (
     avcodec_parameters_to_context,
 )
 from libavutil cimport AV_NOPTS_VALUE
-from libc.stdint cimport INT32_MIN, int32_t, int64_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport INT32_MIN, int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 
 from mediaio_ext.core.log cimport check
 from mediaio_ext.demux.codec cimport Codec
-from mediaio_ext.demux.packets cimport Packets
+from mediaio_ext.demux.packets cimport Packets, put_before
 
 
 cdef extern from "demux/headers/headers.h" nogil:
-    enum:
-        MIO_OTHER, MIO_H264, MIO_HEVC, MIO_MPEG2, MIO_MPEG4, MIO_VP8, MIO_VP9, MIO_AV1
-    enum:
-        MIO_ENTRY, MIO_RESTART, MIO_DISPOSABLE, MIO_BIDIRECTIONAL, MIO_HIDDEN, MIO_BROKEN, MIO_IRREGULAR
-        MIO_TWO_PICTURES, MIO_TOP_FIELD, MIO_BOTTOM_FIELD, MIO_INTERLACED, MIO_SEQUENCE_END, MIO_ORIENTED
-    ctypedef struct mio_headers:
-        uint32_t traits
-        uint32_t signature
-        uint32_t parameters
-        uint16_t layer
-        uint16_t top_layer
-        uint32_t number
-        uint32_t number_bits
     mio_headers mio_read_headers(int, int, const uint8_t *, size_t)
     size_t mio_copy_preamble(int, int, const uint8_t *, size_t, uint8_t *)
     size_t mio_to_start_codes(int, int, const uint8_t *, size_t, uint8_t *)
     size_t mio_h264_second_picture(const uint8_t *, size_t)
+    size_t mio_read_record(int, const uint8_t *, size_t, int *, uint8_t *)
     uint32_t mio_hash(uint32_t, const uint8_t *, size_t)
 
 # What the container says, beside what the headers say (see headers.h).
@@ -181,44 +168,96 @@ cdef class OrderParser:
 
 
 cdef class FrameNumbers:
-    """Follows H.264's frame_num, which shows where a reference picture was lost. No decoder reports that.
+    """Follows H.264's frame_num; see NumberState."""
 
-    `bits` is the field's width, or 0 where it need not be unbroken. Later sequence headers replace it.
-    """
-
-    cdef uint32_t bits, signature, traits, number
-    cdef bint begun
+    cdef NumberState state
 
     def __cinit__(self, uint32_t bits, uint32_t signature):
-        self.bits, self.signature = bits, signature
+        self.state.bits, self.state.signature = bits, signature
 
     def mark(self, rows):
-        """Set LACKS_REFERENCE on the next packets from a gap to the reference picture that passes the damage on.
-
-        Returns whether there is any.
-        """
+        """Set LACKS_REFERENCE on the next packets from a gap to the reference picture that passes the damage on."""
         cdef unsigned char[::1] memory = rows.view(np.uint8)
-        cdef bint found = False
         cdef size_t at
         for at in range(0, memory.shape[0], sizeof(Row)):
-            found |= self.follow(&(<Row *>&memory[at]).headers)
-        return found
+            follow_number(&self.state, &(<Row *>&memory[at]).headers)
 
-    cdef bint follow(self, mio_headers *packet) noexcept nogil:
-        if packet.signature and packet.signature != self.signature:
-            self.bits, self.signature, self.begun = packet.number_bits, packet.signature, False
-        if not 0 < self.bits <= 16 or packet.traits & MIO_HIDDEN:
-            return False
-        cdef uint32_t number = packet.number >> 16 - self.bits
-        cdef bint after_reference = not self.traits & MIO_DISPOSABLE
-        # The count rises after each reference picture, and any picture may start it again.
-        cdef bint jumps = number - self.number & (1u << self.bits) - 1 > <uint32_t>after_reference and number > 1
-        jumps = jumps and not (self.traits | packet.traits) & MIO_BROKEN
-        cdef bint lacks = self.begun and (jumps or (not after_reference and self.traits & LACKS_A_REFERENCE != 0))
-        lacks = lacks and not packet.traits & MIO_ENTRY
-        packet.traits |= LACKS_A_REFERENCE if lacks else 0
-        self.traits, self.number, self.begun = packet.traits, number, True
-        return lacks
+
+cdef bint follow_number(NumberState *state, mio_headers *packet) noexcept nogil:
+    if packet.signature and packet.signature != state.signature:
+        state.bits, state.signature, state.begun = packet.number_bits, packet.signature, False
+    if not 0 < state.bits <= 16 or packet.traits & MIO_HIDDEN:
+        return False
+    cdef uint32_t number = packet.number >> 16 - state.bits
+    cdef bint after_reference = not state.traits & MIO_DISPOSABLE
+    # The count rises after each reference picture, and any picture may start it again.
+    cdef bint jumps = number - state.number & (1u << state.bits) - 1 > <uint32_t>after_reference and number > 1
+    jumps = jumps and not (state.traits | packet.traits) & MIO_BROKEN
+    cdef bint lacks = state.begun and (jumps or (not after_reference and state.traits & LACKS_A_REFERENCE != 0))
+    lacks = lacks and not packet.traits & MIO_ENTRY
+    packet.traits |= LACKS_A_REFERENCE if lacks else 0
+    state.traits, state.number, state.begun = packet.traits, number, True
+    return lacks
+
+
+cdef mio_headers headers_of(int syntax, int length_size, const uint8_t *data, size_t size) noexcept nogil:
+    return mio_read_headers(syntax, length_size, data, size)
+
+
+cdef SectionRules rules_of(str codec, section) except *:
+    cdef bytes preamble = section.preamble
+    return SectionRules(
+        SYNTAXES.get(codec, MIO_OTHER), read_framing(codec, section.extradata)[0], section.signature,
+        section.number_bits, section.top_layer, section.enterable and not section.interlaced, preamble, len(preamble),
+    )
+
+
+cdef bint is_disposable(const SectionRules *rules, const mio_headers *packet) noexcept nogil:
+    """Whether no other packet depends on it. Half of a field pair must never go alone."""
+    return rules.skips and packet.traits & MIO_DISPOSABLE and packet.layer == rules.top_layer
+
+
+cdef bint contradicts(uint32_t signature, int reorder, const mio_headers *packet) noexcept nogil:
+    """Whether a packet shows what an MP4's tables can't: another format, no picture, a lost one, or another order."""
+    cdef uint32_t unlisted = MIO_HIDDEN | MIO_IRREGULAR | MIO_TWO_PICTURES | LACKS_A_REFERENCE
+    return packet.signature not in (0, signature) or packet.traits & (unlisted | (0 if reorder else MIO_BIDIRECTIONAL))
+
+
+cdef int prime_packet(const SectionRules *rules, AVPacket *packet) except -1 nogil:
+    if not rules.preamble_size:
+        return 0
+    cdef mio_headers own = mio_read_headers(rules.syntax, rules.length_size, packet.data, packet.size)
+    if rules.syntax == MIO_H264 or not (own.signature and own.parameters):
+        put_before(packet, rules.preamble, rules.preamble_size)
+    return 0
+
+
+def prime(str codec, section, Packets batch not None):
+    """Make the batch's first packet, an entry point of a section, decodable by a decoder that has seen nothing."""
+    cdef SectionRules rules = rules_of(codec, section)
+    prime_packet(&rules, batch.at(0))
+
+
+def disposable(str codec, section, Packets batch not None):
+    """Whether no other packet depends on the batch's first."""
+    cdef SectionRules rules = rules_of(codec, section)
+    cdef AVPacket *packet = batch.at(0)
+    cdef mio_headers headers = mio_read_headers(rules.syntax, rules.length_size, packet.data, packet.size)
+    return is_disposable(&rules, &headers)
+
+
+def read_framing(str codec, bytes extradata not None):
+    """How a stream's packets are divided into units, which its container's configuration record says.
+
+    Returns the size of the length before each unit, which is 0 for start codes and for other codecs than H.264 and
+    HEVC; and the record's parameter sets as they would stand in a bare stream.
+    """
+    cdef bytearray header = bytearray(2 * len(extradata))
+    cdef int length_size = 0
+    cdef size_t size = mio_read_record(
+        SYNTAXES.get(codec, MIO_OTHER), extradata, len(extradata), &length_size, <uint8_t *><char *>header
+    )
+    return length_size, bytes(header[:size])
 
 
 cdef void fill_rows(Packets packets, int syntax, int length_size, OrderParser parser, Row *row) noexcept nogil:

@@ -15,7 +15,6 @@ cdef class Container:
     cdef readonly list unused_options
 
     cdef int read(self, AVPacket *packet) except -1 nogil
-    cdef int64_t read_at(self, int64_t offset, uint8_t *into, int64_t size) except -1 nogil
     cdef int require_open(self) except -1 nogil
     cdef int finish(self, int code) except -1 nogil
     cdef bint seek(self, int stream, int64_t target, int flags) except -1

@@ -189,11 +189,6 @@ cdef class Container:
         self.finish(0 if code == AVERROR_EOF else code)
         return code != AVERROR_EOF
 
-    cdef int64_t read_at(self, int64_t offset, uint8_t *into, int64_t size) except -1 nogil:
-        """Copy the source's own bytes; fewer than `size` only at its end. The demuxer does not notice."""
-        self.require_open()
-        return self.guard.origin.fill(offset, into, size, self.guard)
-
     def read_bytes(self, offset, size):
         """`size` of the source's own bytes; fewer only at its end."""
         self.require_open()

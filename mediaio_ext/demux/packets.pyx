@@ -7,14 +7,14 @@ from libavcodec cimport (
     AV_PKT_DATA_NEW_EXTRADATA,
     AV_PKT_FLAG_DISCARD,
     AV_PKT_FLAG_KEY,
+    av_grow_packet,
     av_new_packet,
     av_packet_alloc,
-    av_packet_copy_props,
     av_packet_free,
     av_packet_get_side_data,
+    av_packet_make_writable,
     av_packet_ref,
     av_packet_unref,
-    av_shrink_packet,
 )
 from libavformat cimport (
     AVINDEX_DISCARD_FRAME,
@@ -24,16 +24,14 @@ from libavformat cimport (
     avformat_index_get_entries_count,
     avformat_index_get_entry,
 )
-from libc.stdint cimport int64_t, uint8_t
-from libc.stdlib cimport calloc, free, malloc
-from libc.string cimport memcpy
+from libc.stdlib cimport calloc, free
+from libc.string cimport memcpy, memmove
 
 from mediaio_ext.core.log cimport check
 from mediaio_ext.demux.container cimport Container
 
 cdef enum:
-    # Below the size at which malloc maps fresh pages.
-    LONGEST_SPAN = 120 << 10
+    LONGEST_SPAN = 64 << 10
     # Room for the audio that lies between.
     LONGEST_GAP = 16 << 10
 
@@ -90,40 +88,45 @@ cdef class Packets:
         return more != 0
 
     @cython.boundscheck(False)
-    def read(self, Container container not None, const int64_t[::1] positions, const int64_t[::1] sizes):
-        """Fill the batch with byte ranges of the source.
-
-        Neighbours are read together: in a sandbox or on a network drive, a call costs more than decoding its packet.
-        """
+    def read(self, ByteSource source not None, const int64_t[::1] positions, const int64_t[::1] sizes):
+        """Fill the batch with byte ranges of a source. False if that ends before one of them does."""
         cdef Py_ssize_t count = min(positions.shape[0], sizes.shape[0], self.capacity - self.count)
+        cdef CallbackGuard guard = CallbackGuard(source)
+        cdef bint whole
+        with nogil:
+            whole = self.read_ranges(source, guard, &positions[0], &sizes[0], count)
+        return whole
+
+    cdef int read_ranges(
+        self, ByteSource source, CallbackGuard guard, const int64_t *positions, const int64_t *sizes, Py_ssize_t count
+    ) except -1 nogil:
+        """Neighbours are read together: in a sandbox or on a network drive, a call costs more than decoding a packet."""
         cdef Py_ssize_t first = 0, stop, i
-        cdef int64_t end, found, offset
-        cdef AVPacket *packet
-        cdef uint8_t *span = <uint8_t *>malloc(LONGEST_SPAN)
-        if span == NULL:
-            raise MemoryError
-        try:
-            with nogil:
-                while first < count:
-                    stop, end = first + 1, positions[first] + sizes[first]
-                    while (
-                        stop < count
-                        and 0 <= positions[stop] - end <= LONGEST_GAP
-                        and positions[stop] + sizes[stop] - positions[first] <= LONGEST_SPAN
-                    ):
-                        stop, end = stop + 1, positions[stop] + sizes[stop]
-                    if stop == first + 1:
-                        packet = allocate(self, positions[first], sizes[first])
-                        av_shrink_packet(packet, <int>container.read_at(packet.pos, packet.data, packet.size))
-                    else:
-                        found = container.read_at(positions[first], span, end - positions[first])
-                        for i in range(first, stop):
-                            offset = positions[i] - positions[first]
-                            packet = allocate(self, positions[i], max(min(sizes[i], found - offset), 0))
-                            memcpy(packet.data, span + offset, packet.size)
-                    first = stop
-        finally:
-            free(span)
+        cdef int64_t end, start
+        cdef uint8_t span[LONGEST_SPAN]
+        cdef uint8_t *into
+        while first < count:
+            start = positions[first]
+            stop, end = first + 1, start + sizes[first]
+            while (
+                stop < count
+                and 0 <= positions[stop] - end <= LONGEST_GAP
+                and 0 <= sizes[stop] <= LONGEST_SPAN - (positions[stop] - start)
+                and 0 <= sizes[first]
+            ):
+                stop, end = stop + 1, positions[stop] + sizes[stop]
+            into = allocate(self, start, sizes[first]).data if stop == first + 1 else span
+            if source.fill(start, into, end - start, guard) < end - start:
+                return False
+            for i in range(first, stop if into == span else first):
+                memcpy(allocate(self, positions[i], sizes[i]).data, span + positions[i] - start, sizes[i])
+            first = stop
+        return True
+
+    cdef void clear(self) noexcept nogil:
+        while self.count:
+            self.count -= 1
+            av_packet_unref(self.items[self.count])
 
     def stream(self, int position):
         return self.at(position).stream_index
@@ -138,19 +141,7 @@ cdef class Packets:
         return data[:size] if data != NULL else None
 
     def prepend(self, int position, bytes prefix not None):
-        cdef AVPacket *old = self.at(position)
-        cdef AVPacket *joined = av_packet_alloc()
-        if joined == NULL:
-            raise MemoryError
-        try:
-            check(av_new_packet(joined, len(prefix) + old.size))
-            check(av_packet_copy_props(joined, old))
-            memcpy(joined.data, <const char *>prefix, len(prefix))
-            if old.size:
-                memcpy(joined.data + len(prefix), old.data, old.size)
-            self.items[position], joined = joined, old
-        finally:
-            av_packet_free(&joined)
+        put_before(self.at(position), prefix, len(prefix))
 
     def flag(self, const unsigned char[::1] keys, const unsigned char[::1] discards):
         """Say of each packet whether it is a keyframe, and whether an edit list hides it."""
@@ -175,10 +166,19 @@ cdef class Packets:
         return part
 
 
+cdef int put_before(AVPacket *packet, const uint8_t *prefix, int size) except -1 nogil:
+    """Other packets that shared its bytes keep them as they were."""
+    check(av_packet_make_writable(packet))
+    check(av_grow_packet(packet, size))
+    memmove(packet.data + size, packet.data, packet.size - size)
+    memcpy(packet.data, prefix, size)
+    return 0
+
+
 cdef AVPacket *allocate(Packets batch, int64_t position, int64_t size) except NULL nogil:
     """A new last packet, whose bytes are yet to be filled in."""
     cdef AVPacket *packet = batch.append()
-    check(av_new_packet(packet, <int>size))
+    check(av_new_packet(packet, <int>size if size < 1 << 30 else -1))
     packet.pos = position
     batch.count += 1
     return packet

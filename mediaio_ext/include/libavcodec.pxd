@@ -38,6 +38,7 @@ cdef extern from "libavcodec/avcodec.h" nogil:
     enum AVCodecID:
         AV_CODEC_ID_NONE
         AV_CODEC_ID_H264
+        AV_CODEC_ID_HEVC
         AV_CODEC_ID_RAWVIDEO
         AV_CODEC_ID_RPZA
     enum AVDiscard:
@@ -65,6 +66,8 @@ cdef extern from "libavcodec/avcodec.h" nogil:
     AVPacket *av_packet_alloc()
     void av_packet_free(AVPacket **)
     void av_packet_unref(AVPacket *)
+    int av_grow_packet(AVPacket *, int)
+    int av_packet_make_writable(AVPacket *)
     int av_packet_ref(AVPacket *, const AVPacket *)
     int av_packet_copy_props(AVPacket *, const AVPacket *)
     int av_new_packet(AVPacket *, int)
@@ -164,6 +167,7 @@ cdef extern from "libavcodec/avcodec.h" nogil:
     AVCodecContext *avcodec_alloc_context3(const AVCodec *)
     void avcodec_free_context(AVCodecContext **)
     int avcodec_parameters_to_context(AVCodecContext *, const AVCodecParameters *)
+    int avcodec_is_open(AVCodecContext *)
     int avcodec_open2(AVCodecContext *, const AVCodec *, AVDictionary **)
     int avcodec_send_packet(AVCodecContext *, const AVPacket *)
     int avcodec_receive_frame(AVCodecContext *, AVFrame *)

@@ -3,6 +3,7 @@
 from posix.unistd cimport close, pread
 
 cimport cython
+from concurrency cimport SEQUENTIAL, atomic_add, atomic_load, atomic_replace
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.bytes cimport PyBytes_AsString, PyBytes_FromStringAndSize
 from cpython.exc cimport PyErr_CheckSignals
@@ -38,14 +39,6 @@ from libc.string cimport memcpy
 from mediaio_ext.core.log cimport check, text
 
 import os
-
-
-cdef extern from * nogil:
-    enum:
-        SEQUENTIAL "__ATOMIC_SEQ_CST"
-    int atomic_add "__atomic_add_fetch"(int *, int, int)
-    int atomic_load "__atomic_load_n"(int *, int)
-    bint atomic_replace "__sync_bool_compare_and_swap"(int *, int, int)
 
 
 cdef enum:

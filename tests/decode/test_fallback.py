@@ -7,48 +7,47 @@ import pytest
 
 import mediaio
 from mediaio._decode import decoder_factory
-from mediaio._decode.backends.software_backend import SoftwareBackend
+from mediaio._decode.decode_job import DecodeJob
 from mediaio_ext.core.errors import DriverError
+from mediaio_ext.decode.decoder_cache import DecoderCache
 from tests import media
+from tests.decode.support import Engines
 from tests.helpers import Pipe, barcodes, host
 
 
 class Failing:
-    """A decoder whose method raises, or reports damage, once so many packets have gone into all the decoders."""
+    """A one-pass decoder whose method raises, or reports damage, once so many packets have gone into it."""
 
     def __init__(self, real, backend):
-        vars(self).update(real=real, backend=backend)
-
-    def __setattr__(self, name, value):
-        setattr(self.real, name, value)
+        self.real, self.backend, self.fed, self.shown = real, backend, 0, False
 
     def __getattr__(self, name):
-        backend = self.backend
-        if name in backend.methods and self.real.fed >= backend.after:
-            backend.failures += 1
-            raise DriverError("it broke")
-        if name == "take_faults" and "damage" in backend.methods and self.real.fed >= backend.after and backend.shown:
+        backend, self.fed = self.backend, self.fed + (name == "push")
+        if self.fed >= backend.after:
+            backend.fail_in(name)
+        if name == "take_faults" and "damage" in backend.methods and self.fed >= backend.after and self.shown:
             backend.failures += 1
             return lambda: [backend.after]
-        backend.shown = name in ("show", "fill") or (backend.shown and name != "peek")
+        self.shown = name == "show" or (self.shown and name != "peek")
         return getattr(self.real, name)
 
 
 class StandIn:
-    name, hardware = "nvdec", True
+    """A back end that fails on cue. A planned run meets the failure when it creates a decoder, or after a step."""
 
     def __init__(self, real, methods, after):
-        self.real, self.methods, self.after, self.failures, self.shown = real, methods, after, 0, False
+        self.real, self.methods, self.after, self.failures = real, methods, after, 0
 
     def __getattr__(self, name):
         return getattr(self.real, name)
 
-    def open(self, codec, section, threads, reorder):
-        if "open" in self.methods:
+    def fail_in(self, method):
+        if method in self.methods:
             self.failures += 1
             raise DriverError("it broke")
-        decoder, release = self.real.open(codec, section, threads, reorder)
-        return Failing(decoder, self), release
+
+    def cache(self):
+        return DecoderCache(lambda: self.fail_in("open"), 1, 1) if "open" in self.methods else self.real.cache()
 
 
 def by_reader(source, device, decoder):
@@ -76,14 +75,25 @@ def by_transcode(source, device, decoder):
 def failing(monkeypatch):
     """On a GPU, NVDEC itself decodes until the failure."""
 
-    def install(codec, methods, after):
-        real, made = decoder_factory.hardware_backend, {}
+    def install(methods, after):
+        real, made, opening = decoder_factory.hardware_backend, {}, decoder_factory.OpenDecoder.__init__
 
         def backend(device):
-            inner = real(device) or SoftwareBackend(codec, {}, uploads=False)
-            return made.setdefault("backend", StandIn(inner, methods, after))
+            return made.setdefault("backend", StandIn(real(device) or Engines(1), methods, after))
+
+        def open_decoder(decoder, factory, backend, *arguments):
+            opening(decoder, factory, backend, *arguments)
+            decoder.native = Failing(decoder.native, backend) if backend.hardware else decoder.native
+
+        def after_step(job, name, hardware, start, conversions):
+            made["frames"] = made.get("frames", 0) + len(conversions)
+            if hardware and made["frames"] >= after:
+                made["backend"].fail_in("fill")
 
         monkeypatch.setattr(decoder_factory, "hardware_backend", backend)
+        monkeypatch.setattr(decoder_factory.OpenDecoder, "__init__", open_decoder)
+        monkeypatch.setattr(DecodeJob, "trace", after_step)
+        monkeypatch.setattr("mediaio._runtime.tracing.is_on", lambda: True)
         return made
 
     return install
@@ -91,27 +101,25 @@ def failing(monkeypatch):
 
 FAILURES = {
     "creating": (["open"], 0),
-    "starting": (["start"], 0),
     "at_once": (["peek", "fill"], 0),
     "decoding": (["peek", "fill"], 25),
     "converting": (["show", "fill"], 24),
-    "false_damage": (["damage"], 26),
+    "false_damage": (["damage", "fill"], 26),
 }
 
 
 @pytest.mark.parametrize("failure", FAILURES)
 @pytest.mark.parametrize("piped", [False, True])
 @pytest.mark.parametrize("way", [by_reader, by_stream_reader, by_transcode])
-@pytest.mark.parametrize(("name", "codec"), [("h264_open_gop_mkv", "h264"), ("hevc_open_gop_ts", "hevc")])
-def test_auto_loses_no_frame(name, codec, way, piped, failure, failing, device, monkeypatch):
+@pytest.mark.parametrize("name", ["h264_open_gop_mkv", "hevc_open_gop_ts"])
+def test_auto_loses_no_frame(name, way, piped, failure, failing, device, monkeypatch):
     monkeypatch.setattr("mediaio._runtime.machine.cores", lambda: 1)
     monkeypatch.setattr("mediaio._decode.spreading._PIXELS_PER_DECODER", 1 << 40)
-    monkeypatch.setattr("mediaio._decode.plan._LONGEST_JOINED", 1000)
-    path, made = media.get(name).path, failing(codec, *FAILURES[failure])
+    path, made = media.get(name).path, failing(*FAILURES[failure])
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         data, pts = way(Pipe(path.read_bytes()) if piped else path, device, "auto")
-    assert made["backend"].failures or (device == "cuda" and not piped and FAILURES[failure][1])
+    assert made["backend"].failures
     assert barcodes(data) == list(range(75))
     np.testing.assert_allclose(pts, np.arange(75) / 25, atol=1e-9)
     np.testing.assert_array_equal(data, host(mediaio.read_video(path, device=device, decoder="software").data))
@@ -124,14 +132,14 @@ def test_auto_loses_no_frame(name, codec, way, piped, failure, failing, device, 
 def test_a_demand_for_hardware_raises(way, piped, failure, failing, monkeypatch):
     monkeypatch.setattr("mediaio._runtime.machine.cores", lambda: 1)
     path = media.get("vfr_mkv").path
-    failing("h264", *FAILURES[failure])
+    failing(*FAILURES[failure])
     with pytest.raises(mediaio.HardwareError, match="it broke"):
         way(Pipe(path.read_bytes()) if piped else path, "cpu", "nvdec")
 
 
 def test_a_gop_too_long_to_keep_is_marked_until_the_next_keyframe(failing, monkeypatch):
     monkeypatch.setattr("mediaio._decode.packets_in_flight._MOST_PACKETS", 8)
-    failing("h264", ["peek"], 30)
+    failing(["peek"], 30)
     frames = mediaio.read_video(Pipe(media.get("duplicate_pts").path.read_bytes()), on_error="repeat")
     assert len(frames) == 75 and frames.damaged[30:36].all() and not frames.damaged[36:].any()
     assert barcodes(frames.data[~frames.damaged]) == np.flatnonzero(~frames.damaged).tolist()

@@ -10,6 +10,7 @@ import mediaio
 import mediaio._decode.backends.software_backend
 from mediaio import transforms as T
 from tests import media
+from tests.decode.support import packets_fed
 from tests.helpers import barcodes, host, in_order, open_case
 from tests.media import makers
 
@@ -25,27 +26,18 @@ EXACT = [
 CLOSE = ["dvd_ps", "mpeg1", "mpeg4_bframes", "avi_dropped", "jpeg"]
 
 
-def software_opens(monkeypatch):
-    opened = []
-    real = mediaio._decode.backends.software_backend.SoftwareDecoder
-    monkeypatch.setattr(
-        "mediaio._decode.backends.software_backend.SoftwareDecoder", lambda *a, **k: opened.append(a) or real(*a, **k)
-    )
-    return opened
-
-
 @pytest.mark.parametrize("name", EXACT + CLOSE)
-def test_nvdec_decodes_what_software_does(name, monkeypatch, many_cores):
+def test_nvdec_decodes_what_software_does(name, many_cores):
     with open_case(name, device="cuda", decoder="software", format="yuv", dtype="uint16") as video:
         expected = in_order(video).astype(int)
-    opened = software_opens(monkeypatch)
+    before = packets_fed("cuda", hardware=False)
     with open_case(name, device="cuda", format="yuv", dtype="uint16") as video:
         if "this GPU" in video.decoder.reason:
             pytest.skip(video.decoder.reason)
         error = np.abs(in_order(video) - expected)
         sparse = np.abs(host(video[::-7]) - expected[::-7])
         assert video.decoder.hardware, video.decoder.reason
-    assert not opened
+    assert packets_fed("cuda", hardware=False) == before
     assert max(error.max(), sparse.max()) <= (0 if name in EXACT else 4 * 257)
 
 

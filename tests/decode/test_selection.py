@@ -1,6 +1,5 @@
 """Decoder selection and the pool's policy, without a driver."""
 
-from dataclasses import dataclass
 from types import SimpleNamespace
 
 import pytest
@@ -8,10 +7,15 @@ import pytest
 import mediaio
 from mediaio._decode import decoder_factory
 from mediaio._decode.backends.nvdec_backend import DecodeLimits, NvdecBackend
-from mediaio._decode.backends.session_cache import MOST_IDLE, SessionCache
 from mediaio._decode.decode_options import DecodeOptions
 from mediaio._demux.packet_inspector import Section
 from mediaio._demux.picture_format import PictureFormat
+from mediaio._demux.stream_packets import StreamPackets
+from mediaio._io.source import SourceOptions
+from mediaio._io.source_opening import open_source
+from mediaio_ext.decode.decoder_cache import DecoderCache
+from mediaio_ext.decode.software import SoftwareDecoder, SoftwareSetup
+from tests import media
 
 H264 = ("h264", "4:2:0", 8)
 GPU = {H264: DecodeLimits(*H264, (16, 48), (4096, 4096), 40_000, 7)}.get
@@ -70,40 +74,17 @@ def test_alpha_is_never_dropped_in_silence():
         choose(picture(), "auto", "vp9", ["vp9"], {"ALPHA_MODE": "1"}, alpha=True)
 
 
-@dataclass(eq=False)
-class FakeSession:
-    max_height: int = 1088
-    max_width: int = 1920
-    max_surfaces: int = 16
-    closed: bool = False
-
-    def take_counts(self):
-        return 0, 0
-
-    def close(self):
-        self.closed = True
-
-
-def test_the_pool_prefers_the_same_size_then_any_that_fits():
-    pool = SessionCache(lambda kind: FakeSession())
-    small, large = pool.acquire(H264, 360, 640), pool.acquire(H264, 720, 1280)
-    for lease in (small, large):
-        pool.release(lease, healthy=True)
-    assert pool.acquire(("hevc", "4:2:0", 8), 360, 640).session not in (small.session, large.session)
-    assert pool.acquire(H264, 2160, 3840).session not in (small.session, large.session)
-    assert pool.acquire(H264, 720, 1280).session is large.session
-    assert pool.acquire(H264, 480, 640).session is small.session
-    assert (pool.info().decoders, pool.info().in_use, pool.info().reused) == (0, 4, 2)
-
-
-def test_the_pool_is_bounded_and_drops_decoders_that_failed():
-    pool = SessionCache(lambda kind: FakeSession())
-    failed, *leases = (pool.acquire(H264, 360, 640) for _ in range(MOST_IDLE + 4))
-    pool.release(failed, healthy=False)
-    for lease in leases:
-        pool.release(lease, healthy=True)
-    assert failed.session.closed
-    assert [lease.session.closed for lease in leases] == [True] * 3 + [False] * MOST_IDLE
-    pool.clear()
-    assert all(lease.session.closed for lease in leases)
-    assert pool.info().bytes == 0
+def test_the_cache_is_bounded_and_empties_decoders_that_failed():
+    codec = StreamPackets.open(open_source(media.get("plain").path, SourceOptions()), "video", None).codec
+    cache, setup = DecoderCache(SoftwareDecoder, 4, 1 << 30), SoftwareSetup(codec, "h264")
+    failed, *others = (cache.acquire(setup, 1) for _ in range(8))
+    assert cache.counts()["in_use"] == 8
+    cache.release(failed, False)
+    assert cache.counts()["decoders"] == 0
+    for decoder in others:
+        cache.release(decoder, True)
+    assert (cache.counts()["decoders"], cache.counts()["in_use"]) == (4, 0)
+    assert cache.acquire(setup, 1) is others[-1] and cache.counts()["reused"] == 1
+    assert cache.acquire(setup, 2) in [failed, *others[:3]] and cache.counts()["reused"] == 1
+    cache.clear()
+    assert cache.counts()["bytes"] == 0

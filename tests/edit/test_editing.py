@@ -9,6 +9,7 @@ import pytest
 import mediaio
 import mediaio._write.video_encoder
 from mediaio import transforms as T
+from mediaio._decode.decode_job import DecodeJob
 from mediaio._decode.decoder_factory import OpenDecoder
 from tests import media
 from tests.edit.support import (
@@ -162,12 +163,13 @@ def test_decoding_and_encoding_go_on_while_fn_works_but_only_so_far(clip, tmp_pa
 
         def call(*arguments):
             result = real(*arguments)
-            counts[key] += result[0] if name == "fill" else 1
+            counts[key] += len(arguments[4]) if name == "trace" else 1
             return result
 
         monkeypatch.setattr(target, name, call)
 
-    counted(OpenDecoder, "show" if piped else "fill", "decoded")
+    monkeypatch.setattr("mediaio._runtime.tracing.is_on", lambda: True)
+    counted(*(OpenDecoder, "show") if piped else (DecodeJob, "trace"), "decoded")
     counted(mediaio._write.video_encoder.VideoEncoder, "write", "encoded")
 
     def wait_for_the_others(frames):

@@ -13,8 +13,10 @@ import pytest
 
 import mediaio
 from mediaio import ClipLoader, samplers
+from mediaio import transforms as T
 from mediaio._arrays.device import HOST
-from mediaio._decode.decoder_factory import OpenDecoder
+from mediaio._runtime import scheduler
+from tests.decode.support import use_own_pools
 from tests.loader.support import FILES, Counted, check_barcodes, fingerprint, real
 from tests.read.test_damage import spoiled
 from tests.runtime.test_processes import in_child
@@ -136,20 +138,9 @@ def test_a_forked_child_goes_on_with_the_loop(clips):
 
 @pytest.mark.parametrize("workers", [1, 3])
 def test_workers_caps_the_decoders_at_work(clips, many_cores, monkeypatch, workers):
-    working, counts, fill = [], [], OpenDecoder.fill
-
-    def counted(self, *arguments):
-        working.append(self.threads)
-        counts.append(sum(working))
-        time.sleep(0.005)
-        try:
-            return fill(self, *arguments)
-        finally:
-            working.remove(self.threads)
-
-    monkeypatch.setattr(OpenDecoder, "fill", counted)
-    list(ClipLoader(clips, TWO, batch_size=4, workers=workers))
-    assert max(counts) == workers
+    use_own_pools(monkeypatch)
+    list(ClipLoader(clips * 4, TWO, transforms=T.Resize(900), batch_size=4, workers=workers))
+    assert scheduler.cores().peak == workers
 
 
 def test_large_batches_are_loaded_less_far_ahead_and_none_is_kept(clips, monkeypatch):

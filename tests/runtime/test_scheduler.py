@@ -11,17 +11,15 @@ import pytest
 import mediaio
 from mediaio import transforms as T
 from mediaio._decode.decode_job import DecodeJob
-from mediaio._decode.pipe_feeder import PipeFeeder
-from mediaio._decode.run_feeder import RunFeeder
 from mediaio._runtime import scheduler
-from mediaio._runtime.fork import PerProcess
 from tests import media
+from tests.decode.support import use_own_pools
 from tests.helpers import Pipe, barcodes, open_case
 
 
 @pytest.fixture(autouse=True)
 def own_pools(monkeypatch):
-    monkeypatch.setattr(scheduler, "_pools", PerProcess(dict))
+    use_own_pools(monkeypatch)
 
 
 def test_turns_to_open_do_not_overlap(monkeypatch):
@@ -81,57 +79,34 @@ def test_no_way_decodes_while_every_core_is_taken(way, piped):
     with ThreadPoolExecutor(1) as pool:
         with scheduler.Occupancy(cores, cores.capacity):
             result = pool.submit(way, Pipe(data) if piped else data)
-            deadline = time.monotonic() + 60
-            while not (cores.queued or cores._jobs):
-                assert time.monotonic() < deadline and not result.done()
-                time.sleep(0.001)
             with pytest.raises(TimeoutError):
-                result.result(0.05)
+                result.result(0.3)
         assert result.result(60) == list(range(75))
     assert cores.idle
 
 
 def test_pipes_and_plans_share_the_cores(monkeypatch):
     monkeypatch.setattr("mediaio._runtime.machine.cores", lambda: 2)
-    lock, counts = threading.Lock(), [0, 0]
-
-    def counted(real):
-        def call(*arguments):
-            with lock:
-                counts[0] += 1
-                counts[1] = max(counts)
-            time.sleep(0.0002)
-            with lock:
-                counts[0] -= 1
-            return real(*arguments)
-
-        return call
-
-    monkeypatch.setattr(RunFeeder, "step", counted(RunFeeder.step))
-    monkeypatch.setattr(PipeFeeder, "_peek", counted(PipeFeeder._peek))
     data = media.get("vfr_mkv").path.read_bytes()
     with ThreadPoolExecutor(8) as pool:
         assert (
             list(pool.map(transcode, [data, Pipe(data), Pipe(data), data] + [Pipe(data) for _ in range(4)]))
             == [list(range(75))] * 8
         )
-    assert counts[1] == 2
+    assert scheduler.cores().peak == 2
 
 
-@pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
-@pytest.mark.parametrize("method", ["_resumable", "_can_start", "finished"])
-def test_a_collection_in_the_scheduler_may_end_the_job_that_it_is_looking_at(method, many_cores, monkeypatch):
-    real, held, collected = getattr(DecodeJob, method), [], threading.Event()
+def test_a_collection_on_a_worker_may_end_the_job_that_it_is_working_on(many_cores, monkeypatch):
+    held, collected = [], threading.Event()
 
     def collecting(job, *arguments):
-        result = real(job, *arguments)
-        if held and threading.current_thread().name == "mediaio-cpu":
+        if held and threading.get_ident() != threading.main_thread().ident:
             held.clear()
             gc.collect()
             collected.set()
-        return result
 
-    monkeypatch.setattr(DecodeJob, method, collecting)
+    monkeypatch.setattr(DecodeJob, "trace", collecting)
+    monkeypatch.setattr("mediaio._runtime.tracing.is_on", lambda: True)
     with open_case("plain") as video:
         for _ in range(200):
             cycle = [video.chunks(2)]

@@ -12,7 +12,6 @@ import mediaio
 from mediaio import transforms as T
 from mediaio._demux import mp4_boxes
 from mediaio._demux.container_opening import open_container
-from mediaio._demux.nal_framing import read_framing
 from mediaio._demux.stream_choice import choose_stream
 from mediaio._io.source import SourceOptions
 from mediaio._io.source_opening import open_source
@@ -20,6 +19,7 @@ from mediaio_ext.demux import bitstream
 from mediaio_ext.demux.audio_headers import SampleCounter, declare_trims
 from mediaio_ext.demux.codec import Codec
 from mediaio_ext.demux.packets import Packets
+from mediaio_ext.io.bytestream import MemoryBytes
 from tests.survive import corpus
 
 
@@ -40,10 +40,10 @@ class Headers:
         for path in corpus.videos():
             _, codec, packets = _first_packets(path, "video", 3)
             if codec.name in bitstream.SYNTAXES:
-                framing = read_framing(codec.name, codec.extradata)
-                yield bytes([bitstream.SYNTAXES[codec.name]]) + framing.header
+                length_size, header = bitstream.read_framing(codec.name, codec.extradata)
+                yield bytes([bitstream.SYNTAXES[codec.name]]) + header
                 for i in range(len(packets)):
-                    yield bytes([bitstream.SYNTAXES[codec.name] | framing.length_size << 3]) + packets.data(i)[:4000]
+                    yield bytes([bitstream.SYNTAXES[codec.name] | length_size << 3]) + packets.data(i)[:4000]
 
 
 class Tables:
@@ -64,7 +64,7 @@ class Tables:
     def __call__(self, data):
         data = self._files[int.from_bytes(data[:1]) % len(self._files)][0] + data[1:]
         for codec, box in (("h264", b"avcC"), ("hevc", b"hvcC"), ("av1", b"av1C")):
-            assert 0 <= read_framing(codec, data.partition(box)[2]).length_size <= 4
+            assert 0 <= bitstream.read_framing(codec, data.partition(box)[2])[0] <= 4
 
         def read(at, size):
             assert 0 <= at < 1 << 63 and 0 <= size <= len(data) + (16 << 10), (at, size)
@@ -100,10 +100,10 @@ class Audio:
             yield from (head + packets.data(i)[:64] for i in range(len(packets)))
 
     def __call__(self, data):
-        container, codec, _ = self._streams[int.from_bytes(data[:1]) % len(self._streams)]
+        _, codec, _ = self._streams[int.from_bytes(data[:1]) % len(self._streams)]
         split = 3 + int.from_bytes(data[1:3])
         packets, zero = Packets(1), np.zeros(1, np.int64)
-        packets.read(container, zero, zero)
+        packets.read(MemoryBytes(OSError, b"\0"), zero, zero)
         packets.prepend(0, data[split:])
         trims = np.array([zlib.crc32(data)], np.int64)
         declare_trims(packets, trims, trims)

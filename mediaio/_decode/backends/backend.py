@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Protocol
 
 from mediaio._demux.packet_inspector import Section
 from mediaio._demux.picture_format import PictureFormat
-from mediaio._runtime.scheduler import SlotPool
-from mediaio_ext.decode.decoder import Decoder
+from mediaio_ext.core.scheduler import SlotPool
+from mediaio_ext.decode.decoder import Setup
+from mediaio_ext.decode.decoder_cache import DecoderCache
 from mediaio_ext.demux.codec import Codec
-
-Release = Callable[[bool], None]
-"""Gives back what a decoder has borrowed. It is told whether the decoder is still in working order."""
 
 
 class Backend(Protocol):
@@ -20,6 +17,8 @@ class Backend(Protocol):
 
     name: str
     hardware: bool
+    flows: bool
+    """Whether its decoders should go from one run straight on to the next, as starting afresh costs them much."""
 
     def obstacle(self, codec: str, picture: PictureFormat) -> str | None:
         """Why it can't decode such pictures, if it can't."""
@@ -33,5 +32,8 @@ class Backend(Protocol):
     def decoder_bytes(self, codec: str, picture: PictureFormat) -> int:
         """Roughly how much memory one more decoder takes."""
 
-    def open(self, codec: Codec, section: Section, threads: int, reorder: int) -> tuple[Decoder, Release | None]:
-        """`reorder` is how many pictures it must hold back, where the stream's headers may not say."""
+    def cache(self) -> DecoderCache:
+        """Where its decoders come from."""
+
+    def setup(self, codec: Codec, section: Section, reorder: int, *, careful: bool) -> Setup:
+        """`reorder` is how many pictures a decoder must hold back, where the stream's headers may not say."""

@@ -1,14 +1,14 @@
-"""One GPU's NVDEC engines. Only `limits`, `_new_session` and `open` touch the driver."""
+"""One GPU's NVDEC engines. Only `limits` and its decoders touch the driver."""
 
 from __future__ import annotations
 
+import functools
+import importlib
 from dataclasses import dataclass
-from functools import partial
+from types import ModuleType
 from typing import TYPE_CHECKING
 
-from mediaio._decode.backends.backend import Release
-from mediaio._decode.backends.session_cache import Kind, SessionCache, surface_bytes
-from mediaio._demux.nal_framing import read_framing
+from mediaio._convert.conversion import new_sink
 from mediaio._demux.packet_inspector import Section
 from mediaio._demux.picture_format import PictureFormat
 from mediaio._errors import HardwareError
@@ -16,13 +16,20 @@ from mediaio._io.ffmpeg_errors import translated
 from mediaio._public import public_in_cuda
 from mediaio._runtime import scheduler
 from mediaio_ext.convert.picture import layout
-from mediaio_ext.decode.decoder import Decoder
+from mediaio_ext.core.scheduler import SlotPool
+from mediaio_ext.decode.decoder import Decoder, Setup
+from mediaio_ext.decode.decoder_cache import DecoderCache
+from mediaio_ext.demux.bitstream import read_framing
 from mediaio_ext.demux.codec import Codec
 
 if TYPE_CHECKING:
     from mediaio_ext.cuda.driver import Context
-    from mediaio_ext.cuda.session import NvdecSession
 
+Kind = tuple[str, str, int]
+"""A codec, a chroma format and a bit depth."""
+
+MOST_IDLE, _MOST_IDLE_BYTES = 16, 2 << 30
+_SAMPLES_PER_PIXEL = {"gray": 1.5, "4:2:0": 1.5, "4:2:2": 2.0, "4:4:4": 3.0}
 _CHROMA = {(1, 1): "4:2:0", (1, 0): "4:2:2", (0, 0): "4:4:4"}
 # A decoder is created at least this large, so that the next file rarely needs another.
 _ROOMY_SIZE = (1088, 1920)
@@ -44,6 +51,26 @@ class DecodeLimits:
     engines: int
 
 
+@public_in_cuda
+@dataclass(frozen=True)
+class CacheInfo:
+    """The NVDEC decoders of one GPU."""
+
+    decoders: int = 0
+    """Idle, and kept for reuse."""
+    in_use: int = 0
+    capacity: int = MOST_IDLE
+    """The most that are kept idle."""
+    bytes: int = 0
+    """An estimate of the GPU memory that the idle ones hold."""
+    created: int = 0
+    """How often, since the process began, a decoder had to be created."""
+    reconfigured: int = 0
+    """How often one was changed to another size."""
+    reused: int = 0
+    """How often one was taken from the cache."""
+
+
 def kind_of(codec: str, picture: PictureFormat) -> Kind:
     family, depth, shift_x, shift_y, _ = layout(picture.pixel_format)
     return codec, _CHROMA.get((shift_x, shift_y), picture.pixel_format) if family == "yuv" else family, depth
@@ -59,10 +86,10 @@ def decoder_slots(engines: int) -> int:
 
 
 class NvdecBackend:
-    name, hardware = "nvdec", True
+    name, hardware, flows = "nvdec", True, True
 
     def __init__(self, context: Context) -> None:
-        self.sessions = SessionCache(self._new_session)
+        self._cache = DecoderCache(self._new_decoder, MOST_IDLE, _MOST_IDLE_BYTES)
         self._context, self._device = context, f"cuda:{context.device}"
         self._limits: dict[Kind, DecodeLimits | None] = {}
 
@@ -101,31 +128,41 @@ class NvdecBackend:
         limits = self.limits(kind)
         return limits.engines if limits else 1
 
-    def pool(self) -> scheduler.SlotPool:
-        return scheduler.pool(self._device, decoder_slots(self.engines()))
+    def pool(self) -> SlotPool:
+        engines = self.engines()
+        return scheduler.pool(self._device, decoder_slots(engines), engines)
 
     def width(self, codec: str, picture: PictureFormat) -> int:
         return self.engines(kind_of(codec, picture))
 
     def decoder_bytes(self, codec: str, picture: PictureFormat) -> int:
-        return surface_bytes(kind_of(codec, picture), picture.height, picture.width, _USUAL_SURFACES)
+        _, chroma, depth = kind_of(codec, picture)
+        return int(_USUAL_SURFACES * picture.height * picture.width * _SAMPLES_PER_PIXEL[chroma] * (1 + (depth > 8)))
 
-    def _new_session(self, kind: Kind) -> NvdecSession:
-        from mediaio_ext.cuda.session import NvdecSession
+    def cache(self) -> DecoderCache:
+        return self._cache
 
-        limits = self.limits(kind)
+    def cache_info(self) -> CacheInfo:
+        return CacheInfo(**{name: count for name, count in self._cache.counts().items() if name != "packets"})
+
+    def _new_decoder(self) -> Decoder:
+        decoder: Decoder = _nvdec().NvdecDecoder(new_sink(self._context), self._context)
+        return decoder
+
+    def setup(self, codec: Codec, section: Section, reorder: int, *, careful: bool) -> Setup:
+        picture, (length_size, header) = section.format, read_framing(codec.name, section.extradata)
+        limits = self.limits(kind := kind_of(codec.name, picture))
         assert limits is not None
         height, width = map(min, _ROOMY_SIZE, limits.max_size)
-        roomy = height * width <= 256 * limits.max_macroblocks
-        return NvdecSession(self._context, *kind, height if roomy else 0, width if roomy else 0)
+        room = (height, width) if height * width <= 256 * limits.max_macroblocks else (0, 0)
+        setup: Setup = _nvdec().NvdecSetup(kind, header, length_size, picture.height, picture.width, room)
+        return setup
 
-    def open(self, codec: Codec, section: Section, threads: int, reorder: int) -> tuple[Decoder, Release]:
-        from mediaio_ext.cuda.nvdec import NvdecDecoder
 
-        picture, framing = section.format, read_framing(codec.name, section.extradata)
-        lease = self.sessions.acquire(kind_of(codec.name, picture), picture.height, picture.width)
-        decoder = NvdecDecoder(lease.session, framing.header, framing.length_size, picture.height, picture.width)
-        return decoder, partial(self.sessions.release, lease)
+@functools.cache
+def _nvdec() -> ModuleType:
+    """A build without NVIDIA's headers lacks this module."""
+    return importlib.import_module("mediaio_ext.cuda.nvdec")
 
 
 _backends: dict[int, NvdecBackend] = {}

@@ -72,3 +72,38 @@ size_t mio_to_start_codes(int syntax, int length_size, const uint8_t *data, size
             at = put_unit(at, 0, &u);
     return at - out;
 }
+
+/* Up to `count` units, each after a length of two bytes. */
+static uint8_t *put_listed(uint8_t *out, const uint8_t *data, size_t size, size_t *at, int count)
+{
+    for (; count && *at + 2 < size; count--) {
+        size_t length = data[*at] << 8 | data[*at + 1], left = size - *at - 2;
+        out = put_unit(out, 0, &(units){.unit = data + *at + 2, .size = length < left ? length : left});
+        *at += 2 + length;
+    }
+    return out;
+}
+
+size_t mio_read_record(int syntax, const uint8_t *data, size_t size, int *length_size, uint8_t *out)
+{
+    int bare = size >= 4 && (big_endian(data) == 1 || big_endian(data) >> 8 == 1);
+    uint8_t *end = out;
+    size_t at = syntax == MIO_H264 ? 6 : 23;
+    *length_size = 0;
+    if ((syntax != MIO_H264 && syntax != MIO_HEVC) || bare || size < at + (syntax == MIO_H264)) {
+        at = syntax != MIO_AV1 || !size || data[0] < 0x80 ? 0 : size < 4 ? size : 4;
+        memcpy(out, data + at, size - at);
+        return size - at;
+    }
+    *length_size = (data[at - 2] & 3) + 1;
+    if (syntax == MIO_H264) {
+        end = put_listed(end, data, size, &at, data[5] & 31);
+        if (at++ < size)
+            end = put_listed(end, data, size, &at, data[at - 1]);
+    }
+    for (int arrays = syntax == MIO_HEVC ? data[22] : 0; arrays && at + 3 <= size; arrays--) {
+        at += 3;
+        end = put_listed(end, data, size, &at, data[at - 2] << 8 | data[at - 1]);
+    }
+    return end - out;
+}

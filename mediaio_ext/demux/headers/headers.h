@@ -40,6 +40,10 @@ size_t mio_copy_preamble(int syntax, int length_size, const uint8_t *data, size_
 /* Replaces length prefixes with start codes. `out` holds 2 * size bytes. */
 size_t mio_to_start_codes(int syntax, int length_size, const uint8_t *data, size_t size, uint8_t *out);
 
+/* Copies the headers in a container's configuration record as they would stand in a bare stream, and sets the width of
+ * the length prefixes that it announces. `out` holds 2 * size bytes. */
+size_t mio_read_record(int syntax, const uint8_t *data, size_t size, int *length_size, uint8_t *out);
+
 /* Where the second picture begins in H.264 with start codes, or `size`. */
 size_t mio_h264_second_picture(const uint8_t *data, size_t size);
 
