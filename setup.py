@@ -32,6 +32,7 @@ C_SOURCES = {
     "log": ["core/log_capture.c"],
     "software": ["decode/frame_memory.c"],
     "bitstream": ["demux/headers/*.c"],
+    "mp4_track": ["demux/mp4/movie.c"],
     "sink": [
         "convert/kernels/axis.c",
         "convert/kernels/convert.c",

@@ -184,7 +184,7 @@ class RandomClips(_Clips):
     """
 
     def _starts(self, count: int, candidates: NDArray[np.float64], rng: np.random.Generator) -> NDArray[np.int64]:
-        return rng.integers(len(candidates), size=count, dtype=np.int64)
+        return rng.integers(len(candidates), size=count if count > 1 else None, dtype=np.int64).reshape(count)
 
 
 @dataclass(frozen=True)

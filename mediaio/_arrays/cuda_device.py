@@ -46,6 +46,8 @@ def get_gpu(number: int | None) -> Gpu:
     """The GPU with this number, or the current one."""
     global _gpus
     check_process()
+    if _gpus is not None and number in (known := _gpus.get()):
+        return known[number]
     cupy = _import_cupy()
     try:
         from mediaio_ext.cuda.driver import Context
@@ -81,6 +83,23 @@ def _import_cupy() -> Any:
     return cupy
 
 
+class EventFence:
+    def __init__(self, gpu: Gpu, events: list[Any]) -> None:
+        self._gpu, self._events = gpu, events
+
+    def has_passed(self) -> bool:
+        if self._events:
+            with self._gpu.current():
+                self._events = [event for event in self._events if not event.done]
+        return not self._events
+
+    def wait(self) -> None:
+        if not self.has_passed():
+            with self._gpu.current():
+                for event in self._events:
+                    event.synchronize()
+
+
 class Gpu(Device):
     context: Context
 
@@ -92,7 +111,7 @@ class Gpu(Device):
         with cupy.cuda.Device(context.device):
             self._own_stream = cupy.cuda.Stream(non_blocking=True)
 
-    def _current(self) -> Any:
+    def current(self) -> Any:
         check_process()
         return self._cupy.cuda.Device(self.context.device)
 
@@ -100,12 +119,12 @@ class Gpu(Device):
         return dict(self._cupy.cuda.runtime.getDeviceProperties(self.context.device))
 
     def free_memory(self) -> int:
-        with self._current():
+        with self.current():
             return int(self._cupy.cuda.runtime.memGetInfo()[0] + self._cupy.get_default_memory_pool().free_bytes())
 
     def return_memory(self) -> None:
         """Free what read-ahead left in CuPy's pool."""
-        with self._current():
+        with self.current():
             self._cupy.get_default_memory_pool().free_all_blocks()
 
     def _read_ahead_limit(self) -> int:
@@ -114,7 +133,7 @@ class Gpu(Device):
 
     def empty(self, shape: Shape, dtype: np.dtype[Any], name: str) -> Array:
         try:
-            with self._current():
+            with self.current():
                 return self._cupy.empty(shape, dtype)
         except MemoryError:
             raise too_large(name, math.prod(shape) * dtype.itemsize, self.free_memory(), "GPU memory") from None
@@ -123,7 +142,7 @@ class Gpu(Device):
         return int(array.data.ptr)
 
     def current_streams(self) -> dict[int, object]:
-        with self._current():
+        with self.current():
             stream = self._cupy.cuda.get_current_stream()
             streams = {stream.ptr: stream}
             torch = sys.modules.get("torch")
@@ -134,13 +153,13 @@ class Gpu(Device):
 
     @contextmanager
     def apart(self) -> Iterator[None]:
-        with self._current(), self._own_stream:
+        with self.current(), self._own_stream:
             yield
 
     def fence(self, readers: Mapping[int, object] | None = None) -> Fence | None:
         """DLPack does not order freeing: kernels queued by CuPy or torch may still read what the pool hands out."""
         cuda = self._cupy.cuda
-        with self._current():
+        with self.current():
             # The pool keeps each stream's blocks apart, and those of our own never reach the caller.
             if cuda.get_current_stream().ptr == self._own_stream.ptr:
                 return None
@@ -148,24 +167,17 @@ class Gpu(Device):
             events = [cuda.Event(block=True, disable_timing=True) for _ in streams]
             for event, stream in zip(events, streams, strict=True):
                 cuda.runtime.eventRecord(event.ptr, stream)
-
-        def wait() -> None:
-            with self._current():
-                for event in events:
-                    if not event.done:
-                        event.synchronize()
-
-        return wait
+        return EventFence(self, events)
 
     def copy(self, pairs: list[tuple[Array, Array]]) -> None:
-        with self._current():
+        with self.current():
             stream = self._cupy.cuda.get_current_stream()
             for destination, source in pairs:
                 destination.data.copy_from_device_async(source.data, source.nbytes, stream)
             stream.synchronize()
 
     def view(self, out: object) -> Array:
-        with self._current():
+        with self.current():
             return out if isinstance(out, self._cupy.ndarray) else self._cupy.from_dlpack(out)
 
     def _dlpack_device(self) -> tuple[int, int]:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import numpy as np
 
@@ -20,10 +20,10 @@ if TYPE_CHECKING:
 
 Array: TypeAlias = Any  # numpy.ndarray or cupy.ndarray
 Shape: TypeAlias = tuple[int, ...]
-Fence: TypeAlias = Callable[[], None]
 
 # Asking the system what is free takes longer than a small allocation.
 _WORTH_CHECKING = 128 << 20
+_DEVICE = re.compile(r"cpu|(cuda)(?::(\d+))?")
 
 
 def too_large(name: str, size: int, available: int, where: str) -> LimitError:
@@ -31,6 +31,14 @@ def too_large(name: str, size: int, available: int, where: str) -> LimitError:
         f"{name}: the request needs {size / 2**30:.2f} GiB, and {available / 2**30:.2f} GiB of {where} is available; "
         "read it in pieces with `chunks`, or ask for fewer or smaller frames"
     )
+
+
+class Fence(Protocol):
+    """The point in other streams' work after which some memory is no longer in use."""
+
+    def has_passed(self) -> bool: ...
+
+    def wait(self) -> None: ...
 
 
 class Device:
@@ -65,7 +73,7 @@ class Device:
         return nullcontext()
 
     def fence(self, readers: Mapping[int, object] | None = None) -> Fence | None:
-        """What to call before writing to arrays allocated until now, if others may still be using their memory.
+        """What to wait for before writing to arrays allocated until now, if others may still be using their memory.
 
         `readers` is another thread's `current_streams`, in place of this one's.
         """
@@ -115,7 +123,7 @@ HOST = Device()
 
 def parse_device(device: object) -> tuple[bool, int | None]:
     """Whether it names a GPU, and which one, if it says."""
-    found = re.fullmatch(r"cpu|(cuda)(?::(\d+))?", str(device))
+    found = _DEVICE.fullmatch(str(device))
     if found is None:
         raise ArgumentError(f"device={device!r} is not 'cpu', 'cuda' or 'cuda:N'")
     return found[1] is not None, None if found[2] is None else int(found[2])

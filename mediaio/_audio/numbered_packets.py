@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from mediaio._audio.audio_clock import AudioClock, telling
-from mediaio._demux import mp4_boxes
 from mediaio._demux.packet_reader import BATCH_BYTES, BATCH_PACKETS
 from mediaio._demux.stream_packets import PacketMap, StreamPackets
 from mediaio._errors import SourceError
@@ -18,6 +17,7 @@ from mediaio._runtime.fork import PerProcess
 from mediaio._types import Ints
 from mediaio_ext.demux import bitstream as bits
 from mediaio_ext.demux.audio_headers import SampleCounter, declare_trims, mp3_frame_sizes
+from mediaio_ext.demux.mp4_track import has_plain_tables
 from mediaio_ext.demux.packets import Packets, sample_table
 
 _POSITION, _SIZE, _TIME, _SAMPLES, _PRIMING, _PADDING, _START = range(7)
@@ -111,9 +111,7 @@ class NumberedPackets:
         # It becomes our table in place: filling fresh pages is most of the work here.
         table = sample_table(stream.reader.container, stream.header.index, spare_rows=2)
         positions, sizes, times, _, discarded = table[:5]
-        try:
-            mp4_boxes.read_tables(stream.reader.container.read_bytes, size, stream.header.id, len(positions))
-        except mp4_boxes.UnusualLayout:
+        if not has_plain_tables(stream.source.content, stream.header.id % (1 << 32)):
             return
         count = total = len(positions)
         if total and positions.max() + sizes.max() > size and not (whole := positions + sizes <= size).all():

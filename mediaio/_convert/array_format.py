@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from mediaio._errors import ArgumentError
+from mediaio._runtime.fork import lazy_property
 
 CHANNELS = {"rgb": 3, "bgr": 3, "rgba": 4, "gray": 1, "yuv": 3}
 # The value of white.
@@ -44,7 +45,7 @@ class ArrayFormat:
             if getattr(self, name) not in choices:
                 raise ArgumentError(f"{name}={getattr(self, name)!r} is not one of {', '.join(map(repr, choices))}")
 
-    @property
+    @lazy_property
     def channels(self) -> int:
         return CHANNELS[self.format]
 
@@ -52,7 +53,7 @@ class ArrayFormat:
     def peak(self) -> int:
         return PEAKS[self.dtype]
 
-    @property
+    @lazy_property
     def numpy_dtype(self) -> np.dtype[Any]:
         if self.dtype != "bfloat16":
             return np.dtype(self.dtype)

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 
-@dataclass(frozen=True)
-class Orientation:
+class Orientation(NamedTuple):
     """Rotation and mirroring. The stored picture is transposed first. The flips then act on the result."""
 
     transpose: bool = False
@@ -18,11 +17,11 @@ class Orientation:
     def from_matrix(cls, matrix: Sequence[int] | None) -> Orientation:
         """From FFmpeg's display matrix. An angle between the quarter turns goes to the nearest."""
         if matrix is None:
-            return cls()
+            return _UPRIGHT
         # Stored (x, y) is displayed at (a x + c y, b x + d y).
         a, b, _, c, d = (int(value) for value in matrix[:5])
         if a * d == b * c:
-            return cls()
+            return _UPRIGHT
         if abs(b * c) > abs(a * d):
             return cls(True, b < 0, c < 0)
         return cls(False, d < 0, a < 0)
@@ -42,3 +41,6 @@ class Orientation:
     def displayed(self, height: int, width: int) -> tuple[int, int]:
         """The size at which a picture of this stored size is shown."""
         return (width, height) if self.transpose else (height, width)
+
+
+_UPRIGHT = Orientation()

@@ -91,15 +91,17 @@ class Recipe:
 
     def _crop_anywhere(self, transform: T.Transform, height: int, width: int) -> None:
         self._check_fits(transform, height, width)
-        top, left = int(self._rng.integers(self.height - height + 1)), int(self._rng.integers(self.width - width + 1))
+        rng = self._rng
+        top, left = int(rng.integers(self.height - height + 1)), int(rng.integers(self.width - width + 1))
         self._crop(transform, top, left, height, width)
 
     def _crop_random_shape(self, transform: T.RandomResizedCrop) -> None:
         """As torchvision: ten tries, and then the middle of the frame at the nearest allowed ratio."""
-        narrowest, widest = transform.ratio
+        (narrowest, widest), rng = transform.ratio, self._rng
+        lowest, highest = map(math.log, transform.ratio)
         for _ in range(10):
-            area = self.height * self.width * self._rng.uniform(*transform.scale)
-            ratio = math.exp(self._rng.uniform(math.log(narrowest), math.log(widest)))
+            area = self.height * self.width * rng.uniform(*transform.scale)
+            ratio = math.exp(rng.uniform(lowest, highest))
             height, width = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
             if 0 < height <= self.height and 0 < width <= self.width:
                 self._crop_anywhere(transform, height, width)

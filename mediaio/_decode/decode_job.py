@@ -62,13 +62,15 @@ class DecodeJob(RunJob):
         self._factory, self._name = setups.factory, setups.track.name
         self._memory: deque[tuple[int, Array]] = deque()
         self._fence: Fence | None = None
+        self.met_damage = False
+        """Until then, every frame's state is WHOLE."""
 
     def admit(self, hardware: bool, width: int, threads: int, seconds: float = 1, *, software: bool = False) -> None:
         """To the engines' pool or to the cores'. With `software`, no section is decoded by hardware there."""
         setups = [self._setups.get(self.index, number, software=software) for number in self._runs.sections]
         self.allow(hardware, setups, width, threads, seconds)
 
-    def supply(self, parts: list[tuple[Array, Addresses | Ints]], fence: Fence | None) -> None:
+    def supply(self, parts: Iterable[tuple[Array, Addresses | Ints]], fence: Fence | None) -> None:
         """Give the next frames their addresses. Each array is kept alive while a worker may write to it."""
         self._fence = fence
         for array, addresses in parts:
@@ -78,6 +80,9 @@ class DecodeJob(RunJob):
     def wait(self, frames: int) -> None:
         """Until the first `frames` frames are settled."""
         self.drive(frames)
+        if self.is_cancelled:
+            end_thread_if_exiting()
+            raise ClosedError(f"{self._name}: the reader was closed while it was being read")
         self.check(frames)
         while self._memory and self._memory[0][0] <= frames:
             self._memory.popleft()
@@ -85,9 +90,6 @@ class DecodeJob(RunJob):
     def check(self, frames: int) -> None:
         """Raise what has cost any of the first `frames` frames. A later run's failure waits until it is reached."""
         with translated(self._name, DecodeError):
-            if self.is_cancelled:
-                end_thread_if_exiting()
-                raise ClosedError(f"{self._name}: the reader was closed while it was being read")
             if self.errors and (first := min(self.errors, key=lambda failure: failure[0]))[0] < frames:
                 raise first[1]
 
@@ -95,7 +97,7 @@ class DecodeJob(RunJob):
 
     def await_memory(self) -> None:
         if (fence := self._fence) is not None:
-            fence()
+            fence.wait()
 
     def sink(self, height: int, width: int) -> Sink:
         check_size(height, width, self._name)
@@ -128,7 +130,7 @@ class DecodeJob(RunJob):
             return 0
         if not (faults or missing or task.watched):
             return done
-        first, _, fed = task.place
+        (first, _, fed), self.met_damage = task.place, True
         damage = task.notes = task.notes or _Damage()
         corrupt = index.corrupt[slice(*index.corrupt.searchsorted([max(damage.checked, first), fed]))]
         self._blame(task, damage.faults, faults.union(corrupt.tolist()))

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from mediaio._arguments import positive
 from mediaio._arrays.device import parse_device
 from mediaio._errors import ArgumentError, ArgumentTypeError
+from mediaio._runtime.fork import lazy_property
 
 # ITU-T H.273 codes, under the usual names and FFmpeg's.
 MATRICES = {
@@ -43,10 +44,10 @@ class DecodeOptions:
         if self.color_matrix not in (None, *MATRICES):
             raise ArgumentError(f"color_matrix={self.color_matrix!r} is not one of {', '.join(map(repr, MATRICES))}")
 
-    @property
+    @lazy_property
     def demands_hardware(self) -> bool:
         return self.decoder == "nvdec" or self.decoder.endswith("_cuvid")
 
-    @property
+    @lazy_property
     def allows_hardware(self) -> bool:
         return self.decoder == "auto" or self.demands_hardware

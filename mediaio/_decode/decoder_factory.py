@@ -96,8 +96,8 @@ class DecoderFactory:
         self.owner = Owner()
         self._hardware = hardware_backend(self.device)
         self._matrix = MATRICES.get(options.color_matrix or "")
-        has_alpha = any(key.lower() == "alpha_mode" and value == "1" for key, value in tags.items())
-        alpha_decoder = _ALPHA_DECODERS.get(codec.name) if has_alpha else None
+        has_alpha = codec.name in _ALPHA_DECODERS and {k.lower(): v for k, v in tags.items()}.get("alpha_mode") == "1"
+        alpha_decoder = _ALPHA_DECODERS[codec.name] if has_alpha else None
         software = self._software_name(alpha_decoder)
         self._software = SoftwareBackend(software, options.codec_options, self.device)
         if options.codec_options:
@@ -141,6 +141,8 @@ class DecoderFactory:
 
     def backend(self, section: Section, *, careful: bool = False) -> Backend:
         """Only software on one thread is `careful`: it says which packet is damaged, and always conceals it alike."""
+        if careful and not self.options.demands_hardware:
+            return self._software
         return self._software if self._objection(section) or careful or self._hardware is None else self._hardware
 
     def choose(self, section: Section) -> DecoderInfo:

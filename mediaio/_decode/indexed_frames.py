@@ -90,7 +90,7 @@ class IndexedFrames:
             job, _, _ = self._job(index, frames, target)
             try:
                 if fence is not None:
-                    fence()
+                    fence.wait()
                 job.supply([(out, addresses)], None)
                 job.wait(len(frames))
                 return job.states

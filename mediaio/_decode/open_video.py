@@ -17,6 +17,7 @@ from mediaio._decode.frame_targets import Block, FrameTarget, States
 from mediaio._decode.indexed_frames import IndexedFrames
 from mediaio._decode.pipe_feeder import PipeFeeder
 from mediaio._decode.pipe_frames import PipeFrames
+from mediaio._demux.mp4_packets import Mp4Packets
 from mediaio._demux.packet_inspector import Section
 from mediaio._demux.packet_reader import PacketReader
 from mediaio._demux.picture_format import check_size
@@ -32,6 +33,8 @@ from mediaio._index.video_track import VideoTrack
 from mediaio._io.source import Source
 from mediaio._runtime import scheduler
 from mediaio._types import Ints
+from mediaio_ext.demux.mp4_track import Mp4Track
+from mediaio_ext.demux.stream_header import StreamHeader
 
 _MOST_PIPE_THREADS = 8
 _PACKED_MPEG4 = "NVDEC numbers MPEG-4's packed B-frames and placeholders differently"
@@ -45,41 +48,58 @@ class OpenVideo:
 
     frames: IndexedFrames
 
-    def __init__(self, reader: PacketReader, stream: int, options: DecodeOptions) -> None:
-        self.reader, self.stream, self.name = reader, stream, reader.name
-        self.header = header = reader.headers[stream]
-        check_size(header.height, header.width, self.name)
-        self.factory = DecoderFactory(self.name, reader.codecs[stream], header.metadata, options)
+    def __init__(self, packets: StreamPackets, options: DecodeOptions, *, shared: bool = True) -> None:
+        """Unless its reader is `shared` with other streams, the index is made with that."""
+        self.packets, self.name, self._shared = packets, packets.name, shared
+        tags: dict[str, str] = {}
+        if not isinstance(packets, Mp4Packets):
+            tags = (header := packets.header).metadata
+            check_size(header.height, header.width, self.name)
+        self.factory = DecoderFactory(self.name, packets.codec, tags, options)
         self.device = self.factory.device
         self.track: VideoTrack | None = None
-        self._own: StreamPackets | None = None
         self._sections: tuple[Section, Section] | None = None
         self._pipe: PipeFeeder | None = None
 
     @classmethod
-    def open(cls, source: Source, options: DecodeOptions, index: Index | None = None) -> Self:
-        """With a reader of its own, and indexed if the source can seek. `index` is one that was made earlier."""
-        packets = StreamPackets.open(source, "video", options.stream)
-        video = cls(packets.reader, packets.stream, options)
-        video._own = packets
+    def open(
+        cls, source: Source, options: DecodeOptions, index: Index | None = None, tables: Mp4Track | None = None
+    ) -> Self:
+        """With a reader of its own, and indexed if the source can seek. `index` and `tables` were made earlier."""
+        stream = options.stream
+        packets = Mp4Packets.find(source, stream, tables) or StreamPackets.open(source, "video", stream)
+        video = cls(packets, options, shared=False)
         if source.seekable:
             if video.index(index).truncated and index is None:
                 video.warn_of_truncation(len(video.index()))
-            video.factory.choose(video._first_and_main()[1])
+            if options.demands_hardware:
+                video.factory.choose(video._first_and_main()[1])
         return video
+
+    @property
+    def reader(self) -> PacketReader:
+        return self.packets.reader
+
+    @property
+    def stream(self) -> int:
+        return self.packets.stream
+
+    @property
+    def header(self) -> StreamHeader:
+        return self.packets.header
 
     def index(self, stored: Index | None = None, until: float = math.inf) -> Index:
         """Made on the first call, with another reader if this video's is shared. See `VideoTrack` for `until`."""
         if self.track is None:
-            packets = self._own or StreamPackets.open(self.reader.source, "video", self.stream)
+            packets = StreamPackets.open(self.packets.source, "video", self.stream) if self._shared else self.packets
             self.track = track = VideoTrack(packets, stored, until)
             self.frames = IndexedFrames(track, self.factory)
-            if self._own is not None:
-                self.header, self.factory.codec = packets.header, packets.codec  # A scan has probed the streams.
-            sections = track.index.sections
-            first = sections[track.index.section_of(track.index.layout.entry_packets[0])]
+            index, sections = track.index, track.index.sections
+            if not self._shared and index.method != "tables":
+                self.factory.codec = packets.codec  # A scan has probed the streams.
+            first = sections[index.section_of(index.layout.entry_packets[0]) if sections[1:] else 0]
             self._sections = first, first if first.enterable else sections[min(1, len(sections) - 1)]
-            if packets.codec.name == "mpeg4" and track.index.method == "decode":
+            if index.method == "decode" and packets.codec.name == "mpeg4":
                 self.factory.obstacle = self.factory.obstacle or _PACKED_MPEG4
         return self.track.index
 
@@ -91,7 +111,7 @@ class OpenVideo:
         `threads` is a limit. With `eager`, latency does not matter, and there are more threads than cores, so that none
         idles while a frame is being used.
         """
-        factory, options, codec = self.factory, self.factory.options, self.reader.codecs[self.stream]
+        factory, options, codec = self.factory, self.factory.options, self.packets.codec
         index = None if first is None else self.index()
         if index is not None:
             codec = codec.with_extradata(index.sections[index.section_of(first or 0)].extradata)
@@ -134,7 +154,7 @@ class OpenVideo:
 
     @property
     def orientation(self) -> Orientation:
-        return Orientation.from_matrix(self.first.format.display_matrix or self.header.display_matrix)
+        return Orientation.from_matrix(self.first.format.display_matrix or self.packets.display_matrix)
 
     @property
     def format(self) -> VideoFormat:
@@ -157,7 +177,8 @@ class OpenVideo:
 
     @property
     def timeline(self) -> Timeline:
-        return Timeline(self.index().timestamps, self.index().end, self.frames.track.keyframes)
+        index = self.index()
+        return Timeline(index.timestamps, index.end, self.frames.track.keyframes)
 
     def block(self, data: object, numbers: Ints, states: States) -> Block:
         index = self.index()

@@ -54,7 +54,7 @@ class BlockGatherer:
         else:
             (data, addresses), fence = self._target.allocate(device, self.size, self._name), device.fence()
         if fence is not None:
-            fence()
+            fence.wait()
             following = self._target.allocate(device, self.size, self._name)
             self._spare = (*following, device.fence() or fence)
         return data, addresses

@@ -47,8 +47,11 @@ class StreamPackets:
     """
 
     def __init__(self, reader: PacketReader, stream: int) -> None:
-        self.reader, self.source, self.name, self.stream = reader, reader.source, reader.name, stream
-        self.seekable = reader.source.seekable
+        self.reader, self.stream = reader, stream
+        self._attach(reader.source)
+
+    def _attach(self, source: Source) -> None:
+        self.source, self.name, self.seekable = source, source.name, source.seekable
         self.midway = False
         """Whether its first packet comes from the middle of the stream."""
         self.lock = PerProcess(threading.RLock)
@@ -69,6 +72,14 @@ class StreamPackets:
     @property
     def codec(self) -> Codec:
         return self.reader.codecs[self.stream]
+
+    @property
+    def display_matrix(self) -> tuple[int, ...] | None:
+        return self.header.display_matrix
+
+    def close(self) -> None:
+        """The reader and its source."""
+        self.reader.close()
 
     def seek(self, ticks: int) -> bool:
         """Go to a packet at or before a time. False if the demuxer can't."""

@@ -119,7 +119,7 @@ class Editor:
             self._block, self._addresses = self.conversion.allocate(self._device, self.chunk_size, self._name)
             self._zero, self._number = zero, first + self._count
             if (fence := self._device.fence()) is not None:
-                fence()
+                fence.wait()
         write(int(self._addresses[len(self._times)]))
         self._times.append(seconds)
 

@@ -16,6 +16,7 @@ from mediaio._decode.decoder_factory import DecoderInfo
 from mediaio._decode.frame_targets import Block, FrameTarget, KeptFrames, damage_at
 from mediaio._decode.open_video import OpenVideo
 from mediaio._decode.pipe_frames import BlockGatherer
+from mediaio._demux.stream_packets import StreamPackets
 from mediaio._edit.frame_editor import MOST_IN_A_CHUNK, Editor
 from mediaio._edit.frame_writer import FrameWriter, PictureProperties, Ticks, subdivided
 from mediaio._edit.route import Cut, Route
@@ -74,7 +75,7 @@ class EncodedVideo(Route):
         self.decoder: DecoderInfo | None = None
         if request.filter is not None and request.gpu is not None:
             options = dataclasses.replace(options, software_reason=_FILTER_COST)
-        self._video, self.independent = OpenVideo(cut.reader, header.index, options), independent
+        self._video, self.independent = OpenVideo(StreamPackets(cut.reader, header.index), options), independent
         self._pipe = None if independent else self._video.one_pass(eager=True)
         self._gatherer: BlockGatherer | None = None
         self._blocks: Generator[Block, None, None] = self._planned()

@@ -16,7 +16,9 @@ import numpy as np
 from mediaio._demux.packet_inspector import Rows
 from mediaio._demux.packet_reader import PacketReader
 from mediaio._index.frame_index import Layout
+from mediaio._runtime.fork import lazy_property
 from mediaio._types import Bools, Floats, Ints
+from mediaio_ext.core.sequences import rises
 from mediaio_ext.demux import bitstream as bits
 from mediaio_ext.demux.container import NO_TIMESTAMPS
 
@@ -46,9 +48,13 @@ class Timing:
         step = float(1 / ((header.frame_rate or USUAL_RATE) * header.time_base))
         return cls(header.time_base, origin, step, untimed, reader.kind in ("avi", "gxf"), reader.kind == "mpeg")
 
-    @property
+    @lazy_property
+    def ratio(self) -> tuple[int, int]:
+        return self.time_base.as_integer_ratio()
+
+    @lazy_property
     def tick(self) -> float:
-        return self.time_base.numerator / self.time_base.denominator
+        return self.ratio[0] / self.ratio[1]
 
     def for_packets(self, rows: Rows) -> Timing:
         """Fall back to decode times if none of these packets has a display time."""
@@ -86,7 +92,7 @@ class FrameClock:
     def __init__(self, timing: Timing, patience: float = MOST_UNSETTLED) -> None:
         self._timing, self._patience = timing, patience
         self._slip = LONGEST_SLIP / timing.tick
-        self._ratio = timing.time_base.as_integer_ratio()
+        self._ratio = timing.ratio
         self._zero = math.nan
         self._unshown: dict[int, tuple[float, bool]] = {}  # each packet's time, and whether that is a guess
         self._entries: list[int] = []
@@ -178,12 +184,13 @@ class FrameClock:
         """In place of `expect` and `add`, for frames whose times rise so that no rule applies. Otherwise None."""
         ticks = stamps + self.shift if self.shift else stamps
         idle = not (self._doubtful or self._adrift or self._restart) and self._tied < 2
-        if not (idle and ticks[0] > self._latest and (ticks[1:] > ticks[:-1]).all()):
+        first, last = float(ticks[0]), float(ticks[-1])
+        if not (idle and first > self._latest and rises(ticks)):
             return None
         if not self._tied:
-            self._set_zero(ticks[0])
-        self._stride = ticks[-1] - ticks[-2] if len(ticks) > 1 else self._stride
-        self._stated, self._latest, self._settled, self._tied = last_length > 0, ticks[-1], ticks[-1], 1
+            self._set_zero(first)
+        self._stride = last - float(ticks[-2]) if ticks.size > 1 else self._stride
+        self._stated, self._latest, self._settled, self._tied = last_length > 0, last, last, 1
         self._step = last_length if self._stated else self._timing.step
         return ticks
 

@@ -13,7 +13,10 @@ from mediaio._demux.picture_format import PictureFormat
 from mediaio._demux.stream_packets import PacketMap
 from mediaio._runtime.fork import lazy_property
 from mediaio._types import Bools, Floats, Ints
+from mediaio_ext.core.sequences import steps_after
+from mediaio_ext.demux import frame_layout
 
+_NONE = np.empty(0, np.int64)
 Method = Literal["tables", "headers", "decode"]
 
 
@@ -31,25 +34,7 @@ class Layout:
     @classmethod
     def arrange(cls, pictures: Ints, shown: Bools, is_entry: Bools, second_fields: Ints) -> Layout:
         """From the packets of all pictures in display order, whether each is a frame, and the entry packets."""
-        rank = np.full(len(is_entry), -1)
-        rank[pictures] = np.arange(len(pictures))
-        rank[second_fields] = rank[second_fields - 1]
-        packets = is_entry.nonzero()[0]
-        packets = packets[can_enter(pictures, packets)]
-        # For each packet, the rank of the entry point that it follows.
-        edges = np.concatenate(([0], packets, [len(rank)]))
-        floor = np.concatenate(([-1], rank[packets])).repeat(edges[1:] - edges[:-1])
-        hidden = (~shown).nonzero()[0]
-        packet_of = pictures[shown] if len(hidden) else pictures
-        frames = rank[packets] - hidden.searchsorted(rank[packets])
-        clean = len(packets) > 0 and not (packet_of[: frames[0]] < packets[0]).any()
-        if clean:
-            frames[0] = 0
-        else:
-            packets, frames = np.append(0, packets), np.append(0, frames)
-        # An edit list can hide all that lies between two entry points.
-        useful = frames < np.concatenate((frames[1:], [len(packet_of)]))
-        return cls(packet_of, packets[useful], frames[useful], rank < floor, second_fields, clean)
+        return cls(*frame_layout.arrange(np.ascontiguousarray(pictures), shown, is_entry, second_fields))
 
     @lazy_property
     def frame_of(self) -> Ints:
@@ -68,14 +53,6 @@ class Layout:
 
     def entry_packet_of(self, frames: Any) -> Any:
         return self.entry_packets[self.entry_of(frames)]
-
-
-def can_enter(pictures: Ints, packets: Ints) -> Bools:
-    """For each packet, whether it has a picture that is shown after those of all earlier packets."""
-    earliest = np.empty_like(pictures)
-    np.minimum.accumulate(pictures[::-1], out=earliest[::-1])
-    # That never falls, and it takes a packet's number only if no earlier packet's picture is shown later.
-    return np.asarray(earliest.searchsorted(packets, "right") > earliest.searchsorted(packets))
 
 
 def reorder_depth(pictures: Ints, *, every_packet: bool = False) -> int:
@@ -100,7 +77,7 @@ class Index:
     end: float
     reorder: int
     truncated: bool
-    corrupt: Ints = dataclasses.field(default_factory=lambda: np.empty(0, np.int64))  # lost bytes or references
+    corrupt: Ints = dataclasses.field(default_factory=lambda: _NONE)  # lost bytes or references
 
     def __len__(self) -> int:
         return len(self.timestamps)
@@ -113,8 +90,9 @@ class Index:
         return self._later_sections.searchsorted(packets, "right")
 
     def durations(self, frames: Ints) -> Floats:
-        following = self.timestamps[np.minimum(frames + 1, len(self) - 1)]
-        return np.where(frames + 1 < len(self), following, self.end) - self.timestamps[frames]
+        if frames.ndim != 1:
+            return self.durations(frames.reshape(-1)).reshape(frames.shape)
+        return steps_after(self.timestamps, self.end, frames)
 
     def to_state(self) -> dict[str, Any]:
         """Arrays and builtins only, so that what is stored does not depend on where these classes live."""

@@ -14,11 +14,12 @@ from mediaio._demux.stream_packets import PacketMap, StreamPackets
 from mediaio._errors import FormatError
 from mediaio._index.display_order import MOST_REORDER, display_order, is_regular, pair_fields
 from mediaio._index.frame_clock import LONGEST_SLIP, MOST_UNSETTLED, Timing, frame_times
-from mediaio._index.frame_index import Index, Layout, Method, can_enter, reorder_depth
+from mediaio._index.frame_index import Index, Layout, Method, reorder_depth
 from mediaio._index.picture_counting import Count, count_pictures
 from mediaio._sets import is_among
 from mediaio._types import Ints
 from mediaio_ext.demux import bitstream as bits
+from mediaio_ext.demux.frame_layout import can_enter
 from mediaio_ext.demux.packets import Packets
 
 # We don't read these codecs' headers, but each of their packets is a frame.
@@ -119,7 +120,8 @@ class _Scan:
                 # A container without a list of keyframes flags every packet, so then nothing vouches for any.
                 vouched = count.typed or self.stream.codec.intra_only or not has(rows, bits.KEY).all()
                 is_entry &= is_among(np.arange(len(rows)), count.keys if vouched else count.keys[:1])
-            if self.codec == "hevc" and not can_enter(pictures, self.entries[is_among(self.entries, pictures)]).all():
+            decoded = self.entries[is_among(self.entries, pictures)]
+            if self.codec == "hevc" and not can_enter(pictures, len(rows))[decoded].all():
                 # After a splice at an open GOP, what its decoder shows depends on the open GOP that it entered at.
                 is_entry[start + 1 :] &= has(rows[start + 1 :], bits.RESTART)
             if pairs is None:

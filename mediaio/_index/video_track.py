@@ -25,8 +25,7 @@ class VideoTrack:
 
     def __init__(self, stream: StreamPackets, index: Index | None = None, until: float = math.inf) -> None:
         self.stream, self.name = stream, stream.name
-        if index is None and stream.reader.is_mp4:
-            index = index_from_tables(stream)
+        index = index_from_tables(stream) if index is None else index
         self.index = index_from_scan(stream, until) if index is None else index
         self._table: tuple[Index, PacketTable] | None = None
         self._entries_checked = False

@@ -26,7 +26,9 @@ def _python_level(level: int) -> int:
 
 def forward_log(least: int = logging.ERROR) -> list[str]:
     """Hand FFmpeg's queued messages to `logging`, and return those of the level `least` and above."""
-    messages = [(_python_level(level), redact(line)) for level, line in log.drain()]
+    if not (queued := log.drain()):
+        return []
+    messages = [(_python_level(level), redact(line)) for level, line in queued]
     for level, line in messages:
         _logger.log(level, "%s", line)
     return [line for level, line in messages if level >= least]

@@ -9,10 +9,11 @@ import select
 import stat
 import threading
 from collections.abc import Callable
+from typing import Any
 
 from mediaio._errors import ArgumentError, ArgumentTypeError
 from mediaio._io.forward_only import Sequential
-from mediaio._io.source import Source, failure, failures
+from mediaio._io.source import Source, SourceOptions, failure, failures
 from mediaio._io.waiting import Waiter
 from mediaio._runtime.fork import PerProcess
 from mediaio_ext.io.bytestream import CallbackBytes, FileBytes, MemoryBytes
@@ -27,7 +28,7 @@ def printable(path: str) -> str:
 
 def absolute(path: str) -> str:
     """Unlike `os.path.abspath`, this leaves ".." alone, which after a symbolic link is not the textual parent."""
-    return path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
+    return path if path[:1] == "/" else os.path.join(os.getcwd(), path)
 
 
 def open_path(path: str, timeout: float | None) -> Source:
@@ -54,15 +55,38 @@ def open_descriptor(descriptor: int, name: str, path: str | None, timeout: float
         os.close(descriptor)
         raise failure(name, errno.EISDIR)
     if stat.S_ISREG(status.st_mode):
-        return Source(
-            name,
-            FileBytes(failures(name, timeout), descriptor, status.st_size),
-            portable=None if path is None else lambda: path,
-            stamp=(status.st_size, status.st_mtime_ns),
-        )
+        content = FileBytes(failures(name, timeout), descriptor, status.st_size, status.st_mtime_ns % (1 << 63))
+        return file_source(name, content, path)
     pipe = _Pipe(descriptor, Waiter(name, timeout), head)
-    content = CallbackBytes(failures(name, timeout), Sequential(name, pipe.read).read, None, False)
-    return Source(name, content, remote=True, release=pipe.close)
+    piped = CallbackBytes(failures(name, timeout), Sequential(name, pipe.read).read, None, False)
+    return Source(name, piped, remote=True, release=pipe.close)
+
+
+def file_source(name: str, content: FileBytes, path: str | None) -> Source:
+    """A regular file that is open. `path` opens it again."""
+    portable = None if path is None else lambda: path
+    return Source(name, content, portable=portable, stamp=(content.size, content.modified))
+
+
+class UnopenedFile:
+    """A file that native code is to open, by `content`."""
+
+    __slots__ = ("_name", "_path", "content")
+
+    def __init__(self, path: str | os.PathLike[Any], timeout: float | None) -> None:
+        text = path if type(path) is str else os.fsdecode(path)
+        self._name, self._path = printable(text), absolute(text)
+        # Our own descriptors can't all be opened by name, so they are left to `open_path`.
+        own = text[:5] in ("/dev/", "/proc") and _OWN_DESCRIPTOR.fullmatch(text)
+        self.content = FileBytes.unopened(failures(self._name, timeout), "" if own else text)
+
+    def source(self, opening: SourceOptions) -> Source | None:
+        """None if it has not been opened."""
+        if self.content.size < 0:
+            return None
+        source = file_source(self._name, self.content, self._path)
+        source.path, source.opening = self._path, opening
+        return source
 
 
 def open_buffer(view: memoryview, kind: str, portable: Callable[[], object]) -> Source:

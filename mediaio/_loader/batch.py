@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from mediaio._read.frames import Frames
 from mediaio._read.samples import Samples
 
 _REMEMBERED_STREAMS = 64
+_ROW = attrgetter("frames.pts", "frames.duration", "frames.indices", "frames.damaged", "index", "padded")
 
 
 @public
@@ -60,6 +61,8 @@ class Readers:
 
     def note(self) -> None:
         """On the consumer's thread."""
+        if self._device.context is None:
+            return
         current = self._device.current_streams()
         earlier = [item for item in self._streams.items() if item[0] not in current]
         self._streams = dict(earlier[-_REMEMBERED_STREAMS:]) | current
@@ -91,40 +94,32 @@ class Assembly:
     def __init__(self, size: int, device: Device, readers: Readers) -> None:
         self.size = size
         self._device, self._readers = device, readers
-        self._lock = threading.Lock()
         self._data: Array | None = None
         self._fence: Fence | None = None
         self._inside: set[int] = set()
         self._aside: dict[int, Array] = {}
 
-    def slot(self, number: int, shape: Shape, dtype: np.dtype[Any], name: str) -> Array:
-        """Where a clip is to be written. On return, nothing that the consumer has queued still reads it."""
-        with self._lock:
-            self._inside.discard(number)
-            self._aside.pop(number, None)
-            if self._data is None or (self._data.shape[1:] != shape and not self._inside):
-                self._data = None
-                self._data = self._device.empty((self.size, *shape), dtype, name)
-                self._fence = self._readers.fence()
-            if self._data.shape[1:] == shape:
-                self._inside.add(number)
-                out, fence = self._data[number], self._fence
-            else:
-                out = self._aside[number] = self._device.empty(shape, dtype, name)
-                fence = self._readers.fence()
-        if fence is not None:
-            fence()
-        return out
+    def slot(self, number: int, shape: Shape, dtype: np.dtype[Any], name: str) -> tuple[Array, Fence | None]:
+        """Where a clip is to be written, and what to wait for first: the consumer's streams may still read that."""
+        self._inside.discard(number)
+        self._aside.pop(number, None)
+        if self._data is None or (self._data.shape[1:] != shape and not self._inside):
+            self._data = None
+            self._data = self._device.empty((self.size, *shape), dtype, name)
+            self._fence = self._readers.fence()
+        if self._data.shape[1:] == shape:
+            self._inside.add(number)
+            return self._data[number], self._fence
+        self._aside[number] = self._device.empty(shape, dtype, name)
+        return self._aside[number], self._readers.fence()
 
     def finish(self, clips: Sequence[Loaded], reading: Reading) -> Batch:
         data = self._gather(clips) if self._aside else self._data
         self._data = None
-        names = ("pts", "duration", "indices", "damaged")
-        fields = [np.stack([getattr(clip.frames, name) for clip in clips]) for name in names]
+        *fields, indices, padded = map(np.array, zip(*map(_ROW, clips), strict=True))
         on_gpu = self._device.context is not None
         video = _WatchedFrames(data, *fields, _note=self._readers.note) if on_gpu else Frames(data, *fields)
         audio, lengths = (None, None) if reading.audio is None else _audio(clips, video, reading)
-        indices, padded = np.array([clip.index for clip in clips], np.int64), np.array([clip.padded for clip in clips])
         return Batch(video, audio, indices, padded, lengths)
 
     def _gather(self, clips: Sequence[Loaded]) -> Array:
@@ -135,7 +130,7 @@ class Assembly:
                 raise _unequal(clips[0].name, parts[0].shape, clip.name, part.shape)
         data = self._device.empty((self.size, *parts[0].shape), parts[0].dtype, clips[0].name)
         if (fence := self._readers.fence()) is not None:
-            fence()
+            fence.wait()
         self._device.copy([(data[number], part) for number, part in enumerate(parts)])
         return data
 

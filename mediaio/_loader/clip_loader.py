@@ -15,7 +15,8 @@ import numpy as np
 from mediaio._arguments import positive
 from mediaio._arrays.cuda_device import get_device
 from mediaio._arrays.device import Device
-from mediaio._decode.backends.nvdec_backend import decoder_slots, nvdec_of
+from mediaio._decode import decoder_factory
+from mediaio._decode.backends.backend import Backend
 from mediaio._decode.decode_options import DecodeOptions
 from mediaio._errors import ArgumentError, ArgumentTypeError, HardwareError
 from mediaio._filters.graph_description import Filter
@@ -29,8 +30,7 @@ from mediaio._loader.open_clip import Reading, reader_settings
 from mediaio._loader.source_list import as_sequence
 from mediaio._public import public
 from mediaio._read.audio_settings import AudioSettings
-from mediaio._runtime import machine
-from mediaio._runtime.tracing import Span
+from mediaio._runtime import machine, tracing
 from mediaio.samplers import Sampler
 
 _STATE_VERSION = 1
@@ -157,8 +157,8 @@ class ClipLoader:
                     yield from self._batches(replace(order, start=order.position_after(step)), generation)
                     return
                 readers.note()
-                with Span("wait", "ClipLoader"):
-                    batch, decoders = pipeline.next()
+                batch, decoders = pipeline.next()
+                tracing.record("wait", "ClipLoader", "mediaio", asked)
                 since = self._meter.add(since, asked, batch.video.indices.size, decoders)
                 if generation == self._generation:
                     self._position = order.position_after(step + 1)
@@ -171,11 +171,8 @@ class ClipLoader:
     def _start(self, order: Order, device: Device, readers: Readers) -> EpochPipeline:
         # "cuda" is the consumer's current GPU, which the loader's threads would not know.
         reading = replace(self._reading, video=replace(self._reading.video, device=device.name))
-        engines = _engines(device, reading.video.decoding)
         cores = max(min(self._workers or self._fair_cores(), machine.cores()) // order.processes, 1)
-        if engines and cores == machine.cores():
-            cores += 1  # the router leaves one free for feeding the engines, which needs no whole core of its own
-        router = ClipRouter(cores, engines, decoder_slots(engines) if engines else 0, self._paces)
+        router = ClipRouter(cores, _engines(device, reading.video.decoding), reading.video.decoding, self._paces)
         tally = Tally(order.sources, self._failures) if self._skip else None
         return EpochPipeline(self._sources, order, reading, device, readers, router, tally, self._prefetch)
 
@@ -254,12 +251,13 @@ class ClipLoader:
         return f"<ClipLoader of {order.sources} sources: {order.steps} batches of {order.batch_size}>"
 
 
-def _engines(device: Device, options: DecodeOptions) -> int:
-    if device.context is None or not options.allows_hardware:
-        return 0
+def _engines(device: Device, options: DecodeOptions) -> Backend | None:
+    if not options.allows_hardware or (backend := decoder_factory.hardware_backend(device)) is None:
+        return None
     try:
-        return nvdec_of(device.context).engines()
+        backend.pool()
     except HardwareError:
         if options.demands_hardware:
             raise
-        return 0
+        return None
+    return backend

@@ -1,49 +1,46 @@
-"""Who decodes a clip, and when. Free of the driver, of threads and of the clock, so that it can be simulated.
-
-Engines take clips in the order in which they are due. Cores take those that they are least slow at, but only if they
-will be done by the time that the engines would have finished the clip's batch.
-"""
+"""Which decoders may take a clip, and what it would cost each. The scheduler shares the clips out by those costs."""
 
 from __future__ import annotations
 
-import bisect
-from collections import deque
 from collections.abc import Hashable
-from dataclasses import dataclass
-from statistics import median
+from typing import NamedTuple
+
+from mediaio._decode.backends.backend import Backend
+from mediaio._decode.backends.nvdec_backend import kind_of
+from mediaio._decode.decode_job import DecodeJob
+from mediaio._decode.decode_options import DecodeOptions
+from mediaio._decode.frame_targets import FrameTarget
+from mediaio._decode.indexed_frames import IndexedFrames
+from mediaio._decode.spreading import Spread, spread
+from mediaio._runtime import scheduler
+from mediaio._types import Ints
+from mediaio_ext.core.scheduler import RunQueue
+
+INTERCHANGEABLE = frozenset({
+    ("h264", "4:2:0", 8), ("vp8", "4:2:0", 8), ("vp9", "4:2:0", 8), ("vp9", "4:2:0", 10),
+    ("hevc", "4:2:0", 8), ("hevc", "4:2:0", 10), ("hevc", "4:2:0", 12), ("hevc", "4:4:4", 8),
+})  # fmt: skip
+"""What the GPU's tests show NVDEC and FFmpeg to decode to the same samples in every plane."""
 
 # Seconds for a core and for an engine, until they have been measured. Only their proportions matter.
 _CORE_PIXEL, _CORE_PACKET, _CORE_BYTE = 2.5e-9, 200e-6, 80e-9
 _ENGINE_PIXEL, _ENGINE_PACKET = 0.32e-9, 120e-6
-_REMEMBERED = 9
-# Of the clips that wait for an engine, cores will take some too.
-_LEFT_TO_ENGINES = 0.8
-# Opening is mostly Python. More at once is no faster, and keeps the cores and the GIL from the threads that decode.
-_OPENING_AHEAD = 2
+# How far one clip can move a pace. Creating a decoder, or a slow disk, makes outliers.
+_LARGEST_CORRECTION = 1.2
+# Small pictures keep a core busy with feeding so many engines.
+_ENGINES_FED_BY_A_CORE = 3
+_ALONE = Spread(1, 1)
 
 
-@dataclass(frozen=True)
-class Work:
-    """The amount of video that must be decoded for a clip."""
+class Work(NamedTuple):
+    """What decoding a clip is guessed to take, in seconds of a core and of an engine."""
 
-    codec: Hashable
-    pixels: int  # in one picture
-    packets: int
-    bytes: int
-
-    @property
-    def family(self) -> Hashable:
-        """Clips that go at about the same pace: one codec, and pictures within a factor of two in area."""
-        return self.codec, self.pixels.bit_length()
-
-    def guess(self, hardware: bool) -> float:
-        if hardware:
-            return self.packets * (self.pixels * _ENGINE_PIXEL + _ENGINE_PACKET)
-        return self.packets * (self.pixels * _CORE_PIXEL + _CORE_PACKET) + self.bytes * _CORE_BYTE
+    family: Hashable  # clips that go at about the same pace: one codec, and pictures within a factor of two in area
+    seconds: tuple[float, float]
 
 
 class Pace:
-    """How long one kind of decoder takes. Medians, since creating a decoder or a slow disk makes outliers.
+    """How much longer than guessed one kind of decoder takes.
 
     Clips on NVDEC advance at the pace of the largest among them. So small ones measure as slow there, and rightly go
     to the cores first: they hold a slot for as long.
@@ -51,116 +48,58 @@ class Pace:
 
     def __init__(self, hardware: bool) -> None:
         self._hardware = hardware
-        self._samples: dict[Hashable, deque[float]] = {}
-        self._factors: dict[Hashable, float] = {None: 1.0}  # None is for the families not yet measured
+        self._factors: dict[Hashable, float] = {}
+        self._usual = 1.0  # for the families not yet measured
 
     def seconds(self, work: Work) -> float:
-        return work.guess(self._hardware) * self._factors.get(work.family, self._factors[None])
+        return work.seconds[self._hardware] * self._factors.get(work.family, self._usual)
 
     def record(self, work: Work, seconds: float) -> None:
-        for family in (work.family, None):
-            samples = self._samples.setdefault(family, deque([self._factors[None]] * 2, _REMEMBERED))
-            samples.append(max(seconds, 1e-6) / work.guess(self._hardware))
-            self._factors[family] = median(samples)
-
-
-@dataclass(eq=False)
-class ClipRequest:
-    """A clip's request for a CPU core or an NVDEC engine. The router fills in `hardware` and `threads`."""
-
-    place: int
-    step: int
-    work: Work | None = None  # None for what is not decoding video
-    may_use_cores: bool = True
-    may_use_engines: bool = False
-    among: int = 1 << 30  # how many clips can be in progress together; where they are few, each gets several threads
-    opening: bool = False
-    hardware: bool = False
-    threads: int = 0
-    began: float = 0.0
+        correction = min(max(seconds / self.seconds(work), 1 / _LARGEST_CORRECTION), _LARGEST_CORRECTION) ** 0.5
+        self._factors[work.family] = self._factors.get(work.family, self._usual) * correction
+        self._usual += (self._factors[work.family] - self._usual) / 8
 
 
 class ClipRouter:
-    """Shares clips between CPU cores and NVDEC engines. `slots` is how many clips the `engines` may have at once."""
+    """Makes the jobs for a loader's `queue`, which has up to so many `cores`, and a GPU's `engines` if any."""
 
-    def __init__(self, cores: int, engines: int = 0, slots: int = 0, paces: tuple[Pace, Pace] | None = None) -> None:
-        self.cores, self.engines, self.slots = cores, engines, slots
-        self._core, self._engine = paces or (Pace(False), Pace(True))
-        self._waiting: list[ClipRequest] = []  # in order of place
-        self._on_engines: set[ClipRequest] = set()
-        self._busy_cores = self._busy_slots = self._opening = 0
-        # Clips on the engines are timed by a clock that slows down when they outnumber the engines.
-        self._engine_clock = self._ticked = 0.0
+    def __init__(self, cores: int, engines: Backend | None, options: DecodeOptions, paces: tuple[Pace, Pace]) -> None:
+        pool = None if engines is None else engines.pool()
+        feeding = 0 if pool is None else -(-pool.width // _ENGINES_FED_BY_A_CORE)
+        self.queue = RunQueue(scheduler.cores(), pool, cores, feeding)
+        self._mixing = pool is not None and options.decoder == "auto"
+        self._slots = cores, 0 if pool is None else pool.capacity
+        self._threads, self._paces = options.threads, paces
+        self.decoders = sum(self._slots) if self._mixing else self._slots[pool is not None]
+        """How many clips can be decoded at once."""
 
-    def submit(self, request: ClipRequest) -> None:
-        bisect.insort(self._waiting, request, key=lambda each: each.place)
+    def job(self, video: IndexedFrames, frames: Ints, target: FrameTarget, among: int) -> tuple[DecodeJob, Work | None]:
+        """A job that is yet to be queued, and what `measure` needs of it.
 
-    def finish(self, request: ClipRequest, now: float, *, measure: bool) -> None:
-        self._tick(now)
-        if request.hardware:
-            self._on_engines.remove(request)
-            self._busy_slots -= request.threads
-        else:
-            self._busy_cores -= request.threads
-            self._opening -= request.opening
-        if measure and request.work is not None and request.threads == 1:
-            pace, clock = (self._engine, self._engine_clock) if request.hardware else (self._core, now)
-            pace.record(request.work, clock - request.began)
+        It is `among` so many clips that can be in progress together. Where those are few, each gets several decoders.
+        """
+        index, factory = video.track.index, video.setups.factory
+        shares = 1, 1
+        if among < self.decoders:
+            cores, engines = (max(min(slots // among, self._threads or slots), 1) for slots in self._slots)
+            shares = cores, engines
+        runs = video.track.table(index).plan(frames, shares[shares[1] > shares[0]])
+        job = DecodeJob(video.setups, index, runs, target, open_ended=False)
+        on_engines, mixed, work = False, self._mixing, None
+        for number in runs.sections:
+            section = index.sections[number]
+            on_engines = on_engines or (self._slots[1] > 0 and factory.backend(section).hardware)
+            mixed = mixed and (kind := kind_of(factory.codec.name, section.format.pixel_format)) in INTERCHANGEABLE
+        pixels = section.format.height * section.format.width
+        if mixed and on_engines:
+            on_core = runs.packets * (pixels * _CORE_PIXEL + _CORE_PACKET) + runs.size * _CORE_BYTE
+            on_engine = runs.packets * (pixels * _ENGINE_PIXEL + _ENGINE_PACKET)
+            work = Work((kind, pixels.bit_length()), (on_core, on_engine))
+        for hardware in (False, True) if work else (on_engines,):
+            shared = spread(runs, pixels, shares[hardware], hardware) if shares[hardware] > 1 else _ALONE
+            seconds = self._paces[hardware].seconds(work) if work else 1
+            job.admit(hardware, shared.width, shared.threads, seconds, software=not hardware)
+        return job, work if shares == (1, 1) else None
 
-    def grant(self, now: float) -> list[ClipRequest]:
-        """The requests that are to start now."""
-        self._tick(now)
-        granted = []
-        while (request := self._next()) is not None:
-            self._waiting.remove(request)
-            granted.append(request)
-            if request.hardware:
-                request.threads = max(min(self.slots // request.among, self.slots - self._busy_slots), 1)
-                request.began = self._engine_clock
-                self._on_engines.add(request)
-                self._busy_slots += request.threads
-            else:
-                free = self.cores - self._busy_cores - request.may_use_engines
-                request.threads, request.began = max(min(self.cores // request.among, free), 1), now
-                self._busy_cores += request.threads
-                self._opening += request.opening
-        return granted
-
-    def _tick(self, now: float) -> None:
-        if self._busy_slots:
-            self._engine_clock += (now - self._ticked) * min(self.engines / self._busy_slots, 1)
-        self._ticked = now
-
-    def _next(self) -> ClipRequest | None:
-        free_cores = self.cores - self._busy_cores
-        may_open = not self.engines or self._opening < _OPENING_AHEAD + self.slots - self._busy_slots
-        for request in self._waiting if free_cores > 0 else ():
-            if not request.may_use_engines and (may_open or not request.opening):
-                return request
-        first = next((each for each in self._waiting if each.may_use_engines), None)
-        if first is None:
-            return None
-        # An idle engine comes first. One core is left for opening sources and for feeding the engines.
-        if self._busy_slots >= self.engines and free_cores > 1 and (best := self._best_for_a_core()):
-            return best
-        first.hardware = self._busy_slots < self.slots
-        return first if first.hardware else None
-
-    def _best_for_a_core(self) -> ClipRequest | None:
-        queue = [(each, each.work) for each in self._waiting if each.may_use_engines and each.work is not None]
-        engine_seconds = [self._engine.seconds(work) for _, work in queue]
-        backlog = sum(
-            max(self._engine.seconds(each.work) - (self._engine_clock - each.began), 0)
-            for each in self._on_engines
-            if each.work is not None
-        )
-        due: dict[int, float] = {}
-        for (request, _), seconds in zip(queue, engine_seconds, strict=True):
-            backlog += seconds * _LEFT_TO_ENGINES
-            due[request.step] = backlog / self.engines
-        best, lowest = None, float("inf")
-        for (request, work), seconds in zip(queue, engine_seconds, strict=True):
-            own = self._core.seconds(work)
-            if request.may_use_cores and own <= due[request.step] + seconds and own / seconds < lowest:
-                best, lowest = request, own / seconds
-        return best
+    def measure(self, job: DecodeJob, work: Work) -> None:
+        self._paces[job.side].record(work, job.spent)

@@ -9,23 +9,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from mediaio._runtime.fork import lazy_property
+from mediaio_ext.core.sequences import mix
 
-_MASK = (1 << 64) - 1
 _ROUNDS = 8
 # A Feistel network over fewer bits than this favours some orders.
 _FEWEST_HALF_BITS = 3
 _SHUFFLE, _STAND_INS, _CLIP = range(3)
-
-
-def mix(*words: int) -> int:
-    """A 64-bit hash: SplitMix64's step, applied after each word."""
-    state = 0
-    for word in words:
-        state = (state + word + 0x9E3779B97F4A7C15) & _MASK
-        state = ((state ^ state >> 30) * 0xBF58476D1CE4E5B9) & _MASK
-        state = ((state ^ state >> 27) * 0x94D049BB133111EB) & _MASK
-        state ^= state >> 31
-    return state
 
 
 class Permutation:
@@ -99,7 +88,7 @@ class Order:
 
     def is_spare(self, place: int) -> bool:
         """Whether the place is there only to even out the ranks."""
-        return self._position(place) >= self.sources
+        return place == self.places - 1 and self._position(place) >= self.sources
 
     def candidates(self, place: int) -> Iterator[tuple[int, int]]:
         """The place's own source and then, as its stand-ins, every other. Each comes with the seed of its clip."""

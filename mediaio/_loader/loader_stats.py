@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -47,7 +46,7 @@ class StatsMeter:
     def __init__(self) -> None:
         self._frames = 0
         self._seconds = self._waited = 0.0
-        self._decoders = Counter({"nvdec": 0, "software": 0})
+        self._decoders = {"nvdec": 0, "software": 0}
 
     def add(self, since: float, asked: float, frames: int = 0, decoders: Iterable[str] = ()) -> float:
         """Count the time from `since`, of which that from `asked` was spent waiting. Returns the time now."""
@@ -55,10 +54,11 @@ class StatsMeter:
         self._seconds += now - since
         self._waited += now - asked
         self._frames += frames
-        self._decoders.update(decoders)
+        for decoder in decoders:
+            self._decoders[decoder] += 1
         return now
 
     def read(self) -> LoaderStats:
-        clips = self._decoders.total()
+        clips = sum(self._decoders.values())
         shares = {name: count / max(clips, 1) for name, count in self._decoders.items()}
         return LoaderStats(clips, self._frames, self._seconds, self._waited, shares)

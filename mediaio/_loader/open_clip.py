@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mediaio._arguments import generator
-from mediaio._arrays.device import Array, parse_device
+from mediaio._arrays.device import Array, Fence, parse_device
 from mediaio._convert.transform_recipe import check_values
-from mediaio._decode.backends.nvdec_backend import kind_of
+from mediaio._decode.decode_job import DecodeJob
+from mediaio._decode.frame_targets import States
 from mediaio._decode.open_video import OpenVideo
 from mediaio._errors import ArgumentTypeError, HardwareError
 from mediaio._filters.per_frame_filter import check_per_frame
@@ -22,22 +23,18 @@ from mediaio._io.ffmpeg_errors import translated
 from mediaio._io.named_sources import find_demuxer
 from mediaio._io.source import Source
 from mediaio._io.source_opening import open_source
-from mediaio._loader.clip_routing import Work
+from mediaio._loader.clip_routing import ClipRouter, Work
 from mediaio._read.audio_settings import AudioSettings
 from mediaio._read.frame_requests import frame_numbers
 from mediaio._read.frames import Frames
-from mediaio._read.random_access import RandomAccess
+from mediaio._read.random_access import FrameRequest, RandomAccess
 from mediaio._read.read_clip import audio_during, open_soundtrack
 from mediaio._read.video_reader import VideoReader
 from mediaio._read.video_settings import VideoSettings
-from mediaio._sets import distinct
 from mediaio.samplers import Sampler, _Clips
-
-INTERCHANGEABLE = frozenset({
-    ("h264", "4:2:0", 8), ("vp8", "4:2:0", 8), ("vp9", "4:2:0", 8), ("vp9", "4:2:0", 10),
-    ("hevc", "4:2:0", 8), ("hevc", "4:2:0", 10), ("hevc", "4:2:0", 12), ("hevc", "4:4:4", 8),
-})  # fmt: skip
-"""What the GPU's tests show NVDEC and FFmpeg to decode to the same samples in every plane."""
+from mediaio_ext.core.errors import StaleIndex
+from mediaio_ext.decode.decoder_cache import Owner
+from mediaio_ext.demux.mp4_track import Mp4Track
 
 
 def reader_settings(options: Mapping[str, Any]) -> VideoSettings:
@@ -85,42 +82,72 @@ class Sound:
 
 
 class OpenClip:
-    def __init__(self, source: Source, reading: Reading) -> None:
+    """Its methods are called in the order in which they stand."""
+
+    def __init__(self, source: Source, tables: Mp4Track | None, reading: Reading, owner: Owner) -> None:
+        """`owner` is the whole loader's, so that a decoder stays warm from one file to the next."""
         self._reading = reading
+        self.jobs: list[DecodeJob] = []
+        self.decoder = "software"
+        self.fence: Fence | None = None
+        """What its jobs must wait for before they are queued."""
         with translated(source.name):
-            self._video = OpenVideo.open(source, reading.video.decoding)
+            self._video = OpenVideo.open(source, reading.video.decoding, tables=tables)
             self._access = RandomAccess(self._video, reading.video)
+        self._video.factory.owner = owner
 
     def choose(self, seed: int) -> None:
-        """Pick the frames, and find what they cost and who may decode them."""
-        video = self._video
-        self._rng, timeline = generator(seed), video.timeline
-        self._numbers = frame_numbers(self._reading.sampler.indices(timeline, self._rng), len(timeline), video.name)
-        self.shape: tuple[int, ...] = (*self._numbers.shape, *self._access.conversions.shape)
-        self.dtype = self._access.conversions.dtype
-        self._survey()
+        """Pick the frames, and draw the transforms."""
+        video, rng = self._video, generator(seed)
+        timeline = video.timeline
+        self._numbers = frame_numbers(
+            self._reading.sampler.indices(timeline, rng), timeline.timestamps.size, video.name
+        )
+        self._requests = self._access.requests(self._numbers, rng)
+        conversion = self._requests[0].conversion
+        self.shape: tuple[int, ...] = (*self._numbers.shape, *conversion.shape)
+        self.dtype, self.size = conversion.dtype, self._numbers.size * conversion.frame_bytes
 
-    def _survey(self) -> None:
-        index, factory, codec = self._video.index(), self._video.factory, self._video.factory.codec.name
-        runs = self._video.frames.track.table(index).plan(distinct(self._numbers))
-        sections = [index.sections[number] for number in runs.sections]
-        kinds = [kind_of(codec, section.format) for section in sections]
-        self.may_use_engines = any(factory.backend(section).hardware for section in sections)
-        mixed = self._reading.video.decoder == "auto" and INTERCHANGEABLE.issuperset(kinds)
-        self.may_use_cores = mixed or not self.may_use_engines
-        self.work: Work | None = None
-        if runs:
-            picture = sections[0].format
-            self.work = Work(kinds[0], picture.height * picture.width, runs.packets, runs.size)
+    def make_jobs(self, out: Array, router: ClipRouter, among: int) -> None:
+        self._out, address = out, self._video.device.address(out)
+        self._works: list[Work | None] = []
+        for request in self._requests if self._numbers.size else ():
+            job, work = router.job(self._video.frames, request.frames, request.conversion, among)
+            job.supply([(out, request.slots * request.conversion.frame_bytes + address)], None)
+            address += self.size // len(self._requests)
+            self.jobs.append(job)
+            self._works.append(work)
 
-    def decode(self, out: Array, *, hardware: bool, threads: int) -> tuple[Frames, str]:
-        """The frames, which are in `out`, and what decoded them."""
-        video = self._video
-        if self.may_use_engines and not hardware:
-            video.factory.obstacle = "the loader gave this clip to a core"
-        video.frames._threads = min(threads, video.frames._threads or threads)
-        frames = self._access.read(self._numbers, out, self._rng)
-        return replace(frames, data=None), "nvdec" if hardware and video.factory.obstacle is None else "software"
+    def conclude(self, router: ClipRouter) -> bool:
+        """Take its finished jobs out of the queue. Returns whether they have left nothing to mend or to copy."""
+        self._whole = True
+        for job, request, work in zip(self.jobs, self._requests, self._works, strict=False):
+            job.cancel(wait=False)
+            self._whole &= not (job.errors or job.met_damage or request.positions is not None)
+            if work is not None and not job.errors:
+                router.measure(job, work)
+            if job.side == 1 and self._video.factory.obstacle is None:
+                self.decoder = "nvdec"
+        return self._whole
+
+    def frames(self) -> Frames:
+        """Their times and marks. The frames themselves are in `out` on return."""
+        states = np.zeros(self._numbers.shape, np.uint8)
+        if not self._whole:
+            self.cancel(wait=True)
+            rows = states.reshape(len(self.jobs), -1)
+            parts = self._out.reshape(*rows.shape, *self._requests[0].conversion.shape)
+            for i, (job, request) in enumerate(zip(self.jobs, self._requests, strict=True)):
+                rows[i] = self._access.complete(request, parts[i], self._states(job, request, parts[i]))
+        return self._access.describe(None, self._numbers, states)
+
+    def _states(self, job: DecodeJob, request: FrameRequest, out: Array) -> States:
+        try:
+            job.check(len(request.frames))
+        except StaleIndex:
+            self._access.track.rescan(job.index)
+            return self._access.decode(request, out)
+        return job.states
 
     def sound(self, frames: Frames, settings: AudioSettings) -> Sound:
         assert settings.sample_rate is not None
@@ -143,6 +170,10 @@ class OpenClip:
         fps = self._video.info.fps
         return round(((sampler.num_frames - 1) * sampler.stride + 1) * rate / fps) if fps else None
 
+    def cancel(self, *, wait: bool) -> None:
+        for job in self.jobs:
+            job.cancel(wait=wait)
+
     def close(self) -> None:
-        self._video.close()
-        self._video.reader.close()
+        self.cancel(wait=True)
+        self._video.packets.close()

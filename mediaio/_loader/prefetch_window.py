@@ -11,7 +11,7 @@ _ALWAYS = 2
 class Window:
     """The steps that may be in progress. Unless `prefetch` fixes their number, they share the device's budget.
 
-    The caller does the locking.
+    One thread uses it, though any may close it.
     """
 
     def __init__(self, prefetch: int | None, useful: int, budget: Budget) -> None:
@@ -23,8 +23,10 @@ class Window:
         self._share = budget.join(self)
         self._held: dict[int, int] = {}
 
-    def reaches(self, step: int) -> bool:
-        return step < self.head + self._steps
+    @property
+    def reach(self) -> int:
+        """The first step that may not begin yet."""
+        return self.head + self._steps
 
     def afford(self, step: int, size: int) -> bool:
         """Whether a batch of so many bytes may have its memory now."""
@@ -34,7 +36,7 @@ class Window:
 
     def width(self, size: int) -> int:
         """How many batches of so many bytes are in progress together."""
-        return min(self._free + self._share // max(size, 1), self._steps)
+        return min(self._free + self._share // (size or 1), self._steps)
 
     def advance(self) -> None:
         self.head += 1

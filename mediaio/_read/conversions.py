@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
 
 from mediaio._arguments import generator
-from mediaio._convert import Conversion, is_random
+from mediaio._convert import ArrayFormat, Chain, Conversion, Orientation, is_random
 from mediaio._decode.open_video import OpenVideo
 from mediaio._errors import ArgumentError
 from mediaio._filters.per_frame_filter import FilteredConversion, FrameFilter
 from mediaio._read.video_settings import VideoSettings
+
+_MOST_SHARED = 32
 
 
 class Conversions:
@@ -21,12 +24,13 @@ class Conversions:
     """
 
     def __init__(self, video: OpenVideo, settings: VideoSettings, time_of: Callable[[int], float]) -> None:
-        self.is_random = is_random(settings.transforms)
+        self.is_random = settings.is_random
         self._settings, self._name = settings, video.name
-        self._size, self._orientation = (video.first.format.height, video.first.format.width), video.orientation
+        picture, self._orientation = video.first.format, video.orientation
+        self._size = picture.height, picture.width
         self._filter = FrameFilter(settings.filter, video.format, time_of, video.name) if settings.filter else None
         # Made now even if it is random, so that a transform that can't fit is refused now.
-        self._fixed = self._new(generator(0) if self.is_random else None)
+        self._fixed = self._new(None)
         self.shape, self.dtype = self._fixed.shape, self._fixed.dtype
 
     def draw(self, rng: np.random.Generator | None) -> Conversion:
@@ -34,10 +38,19 @@ class Conversions:
         return self._new(rng) if self.is_random else self._fixed
 
     def _new(self, rng: np.random.Generator | None) -> Conversion:
+        """Without `rng`, any random choices are fixed ones."""
         chain, output = self._settings.transforms, self._settings.output
         try:
             if self._filter is not None:
-                return FilteredConversion(self._filter, chain, output, rng)
+                return FilteredConversion(self._filter, chain, output, rng or generator(0))
+            if rng is None:
+                return _shared(self._size, self._orientation, chain, output)
             return Conversion(self._size, self._orientation, chain, output, rng)
         except ArgumentError as error:
             raise type(error)(f"{self._name}: {error}") from None
+
+
+@functools.lru_cache(_MOST_SHARED)
+def _shared(size: tuple[int, int], orientation: Orientation, chain: Chain, output: ArrayFormat) -> Conversion:
+    """Videos of one size share their resize tables, which a sink then need not take in again."""
+    return Conversion(size, orientation, chain, output, generator(0) if is_random(chain) else None)

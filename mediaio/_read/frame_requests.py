@@ -10,9 +10,12 @@ from numpy.typing import NDArray
 from mediaio._errors import ArgumentError, ArgumentTypeError, OutOfRangeError
 from mediaio._index.timeline import TOLERANCE, Timeline, check_count
 from mediaio._types import Ints
+from mediaio_ext.core.sequences import extent
 
 
 def _as_array(values: Any, what: str) -> NDArray[Any]:
+    if type(values) is np.ndarray:
+        return values
     if isinstance(values, range):
         check_count(abs((values.stop - values.start) / values.step))
         return np.arange(values.start, values.stop, values.step)
@@ -36,13 +39,17 @@ def frame_numbers(request: Any, length: int, name: str) -> Ints:
         except ValueError as error:
             raise ArgumentError(f"{name}: {error}") from None
     numbers = _as_array(request, "frame indices")
+    if numbers.dtype == np.int64:
+        least, greatest, _ = extent(numbers if numbers.ndim == 1 else numbers.reshape(-1))
+        if 0 <= least <= greatest < length:
+            return numbers.copy()
     huge = numbers.dtype == object and all(type(value) is int for value in numbers.flat)
     if numbers.size and numbers.dtype.kind not in "iu" and not huge:
         raise ArgumentTypeError(
             f"{name}: frame indices must be whole numbers, not {numbers.dtype.name}; `frames_at` takes times"
         )
     outside = (numbers >= length) | (numbers < -length)
-    if np.any(outside):
+    if outside.any():
         raise OutOfRangeError(f"{name}: frame {numbers[outside].flat[0]} is out of range; it has {length} frames")
     return np.asarray(numbers.astype(np.int64) % length)
 

@@ -68,6 +68,6 @@ class OnePass:
             if self._previous is None:
                 self._previous = device.empty(conversion.shape, conversion.dtype, self._name)
                 if (fence := device.fence()) is not None:
-                    fence()
+                    fence.wait()
             device.copy([(self._previous, block.data[-1])])
         return block

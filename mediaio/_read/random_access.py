@@ -20,6 +20,7 @@ from mediaio._read.frames import Frames
 from mediaio._read.video_settings import VideoSettings
 from mediaio._runtime.fork import PerProcess
 from mediaio._types import Ints
+from mediaio_ext.core.sequences import extent
 
 # After this many single frames at even steps, `video[i]` is taken for a loop and read ahead like one.
 _STEPS_OF_A_LOOP = 4
@@ -42,6 +43,22 @@ def _time_in_index(track: VideoTrack, frame: int) -> float:
     return float(track.index.timestamps[frame])
 
 
+class FrameRequest:
+    """Frames in any order and with repeats, as the distinct `frames` that are decoded and the `slots` that they fill.
+
+    `positions` has each requested frame's place among those, or is None if the request rises strictly.
+    """
+
+    __slots__ = ("conversion", "frames", "positions", "slots")
+
+    def __init__(self, numbers: Ints, conversion: Conversion) -> None:
+        self.conversion, self.frames = conversion, numbers.flatten()
+        self.slots = np.arange(numbers.size)
+        self.positions: Ints | None = None
+        if not extent(self.frames)[2]:
+            self.frames, self.slots, self.positions = np.unique(self.frames, return_index=True, return_inverse=True)
+
+
 class RandomAccess:
     def __init__(self, video: OpenVideo, settings: VideoSettings) -> None:
         self.video, self.track = video, video.frames.track
@@ -51,15 +68,22 @@ class RandomAccess:
     def __len__(self) -> int:
         return len(self.track.index)
 
-    def _describe(self, data: Array, numbers: Ints, states: States) -> Frames:
+    def describe(self, data: Array, numbers: Ints, states: States) -> Frames:
         return frames_of(self.video.block(data, numbers, states))
 
     def read(self, numbers: Ints, out: object, rng: np.random.Generator | None) -> Frames:
-        """`numbers` has any shape, and the frames get the same. Random transforms are drawn for each of its rows."""
+        """`numbers` has any shape, and the frames get the same."""
+        return self._read(numbers, self.requests(numbers, rng), out)
+
+    def convert(self, numbers: Ints, conversion: Conversion) -> Frames:
+        return self._read(numbers, [FrameRequest(numbers, conversion)], None)
+
+    def requests(self, numbers: Ints, rng: np.random.Generator | None) -> list[FrameRequest]:
+        """One for each row if the transforms are random, as those are drawn for each; or else one for all."""
         draw = self.conversions.draw
         if numbers.ndim < 2 or not numbers.size or not self.conversions.is_random:
-            return self.convert(numbers, draw(rng), out)
-        return self._convert_clips(numbers, [draw(rng) for _ in range(numbers.size // numbers.shape[-1])], out)
+            return [FrameRequest(numbers, draw(rng))]
+        return [FrameRequest(row, draw(rng)) for row in numbers.reshape(-1, numbers.shape[-1])]
 
     def _empty(self, shape: tuple[int, ...], conversion: Conversion) -> Array:
         return self._device.empty((*shape, *conversion.shape), conversion.dtype, self.track.name)
@@ -69,30 +93,26 @@ class RandomAccess:
             return self._empty(numbers.shape, conversion)
         return self._device.writable(out, (*numbers.shape, *conversion.shape), conversion.dtype)
 
-    def _convert_clips(self, numbers: Ints, conversions: list[Conversion], out: object) -> Frames:
-        data = self._destination(numbers, conversions[0], out)
-        clips = numbers.reshape(-1, numbers.shape[-1])
-        rows = data.reshape(*clips.shape, *conversions[0].shape)
-        states = np.zeros(clips.shape, np.uint8)
-        for i in np.argsort(clips[:, 0]).tolist():
-            states[i] = self.convert(clips[i], conversions[i], rows[i]).damaged
-        return self._describe(data, numbers, states.reshape(numbers.shape))
+    def _read(self, numbers: Ints, requests: list[FrameRequest], out: object) -> Frames:
+        data = self._destination(numbers, requests[0].conversion, out)
+        states = np.zeros((len(requests), numbers.size // len(requests)), np.uint8)
+        parts = data.reshape(*states.shape, *requests[0].conversion.shape)
+        for i in sorted(range(len(requests) * bool(numbers.size)), key=lambda i: requests[i].frames[0]):
+            states[i] = self.complete(requests[i], parts[i], self.decode(requests[i], parts[i]))
+        return self.describe(data, numbers, states.reshape(numbers.shape))
 
-    def convert(self, numbers: Ints, conversion: Conversion, out: object = None) -> Frames:
-        data = self._destination(numbers, conversion, out)
-        if not numbers.size:
-            return self._describe(data, numbers, np.zeros(numbers.shape, np.uint8))
-        flat = data.reshape(-1, *conversion.shape)
-        frames = numbers.flatten()
-        slots = positions = np.arange(len(frames))
-        if not (frames[1:] > frames[:-1]).all():
-            frames, slots, positions = np.unique(frames, return_index=True, return_inverse=True)
-        states = self._source.read(frames, slots, conversion, flat)
-        self._mend(flat, frames, slots, states, conversion)
-        if len(frames) < numbers.size:
-            originals = slots[positions].tolist()
-            self._device.copy([(flat[slot], flat[first]) for slot, first in enumerate(originals) if slot != first])
-        return self._describe(data, numbers, states[positions].reshape(numbers.shape))
+    def decode(self, request: FrameRequest, out: Array) -> States:
+        return self._source.read(request.frames, request.slots, request.conversion, out)
+
+    def complete(self, request: FrameRequest, out: Array, states: States) -> States:
+        """After decoding, fill in the lost frames and the repeats. Returns the states in the request's order."""
+        self._mend(out, request.frames, request.slots, states, request.conversion)
+        if request.positions is None:
+            return states
+        if len(request.frames) < len(request.positions):
+            originals = request.slots[request.positions].tolist()
+            self._device.copy([(out[slot], out[first]) for slot, first in enumerate(originals) if slot != first])
+        return states[request.positions]
 
     def chunks(self, size: int, conversion: Conversion, first: int = 0, step: int = 1) -> Generator[Frames, None, None]:
         with closing(self.video.blocks(np.arange(first, len(self), step), size, conversion)) as blocks:

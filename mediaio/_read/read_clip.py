@@ -75,7 +75,7 @@ def open_soundtrack(video: OpenVideo, settings: AudioSettings, on_error: str) ->
     if settings.stream is None and default_stream(video.reader.headers, "audio") is None:
         return None
     on_error = "raise" if on_error == "raise" else "silence"
-    return AudioReader._over(video.reader.source, dataclasses.replace(settings, on_error=on_error))
+    return AudioReader._over(video.packets.source, dataclasses.replace(settings, on_error=on_error))
 
 
 def audio_during(

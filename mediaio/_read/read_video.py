@@ -47,7 +47,7 @@ def _gather(video: VideoReader, start: float, stop: float) -> Frames:
     device, ends = video._device, np.cumsum([len(part) for part in parts]).tolist()
     data = device.empty((ends[-1], *parts[0].data.shape[1:]), parts[0].data.dtype, video._name)
     if (fence := device.fence()) is not None:
-        fence()
+        fence.wait()
     device.copy([(data[end - len(part) : end], part.data) for part, end in zip(parts, ends, strict=True) if len(part)])
     fields = ("pts", "duration", "indices", "damaged")
     return Frames(data, *(np.concatenate([getattr(part, name) for part in parts]) for name in fields))

@@ -143,7 +143,7 @@ class VideoReader:
         access, self._access, self._loop = self._access, None, None
         if access is not None:
             access.video.close()
-            access.video.reader.close()
+            access.video.packets.close()
         self._source.close()
 
     def __enter__(self) -> Self:

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from mediaio._arguments import generator
 from mediaio._arrays.device import parse_device
-from mediaio._convert import ArrayFormat, Chain, implied_dtype, normalise
+from mediaio._convert import ArrayFormat, Chain, implied_dtype, is_random, normalise
 from mediaio._decode.decode_options import DecodeOptions
 from mediaio._errors import ArgumentError
 from mediaio._filters.graph_description import describe
@@ -78,6 +78,10 @@ class VideoSettings:
             alpha=self.format == "rgba",
             software_reason=None if self.filter is None else _FILTER_COST,
         )
+
+    @lazy_property
+    def is_random(self) -> bool:
+        return is_random(self.transforms)
 
     @lazy_property
     def output(self) -> ArrayFormat:

@@ -31,13 +31,19 @@ class Budget:
     def take(self, owner: object, size: int) -> bool:
         with self._lock.get():
             held = self._held.get()
-            fits = held[owner] + size <= self.limit // len(held) and self.held + size <= self.limit
-            held[owner] += size if fits else 0
+            fits = (
+                owner in held
+                and held[owner] + size <= self.limit // len(held)
+                and sum(held.values()) + size <= self.limit
+            )
+            if fits:
+                held[owner] += size
             return fits
 
     def give_back(self, owner: object, size: int) -> None:
         with self._lock.get():
-            self._held.get()[owner] -= size
+            if owner in (held := self._held.get()):
+                held[owner] -= size
 
     def leave(self, owner: object) -> None:
         with self._lock.get():

@@ -87,7 +87,7 @@ class ChunkBuffer:
     def allocate(self, shape: Shape, dtype: np.dtype[Any]) -> Array:
         array = self.device.empty(shape, dtype, self._name)
         if (fence := self.device.fence()) is not None:
-            fence()
+            fence.wait()
         return array
 
     @property

@@ -19,6 +19,7 @@ from mediaio._decode.decode_options import DecodeOptions
 from mediaio._decode.open_video import OpenVideo
 from mediaio._demux.packet_reader import PacketReader
 from mediaio._demux.stream_choice import choose_stream, default_stream
+from mediaio._demux.stream_packets import StreamPackets
 from mediaio._errors import (
     ArgumentError,
     ArgumentTypeError,
@@ -271,7 +272,8 @@ class StreamReader:
             given, report = _decoder_options(decoder, option), self._pump.problems.add
             options, device, steps = translate_options(header.codec, decoder, given, hw_accel, filtered, self._name)
             alpha = None if how.get("format") and layout(how["format"])[4] else False
-            video = OpenVideo(self._reader, header.index, replace(options, stream=header.index, alpha=alpha))
+            packets = StreamPackets(self._reader, header.index)
+            video = OpenVideo(packets, replace(options, stream=header.index, alpha=alpha))
             output = VideoOutput(video, VideoRequest(**steps, **how), buffer, device, report)
             self._pump.add(output, VideoDecoding(video, partial(report, TRUNCATED)))
 

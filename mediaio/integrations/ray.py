@@ -19,9 +19,9 @@ from mediaio._errors import ArgumentError, ArgumentTypeError
 from mediaio._io.local_sources import absolute
 from mediaio._io.source import SourceOptions
 from mediaio._io.source_opening import scheme_of
-from mediaio._loader.epoch_order import mix
 from mediaio._loader.source_list import as_sequence, label
 from mediaio.samplers import Sampler
+from mediaio_ext.core.sequences import mix
 
 try:
     import ray

@@ -36,7 +36,7 @@ cdef class RunQueue:
     cdef void *next
     cdef void *jobs
     cdef int64_t served
-    cdef int waiters, awaited
+    cdef int waiters, awaited, spare
     cdef bint woken
 
 
@@ -47,7 +47,7 @@ cdef class Job:
     cdef double seconds[2]
     cdef int working, reading, cancelled
     cdef bint linked
-    cdef int64_t wanted
+    cdef int64_t wanted, rank
     cdef readonly int side
     cdef readonly double spent
 

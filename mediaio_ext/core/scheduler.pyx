@@ -120,7 +120,7 @@ cdef void *first_uncancelled(Scheduler scheduler) noexcept nogil:
 
 @cython.final
 cdef class SlotPool:
-    """`capacity` slots, of which `width` can work at full speed. `peak` is the most tasks that have held some at once."""
+    """`capacity` slots, of which `width` can work at full speed. `peak` is the most tasks that ever held some."""
 
     def __cinit__(self, Scheduler scheduler not None):
         self.scheduler, self.capacity, self.width = scheduler, 1, 1
@@ -192,21 +192,25 @@ cdef double longest_pause(SlotPool pool) noexcept nogil:
 
 
 @cython.final
+@cython.no_gc_clear
 cdef class Occupancy:
     """A context in which this thread holds slots of a pool. It waits for them, for at most `patience` seconds.
+
+    Cores that are taken for a `queue` count towards that queue's limit.
 
     A pipe enters for each frame, where a job's turn is a whole run. So its own turn lasts as long as it has waited:
     until then, the slots are kept for it for a moment after it leaves.
     """
 
     cdef SlotPool pool
+    cdef RunQueue queue
     cdef void *next
     cdef int slots
     cdef bint granted
     cdef double patience, turn_ends, kept_until
 
-    def __cinit__(self, SlotPool pool not None, int slots=1, double patience=1e9):
-        self.pool, self.slots, self.patience = pool, slots, patience
+    def __cinit__(self, SlotPool pool not None, int slots=1, double patience=1e9, RunQueue queue=None):
+        self.pool, self.slots, self.patience, self.queue = pool, slots, patience, queue
 
     def __dealloc__(self):
         if self.pool is not None:
@@ -219,7 +223,7 @@ cdef class Occupancy:
         if scheduler.generation != generation:
             return
         pthread_mutex_lock(&scheduler.mutex)
-        cdef bint behind_jobs = scheduler.queues != NULL
+        cdef bint behind_jobs = scheduler.queues != NULL and self.queue is None
         cdef bint granted = unlink(&self.pool.kept, self)
         if not granted:
             append(&self.pool.waiting, self)
@@ -263,8 +267,14 @@ cdef class Occupancy:
             append(&self.pool.kept, self)
         elif self.granted:
             self.pool.busy, self.granted = self.pool.busy - self.slots, False
+            if self.queue is not None:
+                count_cores(self.queue, -self.slots)
             dispatch(self.pool)
         pthread_mutex_unlock(&self.pool.scheduler.mutex)
+
+
+cdef void count_cores(RunQueue queue, int slots) noexcept nogil:
+    queue.busy[CORES] += slots
 
 
 cdef void append(void **link, Occupancy occupancy) noexcept nogil:
@@ -285,6 +295,8 @@ cdef bint unlink(void **link, Occupancy occupancy) noexcept nogil:
 cdef void grant(SlotPool pool, Occupancy occupancy) noexcept nogil:
     unlink(&pool.waiting, occupancy)
     take_slots(pool, occupancy.slots)
+    if occupancy.queue is not None:
+        count_cores(occupancy.queue, occupancy.slots)
     occupancy.granted = pool.jobs_turn = True
     pthread_cond_broadcast(&pool.vacancy)
 
@@ -299,8 +311,16 @@ cdef void admit(SlotPool pool) noexcept nogil:
             unlink(&pool.kept, <Occupancy>kept)
             pool.busy, (<Occupancy>kept).granted = pool.busy - (<Occupancy>kept).slots, False
         kept = following
-    while pool.waiting != NULL and pool.busy < pool.capacity and not (pool.jobs_turn and choose(pool, True) != NULL):
-        grant(pool, <Occupancy>pool.waiting)
+    cdef void *each = pool.waiting
+    while each != NULL and pool.busy < pool.capacity and not (pool.jobs_turn and choose(pool, True) != NULL):
+        following = (<Occupancy>each).next
+        if (<Occupancy>each).queue is None or has_room((<Occupancy>each).queue, CORES):
+            grant(pool, <Occupancy>each)
+        each = following
+
+
+cdef bint has_room(RunQueue queue, int side) noexcept nogil:
+    return queue.busy[side] < queue.most[side]
 
 
 cdef void dispatch(SlotPool pool) noexcept nogil:
@@ -347,10 +367,14 @@ cdef int demand(RunQueue queue, int side) noexcept nogil:
     cdef void *job = next_job(queue, side, False)
     cdef int tasks = 0, room = queue.most[side] - queue.busy[side]
     while job != NULL and tasks < room:
-        if (<Job>job).sides[side] and not (<Job>job).cancelled and (not tasks or not is_shared(<Job>job, side)):
+        if may_take(<Job>job, side) and (not tasks or not is_shared(<Job>job, side)):
             tasks += (<Job>job).claimable(side, 0)
         job = (<Job>job).next
     return min(tasks, room)
+
+
+cdef bint may_take(Job job, int side) noexcept nogil:
+    return job.sides[side] and not job.cancelled
 
 
 cdef bint is_shared(Job job, int side) noexcept nogil:
@@ -360,15 +384,16 @@ cdef bint is_shared(Job job, int side) noexcept nogil:
 cdef void *next_job(RunQueue queue, int side, bint urgent) noexcept nogil:
     """Jobs are taken in order. But of those that engines may take too, cores take the one that they are least slow at,
     and only if they will be done with it by the time that the engines would."""
-    cdef void *job = queue.jobs if queue.busy[side] < queue.most[side] else NULL
+    cdef void *job = queue.jobs if has_room(queue, side) else NULL
     cdef void *best = NULL
     cdef double backlog = 0, lowest = 0, own, engine
+    cdef bint may_share = (<SlotPool>queue.pools[side]).busy + queue.spare < (<SlotPool>queue.pools[side]).capacity
     while job != NULL:
         own, engine = (<Job>job).seconds[CORES], (<Job>job).seconds[ENGINES]
-        if (<Job>job).sides[side] and not (<Job>job).cancelled and (<Job>job).claimable(side, (<Job>job).wanted * urgent):
+        if may_take(<Job>job, side) and (<Job>job).claimable(side, (<Job>job).wanted * urgent):
             if not is_shared(<Job>job, side):
                 return job
-            if own <= backlog / (<SlotPool>queue.pools[ENGINES]).width + engine:
+            if may_share and own <= backlog / (<SlotPool>queue.pools[ENGINES]).width + engine:
                 if best == NULL or own / engine < 0.9 * lowest:
                     best, lowest = job, own / engine
         if side == CORES and (<Job>job).sides[ENGINES] and not (<Job>job).finished(INT64_MAX):
@@ -496,13 +521,16 @@ cdef int work_until_surplus(SlotPool pool, Claim *claim) except -1 nogil:
 
 @cython.final
 cdef class RunQueue:
-    """Jobs in the order in which they are due. They take at most so many slots of each pool."""
+    """Jobs in the order in which they are due. They take at most so many cores.
 
-    def __cinit__(self, SlotPool cores, SlotPool engines=None, int most_cores=1 << 20):
+    Those that engines could take leave `spare` cores free, for the threads that feed the engines.
+    """
+
+    def __cinit__(self, SlotPool cores, SlotPool engines=None, int most_cores=1 << 20, int spare=0):
         self.owned_pools, self.scheduler = (cores, engines), (engines if cores is None else cores).scheduler
         self.pools[CORES] = NULL if cores is None else <void *>cores
         self.pools[ENGINES] = NULL if engines is None else <void *>engines
-        self.most[CORES], self.most[ENGINES] = most_cores, 1 << 20
+        self.most[CORES], self.most[ENGINES], self.spare = most_cores, 1 << 20, spare
         pthread_cond_init(&self.progress, NULL)
 
     @property
@@ -510,22 +538,25 @@ cdef class RunQueue:
         """Whether this is a forked child, which has none of the workers."""
         return self.scheduler.generation != generation
 
-    def add(self, jobs, bint summon=True):
-        """The queue holds each until it is cancelled, as it must be. `summon` can wait if this thread is to drive one."""
+    def add(self, jobs, bint summon=True, int64_t rank=0):
+        """The queue holds each until it is cancelled, as it must be. They go before all of a higher rank.
+
+        Summoning workers can wait if this thread is to drive one, or to add more.
+        """
         cdef Job job
         cdef void **link
         for job in jobs:
             if job.queue is not None or any([job.sides[side] and self.pools[side] == NULL for side in range(2)]):
                 raise ValueError("a job goes into one queue, which has the pools that it needs")
             Py_INCREF(job)
-            job.queue, job.linked = self, True
+            job.queue, job.linked, job.rank = self, True, rank
             pthread_mutex_lock(&self.scheduler.mutex)
             if self.jobs == NULL:
                 self.next, self.scheduler.queues = self.scheduler.queues, <void *>self
             link = &self.jobs
-            while link[0] != NULL:
+            while link[0] != NULL and (<Job>link[0]).rank <= rank:
                 link = &(<Job>link[0]).next
-            link[0] = <void *>job
+            job.next, link[0] = link[0], <void *>job
             pthread_mutex_unlock(&self.scheduler.mutex)
         if summon:
             pthread_mutex_lock(&self.scheduler.mutex)
@@ -604,7 +635,7 @@ cdef int work_or_pause(RunQueue queue, void *driven, Claim *claim) except -1 nog
     """Whether the wait is over."""
     cdef void *job
     cdef void *pool
-    cdef bint over, paused = False
+    cdef bint over, on_engines, paused = False
     pthread_mutex_lock(&queue.scheduler.mutex)
     while True:
         if driven != NULL:
@@ -615,7 +646,8 @@ cdef int work_or_pause(RunQueue queue, void *driven, Claim *claim) except -1 nog
         if over or paused:
             pthread_mutex_unlock(&queue.scheduler.mutex)
             return over
-        pool = queue.pools[ENGINES if (queue.pools[CORES] == NULL if job == NULL else (<Job>job).sides[ENGINES]) else CORES]
+        on_engines = queue.pools[CORES] == NULL if job == NULL else (<Job>job).sides[ENGINES]
+        pool = queue.pools[ENGINES if on_engines else CORES]
         admit(<SlotPool>pool)
         if driven == NULL:
             dispatch_both(queue)
@@ -624,6 +656,7 @@ cdef int work_or_pause(RunQueue queue, void *driven, Claim *claim) except -1 nog
             job != NULL
             and (driven != NULL or queue.scheduler.stopping or not (<SlotPool>pool).workers)
             and (<SlotPool>pool).busy < (<SlotPool>pool).capacity
+            and has_room(queue, side_of(queue, <SlotPool>pool))
             and begin(<SlotPool>pool, <Job>job, (<Job>job).wanted, claim)
         ):
             perform(claim, (<Job>job).wanted)

@@ -209,6 +209,7 @@ cdef class NvdecDecoder(Decoder):
         """The parser wants start codes, and long parameter sets only fit in the stream itself."""
         cdef size_t start = self.header_size if self.fresh else 0
         cdef size_t size = start + 2 * <size_t>packet.size
+        cdef bint hevc = self.session.kind.codec != cudaVideoCodec_H264
         self.fresh = False
         source.payload, source.payload_size = packet.data, packet.size
         if not self.length_size:
@@ -223,7 +224,7 @@ cdef class NvdecDecoder(Decoder):
         memcpy(self.scratch, self.header_data, start)
         source.payload = self.scratch
         source.payload_size = start + to_start_codes(
-            self.session.kind.codec != cudaVideoCodec_H264, self.length_size, packet.data, packet.size, self.scratch + start
+            hevc, self.length_size, packet.data, packet.size, self.scratch + start
         )
         return 0
 

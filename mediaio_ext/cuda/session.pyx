@@ -121,11 +121,12 @@ cdef class NvdecSession:
         cdef int height = format.coded_height
         cdef int width = format.coded_width
         cdef int surfaces = min(format.min_num_decode_surfaces + SPARE_SURFACES, <int>MOST_SURFACES)
+        cdef bint has_chroma = self.kind.chroma != cudaVideoChromaFormat_Monochrome
         cdef CUVIDRECONFIGUREDECODERINFO info
         if (
             format.chroma_format != self.kind.chroma
             or format.bit_depth_luma_minus8 + 8 != self.kind.depth
-            or (self.kind.chroma != cudaVideoChromaFormat_Monochrome and format.bit_depth_chroma_minus8 + 8 != self.kind.depth)
+            or (has_chroma and format.bit_depth_chroma_minus8 + 8 != self.kind.depth)
         ):
             with gil:
                 raise DriverError("NVDEC reads another pixel format in the stream than FFmpeg does")
@@ -145,7 +146,8 @@ cdef class NvdecSession:
         cdef CUVIDDECODECREATEINFO info
         cdef CUvideodecoder handle = NULL
         self.destroy()
-        self.max_height, self.max_width = max(even(height), self.kind.least_height), max(even(width), self.kind.least_width)
+        self.max_height = max(even(height), self.kind.least_height)
+        self.max_width = max(even(width), self.kind.least_width)
         memset(&info, 0, sizeof(info))
         info.CodecType, info.ChromaFormat, info.bitDepthMinus8 = self.kind.codec, self.kind.chroma, self.kind.depth - 8
         info.OutputFormat = <cudaVideoSurfaceFormat>surface_format(self.kind.chroma, self.kind.depth)

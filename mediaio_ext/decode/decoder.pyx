@@ -129,7 +129,7 @@ cdef class Decoder:
     cdef int fill(
         self, Sink sink, const int64_t *wanted, const uint64_t *destinations, int64_t count, int64_t *done
     ) except -1 nogil:
-        """Convert the frames with these rising tags to these addresses, and say why no more. Those done are complete."""
+        """Convert the frames with these rising tags to these addresses; say why no more. Those done are complete."""
         cdef int status = STATUS_FILLED
         cdef double deadline = now() + LONGEST_CALL
         done[0] = 0

@@ -1,7 +1,7 @@
 """Decoders kept for reuse. Workers take them, bind them to a stream and give them back without the GIL.
 
-A decoder is *warm* while it holds its codec's context or its hardware session, and *parked* while it waits in mid-stream
-for its reader's next request. Only so many stay so. The others are emptied, and keep just their sinks.
+A decoder is *warm* while it holds its codec's context or its hardware session, and *parked* while it waits in
+mid-stream for its reader's next request. Only so many stay so. The others are emptied, but keep their sinks.
 """
 
 cimport cython
@@ -60,7 +60,7 @@ cdef class DecoderCache:
         return room
 
     cdef void *take(self, Setup setup, int threads, const Sequel *sequel) except NULL nogil:
-        """The decoder that needs least, with the cache's reference. It is still `parked` if it can go on to `sequel`."""
+        """The decoder that needs least, with the cache's reference. It stays `parked` if it can go on to `sequel`."""
         cdef void *decoder = NULL
         cdef int place, fit, best = -1, best_fit = 0
         pthread_mutex_lock(&self.mutex)

@@ -92,6 +92,10 @@ cdef class Task:
         self.decoder, self.placed = NULL, False
 
 
+cdef bint can_resume(Task task, int64_t limit) noexcept nogil:
+    return task.active and not (task.working or task.failed) and task.at < limit
+
+
 cdef class RunJob(Job):
     """Decodes the frames of `runs`, as far as `provide` has given them memory.
 
@@ -169,7 +173,7 @@ cdef class RunJob(Job):
                 self.unlock()
 
     def provide(self, addresses, bint fenced=False):
-        """Give the next frames their addresses. With `fenced`, `self.await_memory()` is called before any is written."""
+        """Give the next frames their addresses. With `fenced`, `self.await_memory()` comes before any is written."""
         cdef int64_t count, i
         cdef const int64_t *given = integers(addresses, &count)
         if count > self.count - self.room:
@@ -193,7 +197,7 @@ cdef class RunJob(Job):
         cdef int i
         for i in range(self.task_count):
             task = self.slots[i]
-            if (<Task>task).active and not ((<Task>task).working or (<Task>task).failed) and (<Task>task).at < limit:
+            if can_resume(<Task>task, limit):
                 best, limit = task, (<Task>task).at
         return best
 
@@ -204,7 +208,7 @@ cdef class RunJob(Job):
         for i in range(self.widths[side]):
             task = self.slots[i]
             unused += not (<Task>task).active
-            waiting += (<Task>task).active and not ((<Task>task).working or (<Task>task).failed) and (<Task>task).at < limit
+            waiting += can_resume(<Task>task, limit)
         while starting < min(unused, self.runs.count - self.next_run):
             if self.runs.items[self.next_run + starting].offset >= limit:
                 break
@@ -330,18 +334,18 @@ cdef class RunJob(Job):
         """Have a decoder stand at the entry point of the task's next frame."""
         cdef const Run *run = &self.runs.items[task.run]
         cdef Sequel sequel = Sequel(self.table.serial, self.wanted_frames[task.at], run)
+        cdef bint may_go_on = task.at == 0 and task.setup is None and not task.watched
         self.lock()
-        cdef void *setup = self.section_setups[2 * run.section + self.side] if task.setup is None else <void *>task.setup
+        cdef void *setup = self.section_setups[2 * run.section + self.side]
         self.unlock()
+        setup = setup if task.setup is None else <void *>task.setup
         if task.decoder != NULL and task.cache != <void *>(<Setup>setup).cache:
             task.let_go(True)
         task.threads, task.hardware = min(task.threads, (<Setup>setup).most_threads), (<Setup>setup).hardware
         task.feeding = task.run
         if task.decoder == NULL:
             task.cache = <void *>(<Setup>setup).cache
-            task.decoder = (<DecoderCache>task.cache).take(
-                <Setup>setup, task.threads, &sequel if task.at == 0 and task.setup is None and not task.watched else NULL
-            )
+            task.decoder = (<DecoderCache>task.cache).take(<Setup>setup, task.threads, &sequel if may_go_on else NULL)
         return self.bind(task, <Decoder>task.decoder, <Setup>setup)
 
     cdef int bind(self, Task task, Decoder decoder, Setup setup) except -1 nogil:

@@ -1,5 +1,7 @@
-from libavcodec cimport AVPacket
-from libc.stdint cimport uint8_t, uint16_t, uint32_t
+from libavcodec cimport AVCodecContext, AVCodecParserContext, AVPacket
+from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t
+
+from mediaio_ext.demux.codec cimport Codec
 
 
 cdef extern from "demux/headers/headers.h" nogil:
@@ -16,6 +18,11 @@ cdef extern from "demux/headers/headers.h" nogil:
         uint16_t top_layer
         uint32_t number
         uint32_t number_bits
+    ctypedef struct mio_sequence:
+        uint32_t signature, chroma, reorder
+        int width, height, depth, range, primaries, transfer, matrix
+        int aspect[2]
+        bint has_colour, unusual
 
 
 # What reading a section's packets goes by. `preamble` points into the Section.
@@ -34,6 +41,17 @@ cdef struct NumberState:
     bint begun
 
 
+cdef class OrderParser:
+    cdef AVCodecParserContext *parser
+    cdef AVCodecContext *context
+
+    cdef int open(self, Codec codec) except -1 nogil
+    cdef int32_t order_of(self, const AVPacket *packet) noexcept nogil
+
+
+cdef size_t read_record(int syntax, const uint8_t *data, size_t size, int *length_size, uint8_t *out) noexcept nogil
+cdef void read_sequence(int syntax, int length_size, const uint8_t *data, size_t size, mio_sequence *out) noexcept nogil
+cdef size_t copy_preamble(int syntax, int length_size, const uint8_t *data, size_t size, uint8_t *out) noexcept nogil
 cdef mio_headers headers_of(int syntax, int length_size, const uint8_t *data, size_t size) noexcept nogil
 cdef SectionRules rules_of(str codec, section) except *
 cdef bint is_disposable(const SectionRules *rules, const mio_headers *packet) noexcept nogil

@@ -12,8 +12,6 @@ from libavcodec cimport (
     AV_PKT_FLAG_DISCARD,
     AV_PKT_FLAG_KEY,
     PARSER_FLAG_COMPLETE_FRAMES,
-    AVCodecContext,
-    AVCodecParserContext,
     av_packet_get_side_data,
     av_parser_close,
     av_parser_init,
@@ -23,16 +21,17 @@ from libavcodec cimport (
     avcodec_parameters_to_context,
 )
 from libavutil cimport AV_NOPTS_VALUE
-from libc.stdint cimport INT32_MIN, int32_t, int64_t, uint64_t
+from libc.errno cimport ENOMEM
+from libc.stdint cimport INT32_MIN, int64_t, uint64_t
 from libc.string cimport memcpy
 
 from mediaio_ext.core.log cimport check
-from mediaio_ext.demux.codec cimport Codec
 from mediaio_ext.demux.packets cimport Packets, put_before
 
 
 cdef extern from "demux/headers/headers.h" nogil:
     mio_headers mio_read_headers(int, int, const uint8_t *, size_t)
+    void mio_read_sequence(int, int, const uint8_t *, size_t, mio_sequence *)
     size_t mio_copy_preamble(int, int, const uint8_t *, size_t, uint8_t *)
     size_t mio_to_start_codes(int, int, const uint8_t *, size_t, uint8_t *)
     size_t mio_h264_second_picture(const uint8_t *, size_t)
@@ -136,35 +135,32 @@ def checksums(bytes data not None, const int64_t[:] sizes):
 cdef class OrderParser:
     """FFmpeg's H.264 or HEVC parser, for picture order counts and field parity. It must see every packet in turn."""
 
-    cdef AVCodecParserContext *parser
-    cdef AVCodecContext *context
-
-    def __cinit__(self, Codec codec not None):
-        self.context = avcodec_alloc_context3(NULL)
-        if self.context == NULL:
-            raise MemoryError
-        check(avcodec_parameters_to_context(self.context, codec.parameters))
-        self.parser = av_parser_init(codec.parameters.codec_id)
-        if self.parser != NULL:
-            self.parser.flags |= PARSER_FLAG_COMPLETE_FRAMES
+    def __cinit__(self, Codec codec=None):
+        if codec is not None:
+            self.open(codec)
 
     def __dealloc__(self):
         av_parser_close(self.parser)
         avcodec_free_context(&self.context)
 
-    cdef void parse(self, const AVPacket *packet, Row *row, bint fields) noexcept nogil:
+    cdef int open(self, Codec codec) except -1 nogil:
+        if self.context != NULL:
+            return 0
+        self.context = avcodec_alloc_context3(NULL)
+        check(-ENOMEM if self.context == NULL else avcodec_parameters_to_context(self.context, codec.parameters))
+        self.parser = av_parser_init(codec.parameters.codec_id)
+        if self.parser != NULL:
+            self.parser.flags |= PARSER_FLAG_COMPLETE_FRAMES
+        return 0
+
+    cdef int32_t order_of(self, const AVPacket *packet) noexcept nogil:
         cdef uint8_t *data = NULL
         cdef int size = 0
         if self.parser == NULL or packet.size == 0:
-            return
+            return INT32_MIN
         self.parser.output_picture_number = INT32_MIN
         av_parser_parse2(self.parser, self.context, &data, &size, packet.data, packet.size, 0, 0, -1)
-        row.order = self.parser.output_picture_number
-        if fields and row.order != INT32_MIN:
-            if self.parser.picture_structure == AV_PICTURE_STRUCTURE_TOP_FIELD:
-                row.headers.traits |= MIO_TOP_FIELD
-            elif self.parser.picture_structure == AV_PICTURE_STRUCTURE_BOTTOM_FIELD:
-                row.headers.traits |= MIO_BOTTOM_FIELD
+        return self.parser.output_picture_number
 
 
 cdef class FrameNumbers:
@@ -202,6 +198,20 @@ cdef bint follow_number(NumberState *state, mio_headers *packet) noexcept nogil:
 
 cdef mio_headers headers_of(int syntax, int length_size, const uint8_t *data, size_t size) noexcept nogil:
     return mio_read_headers(syntax, length_size, data, size)
+
+
+cdef size_t read_record(int syntax, const uint8_t *data, size_t size, int *length_size, uint8_t *out) noexcept nogil:
+    return mio_read_record(syntax, data, size, length_size, out)
+
+
+cdef void read_sequence(
+    int syntax, int length_size, const uint8_t *data, size_t size, mio_sequence *out
+) noexcept nogil:
+    mio_read_sequence(syntax, length_size, data, size, out)
+
+
+cdef size_t copy_preamble(int syntax, int length_size, const uint8_t *data, size_t size, uint8_t *out) noexcept nogil:
+    return mio_copy_preamble(syntax, length_size, data, size, out)
 
 
 cdef SectionRules rules_of(str codec, section) except *:
@@ -275,7 +285,12 @@ cdef void fill_rows(Packets packets, int syntax, int length_size, OrderParser pa
         # Demuxers hand out a palette only once, and a packet that comes again without it is not the same.
         row[i].checksum += row[i].headers.traits & HAS_PALETTE
         if parser is not None:
-            parser.parse(packet, &row[i], syntax == MIO_H264)
+            row[i].order = parser.order_of(packet)
+        if syntax == MIO_H264 and row[i].order != INT32_MIN:
+            if parser.parser.picture_structure == AV_PICTURE_STRUCTURE_TOP_FIELD:
+                row[i].headers.traits |= MIO_TOP_FIELD
+            elif parser.parser.picture_structure == AV_PICTURE_STRUCTURE_BOTTOM_FIELD:
+                row[i].headers.traits |= MIO_BOTTOM_FIELD
 
 
 def describe(Packets packets not None, str codec, int length_size, OrderParser parser=None):

@@ -18,7 +18,7 @@ from libavcodec cimport (
     avcodec_parameters_free,
 )
 from libavutil cimport AVDictionary, av_dict_free, av_freep, av_mallocz
-from libc.stdint cimport uint8_t
+from libc.errno cimport ENOMEM
 from libc.string cimport memcpy
 
 from mediaio_ext.convert.frame cimport layout_name
@@ -52,15 +52,18 @@ cdef class Codec:
     def with_extradata(self, bytes extradata not None):
         cdef Codec codec = Codec()
         check(avcodec_parameters_copy(codec.parameters, self.parameters))
-        av_freep(&codec.parameters.extradata)
-        codec.parameters.extradata_size = 0
-        if extradata:
-            codec.parameters.extradata = <uint8_t *>av_mallocz(len(extradata) + AV_INPUT_BUFFER_PADDING_SIZE)
-            if codec.parameters.extradata == NULL:
-                raise MemoryError
-            memcpy(codec.parameters.extradata, <const char *>extradata, len(extradata))
-            codec.parameters.extradata_size = len(extradata)
+        codec.set_extradata(extradata, len(extradata))
         return codec
+
+    cdef int set_extradata(self, const uint8_t *data, int size) except -1 nogil:
+        av_freep(&self.parameters.extradata)
+        self.parameters.extradata_size = 0
+        if size:
+            self.parameters.extradata = <uint8_t *>av_mallocz(size + AV_INPUT_BUFFER_PADDING_SIZE)
+            check(-ENOMEM if self.parameters.extradata == NULL else 0)
+            memcpy(self.parameters.extradata, data, size)
+            self.parameters.extradata_size = size
+        return 0
 
     @property
     def name(self):

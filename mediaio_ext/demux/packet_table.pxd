@@ -51,7 +51,9 @@ cdef class PacketTable:
     cdef int64_t section_of(self, int64_t packet) noexcept nogil
     cdef int64_t section_end(self, int64_t section) noexcept nogil
     cdef void enter(self, Cursor *cursor, int64_t first, int64_t first_frame) noexcept nogil
-    cdef int read(self, Cursor *cursor, int64_t stop, Packets batch, CallbackGuard guard, Findings *found) except -1 nogil
+    cdef int read(
+        self, Cursor *cursor, int64_t stop, Packets batch, CallbackGuard guard, Findings *found
+    ) except -1 nogil
 
 
 cdef class Runs:

@@ -158,9 +158,12 @@ cdef class PacketTable:
     cdef void enter(self, Cursor *cursor, int64_t first, int64_t first_frame) noexcept nogil:
         cursor.table, cursor.section, cursor.entering = self.serial, self.section_of(first), True
         cursor.first, cursor.next, cursor.first_frame, cursor.last_frame = first, first, first_frame, -1
-        cursor.numbers = NumberState(self.rules[cursor.section].number_bits, self.rules[cursor.section].signature, 0, 0, 0)
+        cdef const SectionRules *rules = &self.rules[cursor.section]
+        cursor.numbers = NumberState(rules.number_bits, rules.signature, 0, 0, 0)
 
-    cdef int read(self, Cursor *cursor, int64_t stop, Packets batch, CallbackGuard guard, Findings *found) except -1 nogil:
+    cdef int read(
+        self, Cursor *cursor, int64_t stop, Packets batch, CallbackGuard guard, Findings *found
+    ) except -1 nogil:
         """Refill a batch with the next packets before `stop`. A run's first is made ready for a fresh decoder."""
         cdef int64_t first = cursor.next, count = 1, size = self.sizes[first]
         cdef const SectionRules *rules = &self.rules[self.section_of(first)]
@@ -171,7 +174,9 @@ cdef class PacketTable:
         while first + count < stop and size + self.sizes[first + count] < BATCH_BYTES:
             size, count = size + self.sizes[first + count], count + 1
         batch.clear()
-        if not (self.direct and batch.read_ranges(self.content, guard, self.positions + first, self.sizes + first, count)):
+        if not self.direct or not batch.read_ranges(
+            self.content, guard, self.positions + first, self.sizes + first, count
+        ):
             batch.clear()
             with gil:
                 batch.extend(self.fetch(first, stop))

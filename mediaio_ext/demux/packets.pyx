@@ -100,7 +100,7 @@ cdef class Packets:
     cdef int read_ranges(
         self, ByteSource source, CallbackGuard guard, const int64_t *positions, const int64_t *sizes, Py_ssize_t count
     ) except -1 nogil:
-        """Neighbours are read together: in a sandbox or on a network drive, a call costs more than decoding a packet."""
+        """Neighbours are read together: in a sandbox or on a network drive, a call costs more than a decode."""
         cdef Py_ssize_t first = 0, stop, i
         cdef int64_t end, start
         cdef uint8_t span[LONGEST_SPAN]

@@ -27,6 +27,7 @@ cdef class ByteSource:
     cdef object make_error
     cdef int state
 
+    cdef bint open(self) noexcept nogil
     cdef bint is_closed(self) noexcept nogil
     cdef int64_t fetch(self, int64_t offset, uint8_t *into, int64_t size, CallbackGuard guard) noexcept nogil
     cdef int64_t fill(self, int64_t offset, uint8_t *into, int64_t size, CallbackGuard guard) except -1 nogil

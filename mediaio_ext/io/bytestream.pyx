@@ -1,5 +1,7 @@
 """Bytes read by position, and the AVIOContext through which a demuxer sees them."""
 
+from posix.fcntl cimport O_CLOEXEC, O_NONBLOCK, O_RDONLY, open as open_file
+from posix.stat cimport S_ISREG, fstat, stat, struct_stat
 from posix.unistd cimport close, pread
 
 cimport cython
@@ -33,6 +35,7 @@ from libavutil cimport (
     av_malloc,
 )
 from libc.errno cimport EBADF, EINTR, EINVAL, ENOSYS, ESPIPE, ESTALE, ETIMEDOUT, errno
+from libc.stdint cimport uint64_t
 from libc.stdio cimport SEEK_SET
 from libc.string cimport memcpy
 
@@ -40,6 +43,9 @@ from mediaio_ext.core.log cimport check, text
 
 import os
 
+
+cdef extern from "Python.h":
+    bytes PyUnicode_EncodeFSDefault(object)
 
 cdef enum:
     BUFFER_SIZE = 32768
@@ -149,6 +155,10 @@ cdef class ByteSource:
             if atomic_replace(&self.state, CLOSED, CLOSED | RELEASED):
                 self.release()
 
+    cdef bint open(self) noexcept nogil:
+        """For a source that was made unopened. Returns whether it can be read."""
+        return True
+
     cdef bint is_closed(self) noexcept nogil:
         return atomic_load(&self.state, SEQUENTIAL) & CLOSED
 
@@ -193,13 +203,36 @@ cdef class FileBytes(ByteSource):
     """A file. It takes over the descriptor and never moves its offset, which other processes may share."""
 
     cdef int descriptor
+    cdef bytes path
+    cdef const char *path_data
+    cdef readonly int64_t modified
 
     def __cinit__(self):
         self.descriptor = -1
 
-    def __init__(self, make_error, int descriptor, size):
-        self.descriptor = descriptor
-        super().__init__(make_error, size, True)
+    def __init__(self, make_error, int descriptor, size, int64_t modified):
+        self.descriptor, self.modified = descriptor, modified
+        ByteSource.__init__(self, make_error, size, True)
+
+    @staticmethod
+    def unopened(make_error, name):
+        """For an OpeningJob, after which it has a size if the path names a regular file that could be opened."""
+        cdef FileBytes file = FileBytes(make_error, -1, None, 0)
+        cdef bytes path = PyUnicode_EncodeFSDefault(name)
+        if b"\0" not in path:
+            file.path, file.path_data = path, path
+        return file
+
+    cdef bint open(self) noexcept nogil:
+        cdef struct_stat status
+        # Opening a FIFO and closing it again would end its writer.
+        if self.descriptor < 0 and self.path_data != NULL and stat(self.path_data, &status) == 0:
+            if S_ISREG(status.st_mode):
+                self.descriptor = open_file(self.path_data, O_RDONLY | O_NONBLOCK | O_CLOEXEC)
+            if self.descriptor >= 0 and fstat(self.descriptor, &status) == 0 and S_ISREG(status.st_mode):
+                self.size = status.st_size
+                self.modified = <uint64_t>status.st_mtim.tv_sec * 1000000000 + status.st_mtim.tv_nsec
+        return self.size >= 0
 
     def __dealloc__(self):
         if self.descriptor >= 0:

@@ -50,7 +50,9 @@ def test_a_random_request_takes_few_python_calls(short_gops, device, many_cores)
     assert barcodes(found[0]) == numbers.tolist()
 
 
-@pytest.mark.parametrize("batch_size", [1, 32])
+@pytest.mark.parametrize(
+    ("device", "batch_size"), [("cpu", 1), ("cpu", 32), pytest.param("cuda", 32, marks=pytest.mark.cuda)]
+)
 def test_a_loaders_clip_takes_few_python_calls(batch_size, device, many_cores):
     how = {"transforms": [T.RandomResizedCrop(224)], "batch_size": batch_size, "shuffle": True, "device": device}
     loader = mediaio.ClipLoader([media.get("plain").path] * 128, samplers.RandomClips(16, 2), **how)

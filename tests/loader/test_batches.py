@@ -11,8 +11,8 @@ from numpy.testing import assert_array_equal
 import mediaio
 from mediaio import ClipLoader, samplers
 from mediaio import transforms as T
-from mediaio._loader.epoch_order import Order, Permutation, mix
-from mediaio._loader.open_clip import OpenClip
+from mediaio._loader.epoch_order import Order, Permutation
+from mediaio_ext.core.sequences import mix
 from tests import media
 from tests.audio.test_clips import FLASHES, RATE, beep_time, flash_and_beep
 from tests.helpers import Pipe, barcodes, host
@@ -57,26 +57,6 @@ def test_only_seed_and_epoch_decide(clips, many_cores):
     first = run(workers=1, prefetch=1)
     assert first == run(workers=4) == run(workers=3, prefetch=9)
     assert first != run(epoch=1) != run(seed=1) != first
-
-
-def test_clips_that_finish_out_of_order_on_two_kinds_of_decoder(clips, many_cores, monkeypatch):
-    """Cores stand in for the engines, and are slowed down so that a queue forms."""
-
-    def survey(self):
-        real_survey(self)
-        self.may_use_engines = True
-
-    def decode(self, out, *, hardware, threads):
-        time.sleep(0.03 * hardware)
-        return real_decode(self, out, hardware=hardware, threads=threads)
-
-    loader = ClipLoader(clips * 3, **RANDOM, batch_size=4)
-    expected, real_survey, real_decode = fingerprint(loader), OpenClip._survey, OpenClip.decode
-    monkeypatch.setattr(OpenClip, "_survey", survey)
-    monkeypatch.setattr(OpenClip, "decode", decode)
-    monkeypatch.setattr("mediaio._loader.clip_loader._engines", lambda *_: 1)
-    assert fingerprint(loader) == expected
-    assert 0 < loader.stats.decoders["nvdec"] < 0.5  # of both epochs
 
 
 def test_repeats_of_a_source_get_their_own_draws(clips):

@@ -9,8 +9,10 @@ import pytest
 import mediaio
 from mediaio import ClipLoader, samplers
 from mediaio import transforms as T
+from mediaio._decode.backends.nvdec_backend import NvdecBackend
 from mediaio._loader import clip_routing
-from mediaio._loader.open_clip import INTERCHANGEABLE
+from mediaio._loader.clip_routing import INTERCHANGEABLE
+from mediaio._runtime import scheduler
 from tests import media
 from tests.helpers import barcodes, host
 from tests.loader.support import FILES, FRAMES, Counted, fingerprint
@@ -46,10 +48,8 @@ def test_interchangeable_decoders_agree_in_every_plane(tmp_path, codec, chroma, 
 @pytest.fixture
 def slow_engines(monkeypatch):
     """Engines are done with tiny clips before a queue forms, and cores would get none."""
-    start = clip_routing.ClipRouter.__init__
-    monkeypatch.setattr(
-        clip_routing.ClipRouter, "__init__", lambda self, cores, engines, _, paces: start(self, 4, 1, 1, paces)
-    )
+    monkeypatch.setattr(NvdecBackend, "pool", lambda _: scheduler.pool("one engine", 1))
+    monkeypatch.setattr("mediaio._runtime.machine.cores", lambda: 4)
     monkeypatch.setattr(clip_routing, "_ENGINE_PACKET", 1.0)
 
 

@@ -34,11 +34,16 @@ def matrix(a: int, b: int, c: int, d: int, x: int, y: int) -> Edit:
 
 def cut_middle(data: bytes) -> bytes:
     """Show pictures 0-19 and 45-74 only, through a two-entry edit list."""
-    start, end = _box(data, "moov/trak/edts/elst")
-    (delay,) = struct.unpack_from(">i", data, start + 20)
+    (delay,) = struct.unpack_from(">i", data, _box(data, "moov/trak/edts/elst")[0] + 20)
     (scale,) = struct.unpack_from(">I", data, _box(data, "moov/trak/mdia/mdhd")[0] + 20)
     spans = [struct.pack(">IiI", n * 1000 // FPS, delay + at * scale // FPS, 1 << 16) for at, n in ((0, 20), (45, 30))]
-    elst = struct.pack(">I4sII", 40, b"elst", 0, 2) + b"".join(spans)
+    return with_edits(data, b"".join(spans))
+
+
+def with_edits(data: bytes, entries: bytes) -> bytes:
+    """Replace the edit list."""
+    start, end = _box(data, "moov/trak/edts/elst")
+    elst = struct.pack(">I4sII", 16 + len(entries), b"elst", 0, len(entries) // 12) + entries
     out = bytearray(data[:start] + elst + data[end:])
     for parent in ("moov", "moov/trak", "moov/trak/edts"):
         lo, hi = _box(data, parent)

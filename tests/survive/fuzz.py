@@ -16,17 +16,18 @@ import sysconfig
 import warnings
 from pathlib import Path
 
-NAMES = ("headers", "tables", "audio", "state")
+NAMES = ("headers", "movie", "tables", "audio", "state")
 FOLDER = Path("build/survive/fuzz")
 _CLANG = ("clang", "-O1", "-g", "-fno-sanitize-recover=all", "-Imediaio_ext")
+_C_FOLDERS = {"headers": "mediaio_ext/demux/headers", "movie": "mediaio_ext/demux/mp4"}
 _AUDIO_MODULE = FOLDER / "audio_headers.so"
 
 
 def _command(name):
     """How to start a fuzzer, and what to add to its environment."""
-    if name == "headers":
-        sources = [Path(__file__).with_name("fuzz_headers.c"), *Path("mediaio_ext/demux/headers").glob("*.c")]
-        program = FOLDER / "fuzz_headers"
+    if name in _C_FOLDERS:
+        sources = [Path(__file__).with_name(f"fuzz_{name}.c"), *Path(_C_FOLDERS[name]).glob("*.c")]
+        program = FOLDER / f"fuzz_{name}"
         subprocess.run([*_CLANG, "-fsanitize=fuzzer,address,undefined", *sources, "-o", program], check=True)
         return [program], {}
     command = [sys.executable, "-c", f"from tests.survive.fuzz import serve; serve({name!r})"]

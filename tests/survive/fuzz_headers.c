@@ -16,6 +16,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     assert(!(h.traits & MIO_BROKEN && h.traits & MIO_ENTRY));
     assert(!(h.traits & MIO_DISPOSABLE && h.parameters));
 
+    mio_sequence sequence = {0};
+    mio_read_sequence(syntax, length_size, data, size, &sequence);
+    assert(sequence.unusual || !sequence.signature || (sequence.width > 0 && sequence.chroma - 1 < 3));
+
     uint8_t *out = malloc(2 * size);
     assert(mio_copy_preamble(syntax, length_size, data, size, out) <= 2 * size);
     size_t converted = mio_to_start_codes(syntax, length_size, data, size, out);

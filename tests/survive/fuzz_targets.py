@@ -18,6 +18,7 @@ from mediaio._io.source_opening import open_source
 from mediaio_ext.demux import bitstream
 from mediaio_ext.demux.audio_headers import SampleCounter, declare_trims
 from mediaio_ext.demux.codec import Codec
+from mediaio_ext.demux.mp4_track import Mp4Track
 from mediaio_ext.demux.packets import Packets
 from mediaio_ext.io.bytestream import MemoryBytes
 from tests.survive import corpus
@@ -46,6 +47,14 @@ class Headers:
                     yield bytes([bitstream.SYNTAXES[codec.name] | length_size << 3]) + packets.data(i)[:4000]
 
 
+class Movie:
+    """The content of MP4's moov box, after a track's id. The target itself is fuzz_movie.c."""
+
+    @staticmethod
+    def seeds():
+        return [bytes([track]) + seed[9:] for seed in Tables.seeds() for track in (0, 1)]
+
+
 class Tables:
     """MP4's boxes and sample tables, the index that is made from them, and the codecs' configuration records.
 
@@ -70,9 +79,11 @@ class Tables:
             assert 0 <= at < 1 << 63 and 0 <= size <= len(data) + (16 << 10), (at, size)
             return data[at : at + size]
 
-        with contextlib.suppress(mp4_boxes.UnusualLayout):
-            offsets = mp4_boxes.read_tables(read, len(data), 1, 25).composition_offsets
-            assert offsets is None or len(offsets) == 25
+        assert mp4_boxes.phantom_samples(read, len(data), fragments=True) >= 0
+        if (track := Mp4Track(MemoryBytes(OSError, data), False)).examine():
+            positions, sizes, _, _, (packet_of, *_) = track.arrays()
+            assert (positions + sizes <= len(data)).all() and len(set(packet_of.tolist())) == len(packet_of) > 0
+            assert track.format is None or min(track.format[:2]) > 0
         # Opening takes a hundred times as long.
         if zlib.crc32(data) % 4 == 0:
             with contextlib.suppress(mediaio.MediaError), warnings.catch_warnings():
@@ -200,4 +211,4 @@ class State:
             assert not same_settings or np.array_equal(found, expected)
 
 
-TARGETS = {"headers": Headers, "tables": Tables, "audio": Audio, "state": State}
+TARGETS = {"headers": Headers, "movie": Movie, "tables": Tables, "audio": Audio, "state": State}

@@ -7,6 +7,7 @@ import subprocess
 import threading
 import tracemalloc
 import warnings
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -234,7 +235,9 @@ def test_a_gpus_chunk_is_not_written_until_its_fence_has_been_waited_for():
 
         def fence(self):
             covered = {id(array) for array in unsafe}
-            return lambda: unsafe.__setitem__(slice(None), [array for array in unsafe if id(array) not in covered])
+            return SimpleNamespace(
+                wait=lambda: unsafe.__setitem__(slice(None), [array for array in unsafe if id(array) not in covered])
+            )
 
     unsafe, conversion = [], Conversion((1, 1), Orientation(), (), ArrayFormat("gray"))
     gatherer = BlockGatherer(conversion, Fenced(), 2, "test")

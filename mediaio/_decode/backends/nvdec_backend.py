@@ -71,9 +71,10 @@ class CacheInfo:
     """How often one was taken from the cache."""
 
 
-def kind_of(codec: str, picture: PictureFormat) -> Kind:
-    family, depth, shift_x, shift_y, _ = layout(picture.pixel_format)
-    return codec, _CHROMA.get((shift_x, shift_y), picture.pixel_format) if family == "yuv" else family, depth
+@functools.cache
+def kind_of(codec: str, pixel_format: str) -> Kind:
+    family, depth, shift_x, shift_y, _ = layout(pixel_format)
+    return codec, _CHROMA.get((shift_x, shift_y), pixel_format) if family == "yuv" else family, depth
 
 
 def decoder_slots(engines: int) -> int:
@@ -109,7 +110,7 @@ class NvdecBackend:
         if layout(picture.pixel_format)[4]:
             return "NVDEC does not decode alpha planes"
         try:
-            limits = self.limits(kind_of(codec, picture))
+            limits = self.limits(kind_of(codec, picture.pixel_format))
         except HardwareError as error:
             return str(error)
         if limits is None:
@@ -133,10 +134,10 @@ class NvdecBackend:
         return scheduler.pool(self._device, decoder_slots(engines), engines)
 
     def width(self, codec: str, picture: PictureFormat) -> int:
-        return self.engines(kind_of(codec, picture))
+        return self.engines(kind_of(codec, picture.pixel_format))
 
     def decoder_bytes(self, codec: str, picture: PictureFormat) -> int:
-        _, chroma, depth = kind_of(codec, picture)
+        _, chroma, depth = kind_of(codec, picture.pixel_format)
         return int(_USUAL_SURFACES * picture.height * picture.width * _SAMPLES_PER_PIXEL[chroma] * (1 + (depth > 8)))
 
     def cache(self) -> DecoderCache:
@@ -151,7 +152,7 @@ class NvdecBackend:
 
     def setup(self, codec: Codec, section: Section, reorder: int, *, careful: bool) -> Setup:
         picture, (length_size, header) = section.format, read_framing(codec.name, section.extradata)
-        limits = self.limits(kind := kind_of(codec.name, picture))
+        limits = self.limits(kind := kind_of(codec.name, picture.pixel_format))
         assert limits is not None
         height, width = map(min, _ROOMY_SIZE, limits.max_size)
         room = (height, width) if height * width <= 256 * limits.max_macroblocks else (0, 0)

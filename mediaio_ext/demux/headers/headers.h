@@ -33,8 +33,21 @@ typedef struct {
     uint32_t number_bits; /* H.264: how many of them its sequence header gives to frame_num; 0 if it allows gaps */
 } mio_headers;
 
+/* What a sequence parameter set of H.264 or HEVC says of the pictures. Colours are FFmpeg's codes. */
+typedef struct {
+    uint32_t signature;   /* its hash; 0 until one has been read */
+    uint32_t number_bits; /* as in mio_headers */
+    uint32_t chroma;      /* 1 to 3, for 4:2:0 to 4:4:4 */
+    uint32_t reorder;     /* how many pictures a decoder holds back; 0 if it does not say */
+    int interlaced, width, height, depth, aspect[2];
+    int range, has_colour, primaries, transfer, matrix;
+    int unusual; /* only a decoder can be trusted with it */
+} mio_sequence;
+
 /* `length_size` is the width of the H.264 and HEVC length prefixes, or 0 for start codes. */
 mio_headers mio_read_headers(int syntax, int length_size, const uint8_t *data, size_t size);
+/* Adds what these units say to `sequence`, which starts as zeros. It is unusual if they differ from earlier ones. */
+void mio_read_sequence(int syntax, int length_size, const uint8_t *data, size_t size, mio_sequence *sequence);
 /* Copies the headers that a decoder must have seen, even if it starts later. `out` holds 2 * size bytes. */
 size_t mio_copy_preamble(int syntax, int length_size, const uint8_t *data, size_t size, uint8_t *out);
 /* Replaces length prefixes with start codes. `out` holds 2 * size bytes. */

@@ -1,7 +1,8 @@
 /* H.264 and HEVC. */
 #include "units.h"
 
-enum { SEI_RECOVERY_POINT = 6, SEI_DISPLAY_ORIENTATION = 47 };
+enum { SEI_RECOVERY_POINT = 6, SEI_DISPLAY_ORIENTATION = 47, SEI_ALTERNATIVE_TRANSFER = 147 };
+enum { RETAGGED = 1 << 15 };
 
 static uint32_t read_sei_number(bits *b)
 {
@@ -12,14 +13,14 @@ static uint32_t read_sei_number(bits *b)
     return sum;
 }
 
-/* MIO_ORIENTED, and MIO_ENTRY for a recovery point that is complete at once. Gradual refresh is often inexact. */
+/* MIO_ORIENTED; RETAGGED for another transfer than the sequence's; and MIO_ENTRY for a recovery point that is complete
+ * at once. Gradual refresh is often inexact. */
 static uint32_t sei_traits(bits b)
 {
     uint32_t traits = 0;
     while (b.end - b.at > 2) {
         uint32_t type = read_sei_number(&b), size = read_sei_number(&b);
-        if (type == SEI_DISPLAY_ORIENTATION)
-            traits |= MIO_ORIENTED;
+        traits |= type == SEI_DISPLAY_ORIENTATION ? MIO_ORIENTED : type == SEI_ALTERNATIVE_TRANSFER ? RETAGGED : 0;
         for (uint32_t i = 0; i < size && !b.overrun; i++)
             if (read_bits(&b, 8) >> 7 && !i && type == SEI_RECOVERY_POINT)
                 traits |= MIO_ENTRY;
@@ -27,41 +28,25 @@ static uint32_t sei_traits(bits b)
     return traits;
 }
 
-static void skip_scaling_list(bits *b, int size)
+void mio_read_sequence(int syntax, int length_size, const uint8_t *data, size_t size, mio_sequence *sequence)
 {
-    for (uint32_t scale = 8; size-- && scale;) {
-        uint32_t code = read_code(b);
-        scale = (scale + (code & 1 ? (code + 1) / 2 : -(code / 2))) & 255;
+    size_t hevc = syntax == MIO_HEVC;
+    for (units u = units_of(syntax, length_size, data, size); (hevc || syntax == MIO_H264) && next_unit(&u);) {
+        int type = hevc ? u.unit[0] >> 1 : u.unit[0] & 31, unusual = sequence->unusual;
+        if (u.size < 2)
+            continue;
+        bits b = bits_of(u.unit + 1 + hevc, u.size - 1 - hevc, 1);
+        if (hevc && (u.unit[0] & 1 || u.unit[1] >> 3)) {
+            unusual = 1; /* another layer, which may be alpha */
+        } else if (type == (hevc ? 39 : 6)) {
+            unusual |= sei_traits(b) & (MIO_ORIENTED | RETAGGED);
+        } else if (type == (hevc ? 33 : 7) && sequence->signature != hash_unit(0, &u)) {
+            unusual |= sequence->signature != 0;
+            *sequence = hevc ? mio_hevc_sequence(b) : mio_h264_sequence(b);
+            sequence->signature = hash_unit(0, &u);
+        }
+        sequence->unusual |= unusual;
     }
-}
-
-static void h264_sequence(bits b, mio_headers *h)
-{
-    uint32_t profile = read_bits(&b, 8), separate_planes = 0;
-    read_bits(&b, 16);
-    read_code(&b);
-    if (profile != 66 && profile != 77 && profile != 88) {
-        uint32_t chroma = read_code(&b);
-        separate_planes = read_bits(&b, chroma == 3);
-        read_code(&b), read_code(&b), read_bits(&b, 1);
-        if (read_bits(&b, 1))
-            for (int i = 0; i < (chroma == 3 ? 12 : 8); i++)
-                if (read_bits(&b, 1))
-                    skip_scaling_list(&b, i < 6 ? 16 : 64);
-    }
-    uint32_t number_bits = read_code(&b) + 4;
-    uint32_t order_type = read_code(&b);
-    if (order_type == 0)
-        read_code(&b);
-    if (order_type == 1) {
-        read_bits(&b, 1), read_code(&b), read_code(&b);
-        for (uint32_t n = read_code(&b); n && !b.overrun; n--)
-            read_code(&b);
-    }
-    read_code(&b);
-    h->number_bits = read_bits(&b, 1) || separate_planes || number_bits > 16 ? 0 : number_bits;
-    read_code(&b), read_code(&b);
-    h->traits |= read_bits(&b, 1) ? 0 : MIO_INTERLACED;
 }
 
 /* A packet without a picture is harmless only if all its units are known to be something else. */
@@ -99,10 +84,11 @@ mio_headers mio_h264_headers(units u)
         } else if (type >= 6 && type <= 15) {
             others++;
             if (type == 6)
-                h.traits |= sei_traits(b);
+                h.traits |= sei_traits(b) & ~RETAGGED;
             if (type == 7) {
                 h.signature = hash_unit(h.signature, &u);
-                h264_sequence(b, &h);
+                mio_sequence sequence = mio_h264_sequence(b);
+                h.number_bits = sequence.number_bits, h.traits |= sequence.interlaced ? MIO_INTERLACED : 0;
             }
             if (type == 8)
                 h.parameters = hash_unit(h.parameters, &u);

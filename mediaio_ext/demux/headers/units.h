@@ -130,6 +130,8 @@ static inline uint32_t read_code(bits *b)
     return (1u << zeros) - 1 + read_bits(b, zeros);
 }
 
+mio_sequence mio_h264_sequence(bits b);
+mio_sequence mio_hevc_sequence(bits b);
 mio_headers mio_h264_headers(units u);
 mio_headers mio_hevc_headers(units u);
 mio_headers mio_mpeg2_headers(units u);

@@ -1,0 +1,56 @@
+"""The video of an ordinary MP4, whose own tables say all that decoding needs."""
+
+from __future__ import annotations
+
+from typing import Self
+
+from mediaio._demux.packet_reader import PacketReader
+from mediaio._demux.stream_packets import StreamPackets
+from mediaio._io.source import Source, SourceOptions
+from mediaio._runtime.fork import lazy_property
+from mediaio_ext.demux.codec import Codec
+from mediaio_ext.demux.mp4_track import Mp4Track
+
+
+def needs_demuxer(opening: SourceOptions, stream: int | None) -> bool:
+    """Whether the caller asks for what only libavformat can tell or do."""
+    return stream is not None or opening.container is not None or bool(opening.options)
+
+
+class Mp4Packets(StreamPackets):
+    """libavformat opens the file only if its header or a scan is asked for, which takes longer than a short read."""
+
+    def __init__(self, source: Source, track: Mp4Track) -> None:
+        self._attach(source)
+        self.track = track
+
+    @classmethod
+    def find(cls, source: Source, stream: int | None, track: Mp4Track | None = None) -> Self | None:
+        """`track` is one that an OpeningJob has examined."""
+        if not source.seekable or source.demuxer is not None or needs_demuxer(source.opening, stream):
+            return None
+        track = track or Mp4Track(source.content, source.remote)
+        return cls(source, track) if track.examine() else None
+
+    @lazy_property
+    def _demuxed(self) -> StreamPackets:
+        return StreamPackets.open(self.source, "video", None)
+
+    @property
+    def reader(self) -> PacketReader:  # type: ignore[override]
+        return self._demuxed.reader
+
+    @property
+    def stream(self) -> int:  # type: ignore[override]
+        return self._demuxed.stream
+
+    @property
+    def codec(self) -> Codec:
+        return self._demuxed.codec if "_demuxed" in self.__dict__ else self.track.codec
+
+    @property
+    def display_matrix(self) -> tuple[int, ...] | None:
+        return self.track.display_matrix
+
+    def close(self) -> None:
+        (self._demuxed if "_demuxed" in self.__dict__ else self.source).close()
