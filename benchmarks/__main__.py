@@ -1,10 +1,12 @@
-"""Time mediaio beside whichever of TorchCodec, SPDL, PyNvVideoCodec, decord, PyAV and ffmpeg are installed.
+"""Time mediaio beside whichever of TorchCodec, SPDL, PyNvVideoCodec, decord, PyAV, soundfile and ffmpeg are installed.
 
-Every job opens its file, and ends with RGB uint8 on the device or with float32 samples. The tables go to standard
-output, and into the output folder with their JSON and a chart. The exit status is 1 if mediaio itself failed a job.
+Every job but robot opens its files, and all end with RGB uint8 on the device or with float32 samples. The tables go
+to standard output, and into the output folder with their JSON and a chart. The exit status is 1 if mediaio itself
+failed a job.
 """
 
 import argparse
+import importlib.util
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -15,6 +17,7 @@ from benchmarks import chart, imports, machine, measure, report
 from benchmarks.footage import Footage, FootageError
 from benchmarks.job import Job
 from benchmarks.libraries import LIBRARIES, MEDIAIO
+from benchmarks.limit import LimitError, LimitProgram
 from benchmarks.results import Results, Section
 from benchmarks.workloads import TABLES, Table, Workload
 
@@ -25,8 +28,8 @@ def _parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     add = parser.add_argument
     add("--device", choices=["cpu", "cuda"], default="cpu")
-    add("--workloads", nargs="+", choices=[*workloads, "audio", "transcoding"], metavar="NAME",
-        help=f"any of: {', '.join(workloads)}; or audio or transcoding, for all of that table's")  # fmt: skip
+    add("--workloads", nargs="+", choices=[*workloads, "audio", "training", "transcoding"], metavar="NAME",
+        help=f"any of: {', '.join(workloads)}; or audio, training or transcoding, for all of that table's")  # fmt: skip
     add("--measure", nargs="+", choices=["speed", "costs", "import"], default=["speed"],
         help="speed beside the peers (the default); costs: mediaio's start-up, memory and growth; import: "
         "the time that importing takes")  # fmt: skip
@@ -36,10 +39,12 @@ def _parse() -> argparse.Namespace:
     source("--video", type=Path, metavar="FILE", help="one video, looped or cut, in place of every clip")
     source("--load", type=Path, metavar="JSON", help="measure nothing: draw the tables and the chart of an earlier run")
     add("--repeats", type=int, default=3, help="timings after the warm-up, of which the median counts (default: 3)")
-    add("--files", type=int, metavar="N", help="how many files the loader workloads read, in place of their own number")
+    add("--files", type=int, metavar="N",
+        help="how many files or samples the workloads with batches read, in place of their own number")  # fmt: skip
     add("--peer-files", type=int, metavar="N", help="fewer of those for the peers, to save time")
     add("--peer-workers", type=int, nargs="+", metavar="N",
         help="the worker counts to try for the peers' loaders; 0 is plain threads")  # fmt: skip
+    add("--no-limit", action="store_true", help="leave out the C program that measures the training jobs' limits")
     add("--timeout", type=float, metavar="SECONDS", help="for one timing (default: 300 on the CPU, 30 on CUDA)")
     add("--out", type=Path, default=Path("build/benchmarks"), metavar="DIR", help="default: %(default)s")
     options = parser.parse_args()
@@ -50,27 +55,37 @@ def _parse() -> argparse.Namespace:
     return options
 
 
+def _with_files(workload: Workload, count: int) -> Workload:
+    workload = replace(workload, description=f"{workload.description}, with --files {count}")
+    return replace(workload, samples=count) if workload.samples else replace(workload, files=count)
+
+
 def _jobs(table: Table, workloads: Sequence[Workload], footage: Footage, options: argparse.Namespace) -> list[Job]:
     if names := options.workloads:
         chosen = [each for each in workloads if each.name in names or each.group in names]
-    else:  # audio is always generated, so it would say nothing about the user's video
-        chosen = [each for each in workloads if not each.optional and not (each.is_audio and options.video)]
+    else:
+        chosen = [each for each in workloads if not each.optional]
+        if options.video:  # audio would say nothing about it, and the training jobs' copies of it could fill the disk
+            chosen = [each for each in chosen if each.group not in ("audio", "training")]
+    if any(each.kernels for each in chosen) and not importlib.util.find_spec("torch"):
+        print("The training loop is left out, because it needs torch.", file=sys.stderr)
+        chosen = [each for each in chosen if not each.kernels]
     if options.files:
-        about = f", with --files {options.files}"
-        chosen = [replace(w, files=options.files, description=w.description + about) if w.batch else w for w in chosen]
+        chosen = [_with_files(each, options.files) if each.batch else each for each in chosen]
     if options.video:  # the goals are set for the reference footage
         chosen = [replace(each, target=None, limit=None) for each in chosen]
     return [Job.prepare(table, each, footage) for each in chosen]
 
 
-def _measure(table: Table, footage: Footage, results: Results, options: argparse.Namespace) -> Iterator[str]:
+def _measure(
+    table: Table, footage: Footage, limit: LimitProgram, results: Results, options: argparse.Namespace
+) -> Iterator[str]:
     """Adds a table's results, yielding a line of progress after each."""
     libraries = [
         library
         for library in LIBRARIES
         if table.device in library.devices
-        and (library.audio or not table.workloads[0].is_audio)
-        and library.does(table.workloads[0])
+        and any(map(library.does, table.workloads))
         and (library.name.lower() in options.libraries if options.libraries else library.is_installed())
     ]
     speed = _jobs(table, table.workloads, footage, options) if "speed" in options.measure and libraries else []
@@ -80,12 +95,20 @@ def _measure(table: Table, footage: Footage, results: Results, options: argparse
         results.sections.append(section)
     if speed:
         loaders = measure.PeerLoaders(options.peer_workers, options.peer_files)
-        with measure.Race(table, libraries, options.repeats, options.timeout, loaders) as race:
+        chosen = replace(table, workloads=tuple(job.workload for job in speed))
+        libraries = [library for library in libraries if any(map(library.does, chosen.workloads))]
+        with measure.Race(chosen, libraries, options.repeats, options.timeout, loaders) as race:
             section.versions = race.versions
             for job in speed:
                 section.rows.append(row := race.row(job))
                 cells = (f"{name} {c.missing or report.number(c.rate or 0)}" for name, c in row.cells.items())
                 yield f"{row.workload}, {row.unit}: {', '.join(cells)}"
+                if job.workload.measures_limit and not options.no_limit:
+                    try:
+                        row.limit = limit.measure(job)
+                    except LimitError as error:
+                        row.limit_note = str(error)
+                    yield f"{row.workload}, limit: {row.limit or row.limit_note}"
     for cost in measure.costs(table, costs, options.timeout):
         section.costs.append(cost)
         yield f"{cost.workload}: {cost.error or f'{cost.warm_seconds:.3f} s, {cost.host_bytes / 1e6:.0f} MB'}"
@@ -105,8 +128,9 @@ def _run(options: argparse.Namespace, stem: Path) -> Results:
         results.imports = imports.measure(options.repeats)
     with tempfile.TemporaryDirectory() as scratch:
         footage = Footage(Path(scratch), options.footage, options.video)
+        limit = LimitProgram(Path(scratch))
         for table in (table for table in TABLES if table.device == options.device):
-            for progress in _measure(table, footage, results, options):
+            for progress in _measure(table, footage, limit, results, options):
                 print(progress, file=sys.stderr, flush=True)
                 _write(results, stem)
     return results

@@ -1,6 +1,7 @@
 """The files that are read: the user's, or clips generated to resemble the reference footage."""
 
 import json
+import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -25,6 +26,8 @@ _RECIPES = {
     "h264_2160p": _h264("3840x2160", 50, "10260k"),
     "hevc10_480p": "-f lavfi -i mandelbrot=s=640x480:r=25 -frames:v 75 -c:v libx265 -pix_fmt yuv420p10le",
 }
+# Clips that are encoded from the start of another. Robot data sets use a GOP of 2, to make random frames cheap.
+_DERIVED = {"camera_480p": ("h264_720p", "-frames:v 300 -vf scale=640:480 -c:v libx264 -pix_fmt yuv420p -g 2 -crf 30")}
 # The extension and the encoder's arguments.
 _SOUNDS = {
     "aac": ("m4a", "-c:a aac -b:a 128k"),
@@ -32,6 +35,9 @@ _SOUNDS = {
     "opus": ("opus", "-c:a libopus -b:a 96k"),
     "flac": ("flac", "-sample_fmt s16"),
     "wav": ("wav", "-c:a pcm_s16le"),
+    "mono_mp3": ("mp3", "-ar 16000 -ac 1 -c:a libmp3lame -b:a 48k"),
+    "mono_flac": ("flac", "-ar 16000 -ac 1 -sample_fmt s16"),
+    "mono_wav": ("wav", "-ar 16000 -ac 1 -c:a pcm_s16le"),
 }
 _SOUND_SECONDS = 60
 _MUSIC = (
@@ -141,7 +147,19 @@ class Footage:
             _run("ffmpeg", *inputs, "-map", "0:V:0", "-map", "1:a", "-c", "copy", "-shortest", f"file:{path}")
         return probe(path)
 
+    def copy(self, path: str, number: int) -> str:
+        """A real copy of the file, so that nothing that a library remembers of another path or inode applies."""
+        copy = self._scratch / f"copy-{number}-{Path(path).name}"
+        if not copy.exists():
+            shutil.copyfile(path, copy)
+        return str(copy)
+
     def _source(self, name: str) -> Path:
+        if name in _DERIVED:
+            path, (original, encoder) = self._scratch / f"{name}.mp4", _DERIVED[name]
+            if not path.exists():
+                _generate(path, "-i", f"file:{self._source(original)}", "-map", "0:V:0", *encoder.split())
+            return path
         if self._video:
             return self._video
         path = (self._folder or _GENERATED) / f"{name}.mp4"

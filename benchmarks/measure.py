@@ -1,21 +1,23 @@
 """Takes the measurements. Results are yielded as they come, so that an interrupted run keeps what it has."""
 
-import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 
+from benchmarks import machine
 from benchmarks.job import Job
-from benchmarks.libraries import MEDIAIO, Library
+from benchmarks.libraries import MEDIAIO, TORCHCODEC_WORKERS, Library
 from benchmarks.results import Cell, Cost, Row
-from benchmarks.worker import Worker, WorkerError
+from benchmarks.worker import Timing, Worker, WorkerError
 from benchmarks.workloads import Table
 
 # A library that hangs this often is left out of the remaining rows, rather than have each wait for it.
 _MAX_TIMEOUTS = 2
-# Loaders warm up, and try their worker counts, on this many files.
-_TRIAL_FILES = 56
+# Loaders warm up, and try their worker counts, on this many files, or on so many batches if that is more.
+_TRIAL_FILES, _TRIAL_BATCHES = 56, 4
+# In a workload that names its peers, one that takes longer than this is timed only once.
+_SLOW_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
@@ -25,9 +27,43 @@ class PeerLoaders:
     workers: Sequence[int] | None = None  # the counts to try; 0 stands for the workload's own threads
     files: int | None = None  # fewer than mediaio reads, where time is short
 
-    def counts(self, device: str) -> Sequence[int]:
-        cores = len(os.sched_getaffinity(0))
-        return self.workers or ((0, 7, 14, 28) if device == "cuda" else (0, cores, cores * 3 // 2 + 1))
+    def counts(self, library: Library, job: Job) -> Sequence[int]:
+        """The worker counts to try."""
+        cores = machine.cores()
+        if library == TORCHCODEC_WORKERS:
+            return [count for count in self.workers or () if count] or [cores]
+        if job.workload.peers:
+            return [0]
+        return self.workers or ((0, 7, 14, 28) if job.device == "cuda" else (0, cores, cores * 3 // 2 + 1))
+
+    def share(self, job: Job) -> Job:
+        """The part of the job that a peer does."""
+        return job.first((job.workload.batch and self.files) or job.workload.peer_share)
+
+
+def _as_peers_see_it(job: Job) -> Job:
+    """The job without its labels, and without what only mediaio heeds."""
+    workload = replace(job.workload, name="", description="", files=0, hybrid=False, target=None, limit=None)
+    return replace(job, workload=workload)
+
+
+def _trial(library: Library, job: Job) -> Job:
+    """Enough of the job to warm a library up."""
+    workload = job.workload
+    if workload.batch:
+        return job.first(max(_TRIAL_FILES, _TRIAL_BATCHES * workload.batch))
+    if workload.peer_share and library != MEDIAIO:  # a single file takes it many seconds
+        return replace(job, workload=replace(workload, spread=2))
+    return job
+
+
+def _record(cell: Cell, job: Job, timing: Timing) -> None:
+    if timing.loop_seconds is None:
+        cell.rates.append(job.amount / timing.seconds)
+        return
+    if not cell.rates:
+        cell.add_note(f"alone, the loop would take {job.amount / timing.loop_seconds:.0f} clips/s")
+    cell.rates.append(100 * timing.loop_seconds / timing.seconds)
 
 
 class Race(ExitStack):
@@ -46,6 +82,7 @@ class Race(ExitStack):
         self._workers = {each.name: self.enter_context(closing(Worker(each, table, timeout))) for each in libraries}
         self._timeouts: Counter[str] = Counter()
         self._retired: dict[str, WorkerError] = {}
+        self._measured: dict[tuple[str, Job], Cell] = {}
         self.versions: dict[str, str] = {}
         for name, worker in self._workers.items():
             try:
@@ -55,30 +92,44 @@ class Race(ExitStack):
 
     def row(self, job: Job) -> Row:
         """Warm each library up, then let them take turns, so that a busy spell on the machine hits all alike."""
-        cells = {name: Cell() for name in self._workers}
-        jobs = {}
+        workload, share = job.workload, self._loaders.share(job)
+        same = _as_peers_see_it(share)
+        cells, jobs = {}, {}
+        for name, worker in self._workers.items():
+            if not worker.library.does(workload):
+                cells[name] = Cell(missing="not timed")
+            elif earlier := self._measured.get((name, same)):
+                cells[name] = earlier
+            else:
+                cells[name], jobs[name] = Cell(), job if worker.library == MEDIAIO else share
+        self._take_turns(jobs, cells)
+        if workload.peers:
+            self._measured |= {(name, same): cell for name, cell in cells.items() if name != MEDIAIO.name}
+        row = Row(workload.name, workload.description, workload.unit, workload.target, workload.limit, cells)
+        return replace(row, target_kind=workload.target_kind, baseline=next(iter(workload.peers), ""))
+
+    def _take_turns(self, jobs: dict[str, Job], cells: dict[str, Cell]) -> None:
+        """Fills in the cells. A library's job leaves `jobs` when it is not to run again."""
         for turn in range(1 + self._repeats):
-            for name, worker in self._workers.items():
-                if cells[name].missing:
-                    continue
+            for name, job in list(jobs.items()):
+                worker = self._workers[name]
                 try:
                     if turn == 0:
                         jobs[name] = self._warm_up(worker, job, cells[name])
-                    else:
-                        cells[name].rates.append(jobs[name].amount / worker.run(jobs[name]).seconds)
+                        continue
+                    _record(cells[name], job, timing := worker.run(job))
+                    if turn == 1 and job.workload.peers and name != MEDIAIO.name and timing.seconds > _SLOW_SECONDS:
+                        cells[name].add_note("timed once")
+                        del jobs[name]
                 except WorkerError as error:
                     cells[name] = self._give_up(name, error)
-        workload = job.workload
-        return Row(workload.name, workload.description, workload.unit, workload.target, workload.limit, cells)
+                    del jobs[name]
 
     def _warm_up(self, worker: Worker, job: Job, cell: Cell) -> Job:
         """Returns the job in the form that this library can do."""
         if retired := self._retired.get(worker.library.name):
             raise retired
-        library, trial = worker.library, job
-        if job.workload.batch:
-            job = job if library == MEDIAIO else replace(job, clips=job.clips[: self._loaders.files])
-            trial = replace(job, clips=job.clips[:_TRIAL_FILES])
+        library, trial = worker.library, _trial(worker.library, job)
         try:
             worker.run(trial)
         except WorkerError as error:
@@ -86,29 +137,30 @@ class Race(ExitStack):
                 raise
             job, trial = replace(job, reuse_decoders=False), replace(trial, reuse_decoders=False)
             worker.run(trial)
-            cell.note = f"timed with a new decoder for each file, because reusing them failed ({error.detail})"
+            cell.add_note(f"timed with a new decoder for each file, because reusing them failed ({error.detail})")
         if job.workload.batch and library != MEDIAIO:
             job = replace(job, workers=self._best_workers(worker, trial, cell) if library.loader else None)
             how = f"{library.loader} with {job.workers} workers" if job.workers else f"{job.workload.callers} threads"
-            cell.note = "; ".join(filter(None, [f"{len(job.clips)} clips from {how}", cell.note]))
+            cell.add_note(f"{job.amount} {'samples' if job.workload.samples else 'clips'} from {how}")
         return job
 
     def _best_workers(self, worker: Worker, trial: Job, cell: Cell) -> int | None:
         """Tries each count, and leaves the best one warm."""
-        counts, rates = self._loaders.counts(trial.device), {}
+        counts, rates = self._loaders.counts(worker.library, trial), {}
         for count in counts if len(counts) > 1 else ():
             job = replace(trial, workers=count or None)
             try:
-                worker.run(replace(job, clips=job.clips[: 2 * count or 1]))
+                worker.run(job.first(2 * count or 1))
                 rates[count] = job.amount / worker.run(job).seconds
             except WorkerError:
                 rates[count] = 0  # another count may work
         tried = ", ".join(
             f"{count or 'threads'}: {f'{rate:.1f}' if rate else 'failed'}" for count, rate in rates.items()
         )
-        cell.note = "; ".join(filter(None, [cell.note, tried and f"tried {tried}"]))
+        if tried:
+            cell.add_note(f"tried {tried}")
         best = max(rates, key=rates.__getitem__, default=counts[0]) or None
-        worker.run(replace(trial, workers=best, clips=trial.clips[: 2 * (best or trial.workload.callers)]))
+        worker.run(replace(trial, workers=best).first(2 * (best or trial.workload.callers)))
         return best
 
     def _give_up(self, name: str, error: WorkerError) -> Cell:
@@ -124,11 +176,14 @@ class Race(ExitStack):
 def costs(table: Table, jobs: Sequence[Job], timeout: float) -> Iterator[Cost]:
     """mediaio's start-up and memory. Each job gets a new process, with no warm decoders and no pooled memory."""
     for job in jobs:
+        if job.workload.kernels:  # the time and the memory would be torch's
+            continue
         # Its further files are there to steady a rate, and would blur a cold start.
         if job.workload.callers == 1 and not job.workload.batch:
             job = replace(job, clips=job.clips[:1], sounds=job.sounds[:1])
         cost = Cost(job.workload.name, job.workload.description, job.workload.unit)
-        with closing(Worker(MEDIAIO, table, timeout * max(len(job.clips) // 1000, 1))) as worker:
+        alone = replace(table, workloads=(job.workload,))
+        with closing(Worker(MEDIAIO, alone, timeout * max(len(job.clips) // 1000, 1))) as worker:
             try:
                 cost.start_seconds = worker.ready().seconds
                 first = worker.run(job, watch_memory=True)

@@ -16,15 +16,27 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in [header, rule, *rows])
 
 
+def _target(row: Row) -> str:
+    if not row.target:
+        return ""
+    target = {
+        "ratio": f"{row.target:g}x",
+        "absolute": f"{row.target:g}%",
+        "extra ms": f"{row.baseline} + {row.target:g} ms",
+    }[row.target_kind]
+    if row.achieved is None:
+        return target
+    if row.target_kind == "extra ms":
+        return f"{target} {'met' if row.achieved <= row.target else '**missed**'} ({row.achieved:+.2f})"
+    return f"{target} {'met' if row.achieved >= row.target else '**missed**'}"
+
+
 def _speed_row(row: Row) -> list[str]:
-    target = f"{row.target:g}x" if row.target else ""
-    if row.target and row.ratio:
-        target += " met" if row.ratio >= row.target else " **missed**"
     return [
         f"{row.workload}, {row.unit}",
         *(number(cell.rate) if cell.rate else cell.missing for cell in row.cells.values()),
         f"**{row.ratio:.2f}x**" if row.ratio else "",
-        target,
+        _target(row),
         f"{row.limit:,g}" if row.limit else "",
     ]
 
@@ -38,10 +50,13 @@ def _speed(section: Section) -> list[str]:
         for name, cell in row.cells.items()
         if cell.note
     ]
+    notes += [f"- {row.workload}: {row.description}" for row in section.rows if row.target_kind == "absolute"]
+    notes += [f"- No limit for {row.workload}: {row.limit_note}" for row in section.rows if row.limit_note]
     limits = any(row.limit for row in section.rows)
+    where = f"on {section.reference} and the reference footage" if section.reference else "timed in the same run"
     return [
         _table(header, [_speed_row(row) for row in section.rows]),
-        f"The limit is a C program that only decodes, on {section.reference} and the reference footage." * limits,
+        f"The limit is a C program that only decodes, {where}." * limits,
         "\n".join(notes),
     ]
 

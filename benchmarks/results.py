@@ -6,6 +6,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.libraries import MEDIAIO
+from benchmarks.workloads import TargetKind
 
 
 @dataclass
@@ -21,6 +22,10 @@ class Cell:
         """The median."""
         return median(self.rates) if self.rates else None
 
+    def add_note(self, note: str) -> None:
+        """Keeps the notes that it has."""
+        self.note = f"{self.note}; {note}" if self.note else note
+
 
 @dataclass
 class Row:
@@ -32,6 +37,9 @@ class Row:
     target: float | None
     limit: float | None
     cells: dict[str, Cell]
+    target_kind: TargetKind = "ratio"
+    baseline: str = ""  # the peer that a target in extra milliseconds refers to
+    limit_note: str = ""  # why the limit could not be measured
 
     @property
     def ratio(self) -> float | None:
@@ -39,6 +47,16 @@ class Row:
         rates = {name: cell.rate for name, cell in self.cells.items() if cell.rate}
         ours = rates.pop(MEDIAIO.name, None)
         return ours / max(rates.values()) if ours and rates else None
+
+    @property
+    def achieved(self) -> float | None:
+        """The figure that is held against the target."""
+        if self.target_kind == "ratio":
+            return self.ratio
+        ours, theirs = (self.cells.get(name, Cell()).rate for name in (MEDIAIO.name, self.baseline))
+        if self.target_kind == "absolute":
+            return ours
+        return 1e3 / ours - 1e3 / theirs if ours and theirs else None
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """Runs a library in a process of its own, so that its threads, its crashes and its hangs touch no other."""
 
 import faulthandler
+import importlib
 import multiprocessing
 import os
 import time
@@ -14,6 +15,7 @@ from benchmarks import memory
 from benchmarks.footage import Clip
 from benchmarks.job import Job
 from benchmarks.libraries import Adapter, Library, UnsupportedError
+from benchmarks.training_loop import time_training_loop
 from benchmarks.transcoding import time_transcoding
 from benchmarks.workloads import Table
 from benchmarks.writing import time_writing
@@ -44,6 +46,7 @@ class Timing:
 
     seconds: float
     peak: memory.Peak | None
+    loop_seconds: float | None  # what the job's training loop takes with no loader beside it
 
 
 class Worker:
@@ -112,13 +115,17 @@ def _serve(connection: Connection, library: Library, table: Table) -> None:
     try:
         start = time.perf_counter()
         adapter = library.load(table.device)
+        if any(workload.kernels for workload in table.workloads):
+            importlib.import_module("torch")  # now, while the longer timeout applies
         connection.send(Started(adapter.version, time.perf_counter() - start))
         while True:
             job, watch_memory = connection.recv()
             try:
                 with memory.watch(job.device) if watch_memory else nullcontext() as peak:
-                    seconds = _time(adapter, job)
-                connection.send(Timing(seconds, peak))
+                    seconds, alone = (
+                        time_training_loop(adapter, job) if job.workload.kernels else (_time(adapter, job), None)
+                    )
+                connection.send(Timing(seconds, peak, alone))
             except UnsupportedError as error:
                 connection.send(WorkerError("unsupported", str(error)))
     except Exception as error:
@@ -134,9 +141,11 @@ def _time(adapter: Adapter, job: Job) -> float:
         return time_transcoding(adapter, job)
     if job.workload.preset:
         return time_writing(adapter, job)
-    callers = job.workload.callers
+    callers, numbers = job.workload.callers, job.workload.samples and job.random_frames()
     start = time.perf_counter()
-    if job.workload.batch and (batches := adapter.load(job)) is not None:
+    if numbers:
+        job.consume(job.clips[0], adapter.read_samples(job, numbers), total=sum(map(len, numbers)))
+    elif job.workload.batch and (batches := adapter.load(job)) is not None:
         job.consume_batches(batches)
     else:
         list(adapter.pool(callers).map(read, job.clips) if callers > 1 else map(read, job.clips))

@@ -1,10 +1,17 @@
-"""What is measured. Every job opens its file, and ends with RGB uint8 on the device or with float32 samples."""
+"""What is measured. Every job ends with RGB uint8 on the device or with float32 samples."""
 
+import random
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from benchmarks import machine
+
 Size = tuple[int, int]  # height, width
+# What a target is: mediaio's rate over the best peer's, mediaio's own figure, or the most milliseconds that it may
+# spend on a file beyond the first of the workload's peers.
+TargetKind = Literal["ratio", "absolute", "extra ms"]
 CHUNK = 32
+CLIP_FRAMES, CLIP_STRIDE = 16, 2
 SPEECH_RATE = 16_000
 FPS, CRF = 30, 23  # of what is written
 
@@ -15,36 +22,52 @@ class Workload:
 
     name: str
     description: str
-    unit: Literal["frames/s", "files/s", "clips/s"]
+    unit: Literal["frames/s", "files/s", "clips/s", "samples/s", "% of full speed"]
     clips: tuple[str, ...]  # taken in turn
     length: int  # the frames in each file, or seconds of audio; a clip is looped or cut to fit
-    # "chunks" streams every frame and "all" keeps them. "spread" is 16 evenly spaced frames.
+    # "chunks" streams every frame and "all" keeps them. "spread" is evenly spaced frames.
     # "first" and "seek" are one frame. "iterate" and "index" take every frame singly, and only mediaio runs them.
-    # "speech" is all of the audio, as 16 kHz mono. "second" is one second of it, as it is.
-    read: Literal["chunks", "all", "spread", "first", "seek", "iterate", "index", "speech", "second"]
+    # "speech" is all of the audio, as 16 kHz mono. "second" is one second of it, as it is, and "sound" all of it.
+    # "clip" is CLIP_FRAMES frames at CLIP_STRIDE from a random start, with RandomResizedCrop.
+    # "random" is samples of one random frame from each file. It alone keeps its files open between timings.
+    read: Literal[
+        "chunks", "all", "spread", "first", "seek", "iterate", "index", "speech", "second", "sound", "clip", "random"
+    ]
     crop: Size | None = None
     size: Size | None = None
     files: int = 1  # in one timing; several where one is too quick to time well
+    distinct: bool = False  # each of the files is a copy with a path of its own
+    samples: int = 0  # in one timing of "random"
+    spread: int = 16  # the frames that "spread" takes
     stream_chunk: int | None = None  # mediaio reads with StreamReader, in chunks of so many frames
     callers: int = 1  # the threads that read files side by side
     threads: int | None = None  # the decoding threads of each reader; None is the library's best
     batch: int | None = None  # the files go through the library's loader, which gives batches of this many clips
     hybrid: bool = False  # on a GPU, mediaio may decode on the cores too
+    cores_alone: bool = False  # the job's device is the CPU, whatever the table's is
+    kernels: int = 0  # the batches feed a training loop, which launches this many torch kernels for each
+    peers: tuple[str, ...] = ()  # the only ones to time, each at one known setting; by default, all that can do it
+    peer_share: int | None = None  # the peers read only this many of the files or samples
+    inexact_peers: bool = False  # the peers may seek approximately, as their users do in this job
     preset: str = ""  # the clip's frames are not read but written, by libx264 with this preset
     audio_codec: str = ""  # the file, with sound added, is transcoded; "copy" without a preset is a remux
-    target: float | None = None  # the goal for mediaio's ratio to the best peer
+    target: float | None = None
+    target_kind: TargetKind = "ratio"
     limit: float | None = None  # the rate of a C program that only decodes, on the table's reference hardware
+    measures_limit: bool = False  # limit.c finds that rate in the same run
     optional: bool = False  # run only when asked for by name
 
     @property
     def is_audio(self) -> bool:
         """Whether it reads samples rather than frames."""
-        return self.read in ("speech", "second")
+        return self.read in ("speech", "second", "sound")
 
     @property
     def group(self) -> str:
         """A name that chooses it together with others."""
-        return "audio" if self.is_audio else "transcoding" if self.audio_codec else self.name
+        if self.is_audio:
+            return "audio"
+        return "transcoding" if self.audio_codec else "training" if self.peers else self.name
 
     def start(self, file: int) -> float:
         """Where "second" starts. It differs between the files of a timing, because the work depends on the place."""
@@ -53,7 +76,10 @@ class Workload:
     def indices(self, length: int) -> list[int] | None:
         """The frames to read from a video of this length, or None for all of them."""
         if self.read == "spread":
-            return sorted({k * (length - 1) // 15 for k in range(16)})
+            return sorted({k * (length - 1) // (self.spread - 1) for k in range(self.spread)})
+        if self.read == "clip":
+            first = random.randrange(length - (CLIP_FRAMES - 1) * CLIP_STRIDE)
+            return list(range(first, first + CLIP_FRAMES * CLIP_STRIDE, CLIP_STRIDE))
         if self.read == "seek":
             # In the reference footage, this is twenty frames after a keyframe.
             return [min(length // 2 + 20, length - 1)]
@@ -67,7 +93,7 @@ class Table:
     title: str
     device: Literal["cpu", "cuda"]
     one_core: bool
-    reference: str  # where the limits were measured
+    reference: str  # where the limits were measured, unless that is done in the run
     workloads: tuple[Workload, ...]  # timed beside the peers
     costs: tuple[Workload, ...]  # further jobs whose start-up and memory are measured, for mediaio alone
 
@@ -120,6 +146,12 @@ def _audio() -> tuple[Workload, ...]:
     )
 
 
+def _small_audio(name: str) -> Workload:
+    about = f"5 s of 16 kHz mono {name.upper()}, opened and read whole"
+    job = Workload(f"small-{name}", about, "files/s", (f"mono_{name}",), 5, "sound", files=200, distinct=True)
+    return replace(job, peers=("soundfile", "TorchCodec"), target=1, target_kind="extra ms")
+
+
 def _write(name: str, height: int, length: int, preset: str) -> Workload:
     about = f"{length} RGB frames of {height}p to an MP4 file, with libx264's preset {preset}"
     return Workload(name, about, "frames/s", (f"h264_{height}p",), length, "all", preset=preset, target=1)
@@ -160,6 +192,30 @@ _SEEK_TENTH = replace(_SEEK, name="seek-6min", description="one frame from six m
 _SHRINK = Workload("shrink-1080p", "200 frames of 1080p, resized to 135x240, with threads=1", "frames/s",
                    ("h264_1080p",), 200, "all", size=(135, 240), threads=1)
 
+# The amounts give timings of a few seconds. For the jobs on the cores they shrink with the machine.
+_CORES = min(machine.cores(), 16)
+_WORKERS = "TorchCodec-workers"
+_SMALL_CLIPS = Workload("small-clips", "16 frames at stride 2 of 256p files, RandomResizedCrop to 224, batches of 32",
+                        "clips/s", ("h264_256p",), 300, "clip", size=(224, 224), files=1024, distinct=True,
+                        callers=14, batch=32, hybrid=True, peers=("TorchCodec", _WORKERS, "PyNvVideoCodec"),
+                        peer_share=320, inexact_peers=True, target=1.75, measures_limit=True)
+_ROBOT = Workload("robot", "a random frame from each of three open 480p files with a GOP of 2, batches of 64",
+                  "samples/s", ("camera_480p",), 18_000, "random", files=3, distinct=True, samples=4096, callers=12,
+                  batch=64, peers=("TorchCodec", _WORKERS), peer_share=768, inexact_peers=True, target=6,
+                  measures_limit=True)
+_ON_CORES = (
+    replace(_SMALL_CLIPS, name="small-clips-cores", description="small-clips on the cores alone", cores_alone=True,
+            files=64 * _CORES, peers=(_WORKERS,), peer_share=20 * _CORES, target=1.35),
+    replace(_ROBOT, name="robot-cores", description="robot on the cores alone", cores_alone=True,
+            samples=96 * _CORES, peers=(_WORKERS,), peer_share=48 * _CORES, target=1.8),
+)
+_BUSY_STEP = replace(_SMALL_CLIPS, name="busy-step", unit="% of full speed", files=512, kernels=18_000,
+                     description="small-clips feeding 18,000 tiny kernels a batch; no library's wait for its first "
+                     "batch counts", peers=(_WORKERS,), target=90, target_kind="absolute", measures_limit=False)
+_TEN_MINUTES = Workload("ten-minutes", "64 evenly spaced frames of ten minutes of 1080p, resized to 252x448",
+                        "files/s", ("h264_1080p",), 18_000, "spread", size=(252, 448), files=2, spread=64,
+                        peers=("TorchCodec",), peer_share=1, target=12)
+
 TABLES = (
     Table("NVDEC", "cuda", False, "an NVIDIA H200", (
         replace(_long(6000), target=6, limit=14_900),
@@ -172,6 +228,15 @@ TABLES = (
         replace(_LOADER_NVDEC, target=1.6, limit=57),
         replace(_LOADER, target=2.2, limit=82),
     ), (_FIRST, _tenfold(6000), _chunks_4k(1000), *_loops(1500), *_LOADER_GROWTH)),
+    Table("Training jobs on a GPU host", "cuda", False, "", (
+        _SMALL_CLIPS,
+        replace(_SMALL_CLIPS, name="small-clips-nvdec", description="small-clips on NVDEC alone", hybrid=False,
+                target=1.35),
+        _ROBOT,
+        _BUSY_STEP,
+        *_ON_CORES,
+        _TEN_MINUTES,
+    ), ()),
     Table("One CPU core", "cpu", True, "one AMD EPYC core", (
         replace(_long(600), target=1.6, limit=666),
         replace(_long_resize(600), target=1.4, limit=666),
@@ -187,7 +252,8 @@ TABLES = (
         replace(_MANY_SPARSE, limit=17, optional=True),
         replace(_LOADER_CPU, target=1.3, limit=17, optional=True),
     ), (_chunks_4k(300), *_LOADER_GROWTH)),
-    Table("Audio on one CPU core", "cpu", True, "", _audio(), ()),
+    Table("Training jobs on all CPU cores", "cpu", False, "", _ON_CORES, ()),
+    Table("Audio on one CPU core", "cpu", True, "", (*_audio(), *map(_small_audio, ("wav", "flac", "mp3"))), ()),
     Table("Writing on all CPU cores", "cpu", False, "", (
         _write("write", 540, 60, "medium"),
         _write("write-small", 256, 300, "veryfast"),

@@ -18,7 +18,7 @@ class UnsupportedError(Exception):
 
 
 class Adapter(ABC):
-    """Runs jobs with one library, at its best settings that seek exactly."""
+    """Runs jobs with one library, at its best settings that seek exactly, unless the workload excuses the peers."""
 
     version: str
 
@@ -43,6 +43,13 @@ class Adapter(ABC):
         When the iterator ends, the GPU has finished too. Several threads may call this at once.
         """
 
+    def read_samples(self, job: Job, numbers: list[list[int]]) -> Iterator[Any]:
+        """Yield the frames with these numbers, a list for each file, as arrays of (frames, height, width, 3).
+
+        The files stay open for the next call. When the iterator ends, the GPU has finished too.
+        """
+        raise UnsupportedError("not timed")
+
     def read_audio(self, job: Job, sound: Sound) -> Any:
         """Open the file and return its wanted audio, as (samples, channels) with any strides."""
         raise UnsupportedError("not timed")
@@ -56,6 +63,11 @@ class Adapter(ABC):
         raise UnsupportedError("not timed")
 
 
+def sample_batches(numbers: list[list[int]], size: int) -> Iterator[list[list[int]]]:
+    """Cuts each file's frame numbers into batches of so many samples."""
+    return ([each[start : start + size] for each in numbers] for start in range(0, len(numbers[0]), size))
+
+
 @dataclass(frozen=True)
 class Library:
     """A library that has an adapter."""
@@ -65,13 +77,17 @@ class Library:
     devices: tuple[str, ...]
     optional_reuse: bool = False  # its adapter heeds Job.reuse_decoders
     loader: str = ""  # what its adapter uses when it is given Job.workers
-    audio: bool = False  # its adapter has read_audio
+    audio: bool = False  # it does every audio workload
     reads: bool = True
     writes: bool = False  # its adapter has `writer`
     transcodes: bool = False
 
     def does(self, workload: Workload) -> bool:
-        """Whether it has a column in this workload's table."""
+        """Whether it is timed on this workload."""
+        if workload.peers:
+            return self == MEDIAIO or self.name in workload.peers
+        if workload.is_audio:
+            return self.audio
         return self.transcodes if workload.audio_codec else self.writes if workload.preset else self.reads
 
     def is_installed(self) -> bool:
@@ -80,17 +96,22 @@ class Library:
 
     def load(self, device: str) -> Adapter:
         """Import the library, and start CUDA if it is to be used."""
-        adapter: Adapter = importlib.import_module(f"{__name__}.with_{self.name.lower()}").Reader(device)
+        module = importlib.import_module(f"{__name__}.with_{self.name.lower().replace('-', '_')}")
+        adapter: Adapter = module.Reader(device)
         return adapter
 
 
+_DATA_LOADER = "torch's DataLoader"
 MEDIAIO = Library("mediaio", "mediaio", ("cpu", "cuda"), audio=True, writes=True, transcodes=True)
+TORCHCODEC_WORKERS = Library("TorchCodec-workers", "torchcodec", ("cpu", "cuda"), loader=_DATA_LOADER, reads=False)
 LIBRARIES = (
     MEDIAIO,
-    Library("TorchCodec", "torchcodec", ("cpu", "cuda"), loader="torch's DataLoader", audio=True, writes=True),
+    Library("TorchCodec", "torchcodec", ("cpu", "cuda"), loader=_DATA_LOADER, audio=True, writes=True),
+    TORCHCODEC_WORKERS,
     Library("SPDL", "spdl", ("cpu", "cuda"), optional_reuse=True, loader="its pipeline"),
     Library("PyNvVideoCodec", "PyNvVideoCodec", ("cuda",), optional_reuse=True),
     Library("decord", "decord", ("cpu",)),
     Library("PyAV", "av", ("cpu",), reads=False, writes=True),
+    Library("soundfile", "soundfile", ("cpu",), reads=False),
     Library("ffmpeg", "", ("cpu",), reads=False, transcodes=True),
 )

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 import mediaio
 from benchmarks.footage import Clip, Sound
 from benchmarks.job import Job
-from benchmarks.libraries import Adapter
-from benchmarks.workloads import CHUNK, CRF, FPS, SPEECH_RATE
+from benchmarks.libraries import Adapter, sample_batches
+from benchmarks.workloads import CHUNK, CLIP_FRAMES, CLIP_STRIDE, CRF, FPS, SPEECH_RATE
 from mediaio import VideoReader, samplers
 from mediaio import transforms as T
 
@@ -24,11 +24,16 @@ class _Wanted(samplers.Sampler):
         return np.array(self._workload.indices(len(timeline)) or range(len(timeline)), np.int64)
 
 
+def _placement(job: Job) -> dict[str, Any]:
+    return {"device": job.device, "decoder": "nvdec" if job.device == "cuda" and not job.workload.hybrid else "auto"}
+
+
 class Reader(Adapter):
     """On CUDA it insists on NVDEC, so that CPU cores play no part, unless the workload is a hybrid one."""
 
     def __init__(self, device: str) -> None:
         super().__init__(device)
+        self._open: dict[tuple[str, str], VideoReader] = {}
         try:
             self.version = metadata.version("mediaio")
         except metadata.PackageNotFoundError:
@@ -39,19 +44,31 @@ class Reader(Adapter):
             cupy.cuda.runtime.free(0)  # creates the context
 
     def load(self, job: Job) -> Iterator[Any]:
-        workload = job.workload
+        workload, training = job.workload, job.workload.read == "clip"
+        resize = T.RandomResizedCrop if training else T.Resize
         loader = mediaio.ClipLoader(
             [clip.path for clip in job.clips],
-            _Wanted(job),
+            samplers.RandomClips(CLIP_FRAMES, CLIP_STRIDE) if training else _Wanted(job),
             batch_size=workload.batch or 1,
-            transforms=[T.Resize(workload.size)] if workload.size else [],
-            device=self.device,
-            decoder="nvdec" if self.device == "cuda" and not workload.hybrid else "auto",
+            transforms=[resize(workload.size)] if workload.size else [],
+            shuffle=training,
             on_failure="raise",
+            **_placement(job),
         )
         return (batch.video.data for batch in loader)
 
+    def read_samples(self, job: Job, numbers: list[list[int]]) -> Iterator[Any]:
+        def read(clip: Clip, wanted: list[int]) -> Any:
+            if (key := (clip.path, job.device)) not in self._open:
+                self._open[key] = VideoReader(clip.path, **_placement(job))
+            return self._open[key].frames(wanted).data
+
+        for batch in sample_batches(numbers, job.workload.batch or 1):
+            yield from list(self.pool(len(job.clips)).map(read, job.clips, batch))
+
     def read_audio(self, job: Job, sound: Sound) -> Any:
+        if job.workload.read == "sound":
+            return mediaio.read_audio(sound.path).data
         if job.workload.read == "speech":
             return mediaio.read_audio(sound.path, sample_rate=SPEECH_RATE, channels=1).data
         return mediaio.read_audio(sound.path, start=sound.start, stop=sound.start + 1).data
@@ -79,13 +96,7 @@ class Reader(Adapter):
         if workload.size:
             transforms.append(T.Resize(workload.size))
         # Arrays are complete on return, so there is nothing to wait for.
-        with VideoReader(
-            clip.path,
-            device=self.device,
-            decoder="nvdec" if self.device == "cuda" else "auto",
-            transforms=transforms,
-            threads=workload.threads,
-        ) as video:
+        with VideoReader(clip.path, transforms=transforms, threads=workload.threads, **_placement(job)) as video:
             if workload.read == "chunks":
                 yield from (chunk.data for chunk in video.chunks(CHUNK))
             elif workload.read == "all":

@@ -32,7 +32,7 @@ class Reader(Adapter):
                 copied = stream.record_event()
                 if batch.dtype == torch.uint16:  # its RGB keeps a deep video's bits
                     batch = batch.view(torch.uint8)[..., 1::2].contiguous()
-                yield torch_gpu.resized(batch, job.workload.size)
+                yield torch_gpu.resized(job.random_crop(batch), job.workload.size)
                 copied.synchronize()
 
     def _open(self, job: Job, clip: Clip) -> Any:
