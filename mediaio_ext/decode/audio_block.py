@@ -12,7 +12,7 @@ class AudioBlock(NamedTuple):
     """Consecutive samples of one format."""
 
     data: NDArray[Any]
-    """(samples, channels), in the sample format's own dtype. For a planar format it is a transposed view."""
+    """(samples, channels), in the sample format's own dtype. A planar format keeps each channel together."""
     sample_rate: int
     layout: int = 0
     """FFmpeg's mask of speakers, or 0 if the channels have no known places."""

@@ -5,8 +5,6 @@ from mediaio_ext.decode.audio_block import AudioBlock, Decoded
 from mediaio_ext.demux.codec import Codec
 from mediaio_ext.demux.packets import Packets
 
-DTYPES: dict[str, str]
-
 class AudioDecoder:
     def __init__(
         self, codec: Codec, name: str, time_base: Fraction, options: Mapping[str, str] | None = None

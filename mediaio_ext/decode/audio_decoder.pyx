@@ -3,6 +3,7 @@
 import numpy as np
 
 cimport cython
+from cpython.buffer cimport PyBuffer_FillInfo
 from libavcodec cimport (
     AVCodec,
     AVCodecContext,
@@ -29,8 +30,8 @@ from libavutil cimport (
 )
 from libc.errno cimport EAGAIN, ENOMEM
 from libc.stdint cimport int64_t, uint8_t, uint64_t
-from libc.stdlib cimport free, realloc
-from libc.string cimport memcpy
+from libc.stdlib cimport free, malloc, realloc
+from libc.string cimport memcpy, memset
 from posix.unistd cimport getpid
 
 from mediaio_ext.core.log cimport check, take_last_error, text
@@ -40,26 +41,90 @@ from mediaio_ext.demux.packets cimport Packets
 from mediaio_ext.core.errors import FFmpegError
 from mediaio_ext.decode.audio_block import AudioBlock, Decoded
 
+cdef extern from "<libavutil/frame.h>" nogil:
+    int av_frame_is_writable(AVFrame *)
+
 cdef enum:
     # A decoder that keeps failing without taking input would otherwise spin.
     MOST_ERRORS_IN_A_ROW = 64
     # A few bytes can hold minutes of silence, so a call ends after the packet that passes this many values.
     ENOUGH_VALUES = 1 << 21
 
-DTYPES = {"u8": "uint8", "s16": "int16", "s32": "int32", "s64": "int64", "flt": "float32", "dbl": "float64"}
+cdef dict DTYPES = {
+    name + planar: np.dtype(code)
+    for name, code in {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}.items()
+    for planar in ("", "p")
+}
+
+
+# The samples of consecutive frames of one format.
+cdef struct Stretch:
+    uint8_t *data  # the planes, each with room for `capacity` samples of `width` bytes
+    int64_t samples, capacity, width, pts
+    uint64_t speakers
+    int format, sample_rate, channels, planes
+
+
+@cython.final
+cdef class SampleMemory:
+    """Owns a stretch's samples, as the base of a block's array."""
+
+    cdef uint8_t *data
+    cdef Py_ssize_t size
+
+    def __dealloc__(self):
+        free(self.data)
+
+    def __getbuffer__(self, Py_buffer *view, int flags):
+        PyBuffer_FillInfo(view, self, self.data, self.size, False, flags)
 
 
 cdef uint64_t speakers(const AVFrame *frame) noexcept nogil:
     return frame.ch_layout.u.mask if frame.ch_layout.order == AV_CHANNEL_ORDER_NATIVE else 0
 
 
-cdef bint alike(const AVFrame *a, const AVFrame *b) noexcept nogil:
+cdef bint continues(const Stretch *stretch, const AVFrame *frame) noexcept nogil:
     return (
-        a.format == b.format
-        and a.sample_rate == b.sample_rate
-        and a.ch_layout.nb_channels == b.ch_layout.nb_channels
-        and speakers(a) == speakers(b)
+        stretch.format == frame.format
+        and stretch.sample_rate == frame.sample_rate
+        and stretch.channels == frame.ch_layout.nb_channels
+        and stretch.speakers == speakers(frame)
     )
+
+
+cdef void begin(Stretch *stretch, const AVFrame *frame) noexcept nogil:
+    cdef AVSampleFormat kind = <AVSampleFormat>frame.format
+    stretch.data, stretch.samples, stretch.capacity, stretch.pts = NULL, 0, 0, frame.pts
+    stretch.format, stretch.sample_rate = frame.format, frame.sample_rate
+    stretch.channels, stretch.speakers = frame.ch_layout.nb_channels, speakers(frame)
+    stretch.planes = stretch.channels if av_sample_fmt_is_planar(kind) else 1
+    stretch.width = av_get_bytes_per_sample(kind) * (stretch.channels // stretch.planes)
+
+
+cdef bint grow(Stretch *stretch, int64_t capacity) noexcept nogil:
+    cdef int64_t old = stretch.capacity * stretch.width, new = capacity * stretch.width
+    cdef uint8_t *data = <uint8_t *>malloc(stretch.planes * new)
+    cdef int plane
+    if data == NULL:
+        return False
+    for plane in range(stretch.planes if stretch.samples else 0):
+        memcpy(data + plane * new, stretch.data + plane * old, stretch.samples * stretch.width)
+    free(stretch.data)
+    stretch.data, stretch.capacity = data, capacity
+    return True
+
+
+cdef object as_block(Stretch *stretch):
+    """The block takes over the stretch's memory."""
+    cdef SampleMemory memory = SampleMemory.__new__(SampleMemory)
+    cdef AVSampleFormat kind = <AVSampleFormat>stretch.format
+    cdef int64_t plane = stretch.capacity * stretch.width
+    memory.data, memory.size, stretch.data = stretch.data, stretch.planes * plane, NULL
+    strides = stretch.width, plane if stretch.planes > 1 else av_get_bytes_per_sample(kind)
+    dtype = DTYPES[text(av_get_sample_fmt_name(kind))]
+    data = np.ndarray((stretch.samples, stretch.channels), dtype, memory, 0, strides)
+    pts = None if stretch.pts == AV_NOPTS_VALUE else stretch.pts
+    return AudioBlock(data, stretch.sample_rate, stretch.speakers, pts)
 
 
 cdef class AudioDecoder:
@@ -69,8 +134,9 @@ cdef class AudioDecoder:
     """
 
     cdef AVCodecContext *context
-    cdef AVFrame **frames
-    cdef int count, capacity, pid
+    cdef AVFrame *frame
+    cdef Stretch *stretches
+    cdef int count, pid
     cdef bint rate_lags
     cdef readonly list unused_options
     cdef readonly int delay
@@ -81,7 +147,8 @@ cdef class AudioDecoder:
             raise ValueError(name)
         self.pid = getpid()
         self.context = avcodec_alloc_context3(implementation)
-        if self.context == NULL:
+        self.frame = av_frame_alloc()
+        if self.context == NULL or self.frame == NULL:
             raise MemoryError
         check(avcodec_parameters_to_context(self.context, codec.parameters))
         # Without this, a frame's time is not moved on when its start is trimmed.
@@ -96,32 +163,55 @@ cdef class AudioDecoder:
         # In a forked child, another thread may have been inside the decoder.
         if self.pid == getpid():
             avcodec_free_context(&self.context)
-            for i in range(self.capacity):
-                av_frame_free(&self.frames[i])
-            free(self.frames)
+            av_frame_free(&self.frame)
+            self.clear()
+            free(self.stretches)
 
-    cdef AVFrame *spare_frame(self) noexcept nogil:
-        cdef AVFrame **frames
-        if self.count == self.capacity:
-            frames = <AVFrame **>realloc(self.frames, (self.capacity + 1) * sizeof(AVFrame *))
-            if frames == NULL:
-                return NULL
-            self.frames = frames
-            frames[self.capacity] = av_frame_alloc()
-            if frames[self.capacity] == NULL:
-                return NULL
-            self.capacity += 1
-        return self.frames[self.count]
+    cdef void clear(self) noexcept nogil:
+        while self.count:
+            self.count -= 1
+            free(self.stretches[self.count].data)
 
-    cdef int64_t feed(self, const AVPacket *packet) noexcept nogil:
-        """Keep the frames that come of a packet. Returns how many samples they hold or, if none, any error."""
+    cdef bint keep(self, AVFrame *frame, int64_t packets_left) noexcept nogil:
+        """Copy a frame's samples out, so that the decoder can use its buffer again while that is in the cache."""
+        cdef Stretch *stretch
+        cdef int64_t needed, size, ahead
+        cdef int plane
+        if not self.count or not continues(&self.stretches[self.count - 1], frame):
+            stretch = <Stretch *>realloc(self.stretches, (self.count + 1) * sizeof(Stretch))
+            if stretch == NULL:
+                return False
+            self.stretches = stretch
+            begin(&self.stretches[self.count], frame)
+            self.count += 1
+        stretch = &self.stretches[self.count - 1]
+        needed, size = stretch.samples + frame.nb_samples, frame.nb_samples * stretch.width
+        if needed > stretch.capacity:
+            # The other packets are probably like this one, unless the format has changed already.
+            ahead = min(packets_left * frame.nb_samples, ENOUGH_VALUES // stretch.channels) if self.count == 1 else 0
+            if not grow(stretch, max(needed + ahead, stretch.capacity * 3 // 2)):
+                self.count -= stretch.data == NULL
+                return False
+        for plane in range(stretch.planes):
+            memcpy(
+                stretch.data + (plane * stretch.capacity + stretch.samples) * stretch.width,
+                frame.extended_data[plane],
+                size,
+            )
+        # AAC's decoder writes nothing to a channel that a damaged packet lacks, which would repeat these samples.
+        for plane in range(stretch.planes if av_frame_is_writable(frame) else 0):
+            memset(frame.extended_data[plane], 0, size)
+        stretch.samples = needed
+        return True
+
+    cdef int64_t feed(self, const AVPacket *packet, int packets_left) noexcept nogil:
+        """Keep the samples that come of a packet. Returns how many they are or, if none, any error."""
         cdef int error = avcodec_send_packet(self.context, packet)
         cdef int code, failures = 0
         cdef int64_t samples = 0
-        cdef AVFrame *frame
+        cdef AVFrame *frame = self.frame
         while failures < MOST_ERRORS_IN_A_ROW:
-            frame = self.spare_frame()
-            code = -ENOMEM if frame == NULL else avcodec_receive_frame(self.context, frame)
+            code = avcodec_receive_frame(self.context, frame)
             if code == -ENOMEM:
                 return code
             if code == -EAGAIN or code == AVERROR_EOF:
@@ -131,8 +221,10 @@ cdef class AudioDecoder:
             elif frame.nb_samples > 0 and frame.sample_rate > 0 and frame.ch_layout.nb_channels > 0:
                 if self.rate_lags:
                     frame.sample_rate = self.context.sample_rate
+                if not self.keep(frame, packets_left):
+                    return -ENOMEM
                 samples += frame.nb_samples
-                self.count += 1
+            av_frame_unref(frame)
         return samples if samples else error
 
     @cython.boundscheck(False)
@@ -144,11 +236,13 @@ cdef class AudioDecoder:
         cdef int64_t[::1] samples = counts
         cdef int64_t result = 0, values = 0
         cdef int taken = 0
+        cdef const AVPacket *packet
         take_last_error()
         with nogil:
             while start + taken < packets.count and result >= 0 and values < ENOUGH_VALUES:
+                packet = packets.items[start + taken]
                 # An empty packet would be taken for the end of the stream.
-                result = self.feed(packets.items[start + taken]) if packets.items[start + taken].size else 0
+                result = self.feed(packet, packets.count - start - taken - 1) if packet.size else 0
                 samples[taken] = max(result, 0)
                 values += samples[taken] * self.context.ch_layout.nb_channels
                 taken += 1
@@ -165,44 +259,13 @@ cdef class AudioDecoder:
         """What the decoder still holds at the end of the stream."""
         cdef int64_t result
         with nogil:
-            result = self.feed(NULL)
+            result = self.feed(NULL, 0)
         if result == -ENOMEM:
             check(-ENOMEM)
         return self.take_blocks()
 
     cdef list take_blocks(self):
-        cdef int i, first = 0
-        blocks = []
         try:
-            for i in range(1, self.count + 1):
-                if i == self.count or not alike(self.frames[first], self.frames[i]):
-                    blocks.append(self.join(first, i))
-                    first = i
+            return [as_block(&self.stretches[i]) for i in range(self.count)]
         finally:
-            for i in range(self.count):
-                av_frame_unref(self.frames[i])
-            self.count = 0
-        return blocks
-
-    @cython.boundscheck(False)
-    cdef object join(self, int first, int stop):
-        cdef const AVFrame *frame = self.frames[first]
-        cdef AVSampleFormat kind = <AVSampleFormat>frame.format
-        cdef int channels = frame.ch_layout.nb_channels
-        cdef bint planar = av_sample_fmt_is_planar(kind)
-        cdef int i, plane, planes = channels if planar else 1
-        cdef size_t size, at = 0, width = av_get_bytes_per_sample(kind) * (channels // planes)
-        for i in range(first, stop):
-            at += self.frames[i].nb_samples * width
-        memory = np.empty((planes, at), np.uint8)
-        cdef uint8_t[:, ::1] rows = memory
-        with nogil:
-            at = 0
-            for i in range(first, stop):
-                size = self.frames[i].nb_samples * width
-                for plane in range(planes):
-                    memcpy(&rows[plane, at], self.frames[i].extended_data[plane], size)
-                at += size
-        data = memory.view(DTYPES[text(av_get_sample_fmt_name(kind)).removesuffix("p")])
-        pts = None if frame.pts == AV_NOPTS_VALUE else frame.pts
-        return AudioBlock(data.T if planar else data.reshape(-1, channels), frame.sample_rate, speakers(frame), pts)
+            self.clear()
