@@ -1,4 +1,4 @@
-"""How many samples a packet holds, from its first few bytes."""
+"""How many samples a packet holds, from its first few bytes, and where a batch's packets lie."""
 
 import numpy as np
 
@@ -16,7 +16,10 @@ from libavcodec cimport (
     av_vorbis_parse_free,
     av_vorbis_parse_init,
 )
+from libavutil cimport AV_NOPTS_VALUE
+from libc.math cimport NAN, fabs
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memchr, memcmp
 
 from mediaio_ext.demux.codec cimport Codec
 from mediaio_ext.demux.packets cimport Packets
@@ -215,6 +218,95 @@ cdef class SampleCounter:
             row.samples = big_endian(self.codec.parameters.extradata + 12, 4)
             if data[2] & 0x10:
                 row.samples = min(row.samples, <int64_t>(big_endian(data + 2, 5) >> 1 & 0xFFFFFFFFU))
+
+
+cdef bytes rows_of(Packets packets, counted):
+    if counted.dtype is not ROW or len(counted) != packets.count:
+        raise ValueError("these are not the packets' rows")
+    return counted.tobytes()
+
+
+def unbroken(Packets packets not None, counted, int64_t untimed):
+    """The first packets, as far as each is a frame that starts where the last one ends. Ticks must be samples.
+
+    Returns how many they are, the first one's time, their samples, and the offset of the byte after them. A packet
+    without a time is taken to have the time `untimed`.
+    """
+    cdef bytes memory = rows_of(packets, counted)
+    cdef const Row *rows = <const Row *><const char *>memory
+    cdef const AVPacket *packet = packets.at(0)
+    cdef int64_t time, start = untimed if packet.pts == AV_NOPTS_VALUE else packet.pts, samples = rows[0].samples
+    cdef int count = 1
+    while count < packets.count:
+        time = untimed if packets.items[count].pts == AV_NOPTS_VALUE else packets.items[count].pts
+        if rows[count].samples <= 0 or <uint64_t>time - <uint64_t>start != <uint64_t>samples:
+            break
+        packet, samples, count = packets.items[count], samples + rows[count].samples, count + 1
+    return count, start, samples, packet.pos + packet.size
+
+
+def tabulate(Packets packets not None, counted, int64_t[:, :] table, scale, int64_t signature):
+    """Fill a column for each packet with its position, size, time, samples, priming and padding.
+
+    Its samples are those that it states times the fraction `scale`, or unknown if that is 0. Returns how many packets
+    at the start are of a known length, have nothing to trim and have the signature.
+    """
+    cdef bytes memory = rows_of(packets, counted)
+    cdef const Row *row = <const Row *><const char *>memory
+    cdef const AVPacket *packet
+    cdef int64_t samples, numerator = scale.numerator, denominator = scale.denominator
+    cdef int i, plain = 0
+    for i in range(packets.count):
+        packet, samples = packets.items[i], row.samples
+        if samples > 0:
+            samples = samples * numerator // denominator if numerator else UNKNOWN
+        table[0, i], table[1, i] = packet.pos, packet.size
+        table[2, i] = packet.dts if packet.pts == AV_NOPTS_VALUE else packet.pts
+        table[3, i], table[4, i], table[5, i] = samples, row.priming, row.padding
+        if plain == i and not (row.priming or row.padding or row.discarded or samples < 0):
+            plain += samples == 0 or row.signature == signature
+        row += 1
+    return plain
+
+
+def packet_times(const int64_t[:] ticks, const int64_t[:] samples, double tick):
+    """The times of packets in seconds: NaN for one that has no time, or no samples."""
+    result = np.empty(ticks.shape[0])
+    cdef double[::1] times = result
+    cdef Py_ssize_t i
+    for i in range(ticks.shape[0]):
+        times[i] = ticks[i] * tick if samples[i] and ticks[i] != AV_NOPTS_VALUE else NAN
+    return result
+
+
+def first_shifted(const double[:] stamps, const double[:] elapsed, Py_ssize_t at, double offset, double tolerance):
+    """The first packet from `at` on whose time is not `offset` after the sound before it, or else their number."""
+    while at < stamps.shape[0] and not fabs(stamps[at] - elapsed[at] - offset) > tolerance:
+        at += 1
+    return at
+
+
+def holds_sync(bytes data not None, tuple words):
+    """Whether any of some sync words lies anywhere in PCM. It is several times as fast as `in`."""
+    cdef const char *first = data
+    cdef const char *found
+    cdef const char *sought
+    cdef Py_ssize_t i, key, size, at, length = len(data)
+    cdef bytes word
+    for word in words:
+        sought, size, key, at = word, len(word), 0, 0
+        # Quiet sound is full of bytes near 0 and -1, so look for the one that is furthest from those.
+        for i in range(size):
+            if abs(<int><signed char>sought[i]) > abs(<int><signed char>sought[key]):
+                key = i
+        while at + size <= length:
+            found = <const char *>memchr(first + at + key, sought[key], length - size - at + 1)
+            if found == NULL:
+                break
+            if memcmp(found - key, sought, size) == 0:
+                return True
+            at = found - key - first + 1
+    return False
 
 
 def declare_trims(Packets packets not None, const int64_t[:] priming, const int64_t[:] padding):

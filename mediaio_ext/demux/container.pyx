@@ -65,7 +65,7 @@ from libavutil cimport (
 )
 from libc.errno cimport EAGAIN, EBADF, ENOMEM, ESPIPE
 from libc.stdint cimport int32_t
-from libc.stdio cimport SEEK_SET
+from libc.stdio cimport SEEK_CUR, SEEK_SET
 
 from mediaio_ext.core.log cimport check, take_last_error, text
 from mediaio_ext.io.bytestream cimport fill_dictionary, interrupted, read_dictionary
@@ -278,6 +278,12 @@ cdef class Container:
     def format_flags(self):
         self.require_open()
         return self.context.iformat.flags
+
+    @property
+    def position(self):
+        """The offset of the next byte that the demuxer reads, or None if it does its own I/O."""
+        self.require_open()
+        return None if self.context.pb == NULL else avio_seek(self.context.pb, 0, SEEK_CUR)
 
     @property
     def start_time(self):
