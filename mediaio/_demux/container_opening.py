@@ -25,7 +25,8 @@ from mediaio._io.named_sources import find_demuxer
 from mediaio._io.redaction import redact
 from mediaio._io.source import SEEK_REMEDY, Source
 from mediaio_ext.core.errors import FFmpegError
-from mediaio_ext.demux.container import Container
+from mediaio_ext.demux.audio_headers import holds_sync
+from mediaio_ext.demux.container import Container, demuxer_named
 from mediaio_ext.io.bytestream import ByteStream, CallbackGuard
 
 _MP4 = "mov,mp4,m4a,3gp,3g2,mj2"
@@ -40,8 +41,21 @@ _LARGEST_WHOLE = 2 << 30
 _MOST_PHANTOMS = 1 << 20
 _EXTENSION_SCORE = 50  # AVPROBE_SCORE_EXTENSION
 _EXTENSION = re.compile(r"\.[A-Za-z0-9]{1,8}$")
+# Headers of which FFmpeg is sure. Asking it means trying every format, which takes as long as decoding a short file.
+_SURE_HEADERS = {
+    "wav": re.compile(rb"RIFF.{4}WAVE.{244}[^\x84]", re.DOTALL),  # that byte marks an ACT recording
+    "flac": re.compile(rb"fLaC[\0\x80]\0\0\x22([^\0].)\1.{6}[\x01-\x9e]", re.DOTALL),  # one block size, a sane rate
+    "ogg": re.compile(rb"OggS\0[\0-\x07]"),
+}
+_LONGEST_SURE_HEADER = 257
 _WAV_PROBE_SIZE = 1 << 17
 _DTS_SYNCS = (b"\xff\x1f\x00\xe8", b"\xfe\x7f\x01\x80", b"\x7f\xfe\x80\x01")
+# TrueHD, and the two kinds of DTS that CDs don't have. libavformat looks for these anywhere in what it probes.
+_OTHER_SYNCS = (b"\xf8\x72\x6f\xba", b"\x64\x58\x20\x25", b"\x1f\xff\xe8\x00")
+# These it accepts only at the very start: MPEG audio, which may follow zeros; ADTS; LOAS; AC-3; or a tag before one.
+_STREAM_START = re.compile(
+    rb"\0*+(\xff[\xe0-\xff][\x10-\xef]|\Z)|\xff[\xf0\xf1\xf8\xf9]|\x56[\xe0-\xff]|\x0b\x77|\x77\x0b|\x01\x10|ID3"
+)
 _NOT_TEXT = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f\xf8-\xff]")
 _NOT_ALLOWED = re.compile(r"Protocol '(\w+)' not on whitelist")
 _NOT_OPENED = re.compile(r"Impossible to open '(.*)'")
@@ -129,10 +143,10 @@ def _open_bytes(source: Source, settings: dict[str, str]) -> Container:
         url = url if source.path is None else f"file:{source.path}"
     if demuxer == "image2":
         settings = {"pattern_type": "none", **settings}
-    elif demuxer == "wav" and source.seekable and not _may_hide_dts(source):
-        settings = {"max_probe_packets": "4", **settings}
 
     try:
+        if demuxer == "wav" and source.seekable:
+            return _open_wav(source, guard, stream, os.fsencode(url), settings)
         return Container(guard, stream, os.fsencode(url), demuxer, settings, None if hls is None else hls.open)
     except FFmpegError as error:
         if error.code == -errno.ENOMEM:
@@ -142,16 +156,32 @@ def _open_bytes(source: Source, settings: dict[str, str]) -> Container:
     raise problem
 
 
-def _may_hide_dts(source: Source) -> bool:
+def _open_wav(
+    source: Source, guard: CallbackGuard, stream: ByteStream, url: bytes, settings: Mapping[str, str]
+) -> Container:
     """libavformat tries every format on the start of a WAV's samples, which takes longer than reading a short file.
 
-    A mislabelled stream shows at once. Only the DTS of an audio CD may begin with silence.
+    It can't be kept from trying one packet. A mislabelled stream shows within four, and they are worth trying only if
+    they have its sync word. Only the DTS of an audio CD may begin with more silence than that.
     """
     start = source.content.read(0, _WAV_PROBE_SIZE)
-    return any(sync in start for sync in _DTS_SYNCS)
+    if holds_sync(start, _DTS_SYNCS):
+        return Container(guard, stream, url, "wav", settings)
+    # The limit has to be set before the header is read, which tells where the samples begin.
+    opened = Container(guard, stream, url, "wav", {"max_probe_packets": "1", **settings})
+    first = opened.position or 0
+    if first < _WAV_PROBE_SIZE // 2 and not (_STREAM_START.match(start, first) or holds_sync(start, _OTHER_SYNCS)):
+        return opened
+    opened.close()
+    return Container(guard, ByteStream(source.content, guard), url, "wav", {"max_probe_packets": "4", **settings})
 
 
 def _detect(source: Source, stream: ByteStream, url: str, settings: Mapping[str, str]) -> str:
+    # In a pipe, demuxers may go back only within what FFmpeg's own detection has kept.
+    head = source.content.read(0, _LONGEST_SURE_HEADER) if source.seekable else b""
+    for demuxer, header in _SURE_HEADERS.items():
+        if header.match(head) and demuxer_named(demuxer):
+            return demuxer
     limit = settings.get("formatprobesize", "")
     found = stream.detect(url.encode(), min(max(int(limit), 2048), 1 << 30) if limit.isdecimal() else 0)
     demuxer, score = found or ("", 0)
