@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 from mediaio._index.frame_clock import LONGEST_SLIP
 from mediaio._sets import distinct
 from mediaio._types import Floats, Ints
+from mediaio_ext.demux.audio_headers import first_shifted
 
 # A shift is believed when so many packets in a row show it. Those of live recorders jitter.
 _WITNESSES = 8
 _LEAST_SHIFT = 0.0005
 # Above this it is no jitter, however few packets show it.
 _SURE_SHIFT = 0.1
-_WINDOW = 4096
 
 
 def telling(uneven: NDArray[np.bool_]) -> Ints:
@@ -54,9 +54,10 @@ class AudioClock:
         `omitted` counts those that `telling` has left out.
         """
         self.packets += len(stamps) + omitted
-        timed = ~np.isnan(stamps)
-        self._undecided = np.concatenate([self._undecided, [stamps[timed], elapsed[timed]]], axis=1)
-        self._decide(_WITNESSES, _WITNESSES)
+        if self._undecided.size or first_shifted(stamps, elapsed, 0, self._offset, self._tolerance) < len(stamps):
+            timed = ~np.isnan(stamps)
+            self._undecided = np.concatenate([self._undecided, [stamps[timed], elapsed[timed]]], axis=1)
+            self._decide(_WITNESSES, _WITNESSES)
         if self.horizon < math.inf and (self._undecided.size or len(elapsed)):
             self.horizon = self.time((self._undecided[1] if self._undecided.size else elapsed[-1:])[0])
 
@@ -79,17 +80,17 @@ class AudioClock:
         self._decide(1, 1)
         self.horizon = math.inf
 
+    @property
+    def _offset(self) -> float:
+        """The container's time less the sound before it, in the last stretch."""
+        return self._origin + self._times[-1] - self._starts[-1]
+
     def _decide(self, witnesses: int, for_sure_shifts: int) -> None:
+        if not self._undecided.size:
+            return
         stamps, elapsed = self._undecided
         at = 0
-        while at < len(stamps):
-            offset = self._origin + self._times[-1] - self._starts[-1]
-            shifts = stamps[at : at + _WINDOW] - elapsed[at : at + _WINDOW] - offset
-            beyond = np.abs(shifts) > self._tolerance
-            if not beyond.any():
-                at += len(shifts)
-                continue
-            at += int(beyond.argmax())
+        while (at := first_shifted(stamps, elapsed, at, offset := self._offset, self._tolerance)) < len(stamps):
             shifts = stamps[at : at + _WITNESSES] - elapsed[at : at + _WITNESSES] - offset
             if abs(shifts[0]) > _SURE_SHIFT:
                 if len(shifts) < for_sure_shifts:

@@ -14,7 +14,7 @@ from mediaio._arrays.device import HOST
 from mediaio._audio.audio_run import AudioRun
 from mediaio._audio.audio_track import START, AudioEntry, AudioTrack
 from mediaio._audio.filtered_run import FilteredRun
-from mediaio._audio.resampling import Audio, Resampler
+from mediaio._audio.resampling import Audio, Resampler, copy
 from mediaio._errors import DecodeError, LimitError
 
 END = 1 << 56
@@ -33,7 +33,7 @@ class AudioCursor:
 
     def __init__(self, run: AudioRun | FilteredRun, resampler: Resampler, surplus: int, position: int) -> None:
         self._run, self._resampler, self._surplus = run, resampler, surplus
-        self._ready: deque[Audio] = deque()
+        self._ready: deque[Audio] = deque()  # some are yet to be scaled, which `copy` does on the way to the caller
         self.position = position
 
     @property
@@ -46,9 +46,11 @@ class AudioCursor:
         if self._run.ended:
             return False
         for block in self._run.pull((samples + self._surplus) / self._resampler.sample_rate):
-            data, self._surplus = block.data[self._surplus :], max(self._surplus - len(block.data), 0)
-            if len(data):
-                self._keep(self._resampler.convert(block._replace(data=data)))
+            if self._surplus:
+                data, self._surplus = block.data[self._surplus :], max(self._surplus - len(block.data), 0)
+                block = block._replace(data=data)
+            if len(block.data):
+                self._keep(block.data if self._resampler.only_scales(block) else self._resampler.convert(block))
         if self._run.ended:
             self._keep(self._resampler.flush())
         return True
@@ -59,6 +61,14 @@ class AudioCursor:
 
     def take(self, stop: int) -> Audio | None:
         """Some of the samples before `stop`, if any are decoded."""
+        data = self.take_unscaled(stop)
+        if data is None or data.dtype == self._resampler.dtype:
+            return data
+        copy(scaled := np.empty(data.shape, self._resampler.dtype), data)
+        return scaled
+
+    def take_unscaled(self, stop: int) -> Audio | None:
+        """The same, perhaps in the decoder's dtype."""
         if not self._ready or stop <= self.position:
             return None
         data, count = self._ready.popleft(), stop - self.position
@@ -68,7 +78,7 @@ class AudioCursor:
         return data[:count]
 
     def skip(self, stop: int) -> None:
-        while self.position < stop and (self.take(stop) is not None or self.advance(stop - self.position)):
+        while self.position < stop and (self.take_unscaled(stop) is not None or self.advance(stop - self.position)):
             pass
 
 
@@ -188,7 +198,7 @@ class AudioRanges:
         data, count = self._room(cursor.position, expected), 0
         while True:
             stop, final = limit()
-            if (piece := cursor.take(stop)) is None:
+            if (piece := cursor.take_unscaled(stop)) is None:
                 if (final and cursor.position >= stop) or not cursor.advance(max(expected - count, 1)):
                     break
                 continue
@@ -200,8 +210,7 @@ class AudioRanges:
 
     def _room(self, start: int, expected: int) -> Audio:
         """Pages that are never written cost nothing, so a generous guess saves copying."""
-        header = self.track.header
-        stated = self._samples_in(float((header.duration or 0) * header.time_base) * 1.01 + 1)
+        stated = self._samples_in(self.track.stated_seconds * 1.01 + 1)
         try:
             return self.empty(max(min(expected, max((self._length or stated) - start, self.sample_rate)), 0))
         except LimitError:
@@ -251,12 +260,3 @@ class AudioRanges:
             since, until = max(at, 0), min(at + len(part), len(out))
             if since < until:
                 out[since:until] = part[since - at : until - at]
-
-
-def copy(destination: Audio, source: Audio) -> None:
-    if source.flags.c_contiguous:
-        destination[...] = source
-        return
-    # NumPy would run its inner loop along the channels, a few values at a time.
-    for channel in range(source.shape[1]):
-        destination[:, channel] = source[:, channel]

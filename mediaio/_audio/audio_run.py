@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate
 
 import numpy as np
 
-from mediaio._audio.audio_track import AudioEntry, AudioTrack
+from mediaio._audio.audio_track import AudioEntry, AudioTrack, format_of
 from mediaio._audio.numbered_packets import AudioPackets, NumberedPackets
 from mediaio._types import Ints
-from mediaio_ext.decode.audio_block import AudioBlock
+from mediaio_ext.decode.audio_block import AudioBlock, Decoded
 from mediaio_ext.decode.audio_decoder import AudioDecoder
 from mediaio_ext.demux import bitstream as bits
+from mediaio_ext.demux.audio_headers import packet_times
+from mediaio_ext.demux.packets import Packets
 
 TRUNCATED = "is truncated; what it holds before the cut can be read"
 # Joined files have their tags and headers in the middle. A decoder refuses those, but no sound is lost.
@@ -31,7 +33,7 @@ class AudioRun:
     def __init__(self, track: AudioTrack, entry: AudioEntry, warn: Callable[[str], None]) -> None:
         self._track, self._warn = track, warn
         self._numbered = track.packets if isinstance(track.packets, NumberedPackets) else None
-        self._decoder = track.new_decoder()
+        self._opened: AudioDecoder | None = None
         self._successor: AudioDecoder | None = None
         self._next, self._format = entry.first, track.format
         self._begun = entry.sample > 0
@@ -39,6 +41,12 @@ class AudioRun:
         self.ended = False
         self.sample = entry.sample - self._pre_roll(entry.packet)
         self._elapsed = self.sample / track.format.sample_rate
+
+    @property
+    def _decoder(self) -> AudioDecoder:
+        """It is opened when it is needed, because a run from the start takes over the one that decoded the head."""
+        self._opened = self._opened or self._track.new_decoder()
+        return self._opened
 
     def _pre_roll(self, stop: int) -> int:
         """Returns how many samples of these packets the decoder still holds."""
@@ -60,7 +68,11 @@ class AudioRun:
             _discard(self._successor, batch)
         blocks = [] if self._unconfirmed is None else [self._lose(self._unconfirmed)]
         self._unconfirmed = None
-        blocks += self._decode(batch)
+        if batch.packets is track.head.batch:
+            self._opened, decoded = track.decoded_head()
+            blocks += self._checked(batch, decoded)
+        else:
+            blocks += self._checked(batch, _decode(self._decoder, batch.packets))
         self._next = batch.following
         return blocks
 
@@ -71,25 +83,26 @@ class AudioRun:
         if self._successor is not None and restarts.up_to(self._next) == self._next:
             # After an irregular packet, the stream may not be the one that its header describes.
             if self._next <= self._numbered.regular:
-                self._decoder = self._successor
+                self._opened = self._successor
             self._successor = None
         restart = restarts.after(self._next)
         if self._next == restart - restarts.pre_roll:
             self._successor = self._track.new_decoder()
         return min(count, restart - self._next - (restarts.pre_roll if self._successor is None else 0))
 
-    def _decode(self, batch: AudioPackets) -> list[AudioBlock]:
+    def _checked(self, batch: AudioPackets, decoded: Iterable[Decoded]) -> list[AudioBlock]:
+        """What a batch gave, less any padding, and with silence in place of what is damaged."""
         # FLAC's parser may join whole frames to the damage, so the packet before may have given more than it stated.
         due = batch.following - int(batch.samples.sum()) if batch.missing else 0
         missing = min(batch.missing, due - round(self._elapsed * self._format.sample_rate))
         blocks = [self._lose(self._silence(missing))] if missing > 0 else []
         at = 0
-        while at < len(batch.packets):
-            new, counts, error = self._decoder.decode(batch.packets, at)
+        for new, counts, error in decoded:
             stop = at + len(counts)
             new = self._as_counted(self._next + at, new, counts, batch.samples[at : stop - (error is not None)])
             new = self._without_padding(new, counts, batch.ticks[at:stop])
-            self._format, self._begun = new[-1] if new else self._format, self._begun or bool(new)
+            if new:
+                self._format, self._begun = format_of(new[-1]), True
             self._time(self._next + at, batch.ticks[at:stop], counts, new)
             blocks += new
             if error is not None and self._begun and (silence := self._stand_in(batch, stop - 1)) is not None:
@@ -114,7 +127,8 @@ class AudioRun:
         if not (differs := given != stated).any():
             return blocks
         wrong = np.flatnonzero(differs & (stated > 0) & ((given == 0) | (track.codec == "vorbis")))
-        self._format = block = blocks[0] if blocks else self._silence(0)
+        block = blocks[0] if blocks else self._silence(0)
+        self._format = format_of(block)
         pieces = np.split(block.data, np.cumsum(counts)[:-1])
         for at in wrong:
             if not counts[at]:
@@ -141,8 +155,8 @@ class AudioRun:
         edges = list(accumulate((len(block.data) / block.sample_rate for block in blocks), initial=self._elapsed))
         self._elapsed = edges[-1]
         if self._numbered is not None and 0 <= (seen := clock.packets - first) < len(counts):
-            elapsed = np.interp(np.cumsum(counts) - counts, np.cumsum([0, *lengths]), edges)
-            stamps = self._numbered.seconds(np.where(counts, ticks, bits.NO_TIME))
+            elapsed = np.interp(counts.cumsum() - counts, list(accumulate(lengths, initial=0)), edges)
+            stamps = packet_times(ticks, counts, self._numbered.tick)
             if self._track.codec == "opus" and clock.packets == self._numbered.regular > 0:
                 # Its decoder may lag by a few samples, which is no gap.
                 self._track.lag = self._numbered.counted / self._format.sample_rate - elapsed[seen]
@@ -168,7 +182,7 @@ class AudioRun:
 
     def _finish(self) -> list[AudioBlock]:
         track, self.ended = self._track, True
-        stated = float((track.header.duration or 0) * track.header.time_base)
+        stated = track.stated_seconds
         ends_early = track.codec == "flac" and self._numbered is None and self._elapsed < stated - 1e-6
         if self._unconfirmed is not None or track.packets.truncated or ends_early:
             self._warn(TRUNCATED)
@@ -176,11 +190,17 @@ class AudioRun:
         return self._decoder.drain()
 
 
+def _decode(decoder: AudioDecoder, packets: Packets) -> Iterator[Decoded]:
+    at = 0
+    while at < len(packets):
+        yield (decoded := decoder.decode(packets, at))
+        at += len(decoded.counts)
+
+
 def _discard(decoder: AudioDecoder, batch: AudioPackets) -> int:
     """Decode for the sake of the decoder's state. Returns how many samples fewer came out than went in."""
     at = held = 0
-    while at < len(batch.packets):
-        _, counts, error = decoder.decode(batch.packets, at)
+    for _, counts, error in _decode(decoder, batch.packets):
         held += int((batch.samples[at : at + len(counts)] - counts)[: -1 if error else None].sum())
         at += len(counts)
     return held

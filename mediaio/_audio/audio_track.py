@@ -9,18 +9,19 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 
 from mediaio._audio.audio_clock import AudioClock
-from mediaio._audio.numbered_packets import Head, NumberedPackets
-from mediaio._audio.timed_packets import TimedPackets, is_timed
+from mediaio._audio.numbered_packets import Head, NumberedPackets, joined
+from mediaio._audio.timed_packets import TimedPackets, timed_packets
 from mediaio._decode.decode_options import DecodeOptions
 from mediaio._demux.picture_format import default_decoder
 from mediaio._demux.stream_packets import StreamPackets
 from mediaio._errors import ArgumentError, DecodeError
-from mediaio_ext.decode.audio_block import AudioBlock
+from mediaio_ext.decode.audio_block import AudioBlock, Decoded
 from mediaio_ext.decode.audio_decoder import AudioDecoder
 from mediaio_ext.demux.audio_headers import SampleCounter
 from mediaio_ext.demux.container import NO_TIMESTAMPS
@@ -66,6 +67,15 @@ class Restarts:
         return 0 if packet < self.first else self.after(packet) - self.period
 
 
+def format_of(block: AudioBlock) -> AudioBlock:
+    """The block without its samples, whose memory can then be used for the next."""
+    return AudioBlock(block.data[:0].copy(), block.sample_rate, block.layout, block.pts)
+
+
+def _seconds(ticks: int | None, time_base: Fraction) -> float:
+    return (ticks or 0) * time_base.numerator / time_base.denominator
+
+
 def open_decoder(stream: StreamPackets, options: DecodeOptions) -> AudioDecoder:
     codec = stream.codec
     name = default_decoder(codec, stream.name, "audio") if options.decoder == "auto" else options.decoder
@@ -87,9 +97,11 @@ class AudioTrack:
         self.stream, self.header, self.name = stream, stream.header, stream.name
         self.codec = stream.codec.name
         self._options = options
+        self._unused: tuple[AudioDecoder, list[Decoded]] | None = None
         head, block = self._decode_head()
+        self.head = head
         self.head_packets, self.frame = len(head.packets), max(head.frame, 1)
-        self.format = block._replace(data=block.data[:0].copy())
+        self.format = format_of(block)
         """The first samples' rate, layout, channels and dtype."""
         self.clock = self._new_clock(block)
         self.lag = 0.0
@@ -97,8 +109,8 @@ class AudioTrack:
         self.lost: dict[float, float] = {}
         """Where silence stands in for packets that were found damaged: from and until, in seconds of sound."""
         self.packets: NumberedPackets | TimedPackets
-        if is_timed(stream, head):
-            self.packets = TimedPackets(stream, head)
+        if (timed := timed_packets(stream, head)) is not None:
+            self.packets = timed
             self.clock.finish()
         else:
             self.packets = NumberedPackets(stream, head, self.clock)
@@ -107,18 +119,29 @@ class AudioTrack:
         declares = stream.reader.is_mp4 and header.frame_count and self.codec != "alac"
         self.declared_end = (header.start_time or 0) + header.duration if declares and header.duration else None
         """In ticks. An MP4 declares padding by ending within its last packet, which FFmpeg before 9 overlooks."""
+        self.stated_seconds = _seconds(header.duration, header.time_base)
+        """How long the header says that the stream is, or 0."""
 
     def new_decoder(self) -> AudioDecoder:
         return open_decoder(self.stream, self._options)
 
+    def decoded_head(self) -> tuple[AudioDecoder, list[Decoded]]:
+        """A decoder that has been given the head's batch, and what each packet gave. Both become the caller's."""
+        unused, self._unused = self._unused, None
+        if unused is not None:
+            return unused
+        decoder = self.new_decoder()
+        return decoder, [decoder.decode(packet) for packet in self.head.packets[: len(self.head.batch)]]
+
     def _decode_head(self) -> tuple[Head, AudioBlock]:
         """Up to the first packet that gives samples, and one more, which is whole."""
-        decoder, counter = self.new_decoder(), SampleCounter(self.stream.codec)
+        decoder = self.new_decoder()
         packets: list[Packets] = []
+        results: list[Decoded] = []
         blocks: list[AudioBlock] = []
         counts: list[int] = []
-        refused, reason = 0, "it holds no samples"
-        while np.count_nonzero(counts) < 2 and refused < _MOST_REFUSED:
+        refused, reason, ends_badly = 0, "it holds no samples", False
+        while len(counts) - counts.count(0) < 2 and refused < _MOST_REFUSED:
             self.stream.read_on(packet := Packets(1), 1)
             if not packet:
                 blocks += decoder.drain()
@@ -126,27 +149,32 @@ class AudioTrack:
             decoded = decoder.decode(packet)
             refused, reason = refused + (decoded.error is not None), decoded.error or reason
             packets.append(packet)
+            results.append(decoded)
             blocks += decoded.blocks
             counts += decoded.counts.tolist()
             if blocks and decoded.error is not None:
-                counts[-1] = 0
+                counts[-1], ends_badly = 0, True
                 break
+        else:
+            self._unused = decoder, results
+        # Damage is reported only by a read that gets to it.
+        batch = joined(packets[:-1] if ends_badly else packets)
         if blocks:
             samples = sum(counts)
             if self.codec == "opus":  # its decoder may still hold a few of them
-                rows = np.concatenate([counter.count(packet) for packet in packets])
+                rows = SampleCounter(self.stream.codec).count(joined(packets))
                 lag = int(rows["samples"].sum()) - (int(rows["priming"][0]) or decoder.delay) - samples
                 samples += lag if 0 < lag < _SHORTEST_OPUS_PACKET else 0
-            return Head(packets, samples, blocks[0].sample_rate, counts[-1]), blocks[0]
+            return Head(packets, batch, samples, blocks[0].sample_rate, counts[-1]), blocks[0]
         if refused or not (self.header.sample_rate and self.header.channels):
             raise DecodeError(f"{self.name}: its audio can't be decoded: {reason}. It is damaged, or cut short.")
         empty = AudioBlock(np.empty((0, self.header.channels), np.float32), self.header.sample_rate)
-        return Head(packets, 0, empty.sample_rate, 0), empty
+        return Head(packets, batch, 0, empty.sample_rate, 0), empty
 
     def _new_clock(self, block: AudioBlock) -> AudioClock:
         header, reader = self.header, self.stream.reader
         ticks = header.start_time if block.pts is None else block.pts
-        first, start = float((ticks or 0) * header.time_base), reader.start
+        first, start = _seconds(ticks, header.time_base), reader.start
         has_video = any(other.media_type == "video" and not other.attached_picture for other in reader.headers)
         # Some demuxers count the priming into a stream's start. Without video, no other clock has to agree.
         alone = not has_video and (header.start_time is None or start == header.start_time * header.time_base)

@@ -16,7 +16,7 @@ from mediaio._errors import SourceError
 from mediaio._runtime.fork import PerProcess
 from mediaio._types import Ints
 from mediaio_ext.demux import bitstream as bits
-from mediaio_ext.demux.audio_headers import SampleCounter, declare_trims, mp3_frame_sizes
+from mediaio_ext.demux.audio_headers import SampleCounter, declare_trims, mp3_frame_sizes, packet_times, tabulate
 from mediaio_ext.demux.mp4_track import has_plain_tables
 from mediaio_ext.demux.packets import Packets, sample_table
 
@@ -45,9 +45,17 @@ class Head:
     """What decoding showed of the first packets, where the priming is. They are kept, so no seek has to reach them."""
 
     packets: list[Packets]  # one in each
+    batch: Packets  # the same together, less a last one that the decoder refused
     samples: int  # that they give
     sample_rate: int
     frame: int  # the samples that the last one gave
+
+
+def joined(batches: list[Packets]) -> Packets:
+    together = Packets(sum(map(len, batches)))
+    for batch in batches:
+        together.extend(batch)
+    return together
 
 
 class NumberedPackets:
@@ -69,6 +77,7 @@ class NumberedPackets:
         self._placed.set(True)
         self.counted = head.samples
         """The samples of the regular packets."""
+        self.tick = float(stream.header.time_base)
         self._scale = Fraction(0)  # decoded samples to stated ones; 0 if the headers are no guide
         if head.packets:
             self._learn_head()
@@ -91,7 +100,7 @@ class NumberedPackets:
 
     def _learn_head(self) -> None:
         head, codec = self._head, self._stream.codec.name
-        counted = np.concatenate([self._counter.count(packet) for packet in head.packets])
+        counted = self._counter.count(packets := joined(head.packets))
         stated = int(counted["samples"][-1])
         self._signature = int(counted["signature"][-1])
         # Only the decoder knows whether AAC has short frames, or band replication.
@@ -100,10 +109,10 @@ class NumberedPackets:
             self._scale = Fraction(1)  # its decoder may lag behind by a few samples
         elif self._scale not in ((1, 2, Fraction(15, 16), Fraction(15, 8)) if codec == "aac" else (1,)):
             self._scale = Fraction(0)
-        self._append(np.concatenate([bits.describe(packet, "", 0) for packet in head.packets]), counted)
+        self._append(packets, counted)
         self._table[_START, : self._known] = 0
-        self.regular = self._known if self._scale and not counted["padding"].any() else 0
-        self._clock.add(np.full(self._known, np.nan), np.zeros(self._known))
+        self.regular = self._known if self._scale and not any(counted["padding"].tolist()) else 0
+        self._clock.packets = self._known  # the clock starts at their time
 
     def _learn_tables(self) -> None:
         """All of an MP4's AAC packets are of one length, so none has to be read."""
@@ -173,22 +182,21 @@ class NumberedPackets:
         self._known += len(new_checksums)
         return self._table[:, first:stop]
 
-    def _append(self, rows: np.ndarray, counted: np.ndarray) -> Ints:
-        new, scale = self._extend(rows["checksum"]), self._scale
-        new[_POSITION], new[_SIZE] = rows["position"], rows["size"]
-        new[_TIME] = np.where(rows["pts"] == bits.NO_TIME, rows["dts"], rows["pts"])
-        stated = counted["samples"]
-        new[_SAMPLES] = np.where(stated > 0, stated * scale.numerator // scale.denominator if scale else -1, stated)
-        new[_PRIMING], new[_PADDING] = counted["priming"], counted["padding"]
-        return new
+    def _append(self, packets: Packets, counted: np.ndarray) -> Ints:
+        """Returns the columns of those at the start that are like the head's last, and have nothing to trim."""
+        new = self._extend(bits.describe(packets, "", 0)["checksum"])
+        return new[:, : tabulate(packets, counted, new, self._scale, self._signature)]
 
     def _place(self, new: Ints) -> None:
         """Count the next packets as regular."""
         samples = new[_SAMPLES]
-        new[_START] = self.counted + np.cumsum(samples) - samples
-        self.counted += int(samples.sum())
-        self.regular += len(samples)
-        self._clock.add(self.seconds(np.where(samples, new[_TIME], bits.NO_TIME)), new[_START] / self._head.sample_rate)
+        if not (count := len(samples)):
+            return
+        ends = samples.cumsum() + self.counted
+        new[_START] = starts = ends - samples
+        self.counted = int(ends[-1])
+        self.regular += count
+        self._clock.add(packet_times(new[_TIME], samples, self.tick), starts / self._head.sample_rate)
 
     def _place_alike(self, new: Ints) -> None:
         """The same, and faster, for packets that all have a time and the head's length."""
@@ -199,10 +207,8 @@ class NumberedPackets:
         self.counted += count * frame
         self.regular += count
         told = telling(np.diff(new[_TIME]) != (int(step) if step.denominator == 1 else math.nan))
-        self._clock.add(self.seconds(new[_TIME, told]), new[_START, told] / self._head.sample_rate, count - len(told))
-
-    def seconds(self, ticks: Ints) -> np.ndarray:
-        return np.where(ticks == bits.NO_TIME, np.nan, ticks * float(self._stream.header.time_base))
+        times = packet_times(new[_TIME, told], new[_SAMPLES, told], self.tick)
+        self._clock.add(times, new[_START, told] / self._head.sample_rate, count - len(told))
 
     def _finish(self) -> None:
         self._complete = True
@@ -218,12 +224,9 @@ class NumberedPackets:
         self._may_walk &= not self._direct  # there is one stretch of direct packets
         more = self._stream.read_on(packets, BATCH_BYTES)
         self._placed.set(True)
-        counted = self._counter.count(packets)
-        new = self._append(bits.describe(packets, "", 0), counted)
+        plain = self._append(packets, self._counter.count(packets))
         if all_regular:
-            odd = (counted["priming"] | counted["padding"] | counted["discarded"] != 0) | (new[_SAMPLES] < 0)
-            odd |= (counted["signature"] != self._signature) & (new[_SAMPLES] > 0)
-            self._place(new[:, : int(odd.argmax()) if odd.any() else len(odd)])
+            self._place(plain)
         if not more:
             self._finish()
         return packets
@@ -240,9 +243,12 @@ class NumberedPackets:
         return packets
 
     def read(self, first: int, count: int) -> AudioPackets:
-        """Up to `count` packets from `first` on, which is at most one past the last that was read."""
+        """Up to `count` packets from `first` on, which is at most one past the last that was read.
+
+        The head's batch comes whole.
+        """
         if first < len(self._head.packets):
-            packets = self._head.packets[first]
+            packets = self._head.packets[first] if first else self._head.batch
         elif first < self._known or (not self._in_place and not self._complete and self._walk(count)):
             direct = first in self._direct
             packets = self._fetch(

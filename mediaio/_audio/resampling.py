@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from mediaio_ext.convert.resample import MOST_CHANNELS, RateChanger, mix, speaker_matrix
+from mediaio_ext.convert.resample import MOST_CHANNELS, RateChanger, mix, speaker_matrix, store
 from mediaio_ext.decode.audio_block import AudioBlock
 
 Audio = NDArray[Any]
@@ -40,6 +40,17 @@ def mixing_matrix(layout: int, inputs: int, outputs: int) -> NDArray[np.float64]
 
 def _full_scale(dtype: np.dtype[Any]) -> float:
     return 1.0 if dtype.kind == "f" else 2.0 ** (8 * dtype.itemsize - 1)
+
+
+def copy(destination: Audio, source: Audio) -> None:
+    """The destination is compact. If it holds floats, the source may have any dtype but uint8, and is scaled."""
+    if destination.dtype.kind == "f":
+        store(source, destination)
+    elif source.flags.c_contiguous:
+        destination[...] = source
+    else:  # NumPy would run its inner loop along the channels, a few values at a time.
+        for channel in range(source.shape[1]):
+            destination[:, channel] = source[:, channel]
 
 
 class Resampler:
@@ -77,6 +88,15 @@ class Resampler:
         """The filter's phase is that of a fresh start only where samples of both rates coincide."""
         common = math.gcd(rate, self.sample_rate)
         return rate // common, self.sample_rate // common
+
+    def only_scales(self, block: AudioBlock) -> bool:
+        """Whether `copy` gives what `convert` would, so that this block need not be given to it."""
+        return (
+            block.sample_rate == self._rate == self.sample_rate
+            and block.data.shape[1] == self.channels
+            and self.dtype.kind == "f"
+            and block.data.dtype.kind != "u"
+        )
 
     def convert(self, block: AudioBlock) -> Audio:
         """The samples that this block completes."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterator
-from fractions import Fraction
 
 import numpy as np
 
@@ -13,9 +12,8 @@ from mediaio._demux.packet_reader import BATCH_BYTES, BATCH_PACKETS
 from mediaio._demux.stream_packets import StreamPackets
 from mediaio._errors import FormatError
 from mediaio._runtime.fork import PerProcess
-from mediaio._types import Ints
 from mediaio_ext.demux import bitstream as bits
-from mediaio_ext.demux.audio_headers import SampleCounter
+from mediaio_ext.demux.audio_headers import SampleCounter, unbroken
 from mediaio_ext.demux.packets import Packets
 
 _PCM_FORMATS = {"wav", "w64", "aiff", "au", "caf"}
@@ -27,38 +25,45 @@ _LONGEST_LOSS = 60
 _MOST_LEFT = 16
 
 
-def is_timed(stream: StreamPackets, head: Head) -> bool:
-    container, codec, header = stream.reader.kind, stream.codec.name, stream.header
+def timed_packets(stream: StreamPackets, head: Head) -> TimedPackets | None:
+    """None unless the stream's times are sample numbers."""
+    container, codec, tick = stream.reader.kind, stream.codec.name, stream.header.time_base
     is_pcm = codec.startswith("pcm_") and (container in _PCM_FORMATS or codec == f"pcm_{container}")
-    return (
-        (is_pcm or container == codec == "flac")
-        and header.time_base == Fraction(1, head.sample_rate)
-        and bool(head.packets)
-        and bits.describe(head.packets[0], "", 0)["pts"][0] != bits.NO_TIME
-        # A wrong block size in the header makes packets end within a sample, and the decoder drops that part.
-        and not (is_pcm and _sample_bytes(stream, head) % 1)
-    )
+    if not (is_pcm or container == codec == "flac") or tick.as_integer_ratio() != (1, head.sample_rate):
+        return None
+    if not head.packets:
+        return None
+    first, counter = head.packets[0], SampleCounter(stream.codec)
+    _, origin, samples, stop = unbroken(first, counter.count(first), bits.NO_TIME)
+    sample_bytes, rest = divmod(first.size, max(samples, 1)) if is_pcm else (None, 0)
+    # A wrong block size in the header makes packets end within a sample, and the decoder drops that part.
+    if origin == bits.NO_TIME or rest:
+        return None
+    return TimedPackets(stream, head, counter, origin, stop - first.size, sample_bytes)
 
 
 def _position(packets: Packets) -> int:
     return int(bits.describe(packets, "", 0)["position"][0])
 
 
-def _sample_bytes(stream: StreamPackets, head: Head) -> Fraction:
-    first = head.packets[0]
-    return Fraction(first.size, max(int(SampleCounter(stream.codec).count(first)["samples"][0]), 1))
-
-
 class TimedPackets:
-    """An audio stream's packets, which are asked for by the number of their first sample."""
+    """An audio stream's packets, which are asked for by the number of their first sample.
 
-    def __init__(self, stream: StreamPackets, head: Head) -> None:
-        self._stream, self._rate = stream, head.sample_rate
-        self._counter = SampleCounter(stream.codec)
-        first = bits.describe(head.packets[0], "", 0)[0]
-        self._origin, self._first_byte = int(first["pts"]), int(first["position"])
-        self._sample_bytes = None if stream.codec.name == "flac" else int(_sample_bytes(stream, head))
-        self._held = list(head.packets)  # read from the demuxer, and not yet handed out
+    `origin` and `first_byte` are the first packet's time and position. Only PCM has `sample_bytes`.
+    """
+
+    def __init__(
+        self,
+        stream: StreamPackets,
+        head: Head,
+        counter: SampleCounter,
+        origin: int,
+        first_byte: int,
+        sample_bytes: int | None,
+    ) -> None:
+        self._stream, self._rate, self._counter = stream, head.sample_rate, counter
+        self._origin, self._first_byte, self._sample_bytes = origin, first_byte, sample_bytes
+        self._held = [head.batch, *head.packets[len(head.batch) :]]  # read from the demuxer, and not yet handed out
         self._at: int | None = 0
         self._byte: int | None = None  # where sample `_at` lies
         self._left: deque[tuple[int | None, int | None]] = deque(maxlen=_MOST_LEFT)  # those two, before each seek
@@ -72,9 +77,9 @@ class TimedPackets:
     def truncated(self) -> bool:
         return self._stream.reader.was_cut
 
-    def _starts(self, packets: Packets, untimed: int = -1) -> Ints:
-        ticks = bits.describe(packets, "", 0)["pts"]
-        return np.where(ticks == bits.NO_TIME, untimed, ticks - self._origin - self._slip)
+    def _start(self, packet: Packets) -> int:
+        ticks = int(bits.describe(packet, "", 0)["pts"][0])
+        return -1 if ticks == bits.NO_TIME else ticks - self._origin
 
     def _targets(self, sample: int) -> Iterator[int]:
         """Earlier and earlier, because a header may overstate the length."""
@@ -92,7 +97,7 @@ class TimedPackets:
             packet = Packets(1)
             if stream.seek(target + self._origin):
                 stream.read_on(packet, 1)
-            if packet and 0 <= (start := int(self._starts(packet)[0])) <= sample and self._lies_at(packet, start):
+            if packet and 0 <= (start := self._start(packet)) <= sample and self._lies_at(packet, start):
                 self._held, self._at, self._byte = [packet], start, _position(packet)
                 self.reached = max(self.reached, start + int(self._counter.count(packet)["samples"][0]))
                 return start
@@ -135,32 +140,31 @@ class TimedPackets:
             self._slip, self._at = self._slip + at - first, first
         return self._byte == byte
 
-    def _frames(self, count: int) -> tuple[Packets, Ints]:
-        """The next packets and their lengths, after any junk. The next frame's number tells what that has replaced."""
+    def _frames(self, count: int) -> tuple[Packets, np.ndarray]:
+        """The next packets and their rows, after any junk. The next frame's number tells what that has replaced."""
         while True:
             if self._held:
                 packets = self._held.pop(0)
             else:
                 self._stream.read_on(packets := Packets(min(count, BATCH_PACKETS)), BATCH_BYTES)
-            samples = self._counter.count(packets)["samples"]
-            if not packets or samples[0] > 0:
-                return packets, samples
+            counted = self._counter.count(packets)
+            if not packets or counted["samples"][0] > 0:
+                return packets, counted
             if len(packets) > 1:
                 self._held.insert(0, packets.slice(1, len(packets)))
 
     def _next(self, first: int, count: int) -> AudioPackets:
         self._at = None
-        packets, samples = self._frames(count)
-        starts = self._starts(packets, first)
-        if len(jumps := np.flatnonzero((starts[1:] != (starts + samples)[:-1]) | (samples[1:] <= 0)) + 1):
-            cut = int(jumps[0])
-            self._held.insert(0, packets.slice(cut, len(packets)))
-            packets, samples = packets.slice(0, cut), samples[:cut]
-        missing = int(starts[0]) - first if packets else 0
-        if not 0 <= missing <= _LONGEST_LOSS * self._rate:
-            self._slip, missing = self._slip + missing, 0
-        self._at = first + missing + int(samples.sum())
+        packets, counted = self._frames(count)
+        missing = samples = 0
         if packets:
-            last = packets.slice(len(packets) - 1, len(packets))
-            self._byte = _position(last) + last.size
-        return AudioPackets(packets, np.full(len(packets), bits.NO_TIME), samples, self._at, missing)
+            zero = self._origin + self._slip
+            length, start, samples, self._byte = unbroken(packets, counted, zero + first)
+            if length < len(packets):
+                self._held.insert(0, packets.slice(length, len(packets)))
+                packets, counted = packets.slice(0, length), counted[:length]
+            missing = start - zero - first
+            if not 0 <= missing <= _LONGEST_LOSS * self._rate:
+                self._slip, missing = self._slip + missing, 0
+        self._at = first + missing + samples
+        return AudioPackets(packets, np.full(len(packets), bits.NO_TIME), counted["samples"], self._at, missing)

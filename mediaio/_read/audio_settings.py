@@ -56,6 +56,8 @@ class AudioSettings:
 
 
 def _dtype_name(dtype: Any) -> str:
+    if type(dtype) is str and dtype in _DTYPES:  # NumPy is slow to name a dtype
+        return dtype
     try:
         name = str(np.dtype(dtype)) if dtype is not None else "None"
     except (TypeError, ValueError):

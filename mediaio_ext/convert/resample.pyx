@@ -3,6 +3,7 @@
 import numpy as np
 
 cimport cython
+from cpython.buffer cimport PyBUF_STRIDES, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 from cython cimport floating
 from libavutil cimport (
     AV_SAMPLE_FMT_DBLP,
@@ -12,7 +13,7 @@ from libavutil cimport (
     av_channel_layout_default,
     av_channel_layout_from_mask,
 )
-from libc.math cimport M_SQRT1_2
+from libc.math cimport M_SQRT1_2, ldexp
 from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint64_t
 from libswresample cimport (
     AV_MATRIX_ENCODING_NONE,
@@ -28,10 +29,19 @@ from posix.unistd cimport getpid
 
 from mediaio_ext.core.log cimport check
 
+cdef extern from *:
+    """
+    /* The module is compiled with -O1, at which GCC leaves loops scalar. Vectors round as scalars do. */
+    #if defined(__GNUC__) && !defined(__clang__)
+    #pragma GCC optimize("tree-vectorize")
+    #endif
+    """
+
 cdef enum:
     SWR_CHANNELS = 64
 
 MOST_CHANNELS = SWR_CHANNELS
+cdef tuple STORED = tuple([np.dtype(name) for name in ("float32", "float64", "int16", "int32", "int64")])
 
 ctypedef fused sample:
     int16_t
@@ -97,6 +107,65 @@ cdef inline void accumulate(
     else:
         for i in range(count):
             target[i] += weight * <floating>source[i * step]
+
+
+def store(data, out):
+    """Copy (samples, channels) of signed integers or floats into compact floats, where full scale is 1."""
+    cdef Py_buffer source, target
+    cdef bint whole = data.dtype.kind == "i"
+    if data.ndim != 2 or data.shape != out.shape or not out.flags.c_contiguous:
+        raise ValueError("the shapes do not match")
+    if data.dtype not in STORED or out.dtype not in STORED[:2] or not (data.flags.aligned and out.flags.aligned):
+        raise ValueError(f"can't store {data.dtype} as {out.dtype}")
+    # Typed memoryviews would choose the types in Python, which takes longer than copying a second of speech.
+    PyObject_GetBuffer(data, &source, PyBUF_STRIDES)
+    try:
+        PyObject_GetBuffer(out, &target, PyBUF_STRIDES | PyBUF_WRITABLE)
+        with nogil:
+            if target.itemsize == 4:
+                store_as(&source, whole, <float *>target.buf)
+            else:
+                store_as(&source, whole, <double *>target.buf)
+        PyBuffer_Release(&target)
+    finally:
+        PyBuffer_Release(&source)
+
+
+cdef void store_as(const Py_buffer *data, bint whole, floating *out) noexcept nogil:
+    cdef floating weight = <floating>ldexp(1, 1 - 8 * data.itemsize)
+    if data.itemsize == 2:
+        interleave(<const int16_t *>data.buf, data, weight, out)
+    elif whole and data.itemsize == 4:
+        interleave(<const int32_t *>data.buf, data, weight, out)
+    elif whole:
+        interleave(<const int64_t *>data.buf, data, weight, out)
+    elif data.itemsize == 4:
+        interleave(<const float *>data.buf, data, weight, out)
+    else:
+        interleave(<const double *>data.buf, data, weight, out)
+
+
+cdef void interleave(const sample *source, const Py_buffer *data, floating weight, floating *out) noexcept nogil:
+    cdef Py_ssize_t i, channel, count = data.shape[0], channels = data.shape[1]
+    cdef Py_ssize_t step = data.strides[0] // data.itemsize, across = data.strides[1] // data.itemsize
+    # The usual layouts are spelled out so that the compiler vectorises them.
+    if step == channels and (across == 1 or channels == 1):
+        for i in range(count * channels):
+            out[i] = scaled(source[i], weight)
+    elif step == 1 and channels == 2:
+        for i in range(count):
+            out[2 * i], out[2 * i + 1] = scaled(source[i], weight), scaled(source[across + i], weight)
+    else:
+        for i in range(count):
+            for channel in range(channels):
+                out[i * channels + channel] = scaled(source[i * step + channel * across], weight)
+
+
+cdef inline floating scaled(sample value, floating weight) noexcept nogil:
+    if sample is float or sample is double:
+        return <floating>value  # even multiplying by 1 would change the bits of some NaNs
+    else:
+        return weight * <floating>value
 
 
 cdef class RateChanger:
