@@ -39,6 +39,7 @@ C_SOURCES = {
         "convert/kernels/rows_*.c",
         "convert/kernels/words_*.c",
     ],
+    "resample": [],  # for its own loops
     "packer": ["convert/kernels/pack*.c"],
 }
 

@@ -29,14 +29,6 @@ from posix.unistd cimport getpid
 
 from mediaio_ext.core.log cimport check
 
-cdef extern from *:
-    """
-    /* The module is compiled with -O1, at which GCC leaves loops scalar. Vectors round as scalars do. */
-    #if defined(__GNUC__) && !defined(__clang__)
-    #pragma GCC optimize("tree-vectorize")
-    #endif
-    """
-
 cdef enum:
     SWR_CHANNELS = 64
 
