@@ -7,6 +7,14 @@ from mediaio_ext.convert.sink cimport Sink
 from mediaio_ext.cuda.driver cimport Context
 
 
+cdef extern from "convert/kernels/picture.h" nogil:
+    enum:
+        MIO_SERIES
+    ctypedef struct mio_series:
+        long long stride
+        unsigned long long destinations[16]
+
+
 cdef class CudaSink(Sink):
     cdef Context context
     cdef CUfunction kernel
@@ -21,11 +29,16 @@ cdef class CudaSink(Sink):
     cdef object pinned
     cdef uintptr_t pinned_address
     cdef size_t staging_size
+    cdef mio_picture first_staged
+    cdef mio_series series
+    cdef int staged
     cdef bint busy
     cdef bint copying
 
     cdef int drain(self) except -1 nogil
     cdef int reserve(self, size_t size) except -1 nogil
-    cdef int upload(self, mio_picture *picture) except -1 nogil
-    cdef int send(self, size_t size) except -1 nogil
-    cdef int launch(self, mio_picture *picture, uintptr_t destination) except -1 nogil
+    cdef int stage(self, mio_picture *picture, uintptr_t destination) except -1 nogil
+    cdef mio_picture on_device(self, const mio_picture *picture, const size_t *places) noexcept nogil
+    cdef bint follows(self, const mio_picture *picture, const size_t *places) noexcept nogil
+    cdef int send(self) except -1 nogil
+    cdef int launch(self, const mio_picture *picture, int count) except -1 nogil

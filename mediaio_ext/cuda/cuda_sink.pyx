@@ -1,8 +1,11 @@
-"""The sink that converts on a GPU."""
+"""The sink that converts on a GPU.
+
+Each call into the driver holds up the threads that launch a model's kernels, so it makes as few as it can.
+"""
 
 cimport cython
 from libc.stddef cimport ptrdiff_t
-from libc.string cimport memcpy
+from libc.string cimport memcmp, memcpy
 
 from concurrency cimport now
 from cuda cimport (
@@ -28,9 +31,11 @@ cdef enum:
     ALIGNMENT = 256
     BLOCK_THREADS = 256
     LEAST_TABLES = 64 << 10
+    # Small pictures from the host are sent and converted together, up to so many bytes.
+    LEAST_STAGING = 2 << 20
 
 # cuStreamSynchronize spins, on a core that could be decoding. So a wait that lasts longer than this sleeps instead.
-cdef double LONGEST_SPIN = 200e-6
+cdef double LONGEST_SPIN = 200e-6, BETWEEN_QUERIES = 25e-6
 
 
 cdef struct Extent:
@@ -115,10 +120,13 @@ cdef class CudaSink(Sink):
             with gil:
                 raise ValueError("the picture is not of the size that the sink was made for")
         if not picture.on_device:
-            self.upload(&resident)
-        return self.launch(&resident, destination)
+            return self.stage(&resident, destination)
+        self.send()
+        self.series.destinations[0] = destination
+        return self.launch(&resident, 1)
 
     cdef int finish(self) except -1 nogil:
+        self.send()
         if not self.busy:
             return 0
         self.context.push()
@@ -131,10 +139,11 @@ cdef class CudaSink(Sink):
 
     cdef int drain(self) except -1 nogil:
         cdef CUstream stream = <CUstream>self.stream
-        cdef double deadline = now() + LONGEST_SPIN
+        cdef double asked = now(), deadline = asked + LONGEST_SPIN
         cdef CUresult state = self.context.cu.cuStreamQuery(stream)
         while state == CUDA_ERROR_NOT_READY and now() < deadline:
-            state = self.context.cu.cuStreamQuery(stream)
+            if now() > asked + BETWEEN_QUERIES:
+                asked, state = now(), self.context.cu.cuStreamQuery(stream)
         if state != CUDA_ERROR_NOT_READY:
             return self.context.check(state, "cuStreamQuery")
         self.context.check(self.context.cu.cuEventRecord(self.event, stream), "cuEventRecord")
@@ -158,11 +167,12 @@ cdef class CudaSink(Sink):
             self.staging_size = size
         return 0
 
-    cdef int upload(self, mio_picture *picture) except -1 nogil:
-        """Copy what the plan reads to the staging buffer, and point the picture there."""
+    cdef int stage(self, mio_picture *picture, uintptr_t destination) except -1 nogil:
+        """Copy what the plan reads to the host's staging buffer. It is sent with the next few, or on `finish`."""
         cdef Extent copies[4]
         cdef size_t offsets[4]
         cdef int copy_of[4]
+        cdef size_t places[4]
         cdef Extent extent
         cdef size_t size = 0
         cdef int count = 0, i, j
@@ -184,53 +194,73 @@ cdef class CudaSink(Sink):
         for j in range(count):
             offsets[j] = size
             size += (copies[j].end - copies[j].start + ALIGNMENT - 1) // ALIGNMENT * ALIGNMENT
-        self.reserve(size)
-        for j in range(count):
-            memcpy(
-                <void *>(self.pinned_address + offsets[j]), <const void *>copies[j].start,
-                copies[j].end - copies[j].start,
-            )
-        self.send(size)
         for i in range(4):
             if picture.components[i].data != NULL:
-                j = copy_of[i]
-                picture.components[i].data = <const unsigned char *>(
-                    self.staging_address + offsets[j] + <uintptr_t>picture.components[i].data - copies[j].start
-                )
-        return 0
+                places[i] = offsets[copy_of[i]] + <uintptr_t>picture.components[i].data - copies[copy_of[i]].start
+        if self.staged and (size != <size_t>self.series.stride or not self.follows(picture, places)):
+            self.send()
+        if not self.staged:
+            self.reserve(max(size, <size_t>LEAST_STAGING))
+            self.first_staged, self.series.stride = self.on_device(picture, places), size
+        for j in range(count):
+            memcpy(
+                <void *>(self.pinned_address + self.staged * size + offsets[j]), <const void *>copies[j].start,
+                copies[j].end - copies[j].start,
+            )
+        self.series.destinations[self.staged], self.staged = destination, self.staged + 1
+        return self.send() if self.staged == MIO_SERIES or (self.staged + 1) * size > LEAST_STAGING else 0
 
-    cdef int send(self, size_t size) except -1 nogil:
-        """Queue the copy to the device. The stream's order keeps it from overwriting what a kernel still reads."""
+    cdef mio_picture on_device(self, const mio_picture *picture, const size_t *places) noexcept nogil:
+        """The picture as it would be at the start of the device's staging buffer."""
+        cdef mio_picture moved = picture[0]
+        cdef int i
+        for i in range(4):
+            if moved.components[i].data == NULL:
+                moved.components[i] = mio_component(NULL, 0, 0, 0, 0)
+            else:
+                moved.components[i].data = <const unsigned char *>(self.staging_address + places[i])
+        return moved
+
+    cdef bint follows(self, const mio_picture *picture, const size_t *places) noexcept nogil:
+        cdef mio_picture moved = self.on_device(picture, places)
+        return memcmp(&moved, &self.first_staged, sizeof(moved)) == 0
+
+    cdef int send(self) except -1 nogil:
+        """Queue the copy and the conversion. The stream's order keeps the one from overwriting what a kernel reads."""
         cdef CUstream stream = <CUstream>self.stream
+        cdef int count = self.staged
+        if not count:
+            return 0
+        self.staged = 0
         self.context.push()
         self.busy = True
         try:
             self.context.check(self.context.cu.cuMemcpyHtoDAsync(
-                self.staging_address, <const void *>self.pinned_address, size, stream
+                self.staging_address, <const void *>self.pinned_address, count * self.series.stride, stream
             ), "cuMemcpyHtoDAsync")
             self.context.check(self.context.cu.cuEventRecord(self.event, stream), "cuEventRecord")
             self.copying = True
         finally:
             self.context.pop()
-        return 0
+        return self.launch(&self.first_staged, count)
 
-    cdef int launch(self, mio_picture *picture, uintptr_t destination) except -1 nogil:
+    cdef int launch(self, const mio_picture *picture, int count) except -1 nogil:
         cdef mio_plan *plan = &self.plan
         cdef mio_colour colour
         cdef void *arguments[5]
         # A warp's writes should be neighbours, and in a transposed frame those come from different stored rows.
         cdef unsigned across = 8 if plan.transposed else 32, down = BLOCK_THREADS // across
         mio_colour_matrix(picture, plan, &colour)
-        arguments[0] = picture
+        arguments[0] = <void *>picture
         arguments[1] = plan
         arguments[2] = &colour
         arguments[3] = &self.tables_address
-        arguments[4] = &destination
+        arguments[4] = &self.series
         self.context.push()
         self.busy = True
         try:
             self.context.check(self.context.cu.cuLaunchKernel(
-                self.kernel, (plan.columns.count + across - 1) // across, (plan.rows.count + down - 1) // down, 1,
+                self.kernel, (plan.columns.count + across - 1) // across, (plan.rows.count + down - 1) // down, count,
                 across, down, 1, 0, <CUstream>self.stream, arguments, NULL,
             ), "cuLaunchKernel")
         finally:

@@ -19,6 +19,7 @@ from cuvid cimport (
     CUvideoparser,
     cudaVideoCodec_AV1,
     cudaVideoCodec_H264,
+    cudaVideoCodec_JPEG,
     cudaVideoCodec_VP8,
     cudaVideoCodec_VP9,
     cuvidDecodeStatus_Error,
@@ -237,7 +238,11 @@ cdef class NvdecDecoder(Decoder):
 
     cdef int view(self, Sink sink, mio_picture *picture) except -1 nogil:
         cdef int surface
-        self.settle(sink)
+        # The next picture is put out on the sink's stream, behind the kernel that reads this one. A JPEG is not.
+        if self.session.kind.codec == cudaVideoCodec_JPEG:
+            self.settle(sink)
+        elif self.session.mapped:
+            self.session.unmap()
         self.session.map(self.current, sink.stream, self.top, self.left, picture)
         # Pictures finish in order, so all that this one was predicted from now have a verdict too.
         for surface in range(SURFACES):
@@ -246,10 +251,8 @@ cdef class NvdecDecoder(Decoder):
         return 0
 
     cdef int settle(self, Sink sink) except -1 nogil:
-        if self.session.mapped:
-            sink.finish()
-            self.session.unmap()
-        return 0
+        sink.finish()
+        return self.session.unmap() if self.session.mapped else 0
 
     cdef int check_surface(self, int surface) except -1 nogil:
         cdef CUVIDGETDECODESTATUS status

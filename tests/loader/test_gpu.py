@@ -143,3 +143,22 @@ def test_a_loop_gives_back_what_it_took(clips):
     run()
     assert cupy.get_default_memory_pool().used_bytes() <= used
     assert mediaio.cuda.cache_info().in_use == decoders
+
+
+@pytest.mark.parametrize("decoder", ["nvdec", "software"])
+def test_frames_are_right_while_a_model_keeps_the_gpu_busy(decoder):
+    """Conversions then lag behind the decoders, which must not write over what those have yet to read."""
+    torch = pytest.importorskip("torch")
+    weights, urgent = torch.ones(8192, 8192, device="cuda"), torch.cuda.Stream(priority=-1)
+    with mediaio.VideoReader(media.get("plain").path, device="cuda", decoder=decoder) as video:
+        expected = host(video[:])
+        assert barcodes(expected) == list(range(75))
+        for _ in range(5):
+            found = video[:]
+            found[...] = 0
+            torch.cuda.synchronize()
+            with torch.cuda.stream(urgent):
+                for _ in range(10):
+                    weights @ weights
+            video.frames(slice(None), out=found)
+            np.testing.assert_array_equal(host(found), expected)

@@ -90,8 +90,13 @@ MIO_INLINE void store(void *destination, long long index, int dtype, float value
 }
 
 extern "C" __global__ void mio_convert(
-    const mio_picture picture, const mio_plan plan, const mio_colour colour, const float *tables, void *destination)
+    const mio_picture first, const mio_plan plan, const mio_colour colour, const float *tables, const mio_series series)
 {
+    mio_picture picture = first;
+#pragma unroll
+    for (int c = 0; c < 4; c++)
+        picture.components[c].data += first.components[c].data ? blockIdx.z * series.stride : 0;
+    void *destination = (void *)series.destinations[blockIdx.z];
     int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
     if (x >= plan.columns.count || y >= plan.rows.count)
         return;

@@ -22,4 +22,12 @@ typedef struct {
     int on_device;
 } mio_picture;
 
+enum { MIO_SERIES = 16 };
+
+/* Pictures that lie `stride` bytes apart and are otherwise alike, which one launch of a kernel converts. */
+typedef struct {
+    long long stride;
+    unsigned long long destinations[MIO_SERIES];
+} mio_series;
+
 #endif
