@@ -48,9 +48,12 @@ bench: build
 	@$(BIN)/python -m benchmarks $${VIDEO:+"--video=$$VIDEO"} $(ARGS)
 
 # The long checks, which docs/testing.md describes.
-.PHONY: sanitize corrupt fuzz soak exits survive-gpu sanitize-gpu
+.PHONY: sanitize sanitize-threads corrupt fuzz soak exits survive-gpu sanitize-gpu
 sanitize: $(VENV)/.tools
 	scripts/sanitize $(BIN)/python -m pytest -n auto -m 'not heavy' $(ARGS)
+
+sanitize-threads: $(VENV)/.tools
+	scripts/sanitize --threads $(BIN)/python -m pytest -m 'not heavy' tests/decode tests/loader tests/runtime $(ARGS)
 
 corrupt soak exits: build
 	$(BIN)/python -m tests.survive.$@ $(ARGS)
