@@ -27,8 +27,7 @@ def index_from_tables(stream: StreamPackets) -> Index | None:
         track, timing = found, Timing.of(stream.reader, stream.stream)
     else:
         return None
-    picture = _picture_format(track, stream.name)
-    if picture is None or (picture.reorder and not track.has_offsets):
+    if (picture := _picture_format(track, stream.name)) is None:
         return None
     positions, sizes, times, lengths, fields = track.arrays()
     layout, sections = Layout(*fields), (Section(0, picture, *track.section),)
@@ -60,4 +59,5 @@ def _picture_format(track: Mp4Track, name: str) -> PictureFormat | None:
     entry, preamble = track.first_packet, track.section[1]
     if preamble:
         entry.prepend(0, preamble)
-    return read_format(track.codec, entry, name, oriented=track.oriented)
+    found = read_format(track.codec, entry, name, oriented=track.oriented)
+    return None if found is None or (found.reorder and not track.has_offsets) else found

@@ -9,7 +9,6 @@ import select
 import stat
 import threading
 from collections.abc import Callable
-from typing import Any
 
 from mediaio._errors import ArgumentError, ArgumentTypeError
 from mediaio._io.forward_only import Sequential
@@ -73,8 +72,7 @@ class UnopenedFile:
 
     __slots__ = ("_name", "_path", "content")
 
-    def __init__(self, path: str | os.PathLike[Any], timeout: float | None) -> None:
-        text = path if type(path) is str else os.fsdecode(path)
+    def __init__(self, text: str, timeout: float | None) -> None:
         self._name, self._path = printable(text), absolute(text)
         # Our own descriptors can't all be opened by name, so they are left to `open_path`.
         own = text[:5] in ("/dev/", "/proc") and _OWN_DESCRIPTOR.fullmatch(text)

@@ -2,7 +2,7 @@
 
 One thread plans. It opens a group of files in one native call, queues their clips, and sleeps until a group has been
 decoded, so it takes the GIL a few times for each batch. What may block goes to a helper thread: a source that is not a
-local file, a scan, audio, and the mending of damage.
+local file, a scan, the caller's own code, audio, and the mending of damage.
 """
 
 from __future__ import annotations
@@ -22,6 +22,7 @@ from typing import Any
 
 import numpy as np
 
+from mediaio import samplers
 from mediaio._arrays.device import Device, Fence
 from mediaio._demux.mp4_packets import needs_demuxer
 from mediaio._errors import ClosedError, LimitError, SourceTimeoutError
@@ -41,7 +42,7 @@ from mediaio._loader.source_list import Listed, label
 from mediaio._read.read_clip import spooled
 from mediaio._runtime import scheduler, tracing
 from mediaio._runtime.exit_hooks import end_thread_if_exiting, stop_at_exit
-from mediaio_ext.core.scheduler import Occupancy
+from mediaio_ext.core.scheduler import Occupancy, is_in_task
 from mediaio_ext.decode.decoder_cache import Owner
 
 # Clips in progress for each decoder. A core is several times slower than an engine, so it needs later ones.
@@ -54,6 +55,7 @@ _GROUPS = 4
 _PATIENCE = 0.2
 # A thread that is still connecting to a server can't be interrupted. It ends by itself, and writes nothing.
 _LONGEST_STOP = 0.5
+_QUICK_SAMPLERS = (samplers.All, samplers.Uniform, samplers.Fps, samplers.RandomClips, samplers.RegularClips)
 _NO_CORE = contextlib.nullcontext()
 
 Stage = Callable[[Place], None]
@@ -81,6 +83,8 @@ class EpochPipeline:
         at_hand = type(sources) in (list, tuple, np.ndarray, Listed)
         plain = at_hand and not needs_demuxer(reading.video.opening, reading.video.stream)
         self._files = FileOpener(reading.video.opening) if plain else None
+        # A filter takes long to set up, `Keyframes` may scan, and a sampler of the caller's may do anything.
+        self._quick = reading.video.filter is None and type(reading.sampler) in _QUICK_SAMPLERS
         self._owner, self._helpers = Owner(), HelperThreads()
         self._planner = threading.Thread(target=self._run, name=THREAD_NAME, daemon=True)
         self._unopenable: dict[int, Failure] = {}
@@ -142,7 +146,7 @@ class EpochPipeline:
         self._window.close()
         self._queue.wake()
         self._drop_batches()
-        if threading.current_thread().name.startswith("mediaio-"):
+        if is_in_task() or threading.current_thread().name.startswith("mediaio-"):
             return  # the garbage collector's call: this thread may hold what closing would wait for
         deadline = time.monotonic() + _LONGEST_STOP
         for thread in itertools.chain([self._planner], self._helpers.threads):
@@ -235,8 +239,7 @@ class EpochPipeline:
         opened = self._files.open([*files.values()]) if self._files is not None and files else ()
         for place, (source, tables) in zip(files, opened, strict=True):
             place.source, place.tables = source, tables if tables.examined else None
-            # A filter takes long to set up.
-            if tables.trusted and self._reading.video.filter is None:
+            if tables.trusted and self._quick:
                 self._attempt(self._choose, place)
                 self._route(place)
             else:
@@ -281,6 +284,8 @@ class EpochPipeline:
             assert place.clip is not None
             self._decoding[place.number] = place
             self._queue.add(place.clip.jobs, False, place.number)
+            if not place.clip.jobs:
+                self._queue.wake()  # It is done already.
         self._queue.add(())
 
     def _next_group(self) -> int:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
+from pathlib import PosixPath
 
 from mediaio._io.local_sources import UnopenedFile
 from mediaio._io.source import Source, SourceOptions
@@ -19,11 +19,12 @@ class FileOpener:
         self._queue = RunQueue(scheduler.files())
 
     def prepare(self, given: object) -> UnopenedFile | None:
-        """None for what is no path, or no valid one."""
-        is_path = scheme_of(given) is None if isinstance(given, str) else isinstance(given, os.PathLike)
+        """None for what is no valid path. Other kinds of `os.PathLike` may download a file to get its name."""
+        if not (scheme_of(given) is None if isinstance(given, str) else type(given) is PosixPath):
+            return None
         try:
-            return UnopenedFile(given, self._timeout) if is_path else None  # type: ignore[arg-type]
-        except (OSError, TypeError, ValueError):
+            return UnopenedFile(str(given), self._timeout)
+        except (OSError, ValueError):
             return None
 
     def open(self, files: Sequence[UnopenedFile]) -> list[tuple[Source | None, Mp4Track]]:

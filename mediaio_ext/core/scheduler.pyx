@@ -67,6 +67,11 @@ cdef int forks() noexcept nogil:
     return generation
 
 
+def is_in_task():
+    """Whether this thread is at work on a job, and has only been called back into Python."""
+    return tasks_on_this_thread > 0
+
+
 cdef void pause(pthread_cond_t *condition, Scheduler scheduler, double seconds) noexcept nogil:
     cdef timespec until
     clock_gettime(CLOCK_REALTIME, &until)

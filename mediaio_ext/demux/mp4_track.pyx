@@ -231,7 +231,7 @@ cdef class Mp4Track:
     cdef bint list_samples(self) except -1 nogil:
         """Those from the keyframe before the edit to the last that it shows, as far as the file has their bytes."""
         cdef int64_t i, first = 0, room = <int64_t>self.track.samples + 1, stop = self.track.samples
-        cdef int64_t start = INT64_MIN, end = INT64_MAX, earliest = INT64_MAX, played = 0
+        cdef int64_t start = INT64_MIN, end = INT64_MAX, earliest = INT64_MAX, following = INT64_MAX, played = 0, last = -1
         cdef int64_t *rows = <int64_t *>self.memory.take(room * 8 * sizeof(int64_t))
         cdef int64_t *times = rows + 2 * room
         cdef uint8_t *keys = <uint8_t *>(rows + 7 * room)
@@ -244,9 +244,13 @@ cdef class Mp4Track:
             first = i if keys[i] and times[i] <= start else first
             if self.track.edited and start <= times[i] < end:
                 stop, earliest = i + 1, min(earliest, times[i])
+                last = i if last < 0 or times[i] > times[last] else last
+            following = min(following, times[i]) if times[i] >= end else following
         self.track.duration = min(self.track.duration, played) if played else self.track.duration
         if first >= stop:
             return False
+        if following < INT64_MAX:
+            rows[3 * room + last] = following - times[last]
         if self.track.edited:
             # The first frame appears when the edit does, wherever in the one before it that begins.
             self.track.duration = min(self.track.duration, self.track.delay + self.track.edit_length)
@@ -305,6 +309,8 @@ cdef class Mp4Track:
         if size > 1 << 29 or not self.head.read_ranges(self.source, self.guard, self.positions, self.sizes, count):
             return False
         self.learn_headers(self.head.items[0])
+        if self.sequence.reorder and not self.sequence.unusual and self.track.ctts.data == NULL:
+            return False  # Its pictures may be reordered, and it has only decode times.
         if self.syntax == MIO_OTHER:
             memset(self.keys, True, self.count)
             return self.intra_only and not self.reorder

@@ -10,6 +10,7 @@ import pytest
 
 import mediaio
 from mediaio._arrays.device import HOST
+from mediaio._decode.backends.software_backend import software_cache
 from mediaio._decode.decode_job import DecodeJob
 from mediaio._decode.spreading import Allowance, spread
 from mediaio._runtime import scheduler
@@ -115,14 +116,14 @@ def test_idle_engines_share_a_gop(device, spreads, monkeypatch, many_cores):
 
 
 def test_breaking_out_stops_the_work_and_frees_the_budget(long_file, many_cores):
-    before = packets_fed()
+    before, in_use = packets_fed(), software_cache(HOST).counts()["in_use"]
     with mediaio.VideoReader(long_file) as video:
         for i, _ in enumerate(video):
             if i == 10:
                 assert HOST.budget.held > 0
                 break
         assert HOST.budget.held == 0
-        while not scheduler.cores().idle:
+        while not scheduler.cores().idle or software_cache(HOST).counts()["in_use"] > in_use:
             time.sleep(0.001)
         assert 10 < packets_fed() - before < 300
 

@@ -119,3 +119,14 @@ def test_time_starts_with_the_earlier_track(tmp_path, late):
     makers.ffmpeg(*f"{given_} -fps_mode passthrough -c:v libx264 -c:a alac a.mov".split(), cwd=tmp_path)
     assert check_against_scan(tmp_path / "a.mov")
     assert mediaio.VideoReader(tmp_path / "a.mov").timestamps[0] == pytest.approx(0.5 * (late == "video"), abs=0.021)
+
+
+def test_the_last_frame_of_an_edit_lasts_until_the_next_would_appear(tmp_path):
+    uneven = "-f lavfi -i testsrc2=s=64x48:r=30:d=2 -vf select='lt(mod(n,7),4)' -fps_mode vfr -c:v libx264"
+    makers.ffmpeg(*f"{uneven} -x264-params bframes=3:b-adapt=0 a.mp4".split(), cwd=tmp_path)
+    data, shown = (tmp_path / "a.mp4").read_bytes(), [n for n in range(60) if n % 7 < 4]
+    (start,) = struct.unpack_from(">i", data, data.index(b"elst") + 16)
+    for count in range(9, 20):
+        edit = struct.pack(">IiI", shown[count - 1] * 1000 // 30 + 10, start, 1 << 16)
+        frames = mediaio.read_video(mp4.with_edits(data, edit))
+        np.testing.assert_allclose(frames.duration, np.diff(shown[: count + 1]) / 30)

@@ -9,6 +9,7 @@ import threading
 import time
 import weakref
 
+import numpy as np
 import pytest
 
 import mediaio
@@ -16,8 +17,9 @@ from mediaio import ClipLoader, samplers
 from mediaio import transforms as T
 from mediaio._arrays.device import HOST
 from mediaio._runtime import scheduler
+from tests import media
 from tests.decode.support import use_own_pools
-from tests.loader.support import FILES, Counted, check_barcodes, fingerprint, real
+from tests.loader.support import FILES, FRAMES, Counted, check_barcodes, fingerprint, real
 from tests.read.test_damage import spoiled
 from tests.runtime.test_processes import in_child
 from tests.servers import WebServer
@@ -154,3 +156,43 @@ def test_large_batches_are_loaded_less_far_ahead_and_none_is_kept(clips, monkeyp
             assert sum(array() is not None for array in arrays) <= 5
     finally:
         gc.enable()
+
+
+class Chosen(samplers.Sampler):
+    def __init__(self, choose):
+        self.choose = choose
+
+    def indices(self, timeline, rng):
+        return np.array(self.choose(timeline), np.int64)
+
+
+def test_a_sampler_may_choose_nothing(clips):
+    (batch,) = ClipLoader(clips[:2], Chosen(lambda _: []), batch_size=2)
+    assert batch.video.data.shape == (2, 0, 160, 192, 3)
+
+
+def test_a_sampler_that_is_stuck_holds_up_no_other_batch(clips, many_cores):
+    released = threading.Event()
+    sampler = Chosen(lambda timeline: [0] if len(timeline) == FRAMES or released.wait(60) else [])
+    try:
+        loop = iter(ClipLoader([*clips[:2], media.get("plain").path], sampler, batch_size=2, workers=2))
+        assert real([next(loop)]) == [0, 1]
+    finally:
+        released.set()
+    assert real(loop) == [2]
+
+
+def test_a_path_that_fails_to_name_its_file_is_one_failure(clips):
+    class Download:
+        def __fspath__(self):
+            raise RuntimeError("no connection")
+
+    loader = ClipLoader([clips[0], Download(), "a\0b.mp4", "\ud800.mp4", clips[0].parent, clips[1]], TWO)
+    assert real(loader) == [0, 5]
+    assert sorted(failure.index for failure in loader.failures) == [1, 2, 3, 4]
+
+
+def test_workers_caps_scans_and_decoders_together(many_cores, monkeypatch):
+    use_own_pools(monkeypatch)
+    list(ClipLoader([media.get("ts_plain").path] * 12, TWO, batch_size=4, workers=2))
+    assert scheduler.cores().peak == 2

@@ -93,15 +93,15 @@ static int64_t rescaled(uint64_t ticks, uint32_t to, uint32_t from)
     return result < (uint64_t)LATEST ? (int64_t)result : LATEST;
 }
 
-/* Sets the delay in any case, and returns whether one stretch is played, at its own speed. */
+/* Returns whether one stretch is played, at its own speed. */
 static int read_edits(mio_box list, uint32_t movie_scale, mio_track *track)
 {
     size_t width = field(list, 0, 1) ? 8 : 4, count = field(list, 4, 4), entry = 2 * width + 4, i = 0;
     uint64_t empty = width == 8 ? UINT64_MAX : UINT32_MAX;
+    if (EXISTS(list) && list.size != 8 + count * entry)
+        return 0;
     if (!(track->edited = count > 0))
         return 1;
-    if (list.size < 8 + count * entry)
-        return 0;
     for (; i < count && field(list, 8 + i * entry + width, width) == empty && track->delay < LATEST; i++)
         track->delay += rescaled(field(list, 8 + i * entry, width), track->time_scale, movie_scale);
     uint64_t start = field(list, 8 + i * entry + width, width);
