@@ -142,7 +142,7 @@ class _Clips(Sampler):
     def _by_index(
         self, timeline: Timeline, count: int, steps: NDArray[np.int64], rng: np.random.Generator
     ) -> NDArray[np.int64]:
-        length = len(timeline)
+        length = timeline.timestamps.size
         fitting = length - int(steps[-1])
         if fitting > 0:
             return self._starts(count, timeline.timestamps[:fitting], rng)[:, None] + steps

@@ -38,6 +38,8 @@ def check_process() -> None:
 
 
 def get_device(device: object) -> Device:
+    if device == HOST.name:
+        return HOST
     on_gpu, number = parse_device(device)
     return get_gpu(number) if on_gpu else HOST
 

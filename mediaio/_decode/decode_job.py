@@ -62,12 +62,14 @@ class DecodeJob(RunJob):
         self._factory, self._name = setups.factory, setups.track.name
         self._memory: deque[tuple[int, Array]] = deque()
         self._fence: Fence | None = None
+        self.on_engines = False
         self.met_damage = False
         """Until then, every frame's state is WHOLE."""
 
     def admit(self, hardware: bool, width: int, threads: int, seconds: float = 1, *, software: bool = False) -> None:
         """To the engines' pool or to the cores'. With `software`, no section is decoded by hardware there."""
         setups = [self._setups.get(self.index, number, software=software) for number in self._runs.sections]
+        self.on_engines |= hardware
         self.allow(hardware, setups, width, threads, seconds)
 
     def supply(self, parts: Iterable[tuple[Array, Addresses | Ints]], fence: Fence | None) -> None:

@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 # FFmpeg's own VP8 and VP9 decoders ignore the alpha plane that WebM keeps beside each packet.
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 _KEPT_SINKS = 32
+# Such a picture makes a decoder show all that it holds and forget it, wherever in the stream that came from.
+_HAVE_IDR_PICTURES = ("h264", "hevc")
 
 
 @public
@@ -156,7 +158,8 @@ class DecoderFactory:
         depth = max(reorder, section.format.reorder) if codec.name == "h264" else 0
         cache, colour = self.owner.use(backend.cache()), self.colour(section, backend.hardware)
         setup = backend.setup(codec, section, depth, careful=careful)
-        return setup.assign(cache, self.owner.number, *colour, hardware=backend.hardware, flows=backend.flows)
+        flows = backend.flows and codec.name in _HAVE_IDR_PICTURES
+        return setup.assign(cache, self.owner.number, *colour, hardware=backend.hardware, flows=flows)
 
     def suitable(
         self, decoder: OpenDecoder | None, section: Section, threads: int, reorder: int, *, careful: bool

@@ -18,11 +18,13 @@ from mediaio._types import Ints
 from mediaio_ext.core.errors import StaleIndex
 from mediaio_ext.core.scheduler import RunQueue
 
-# Read-ahead is earned: it reaches at most this many times as far as the loop has come.
-_RAMP = 16
+# Read-ahead is earned: it reaches at most so many times as far as the loop has come. Engines take nothing from the
+# caller, and each needs a GOP of its own, so they earn it sooner.
+_RAMP, _ENGINES_RAMP = 16, 64
 # A GOP is shared among idle engines if so many of its pixels are wanted: about 10 ms of work.
 _WORTH_DIVIDING, _MOST_PARTS = 16_000_000, 3
-# An engine idles while a shorter run is set up and converted, unless a second decoder uses it meanwhile.
+# An engine idles while its decoder is set up or waits, unless another uses it meanwhile. So there are half as many
+# decoders again, and twice as many for runs that are shorter than this.
 _SHORT_RUN = 16
 
 
@@ -54,10 +56,11 @@ class IndexedFrames:
         backend, codec = self._factory.backend(section), self._factory.codec.name
         hardware, pool, most = backend.hardware, backend.pool(), backend.width(codec, section.format)
         runs = self.track.table(index).plan(frames, min(most, self._threads or most))
-        most = pool.capacity - 2 if hardware and runs.packets < _SHORT_RUN * len(runs) and not block else most
+        parts = min(min(most, self._threads or most) // len(runs), _MOST_PARTS)
+        if hardware:
+            most = 2 * most if runs.packets < _SHORT_RUN * len(runs) and not block else 3 * most // 2
         most = min(most, self._threads or most)
         pixels = section.format.height * section.format.width
-        parts = min(most // len(runs), _MOST_PARTS)
         if parts > 1 and hardware and not block and pool.idle and scheduler.openings().idle:
             runs.cut(
                 offset + cut
@@ -117,13 +120,13 @@ class IndexedFrames:
         job = None
         try:
             job, shared, decoder_bytes = self._job(index, frames, target, size, int(min(budget.join(account), memory)))
-            reserved = False
+            reserved, ramp = False, _ENGINES_RAMP if job.on_engines else _RAMP
             ready: deque[tuple[Array, int]] = deque()  # each with what it costs the budget
             for start in range(0, len(frames), size):
                 if job.queue.inherited:
                     return start
                 stop = min(start + size, len(frames))
-                reach = min(stop + min(shared.ahead, _RAMP * start), len(frames))
+                reach = min(stop + min(shared.ahead, ramp * start), len(frames))
                 reserved = reserved or (start > 0 and budget.take(account, (shared.width - 1) * decoder_bytes))
                 # Small blocks are allocated several at a time, to save on fences and on waking workers.
                 if job.room < stop or 8 * (reach - job.room) >= reach - stop or reach == len(frames):

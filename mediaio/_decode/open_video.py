@@ -146,7 +146,7 @@ class OpenVideo:
     @property
     def first(self) -> Section:
         """All frames are brought to its size. Without an index, ask only when a frame has arrived; likewise below."""
-        return self._first_and_main()[0]
+        return (self._sections or self._first_and_main())[0]
 
     @property
     def decoder(self) -> DecoderInfo:

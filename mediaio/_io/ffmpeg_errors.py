@@ -50,6 +50,8 @@ class translated:
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         forward_log()
+        if error is None:
+            return
         if isinstance(error, FFmpegError):
             # It stays in the chain of causes, where a traceback shows it.
             error.message = redact(error.message)

@@ -176,7 +176,8 @@ class EpochPipeline:
         while self._returned:
             self._returned.popleft()()
         self._collect()
-        self._deliver()
+        if self._gathered in self._settled:
+            self._deliver()
         self._take_places()
         if self._to_open:
             self._open_group()

@@ -18,15 +18,12 @@ class Window:
         self.head = 0
         """The next step to be delivered."""
         self._steps = prefetch or max(useful, _ALWAYS)
+        self.reach = self._steps
+        """The first step that may not begin yet."""
         self._free = prefetch or _ALWAYS
         self._budget = budget
         self._share = budget.join(self)
         self._held: dict[int, int] = {}
-
-    @property
-    def reach(self) -> int:
-        """The first step that may not begin yet."""
-        return self.head + self._steps
 
     def afford(self, step: int, size: int) -> bool:
         """Whether a batch of so many bytes may have its memory now."""
@@ -39,7 +36,7 @@ class Window:
         return min(self._free + self._share // (size or 1), self._steps)
 
     def advance(self) -> None:
-        self.head += 1
+        self.head, self.reach = self.head + 1, self.reach + 1
         if size := self._held.pop(self.head + self._free - 1, 0):
             self._budget.give_back(self, size)
 

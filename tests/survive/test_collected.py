@@ -69,15 +69,15 @@ def test_a_playlist_in_the_middle_of_a_segment(tmp_path):
 
 
 @pytest.mark.cuda
-def test_a_hardware_decoder_whose_session_has_left_the_pool():
+def test_a_hardware_decoder_that_no_cache_holds():
     from mediaio._arrays.cuda_device import get_gpu
-    from mediaio_ext.cuda.nvdec import NvdecDecoder
-    from mediaio_ext.cuda.session import NvdecSession
+    from mediaio._convert.conversion import new_sink
+    from mediaio_ext.cuda.nvdec import NvdecDecoder, NvdecSetup
 
     def start():
-        holder = [NvdecSession(context, "h264", "4:2:0", 8, 0, 0)]
-        holder += [holder, NvdecDecoder(holder[0], b"", 0, 144, 144)]
-        holder[-1].start()
+        holder = [new_sink(context)]
+        holder += [holder, NvdecDecoder(holder[0], context)]
+        holder[-1].open(NvdecSetup(("h264", "4:2:0", 8), b"", 0, 144, 144, (0, 0)))
         return holder
 
     context = get_gpu(None).context
