@@ -231,7 +231,8 @@ cdef class Mp4Track:
     cdef bint list_samples(self) except -1 nogil:
         """Those from the keyframe before the edit to the last that it shows, as far as the file has their bytes."""
         cdef int64_t i, first = 0, room = <int64_t>self.track.samples + 1, stop = self.track.samples
-        cdef int64_t start = INT64_MIN, end = INT64_MAX, earliest = INT64_MAX, following = INT64_MAX, played = 0, last = -1
+        cdef int64_t start = INT64_MIN, end = INT64_MAX, earliest = INT64_MAX, following = INT64_MAX
+        cdef int64_t played = 0, last = -1
         cdef int64_t *rows = <int64_t *>self.memory.take(room * 8 * sizeof(int64_t))
         cdef int64_t *times = rows + 2 * room
         cdef uint8_t *keys = <uint8_t *>(rows + 7 * room)
