@@ -6,7 +6,7 @@ from benchmarks.libraries import MEDIAIO
 from benchmarks.report import number
 from benchmarks.results import Results, Row
 
-_WIDTH, _MARGIN, _BARS_LEFT, _BARS_WIDTH, _LINE = 760, 20, 130, 440, 18
+_WIDTH, _MARGIN, _BARS_LEFT, _BARS_WIDTH, _LINE = 820, 20, 150, 440, 18
 _OURS, _PEERS, _INK, _FAINT = "#1f6feb", "#afb8c1", "#1f2328", "#59636e"
 
 
