@@ -17,14 +17,16 @@ from mediaio._demux import truncation
 from mediaio._demux.packet_reader import BATCH_BYTES, BATCH_PACKETS, PacketReader
 from mediaio._demux.stream_packets import StreamPackets
 from mediaio._edit import tags
+from mediaio._edit.audio_copy import AudioCopy
 from mediaio._edit.audio_route import EncodedAudio
-from mediaio._edit.copy_routes import AudioCopy, StillCopy, SubtitleCopy, VideoCopy, has_display_times
+from mediaio._edit.copy_routes import StillCopy, SubtitleCopy
 from mediaio._edit.progress import Progress, ProgressMeter
 from mediaio._edit.route import Cut, Route
 from mediaio._edit.route_choice import Chooser, RouteChoice
 from mediaio._edit.stages import StagePipeline
 from mediaio._edit.timed_seek import read_up_to, seconds_of, seek_before
 from mediaio._edit.transcode_request import TranscodeRequest
+from mediaio._edit.video_copy import VideoCopy, has_display_times
 from mediaio._edit.video_route import EncodedVideo
 from mediaio._errors import DecodeError, EncodeError, OutOfRangeError, Problems, warn
 from mediaio._index.timeline import TOLERANCE

@@ -1,0 +1,78 @@
+"""An audio stream whose packets go into the destination as they are."""
+
+from __future__ import annotations
+
+import math
+from fractions import Fraction
+
+import numpy as np
+
+from mediaio._edit.copy_routes import TimedCopy
+from mediaio._edit.route import Cut
+from mediaio._edit.timed_seek import PRE_ROLL
+from mediaio._types import Ints
+from mediaio._write.output_file import OutputTrack
+from mediaio_ext.demux.audio_headers import SampleCounter
+from mediaio_ext.demux.packets import Packets
+from mediaio_ext.demux.stream_header import StreamHeader
+from mediaio_ext.encode.packet import Packet
+
+# The longest of the encoders' delays, in seconds.
+_PRIMING = 0.12
+
+
+class AudioCopy(TimedCopy):
+    def __init__(self, header: StreamHeader, track: OutputTrack, cut: Cut) -> None:
+        super().__init__(header, track, cut)
+        codec, time_base = cut.reader.codecs[header.index], Fraction(1, header.sample_rate)
+        self._begin(time_base, Fraction(1024, header.sample_rate))
+        track.stream.set_codec(codec, time_base)
+        track.ready()
+        # Matroska and FLV round times to milliseconds, which in an MP4 would be gaps and overlaps.
+        self._slack = 2 * math.ceil(header.time_base / time_base)
+        self._counter = SampleCounter(codec) if header.time_base > time_base and self._edit_lists else None
+        self._samples = 0
+        self._next: int | None = None
+        self._moved = 0
+
+    def feed(self, batch: Packets) -> None:
+        if self._counter is not None:
+            self._samples = int(self._counter.count(batch)["samples"][0])
+        super().feed(batch)
+
+    def _take_many(self, batch: Packets, positions: Ints, times: Ints, *, plain: bool = True) -> None:
+        if (times[0, -1] + times[2, -1]) * self._tick > -PRE_ROLL:
+            super()._take_many(batch, positions, times)
+
+    def _take(self, packet: Packet, pts: int) -> None:
+        if self._samples > 0:
+            if abs(self._samples - packet.duration) <= self._slack:  # The last packet may be cut short.
+                packet.duration = self._samples
+            pts = self._next if self._next is not None and abs(pts - self._next) <= self._slack else pts
+        self._next = end = pts + packet.duration
+        if pts >= self._stop:
+            self.done = True
+        elif self._is_wanted(pts, end):
+            if self._cut.alone and self._cut.start and not self._edit_lists and not self.track.packets:
+                self._moved, self.start = pts, self._cut.start + pts * self._tick
+            if self._edit_lists and end > self._stop:
+                packet.duration = int(self._stop) - pts
+            packet.pts = packet.dts = pts - self._moved
+            self._write(packet, pts)
+
+    def _placed(self, times: Ints) -> Ints | None:
+        pts, _, durations = times
+        if self._counter is not None:
+            counted = (self._next or 0) + self._samples * np.arange(len(pts))
+            if max(abs(pts - counted).max(), abs(durations - self._samples).max()) > self._slack:
+                return None
+            pts, durations = counted, np.full(len(pts), self._samples)
+        self._next = int(pts[-1] + durations[-1])
+        return np.stack([pts - self._moved, pts - self._moved, durations])
+
+    def _is_wanted(self, pts: int, end: int) -> bool:
+        if self._edit_lists:
+            return end * self._tick > -PRE_ROLL
+        if not self._cut.start:
+            return pts * self._tick >= -_PRIMING
+        return end > 0 if self._cut.alone else pts >= 0
