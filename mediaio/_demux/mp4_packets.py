@@ -52,5 +52,9 @@ class Mp4Packets(StreamPackets):
     def display_matrix(self) -> tuple[int, ...] | None:
         return self.track.display_matrix
 
+    @property
+    def crop(self) -> tuple[int, int, int, int]:
+        return 0, 0, 0, 0  # The parser declines a file that has a clean aperture.
+
     def close(self) -> None:
         (self._demuxed if "_demuxed" in self.__dict__ else self.source).close()

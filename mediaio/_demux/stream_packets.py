@@ -77,6 +77,10 @@ class StreamPackets:
     def display_matrix(self) -> tuple[int, ...] | None:
         return self.header.display_matrix
 
+    @property
+    def crop(self) -> tuple[int, int, int, int]:
+        return self.header.crop
+
     def close(self) -> None:
         """The reader and its source."""
         self.reader.close()

@@ -54,7 +54,11 @@ class VideoReader:
         layout: "NHWC" or "NCHW".
         threads: The most threads that decode for this reader. None shares the cores that the process may use.
         on_error: "raise", or "repeat": a lost frame repeats the one before it and is marked in `Frames.damaged`.
-        color_matrix: "bt601", "bt709" or "bt2020", in place of what the file says.
+        color_matrix: "bt601", "bt709" or "bt2020", in place of what the file says. With "auto", untagged video is
+            BT.709 if it is over 576 high or at least 1280 wide.
+        tone_map: True turns HDR (PQ and HLG) into BT.709 SDR. None is as False, but warns of 8-bit RGB from HDR.
+        deinterlace: In frames that are flagged as interlaced, keep the first field and interpolate the other.
+        square_pixels: Scale the width by the pixel aspect ratio, before `filter` and `transforms`.
         container: The name of FFmpeg's demuxer, where the bytes don't tell.
         options: Options for the demuxer and the source.
         timeout: How many seconds the source may send nothing for.
@@ -76,6 +80,9 @@ class VideoReader:
         threads: int | None = None,
         on_error: str = "raise",
         color_matrix: str | None = None,
+        tone_map: bool | None = None,
+        deinterlace: bool = False,
+        square_pixels: bool = False,
         container: str | None = None,
         options: Mapping[str, Any] | None = None,
         timeout: float | None = 30.0,
@@ -84,6 +91,7 @@ class VideoReader:
         settings = VideoSettings.of(
             stream=stream, device=device, decoder=decoder, transforms=transforms, filter=filter, format=format,
             dtype=dtype, layout=layout, threads=threads, on_error=on_error, color_matrix=color_matrix,
+            tone_map=tone_map, deinterlace=deinterlace, square_pixels=square_pixels,
             container=container, options=options, timeout=timeout, seed=seed,
         )  # fmt: skip
         self._open(source, settings)

@@ -43,6 +43,9 @@ class VideoSettings:
     timeout: float | None
     seed: int | None
     filter: str | None = None
+    tone_map: bool | None = None
+    deinterlace: bool = False
+    square_pixels: bool = False
 
     @classmethod
     def of(cls, *, device: object, transforms: object, dtype: Any, filter: Any, **others: Any) -> Self:

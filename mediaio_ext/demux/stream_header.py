@@ -37,6 +37,8 @@ class StreamHeader:
     color_primaries: str | None = None
     color_transfer: str | None = None
     display_matrix: tuple[int, ...] | None = None
+    crop: tuple[int, int, int, int] = (0, 0, 0, 0)
+    """The rows and columns that the container hides: top, bottom, left and right of the stored picture."""
 
     sample_rate: int = 0
     channels: int = 0
