@@ -9,15 +9,16 @@ import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mediaio._errors import ArgumentError, ArgumentTypeError, OutOfRangeError
-from mediaio._index.timeline import TOLERANCE, Timeline, check_count
+from mediaio._index.timeline import TOLERANCE, Timeline, bounds, check_count, float32_error, rate_error
+from mediaio._read.frame_requests import check_lookup, frame_numbers, frames_on_screen, times_of, whole_numbers
 
-__all__ = ["All", "Fps", "Keyframes", "RandomClips", "RegularClips", "Sampler", "Timeline", "Uniform"]
+__all__ = ["All", "At", "Fps", "Indices", "Keyframes", "RandomClips", "RegularClips", "Sampler", "Timeline", "Uniform"]
 
 _Policy = Literal["repeat_last", "wrap", "error"]
 
@@ -28,6 +29,24 @@ class Sampler(ABC):
     @abstractmethod
     def indices(self, timeline: Timeline, rng: np.random.Generator) -> NDArray[np.int64]:
         """The frames to read, with shape (frames,) or (clips, frames). Random choices come from `rng` alone."""
+
+    @property
+    def _by_rate(self) -> bool:
+        """Whether it takes what is on screen at even times, rather than the frames that appear."""
+        return False
+
+    def _in_span(
+        self, timeline: Timeline, start: float | None, stop: float | None, rng: np.random.Generator
+    ) -> NDArray[np.int64]:
+        """`indices` for the part of a video from `start` until just before `stop`, in the whole video's numbers."""
+        span = timeline.trim(start, stop) if self._by_rate else timeline.between(start, stop)
+        if not span:
+            return self._of_nothing(f"no frame appears in {_span_text(timeline, start, stop)}")
+        window = timeline._trimmed(span, start, stop) if self._by_rate else timeline.window(span)
+        return self.indices(window, rng) + span.start
+
+    def _of_nothing(self, why: str) -> NDArray[np.int64]:
+        return np.empty(0, np.int64)
 
     def _require_count(self, name: str) -> None:
         value = getattr(self, name)
@@ -65,6 +84,85 @@ class Keyframes(Sampler):
         return np.array(timeline.keyframes(), np.int64)
 
 
+class _Named(Sampler):
+    """A sampler that is told its frames. Times and numbers are the whole video's, whatever span is read."""
+
+    def _in_span(
+        self, timeline: Timeline, start: float | None, stop: float | None, rng: np.random.Generator
+    ) -> NDArray[np.int64]:
+        frames = self.indices(timeline, rng)
+        if (outside := self._outside(frames, timeline, start, stop)).any():
+            raise OutOfRangeError(
+                f"{type(self).__name__}: frame {frames[outside][0]}, at {timeline.timestamps[frames[outside][0]]:g} s, "
+                f"is asked for outside {_span_text(timeline, start, stop)}."
+            )
+        return frames
+
+    def _outside(
+        self, frames: NDArray[np.int64], timeline: Timeline, start: float | None, stop: float | None
+    ) -> NDArray[np.bool_]:
+        span = timeline.between(start, stop)
+        return (frames < span.start) | (frames >= span.stop)
+
+    def _freeze(self, name: str, values: NDArray[Any]) -> None:
+        """Tuples keep a sampler hashable, and safe from later changes to the caller's array."""
+        if values.ndim > 2:
+            raise ArgumentError(
+                f"{type(self).__name__}: {name} must be of shape (frames,) or (clips, frames), not {values.shape}."
+            )
+        rows = np.atleast_1d(values).tolist()
+        object.__setattr__(self, name, tuple(map(tuple, rows) if values.ndim == 2 else rows))
+
+
+@dataclass(frozen=True)
+class At(_Named):
+    """The frames at these times, as `VideoReader.frames_at` finds them.
+
+    Attributes:
+        seconds: A time, or times with shape (frames,) or (clips, frames), from the start of the file.
+        nearest: Take the frame whose own time is closest, rather than the one on screen.
+        tolerance: A frame that appears more seconds than this from its time raises `OutOfRangeError`.
+    """
+
+    seconds: Any
+    nearest: bool = False
+    tolerance: float | None = None
+
+    def __post_init__(self) -> None:
+        times = times_of(self.seconds, "At")
+        if not np.isfinite(times).all():
+            raise ArgumentError(f"At: seconds must be finite, not {times[~np.isfinite(times)][0]}.")
+        self._freeze("seconds", times)
+        object.__setattr__(self, "tolerance", check_lookup(self.nearest, self.tolerance, "At"))
+
+    def indices(self, timeline: Timeline, rng: np.random.Generator) -> NDArray[np.int64]:
+        return frames_on_screen(self.seconds, timeline, "At", self.nearest, self.tolerance)
+
+    def _outside(
+        self, frames: NDArray[np.int64], timeline: Timeline, start: float | None, stop: float | None
+    ) -> NDArray[np.bool_]:
+        """It is the times that must be in the span: the frame on screen at `start` may have appeared before."""
+        times, (low, high) = timeline.snap(self.seconds), timeline.snap(bounds(start, stop))
+        return np.asarray((times < low - float32_error(low) - float32_error(times) - TOLERANCE) | (times >= high))
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Indices(_Named):
+    """The frames with these numbers, of shape (frames,) or (clips, frames). Negative ones count from the end."""
+
+    numbers: Any  # `indices` is the name of every sampler's method
+
+    def __init__(self, indices: Any) -> None:
+        numbers = whole_numbers(indices, "Indices")
+        self._freeze("numbers", numbers)
+
+    def __repr__(self) -> str:
+        return f"Indices({self.numbers!r})"
+
+    def indices(self, timeline: Timeline, rng: np.random.Generator) -> NDArray[np.int64]:
+        return frame_numbers(self.numbers, len(timeline), "Indices")
+
+
 @dataclass(frozen=True)
 class Uniform(Sampler):
     """`n` evenly spaced frames from the first to the last: frames `k * (len - 1) // (n - 1)`.
@@ -96,6 +194,10 @@ class Fps(Sampler):
         if self.max_frames is not None:
             self._require_count("max_frames")
 
+    @property
+    def _by_rate(self) -> bool:
+        return True
+
     def indices(self, timeline: Timeline, rng: np.random.Generator) -> NDArray[np.int64]:
         if self.max_frames is None or timeline.grid_length(None, None, self.fps) <= self.max_frames:
             return timeline.grid(None, None, self.fps)
@@ -125,9 +227,18 @@ class _Clips(Sampler):
                 f"{type(self).__name__}: policy must be 'repeat_last', 'wrap' or 'error', not {self.policy!r}."
             )
 
+    @property
+    def _by_rate(self) -> bool:
+        return self.fps is not None
+
+    def _of_nothing(self, why: str) -> NDArray[np.int64]:
+        if self.policy == "error":
+            raise OutOfRangeError(f"{self!r} has no clip to give: {why}.")
+        return np.empty(0 if self.num_clips is None else (0, self.num_frames), np.int64)
+
     @abstractmethod
-    def _starts(self, count: int, candidates: NDArray[np.float64], rng: np.random.Generator) -> NDArray[np.int64]:
-        """Choose `count` first frames, given the times of the frames from which a whole clip fits."""
+    def _starts(self, count: int, fitting: int, timeline: Timeline, rng: np.random.Generator) -> NDArray[np.int64]:
+        """Choose `count` first frames, given that a whole clip fits from each of the first `fitting`."""
 
     def indices(self, timeline: Timeline, rng: np.random.Generator) -> NDArray[np.int64]:
         count = self.num_clips or 1
@@ -136,7 +247,7 @@ class _Clips(Sampler):
         if self.fps is None:
             clips = self._by_index(timeline, count, steps, rng)
         else:
-            clips = self._by_time(timeline, count, steps / self.fps, rng)
+            clips = self._by_time(timeline, count, steps / self.fps, rate_error(self.fps), rng)
         return clips[0] if self.num_clips is None else clips
 
     def _by_index(
@@ -145,23 +256,27 @@ class _Clips(Sampler):
         length = timeline.timestamps.size
         fitting = length - int(steps[-1])
         if fitting > 0:
-            return self._starts(count, timeline.timestamps[:fitting], rng)[:, None] + steps
+            return self._starts(count, fitting, timeline, rng)[:, None] + steps
         self._allow_short(f"spans {steps[-1] + 1} frames, and the video has {length}")
         return np.tile(steps % length if self.policy == "wrap" else np.minimum(steps, length - 1), (count, 1))
 
     def _by_time(
-        self, timeline: Timeline, count: int, offsets: NDArray[np.float64], rng: np.random.Generator
+        self, timeline: Timeline, count: int, offsets: NDArray[np.float64], drift: float, rng: np.random.Generator
     ) -> NDArray[np.int64]:
         times = timeline.timestamps
-        fitting = len(timeline) if self.num_frames == 1 else len(timeline.between(None, timeline.end - offsets[-1]))
+        latest = timeline.end - timeline._end_slack - offsets[-1] * (1 + drift) - TOLERANCE
+        fitting = len(timeline) if self.num_frames == 1 else int(times.searchsorted(latest))
         if fitting:
-            return timeline.at(times[self._starts(count, times[:fitting], rng), None] + offsets)
+            return timeline._at(times[self._starts(count, fitting, timeline, rng), None] + offsets, offsets * drift)
         duration = timeline.end - times[0]
         self._allow_short(f"ends {offsets[-1]:g} s after it starts, and the video lasts {duration:g} s")
+        error = offsets * drift
         if self.policy == "wrap" and duration > 0:
-            # Without the tolerance, rounding could leave a whole number of laps just short of the end.
-            offsets = offsets - np.floor((offsets + TOLERANCE) / duration) * duration
-        return np.tile(timeline.at(times[0] + offsets), (count, 1))
+            # The duration's rounding adds up, and could leave a whole number of laps just short of the end.
+            error = error + timeline._end_slack * np.rint(offsets / duration)
+            limit = np.minimum(error, duration / len(times) / 2)
+            offsets = offsets - np.floor((offsets + limit + TOLERANCE) / duration) * duration
+        return np.tile(timeline._at(times[0] + offsets, error), (count, 1))
 
     def _allow_short(self, why: str) -> None:
         if self.policy == "error":
@@ -183,8 +298,8 @@ class RandomClips(_Clips):
             from the start, and "error" raises `OutOfRangeError`.
     """
 
-    def _starts(self, count: int, candidates: NDArray[np.float64], rng: np.random.Generator) -> NDArray[np.int64]:
-        return rng.integers(len(candidates), size=count if count > 1 else None, dtype=np.int64).reshape(count)
+    def _starts(self, count: int, fitting: int, timeline: Timeline, rng: np.random.Generator) -> NDArray[np.int64]:
+        return rng.integers(fitting, size=count if count > 1 else None, dtype=np.int64).reshape(count)
 
 
 @dataclass(frozen=True)
@@ -194,12 +309,17 @@ class RegularClips(_Clips):
     The arguments are those of `RandomClips`. The spacing is even in frames, or with `fps` in time.
     """
 
-    def _starts(self, count: int, candidates: NDArray[np.float64], rng: np.random.Generator) -> NDArray[np.int64]:
+    def _starts(self, count: int, fitting: int, timeline: Timeline, rng: np.random.Generator) -> NDArray[np.int64]:
         if self.fps is None:
-            return _spread(count, len(candidates))
-        first, last = candidates[0], candidates[-1]
+            return _spread(count, fitting)
+        first, last = timeline.timestamps[[0, fitting - 1]]
         wanted = np.linspace(first, last, count) if count > 1 else np.array([(first + last) / 2])
-        return np.searchsorted(candidates, wanted + TOLERANCE, side="right").astype(np.int64) - 1
+        return timeline.at(wanted)
+
+
+def _span_text(timeline: Timeline, start: float | None, stop: float | None) -> str:
+    until = "its end" if stop is None else f"{stop:g} s"
+    return f"the span from {start or 0:g} s to {until}, of a video that ends at {timeline.end:g} s"
 
 
 def _spread(count: int, length: int) -> NDArray[np.int64]:

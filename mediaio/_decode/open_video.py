@@ -28,7 +28,7 @@ from mediaio._filters.graph_pictures import stored_format
 from mediaio._filters.running_graph import VideoFormat
 from mediaio._index.frame_clock import Timing
 from mediaio._index.frame_index import Index
-from mediaio._index.timeline import Timeline
+from mediaio._index.timeline import Timeline, part_within
 from mediaio._index.video_track import VideoTrack
 from mediaio._io.source import Source
 from mediaio._runtime import scheduler
@@ -59,7 +59,7 @@ class OpenVideo:
         self.device = self.factory.device
         self.track: VideoTrack | None = None
         self._sections: tuple[Section, Section] | None = None
-        self._pipe: PipeFeeder | None = None
+        self._pipe: PipeFrames | None = None
 
     @classmethod
     def open(
@@ -123,15 +123,16 @@ class OpenVideo:
         # NVDEC can't make anything of what comes before a live stream's first keyframe.
         midway = midway or bool(first) or options.demands_hardware
         feeder = PipeFeeder(factory, codec, count, index.reorder if index else 0, midway=midway)
-        self._pipe = feeder
-        return PipeFrames(feeder, Timing.of(self.reader, self.stream), index, first or 0)
+        slack = 0.0 if index is None else self.timeline.slack()
+        self._pipe = PipeFrames(feeder, Timing.of(self.reader, self.stream), index, first or 0, slack)
+        return self._pipe
 
     def close(self) -> None:
         """Stop any read-ahead. The source stays open."""
         if self.track is not None:
             self.frames.close()
         if self._pipe is not None:
-            self._pipe.close()
+            self._pipe.feeder.close()
 
     def warn_of_truncation(self, frames: int) -> None:
         warn(f"{self.name} is truncated; the {frames} whole frames before the cut can be read")
@@ -140,7 +141,7 @@ class OpenVideo:
         """The section of the first frame, and that of the first keyframe."""
         if self._sections is None:
             assert self._pipe is not None
-            self._sections = self._pipe.first, self._pipe.first
+            self._sections = self._pipe.feeder.first, self._pipe.feeder.first
         return self._sections
 
     @property
@@ -177,8 +178,22 @@ class OpenVideo:
 
     @property
     def timeline(self) -> Timeline:
-        index = self.index()
-        return Timeline(index.timestamps, index.end, self.frames.track.keyframes)
+        self.index()
+        return self.frames.track.timeline
+
+    def within(self, block: Block, start: float, stop: float, *, trim: bool = False) -> tuple[int, int, bool]:
+        """Where a span begins and ends in a block from either feeder, and whether it is over with this block.
+
+        The span is that of `Timeline.between` or, with `trim`, of `Timeline.trim`.
+        """
+        after = int(block.numbers[-1]) + 1
+        if (pipe := self._pipe) is None:
+            slack, last = self.timeline.slack(), after == len(self.index())
+        else:
+            slack, last = pipe.slack, pipe.feeder.finished and after == pipe.count
+        return part_within(
+            block.pts, float(block.pts[-1] + block.durations[-1]), slack, start, stop, trim=trim, last=last
+        )
 
     def block(self, data: object, numbers: Ints, states: States) -> Block:
         index = self.index()

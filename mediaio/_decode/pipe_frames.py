@@ -13,9 +13,9 @@ from mediaio._arrays.device import Device, Fence
 from mediaio._decode.frame_targets import LOST, Block, FrameTarget
 from mediaio._decode.packets_in_flight import FedPacket
 from mediaio._decode.pipe_feeder import Destination, PipeFeeder, PipeFrame
-from mediaio._index.frame_clock import FrameClock, Timing
+from mediaio._index.frame_clock import FrameClock, Rounding, Timing
 from mediaio._index.frame_index import Index
-from mediaio._index.timeline import TOLERANCE
+from mediaio._index.timeline import LONG_WAIT, part_within
 from mediaio._types import Addresses
 from mediaio_ext.core.errors import StaleIndex
 
@@ -24,11 +24,11 @@ class BlockGatherer:
     """Has frames written into blocks of `size`, which may be changed at any time.
 
     A block is handed out when its frames' times are settled and, with `durations`, when its last frame's end is too.
-    Frames that are known to appear before `start` are left out.
+    Frames that are known to appear before `start` are left out; with `trim`, not one that `Timeline.trim` may take.
     """
 
     def __init__(self, target: FrameTarget, device: Device, size: int, name: str, *, durations: bool = True) -> None:
-        self.size, self.start = size, -math.inf
+        self.size, self.start, self.trim = size, -math.inf, False
         self._target, self._device, self._name, self._needed = target, device, name, 1 + durations
         self._blocks: deque[tuple[Any, Addresses, list[PipeFrame]]] = deque()
         self._spare: tuple[Any, Addresses, Fence] | None = None
@@ -36,9 +36,21 @@ class BlockGatherer:
     def __len__(self) -> int:
         return sum(len(frames) for _, _, frames in self._blocks)
 
-    def place(self, frame: PipeFrame) -> Destination | None:
-        if frame.settled and frame.time < self.start - TOLERANCE:
+    def _is_early(self, frame: PipeFrame, slack: float) -> bool:
+        if not frame.settled or frame.time >= self.start:
+            return False
+        if frame.settled < 2:  # Until the next frame comes, this one may last for any time.
+            return not self.trim and frame.time < self.start - LONG_WAIT
+        if frame.end < self.start - LONG_WAIT:
+            return True
+        return part_within([frame.time], frame.end, slack, self.start, math.inf, trim=self.trim, last=self.trim)[0] > 0
+
+    def place(self, frame: PipeFrame, slack: float) -> Destination | None:
+        if frame.time < self.start and self._is_early(frame, slack):
             return None
+        held = self._blocks[0][2] if len(self._blocks) == 1 else ()
+        if len(held) == 1 and held[0].time < self.start and self._is_early(held[0], slack):
+            self._blocks[0][2].clear()  # Its end is known only now. The new frame takes its place.
         if not self._blocks or len(self._blocks[-1][2]) == len(self._blocks[-1][1]):
             self._blocks.append((*self._allocate(), []))
         _, addresses, frames = self._blocks[-1]
@@ -80,8 +92,11 @@ class PipeFrames:
     Times come from the clock or, for packets that begin at number `first` of an `index`, from that.
     """
 
-    def __init__(self, feeder: PipeFeeder, timing: Timing, index: Index | None = None, first: int = 0) -> None:
+    def __init__(self, feeder: PipeFeeder, timing: Timing, index: Index | None, first: int, slack: float) -> None:
         self.feeder = feeder
+        self.slack = slack
+        """As a `Timeline`'s. Without an index, it is what the frames so far have shown."""
+        self._rounding = Rounding(timing)
         self.now = 0.0
         """The time of the frame that is being written, as well as it is known."""
         self.count = 0
@@ -114,7 +129,7 @@ class PipeFrames:
         frame = self._clocked(fed) if self._index is None else self._looked_up(fed, self._index)
         if frame is not None:
             self.now, self.count = frame.time, frame.number + 1
-            destinations = [place for gatherer in gatherers if (place := gatherer.place(frame)) is not None]
+            destinations = [place for gatherer in gatherers if (place := gatherer.place(frame, self.slack)) is not None]
             if lost:
                 frame.state = LOST
             else:
@@ -146,6 +161,9 @@ class PipeFrames:
             if unsettled[0].settled:
                 before = unsettled.popleft()
                 before.end, before.settled = time, 2
+                if unsettled:
+                    self._rounding.add(time - before.time)
+                    self.slack = self._rounding.slack
             if unsettled:
                 frame = unsettled[0]
                 frame.time, frame.end, frame.settled = time, time + frame.end - frame.time, 1

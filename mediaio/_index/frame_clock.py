@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ import numpy as np
 from mediaio._demux.packet_inspector import Rows
 from mediaio._demux.packet_reader import PacketReader
 from mediaio._index.frame_index import Layout
+from mediaio._index.timeline import clock_slack
 from mediaio._runtime.fork import lazy_property
 from mediaio._types import Bools, Floats, Ints
 from mediaio_ext.core.sequences import rises
@@ -27,6 +29,8 @@ USUAL_RATE = Fraction(25)
 LONGEST_SLIP = 1.0
 MOST_UNSETTLED = 64
 """How many frames a pipe holds back while it waits for a later time."""
+# So many distinct distances between frames show all that there is to know of a clock.
+_ENOUGH_STEPS = 64
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class Timing:
     untimed: bool = False
     decode_times: bool = False  # the container has no others; libavformat's guesses at them are often wrong
     sparse: bool = False  # of the frames that share one of the container's packs, only the first has a time
+    rounds: bool = True  # False where ticks are a frame's slot or its delay, and so are the truth
 
     @classmethod
     def of(cls, reader: PacketReader, stream: int) -> Timing:
@@ -46,7 +51,8 @@ class Timing:
         untimed = bool(reader.container.format_flags & NO_TIMESTAMPS)
         origin = None if start is None or untimed else float(start / header.time_base)
         step = float(1 / ((header.frame_rate or USUAL_RATE) * header.time_base))
-        return cls(header.time_base, origin, step, untimed, reader.kind in ("avi", "gxf"), reader.kind == "mpeg")
+        kind, rounds = reader.kind, not untimed and reader.kind not in ("avi", "gif")
+        return cls(header.time_base, origin, step, untimed, kind in ("avi", "gxf"), kind == "mpeg", rounds)
 
     @lazy_property
     def ratio(self) -> tuple[int, int]:
@@ -74,6 +80,32 @@ class Timing:
     def guesses(self, rows: Rows) -> Bools:
         """Which times libavformat made up. At the start of a pipe, it does that before it knows how."""
         return np.asarray((rows["position"] < 0) & self.sparse)
+
+
+class Rounding:
+    """Tells from the distances between frames how far the container has rounded their times: a `Timeline`'s slack."""
+
+    def __init__(self, timing: Timing) -> None:
+        self._timing = timing
+        self._steps: set[int] = set()
+        self.slack = 0.0
+
+    def add(self, seconds: float) -> None:
+        """The distance from one frame to the next."""
+        timing, steps = self._timing, self._steps
+        if timing.rounds and len(steps) < _ENOUGH_STEPS and (step := round(seconds / timing.tick)) not in steps:
+            steps.add(step)
+            self.slack = clock_slack(steps, timing.tick, timing.step)
+
+    @classmethod
+    def of(cls, timing: Timing, timestamps: Floats) -> Rounding:
+        """As if each distance had been added."""
+        rounding, steps = cls(timing), np.rint((timestamps[1:] - timestamps[:-1]) / timing.tick)
+        if len(steps) and timing.rounds:
+            distinct = dict.fromkeys(steps.tolist() if (steps != steps[0]).any() else steps[:1].tolist())
+            rounding._steps.update(map(int, islice(distinct, _ENOUGH_STEPS)))
+            rounding.slack = clock_slack(rounding._steps, timing.tick, timing.step)
+        return rounding
 
 
 class FrameClock:

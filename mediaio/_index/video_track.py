@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import math
+from fractions import Fraction
 from functools import partial
 
 import numpy as np
 
+from mediaio._demux.mp4_packets import Mp4Packets
 from mediaio._demux.stream_packets import StreamPackets
 from mediaio._errors import DecodeError
+from mediaio._index.frame_clock import Rounding, Timing
 from mediaio._index.frame_index import Index
 from mediaio._index.mp4_tables import index_from_tables
 from mediaio._index.packet_scan import index_from_scan
-from mediaio._index.timeline import TOLERANCE
+from mediaio._index.timeline import Timeline
 from mediaio._io.ffmpeg_errors import translated
 from mediaio._types import Ints
 from mediaio_ext.core.errors import StaleIndex
@@ -28,7 +31,22 @@ class VideoTrack:
         index = index_from_tables(stream) if index is None else index
         self.index = index_from_scan(stream, until) if index is None else index
         self._table: tuple[Index, PacketTable] | None = None
+        self._slack: tuple[Index, float] | None = None
         self._entries_checked = False
+
+    @property
+    def timeline(self) -> Timeline:
+        index = self.index
+        return Timeline(index.timestamps, index.end, self.keyframes, partial(self._slack_of, index))
+
+    def _slack_of(self, index: Index) -> float:
+        if (known := self._slack) is None or known[0] is not index:
+            if isinstance(stream := self.stream, Mp4Packets):  # For its header, libavformat would have to open it.
+                timing = Timing(Fraction(1, stream.track.clock[0]), None, 0.0)
+            else:
+                timing = Timing.of(stream.reader, stream.stream)
+            known = self._slack = index, Rounding.of(timing, index.timestamps).slack
+        return known[1]
 
     def table(self, index: Index) -> PacketTable:
         """For the present index, or for one that a rescan has just replaced."""
@@ -57,8 +75,8 @@ class VideoTrack:
         """
         while True:
             index, layout = self.index, self.index.layout
-            after = int(index.timestamps.searchsorted(time + (TOLERANCE if on_screen else -TOLERANCE), "right"))
-            entry = int(layout.entry_of(np.array(min(max(after - on_screen, 0), len(index) - 1))))
+            frame = int(self.timeline.at(time)) if on_screen else self.timeline.between(time, None).start
+            entry = int(layout.entry_of(np.array(min(frame, len(index) - 1))))
             packet = int(layout.entry_packets[entry])
             try:
                 if index.method == "tables":

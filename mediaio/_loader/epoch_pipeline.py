@@ -55,7 +55,10 @@ _GROUPS = 4
 _PATIENCE = 0.2
 # A thread that is still connecting to a server can't be interrupted. It ends by itself, and writes nothing.
 _LONGEST_STOP = 0.5
-_QUICK_SAMPLERS = (samplers.All, samplers.Uniform, samplers.Fps, samplers.RandomClips, samplers.RegularClips)
+_QUICK_SAMPLERS = (
+    samplers.All, samplers.At, samplers.Indices, samplers.Uniform, samplers.Fps, samplers.RandomClips,
+    samplers.RegularClips,
+)  # fmt: skip
 _NO_CORE = contextlib.nullcontext()
 
 Stage = Callable[[Place], None]

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
 
 from mediaio._arguments import optional_seconds
-from mediaio._index.timeline import TOLERANCE
+from mediaio._decode.frame_targets import Block
+from mediaio._index.timeline import bounds
 from mediaio._io.source_opening import SourceLike
 from mediaio._read.frames import Frames
 from mediaio._read.video_reader import VideoReader
@@ -33,16 +33,17 @@ def read_video(
     with VideoReader(source, **reader_options) as video:
         if video._source.seekable or not isinstance(sampler, All | None):
             return video._sample(All() if sampler is None else sampler, None, start, stop)
-        return _gather(video, -math.inf if start is None else start, math.inf if stop is None else stop)
+        return _gather(video, *bounds(start, stop))
 
 
 def _gather(video: VideoReader, start: float, stop: float) -> Frames:
     parts: list[Frames] = []
     for chunk in video.chunks(_CHUNK):
-        low, high = np.searchsorted(chunk.pts, [start - TOLERANCE, stop - TOLERANCE]).tolist()
+        block = Block(chunk.data, chunk.indices, chunk.pts, chunk.duration, chunk.damaged.view(np.uint8))
+        low, high, over = video._open_access().video.within(block, start, stop)
         if low < high or not parts:
             parts.append(Frames(*(values[low:high] for values in vars(chunk).values())))
-        if high < len(chunk):
+        if over:
             break
     device, ends = video._device, np.cumsum([len(part) for part in parts]).tolist()
     data = device.empty((ends[-1], *parts[0].data.shape[1:]), parts[0].data.dtype, video._name)

@@ -232,9 +232,12 @@ class VideoReader:
         length = len(self._random_access("`frames`"))
         return self._read(np.atleast_1d(frame_numbers(indices, length, self._name)), out)
 
-    def frames_at(self, seconds: Any) -> Frames:
-        """The frames on screen at these times."""
-        return self._read(frames_on_screen(seconds, self._timeline("`frames_at`"), self._name))
+    def frames_at(self, seconds: Any, *, nearest: bool = False, tolerance: float | None = None) -> Frames:
+        """The frames on screen at these times or, with `nearest`, those whose own times are closest.
+
+        A frame that appears more than `tolerance` seconds from its time raises `OutOfRangeError`.
+        """
+        return self._read(frames_on_screen(seconds, self._timeline("`frames_at`"), self._name, nearest, tolerance))
 
     def frames_between(self, start: float | None, stop: float | None, fps: float | None = None) -> Frames:
         """The frames that appear from `start` until just before `stop`; with `fps`, those on screen at that rate."""
@@ -253,11 +256,8 @@ class VideoReader:
         if not isinstance(sampler, Sampler):
             raise ArgumentTypeError(f"sampler must be one of mediaio.samplers, such as Uniform(8), not {sampler!r}")
         timeline = self._timeline("sampling")
-        span = timeline.between(start, stop)
-        if not span:
-            return self._read(np.empty(0, np.int64))
         rng = self._generator() if seed is None else generator(seed)
-        return self._read(sampler.indices(timeline.window(span), rng) + span.start, rng=rng)
+        return self._read(sampler._in_span(timeline, start, stop, rng), rng=rng)
 
     def chunks(self, size: int) -> Iterator[Frames]:
         """All the frames in order, `size` at a time, in bounded memory. The source need not seek."""

@@ -14,7 +14,6 @@ from mediaio._decode.decode_options import DecodeOptions
 from mediaio._decode.open_video import OpenVideo
 from mediaio._decode.pipe_frames import PipeFrames
 from mediaio._errors import ArgumentError
-from mediaio._index.timeline import TOLERANCE
 from mediaio._io.ffmpeg_options import ffmpeg_options
 from mediaio._torchaudio.video_output import VideoOutput
 from mediaio_ext.core.errors import StaleIndex
@@ -117,9 +116,8 @@ class VideoDecoding:
             yield from self.feed(self._fetched.popleft() if self._fetched else None)
         except StaleIndex:
             track.rescan(index, strict=False)
-            self._go_to(
-                max(self.position, self._frames.now + 2 * TOLERANCE if self._frames and self._frames.count else 0)
-            )
+            shown = self._frames.now if self._frames and self._frames.count else -math.inf
+            self._go_to(max(self.position, track.timeline._after(shown)))
 
     def feed(self, batch: Packets | None) -> Iterator[None]:
         """A packet, or None at the end."""
