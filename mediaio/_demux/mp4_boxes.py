@@ -1,15 +1,18 @@
-"""Walks the boxes of an MP4 or MOV file, for signs of damage that libavformat does not look for."""
+"""Walks the boxes of an MP4 or MOV file, for what libavformat does not look for or does not tell."""
 
 from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Iterator
+from itertools import islice
 
 Read = Callable[[int, int], bytes]
 Span = tuple[int, int]
 _WINDOW = 16 << 10
 # The boxes that lead to a count of samples, and how deep they may lie.
 _PARENTS, _DEEPEST = {b"moov", b"trak", b"mdia", b"minf", b"stbl", b"moof", b"traf"}, 10
+# A search gives up on a box that has more children than this.
+_MOST_CHILDREN = 256
 
 
 def boxes(read: Read, span: Span) -> Iterator[tuple[bytes, Span]]:
@@ -27,7 +30,26 @@ def boxes(read: Read, span: Span) -> Iterator[tuple[bytes, Span]]:
         at += size
 
 
-def _windowed(read: Read) -> Read:
+def boxes_at(read: Read, span: Span, *path: bytes) -> Iterator[Span]:
+    """The content of each box at a path of types within a span."""
+    for kind, (start, end) in islice(boxes(read, span), _MOST_CHILDREN):
+        if kind == path[0]:
+            content = start, min(end, span[1])
+            yield from boxes_at(read, content, *path[1:]) if path[1:] else [content]
+
+
+def sample_entries(read: Read, size: int) -> Iterator[tuple[int, bytes, Span]]:
+    """Each sample entry of each track: the track's id, and the entry's type and content."""
+    for movie in islice(boxes_at(read, (0, size), b"moov"), 1):
+        for track in boxes_at(read, movie, b"trak"):
+            header = next((read(start, 24) for start, _ in boxes_at(read, track, b"tkhd")), b"")
+            track_id = int.from_bytes(header[20:24] if header[:1] == b"\1" else header[12:16])
+            for start, end in islice(boxes_at(read, track, b"mdia", b"minf", b"stbl", b"stsd"), 1):
+                for kind, content in islice(boxes(read, (start + 8, end)), _MOST_CHILDREN):
+                    yield track_id, kind, (content[0], min(content[1], end))
+
+
+def windowed(read: Read) -> Read:
     """Walking the boxes takes dozens of reads of a few bytes, most of them close to the last."""
     start, window = 0, b""
 
@@ -45,7 +67,7 @@ def phantom_samples(read: Read, size: int, *, fragments: bool) -> int:
 
     libavformat gives each its place in memory before it looks for any, so one wrong count can take gigabytes.
     """
-    read, phantoms, room = _windowed(read), 0, size
+    read, phantoms, room = windowed(read), 0, size
     for kind, content in boxes(read, (0, size)):
         for count, table_bytes in _sample_counts(read, kind, (content[0], min(content[1], size)), 0):
             phantoms += max(count - (room if table_bytes is None else table_bytes), 0)

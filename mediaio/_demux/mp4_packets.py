@@ -10,6 +10,7 @@ from mediaio._io.source import Source, SourceOptions
 from mediaio._runtime.fork import lazy_property
 from mediaio_ext.demux.codec import Codec
 from mediaio_ext.demux.mp4_track import Mp4Track
+from mediaio_ext.demux.stream_header import NO_CROP, Crop
 
 
 def needs_demuxer(opening: SourceOptions, stream: int | None) -> bool:
@@ -53,8 +54,8 @@ class Mp4Packets(StreamPackets):
         return self.track.display_matrix
 
     @property
-    def crop(self) -> tuple[int, int, int, int]:
-        return 0, 0, 0, 0  # The parser declines a file that has a clean aperture.
+    def crop(self) -> Crop:
+        return NO_CROP  # The parser declines a sample entry with any box that it does not know, such as `clap`.
 
     def close(self) -> None:
         (self._demuxed if "_demuxed" in self.__dict__ else self.source).close()

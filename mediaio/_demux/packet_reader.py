@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import errno
 from collections.abc import Iterable
 from fractions import Fraction
 
+from mediaio._demux import first_packets
+from mediaio._demux.container_crop import fitted, stated_crops
 from mediaio._demux.container_opening import open_container
 from mediaio._errors import ClosedError
 from mediaio._io.source import Source
@@ -40,7 +43,7 @@ class PacketReader:
     """Owns one of FFmpeg's demuxers, and opens it again in a forked child. Not thread-safe.
 
     An MP4's header says all that decoding needs, and probing would decode frames, so without `probe` one that can seek
-    is not probed. Everything else always is.
+    is not probed. Everything else always is. With `probe`, every video stream is examined too; see `examine`.
     """
 
     def __init__(self, source: Source, *, probe: bool = True) -> None:
@@ -52,20 +55,27 @@ class PacketReader:
         self._closed = False
         self._container: Container | None = None
         self._opened_here = PerProcess(bool)
+        self._examined: list[int] = []
         self._open()
+        if probe:
+            self.examine(header.index for header in self.headers)
 
     def _open(self) -> Container:
         container = open_container(self.source)
         self.kind = container.format_name.partition(",")[0]
         """The first of the demuxer's names, such as "mov" or "matroska"."""
         self.is_mp4 = self.kind == "mov"
-        self._probe |= not self.is_mp4
+        crops = stated_crops(self.source, container, self.kind)
+        # A crop is checked against the size of a decoded picture.
+        self._probe |= not self.is_mp4 or bool(crops)
         if self._probe:
             container.find_stream_info()
         self.complaint = log.last_error()
         """The last error that FFmpeg logged on opening."""
         self.was_cut |= self.complaint.startswith(_CUT)
         self.headers = [_started(header) if self.is_mp4 else header for header in container.streams()]
+        for stream, crop in crops.items():
+            self.headers[stream] = fitted(self.headers[stream], crop)
         self.codecs = [Codec.of(container, header.index) for header in self.headers]
         starts = [
             header.start_time * header.time_base
@@ -78,7 +88,38 @@ class PacketReader:
             container.select(self._selected)
         self._container, self.fresh = container, True
         self._opened_here.set(True)
+        if self._examined:
+            self.examine(self._examined)
         return container
+
+    def examine(self, streams: Iterable[int]) -> None:
+        """Complete the headers of those that are video from their first packets, which will be read again.
+
+        It is for a fresh reader, and holds when that is opened again.
+        """
+        self._examined = [
+            stream
+            for stream in streams
+            if self.headers[stream].media_type == "video" and not self.headers[stream].attached_picture
+        ]
+        watched = {
+            stream: first_packets.FirstPackets(self.headers[stream], self.codecs[stream], self.is_mp4, self._probe)
+            for stream in self._examined
+        }
+        taken, size, more = Packets(first_packets.MOST_PACKETS), 0, True
+        with contextlib.suppress(FFmpegError):  # Whoever reads that far will meet it again.
+            while more and size < first_packets.MOST_BYTES and any(each.wants_more for each in watched.values()):
+                self.read_on(batch := Packets(1), -1, 1)
+                taken.extend(batch)
+                size, more = size + batch.size, bool(batch) and len(taken) < first_packets.MOST_PACKETS
+                if batch and (each := watched.get(batch.stream(0))):
+                    each.add(batch)
+        taken.unread(self.container)
+        self.fresh = True
+        for stream, each in watched.items():
+            stated, self.headers[stream] = self.headers[stream].frame_rate, (header := each.header())
+            if header.frame_rate not in (None, stated):
+                self.container.set_frame_length(stream, round(1 / (header.frame_rate * header.time_base)))
 
     @property
     def container(self) -> Container:

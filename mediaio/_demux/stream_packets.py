@@ -63,6 +63,7 @@ class StreamPackets:
         reader = PacketReader(source, probe=False)
         packets = cls(reader, choose_stream(reader.headers, media_type, stream, source.name).index)
         reader.select([packets.stream])
+        reader.examine([packets.stream])
         return packets
 
     @property

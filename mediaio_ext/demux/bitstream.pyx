@@ -23,14 +23,20 @@ from libavcodec cimport (
 from libavutil cimport AV_NOPTS_VALUE
 from libc.errno cimport ENOMEM
 from libc.stdint cimport INT32_MIN, int64_t, uint64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from mediaio_ext.core.log cimport check
 from mediaio_ext.demux.packets cimport Packets, put_before
+from mediaio_ext.demux.stream_description cimport field_order_name
 
 
 cdef extern from "demux/headers/headers.h" nogil:
+    ctypedef struct mio_light:
+        bint has_display, has_level
+        uint8_t display[24]
+        uint8_t level[4]
     mio_headers mio_read_headers(int, int, const uint8_t *, size_t)
+    void mio_read_light(int, int, const uint8_t *, size_t, mio_light *)
     void mio_read_sequence(int, int, const uint8_t *, size_t, mio_sequence *)
     size_t mio_copy_preamble(int, int, const uint8_t *, size_t, uint8_t *)
     size_t mio_to_start_codes(int, int, const uint8_t *, size_t, uint8_t *)
@@ -311,6 +317,30 @@ def describe_bytes(bytes data not None, str codec, int length_size):
     """(traits, signature, parameters, top_layer, number_bits) of loose headers."""
     cdef mio_headers h = mio_read_headers(SYNTAXES.get(codec, MIO_OTHER), length_size, data, len(data))
     return h.traits, h.signature, h.parameters, h.top_layer, h.number_bits
+
+
+def light_messages(Codec codec not None, Packets batch not None):
+    """The payloads that hold HDR10's mastering display and content light level, each None if there is none.
+
+    They are looked for in the configuration record and in the packets.
+    """
+    cdef int i, syntax = SYNTAXES.get(codec.name, MIO_OTHER)
+    cdef mio_light light
+    memset(&light, 0, sizeof(light))
+    length_size, header = read_framing(codec.name, codec.extradata)
+    mio_read_light(syntax, 0, <bytes>header, len(header), &light)
+    for i in range(batch.count):
+        mio_read_light(syntax, length_size, batch.items[i].data, batch.items[i].size, &light)
+    return light.display[:24] if light.has_display else None, light.level[:4] if light.has_level else None
+
+
+def field_order(Codec codec not None, Packets batch not None):
+    """That of the batch's first picture, if FFmpeg's parser for the codec tells it."""
+    cdef OrderParser parser = OrderParser(codec)
+    if parser.parser == NULL:
+        return None
+    parser.order_of(batch.at(0))
+    return field_order_name(parser.parser.field_order)
 
 
 def preamble(bytes data not None, str codec, int length_size):

@@ -24,6 +24,7 @@ from libc.string cimport memcpy
 from mediaio_ext.convert.frame cimport layout_name
 from mediaio_ext.core.log cimport check, take_last_error, text
 from mediaio_ext.demux.container cimport Container
+from mediaio_ext.demux.stream_description cimport tag_name
 from mediaio_ext.io.bytestream cimport fill_dictionary, read_dictionary
 
 from mediaio_ext.core.descriptions import Colour
@@ -68,6 +69,11 @@ cdef class Codec:
     @property
     def name(self):
         return text(avcodec_get_name(self.parameters.codec_id))
+
+    @property
+    def tag(self):
+        """The container's code for it (its FourCC), as ffprobe prints it; empty without one."""
+        return tag_name(self.parameters.codec_tag)
 
     @property
     def extradata(self):

@@ -8,14 +8,12 @@ from allocation cimport can_allocate
 from libavcodec cimport (
     AVDISCARD_ALL,
     AVDISCARD_DEFAULT,
-    AVCodecDescriptor,
-    AVCodecParameters,
+    av_packet_clone,
+    av_packet_free,
+    av_packet_move_ref,
     av_packet_unref,
-    avcodec_descriptor_get,
 )
 from libavformat cimport (
-    AV_DISPOSITION_ATTACHED_PIC,
-    AV_DISPOSITION_DEFAULT,
     AVFMT_GENERIC_INDEX,
     AVFMT_NO_BYTE_SEEK,
     AVFMT_NOFILE,
@@ -25,10 +23,7 @@ from libavformat cimport (
     AVSEEK_FLAG_BYTE,
     AVInputFormat,
     AVIOContext,
-    AVStream,
     av_find_input_format,
-    av_guess_frame_rate,
-    av_guess_sample_aspect_ratio,
     av_read_frame,
     av_seek_frame,
     avformat_alloc_context,
@@ -36,45 +31,31 @@ from libavformat cimport (
     avformat_find_stream_info,
     avformat_open_input,
     avio_seek,
-    mio_stream_display_matrix,
 )
 from libavutil cimport (
-    AV_NOPTS_VALUE,
     AVERROR_EOF,
     AVERROR_EXIT,
     AVERROR_INVALIDDATA,
-    AVMEDIA_TYPE_AUDIO,
-    AVMEDIA_TYPE_VIDEO,
     AVDictionary,
-    AVPixelFormat,
     AVPixFmtDescriptor,
-    AVRational,
-    AVSampleFormat,
-    av_color_primaries_name,
-    av_color_range_name,
-    av_color_space_name,
-    av_color_transfer_name,
     av_dict_free,
     av_freep,
-    av_get_media_type_string,
     av_get_pix_fmt,
-    av_get_sample_fmt_name,
     av_mallocz,
     av_pix_fmt_desc_get,
     av_usleep,
 )
 from libc.errno cimport EAGAIN, EBADF, ENOMEM, ESPIPE
-from libc.stdint cimport int32_t
 from libc.stdio cimport SEEK_CUR, SEEK_SET
+from libc.stdlib cimport calloc, free
 
 from mediaio_ext.core.log cimport check, take_last_error, text
+from mediaio_ext.demux.stream_description cimport describe, known_ratio, known_time
 from mediaio_ext.io.bytestream cimport fill_dictionary, interrupted, read_dictionary
 
 import os
-from fractions import Fraction
 
 from mediaio_ext.core.descriptions import Chapter
-from mediaio_ext.demux.stream_header import StreamHeader
 
 # Bits of Container.format_flags.
 NO_FILE = AVFMT_NOFILE
@@ -148,6 +129,10 @@ cdef class Container:
     cdef void free(self) noexcept:
         cdef AVFormatContext *context = self.context
         self.context = NULL
+        if self.process == getpid():
+            self.drop_unread()
+        free(self.frame_lengths)
+        self.frame_lengths = NULL
         # In a forked child, another thread may have been inside the demuxer, and its connections are the parent's.
         if context != NULL and self.process == getpid():
             with nogil:
@@ -179,6 +164,17 @@ cdef class Container:
             # The demuxer may have dropped what it was reading when the source failed, so only a seek can go on.
             self.guard.fail(ECANCELED)
             self.guard.throw()
+        if self.unread_at < self.unread_count:
+            av_packet_move_ref(packet, self.unread_packets[self.unread_at])
+            self.unread_at += 1
+        elif not self.demux(packet):
+            return 0
+        if self.frame_lengths != NULL and packet.stream_index < self.frame_length_count:
+            if packet.duration < self.frame_lengths[packet.stream_index] * 2 // 3:
+                packet.duration = self.frame_lengths[packet.stream_index]
+        return 1
+
+    cdef int demux(self, AVPacket *packet) except -1 nogil:
         self.guard.begin()
         cdef int code = av_read_frame(self.context, packet)
         while code == -EAGAIN and not interrupted(<void *>self.guard):  # Devices say this between frames.
@@ -188,6 +184,41 @@ cdef class Container:
             av_packet_unref(packet)
         self.finish(0 if code == AVERROR_EOF else code)
         return code != AVERROR_EOF
+
+    cdef int unread(self, AVPacket **packets, int count) except -1:
+        """Have `read` give these packets, which are the latest that it gave, once more."""
+        cdef int i, waiting = self.unread_count - self.unread_at
+        cdef AVPacket **queue = <AVPacket **>calloc(count + waiting + 1, sizeof(AVPacket *))
+        if queue == NULL:
+            raise MemoryError()
+        for i in range(count + waiting):
+            queue[i] = av_packet_clone(packets[i] if i < count else self.unread_packets[self.unread_at + i - count])
+        self.drop_unread()
+        self.unread_packets, self.unread_count = queue, count + waiting
+        for i in range(self.unread_count):
+            if queue[i] == NULL:
+                self.drop_unread()
+                raise MemoryError()
+        return 0
+
+    cdef void drop_unread(self) noexcept:
+        cdef int i
+        for i in range(self.unread_count):
+            av_packet_free(&self.unread_packets[i])
+        free(self.unread_packets)
+        self.unread_packets, self.unread_count, self.unread_at = NULL, 0, 0
+
+    def set_frame_length(self, int stream, int64_t ticks):
+        """Give this duration to a stream's packets that claim much less, as they do if its header's rate is absurd."""
+        self.require_open()
+        if self.frame_lengths == NULL:
+            self.frame_length_count = self.context.nb_streams
+            self.frame_lengths = <int64_t *>calloc(self.frame_length_count + 1, sizeof(int64_t))
+            if self.frame_lengths == NULL:
+                raise MemoryError()
+        if not 0 <= stream < self.frame_length_count:
+            raise IndexError(f"there is no stream {stream}")
+        self.frame_lengths[stream] = min(ticks, 1 << 60)
 
     def read_bytes(self, offset, size):
         """`size` of the source's own bytes; fewer only at its end."""
@@ -247,6 +278,7 @@ cdef class Container:
         self.finish(0)
         if code >= 0:
             self.lost = False
+            self.drop_unread()
         return code >= 0
 
     def streams(self):
@@ -358,66 +390,6 @@ cdef int close_nested(AVFormatContext *context, AVIOContext *opened) noexcept wi
         return nested.default_close(context, opened)
     nested.streams = others
     return 0
-
-
-cdef object known_time(int64_t value):
-    return None if value == AV_NOPTS_VALUE else value
-
-
-cdef object known_ratio(AVRational value):
-    return Fraction(value.num, value.den) if value.num > 0 and value.den > 0 else None
-
-
-cdef object known_name(const char *value):
-    name = text(value)
-    return None if name in ("unknown", "reserved") else name
-
-
-cdef object describe(AVFormatContext *context, AVStream *stream):
-    cdef AVCodecParameters *codec = stream.codecpar
-    cdef const AVCodecDescriptor *descriptor = avcodec_descriptor_get(codec.codec_id)
-    cdef const AVPixFmtDescriptor *pixels
-    cdef const int32_t *matrix
-    details = {}
-    if codec.codec_type == AVMEDIA_TYPE_VIDEO:
-        pixels = av_pix_fmt_desc_get(<AVPixelFormat>codec.format)
-        matrix = mio_stream_display_matrix(stream)
-        details = dict(
-            width=codec.width,
-            height=codec.height,
-            pixel_format=None if pixels == NULL else text(pixels.name),
-            frame_rate=known_ratio(stream.avg_frame_rate) or known_ratio(av_guess_frame_rate(context, stream, NULL)),
-            sample_aspect_ratio=known_ratio(av_guess_sample_aspect_ratio(context, stream, NULL)),
-            color_space=known_name(av_color_space_name(codec.color_space)),
-            color_range=known_name(av_color_range_name(codec.color_range)),
-            color_primaries=known_name(av_color_primaries_name(codec.color_primaries)),
-            color_transfer=known_name(av_color_transfer_name(codec.color_trc)),
-            display_matrix=None if matrix == NULL else tuple([matrix[i] for i in range(9)]),
-        )
-    elif codec.codec_type == AVMEDIA_TYPE_AUDIO:
-        details = dict(
-            sample_rate=codec.sample_rate,
-            channels=codec.ch_layout.nb_channels,
-            sample_format=text(av_get_sample_fmt_name(<AVSampleFormat>codec.format)),
-        )
-    return StreamHeader(
-        index=stream.index,
-        id=stream.id,
-        media_type=text(av_get_media_type_string(codec.codec_type)) or "unknown",
-        codec="unknown" if descriptor == NULL else text(descriptor.name),
-        codec_long_name="" if descriptor == NULL else text(descriptor.long_name) or "",
-        time_base=known_ratio(stream.time_base) or Fraction(1, 90000),  # libavformat's own default
-        start_time=known_time(stream.start_time),
-        duration=known_time(stream.duration),
-        frame_count=stream.nb_frames,
-        bit_rate=codec.bit_rate,
-        bits_per_sample=codec.bits_per_raw_sample,
-        extradata=b"" if codec.extradata == NULL else codec.extradata[:codec.extradata_size],
-        attached_picture=bool(stream.disposition & AV_DISPOSITION_ATTACHED_PIC),
-        default=bool(stream.disposition & AV_DISPOSITION_DEFAULT),
-        metadata=read_dictionary(stream.metadata),
-        **details,
-    )
 
 
 cdef const AVInputFormat *find_demuxer(str name) except? NULL:

@@ -87,6 +87,10 @@ cdef class Packets:
                     av_packet_unref(packet)
         return more != 0
 
+    def unread(self, Container container not None):
+        """Have the container hand these packets out again. They must be all that it has given since the first."""
+        container.unread(self.items, self.count)
+
     @cython.boundscheck(False)
     def read(self, ByteSource source not None, const int64_t[::1] positions, const int64_t[::1] sizes):
         """Fill the batch with byte ranges of a source. False if that ends before one of them does."""

@@ -5,19 +5,32 @@
 #include <libavcodec/avcodec.h>
 #include <libavformat/avformat.h>
 
-/* The stream's 3x3 display matrix, or NULL. */
-static inline const int32_t *mio_stream_display_matrix(const AVStream *stream)
+/* A stream's side data of one type, or NULL unless it has at least `least` bytes. */
+static inline const uint8_t *mio_stream_side_data(const AVStream *stream, enum AVPacketSideDataType type, size_t least)
 {
 #if LIBAVCODEC_VERSION_INT >= AV_VERSION_INT(60, 31, 100)
-    const AVPacketSideData *side = av_packet_side_data_get(
-        stream->codecpar->coded_side_data, stream->codecpar->nb_coded_side_data, AV_PKT_DATA_DISPLAYMATRIX);
-    return side && side->size >= 36 ? (const int32_t *)side->data : NULL;
+    const AVPacketSideData *side =
+        av_packet_side_data_get(stream->codecpar->coded_side_data, stream->codecpar->nb_coded_side_data, type);
+    return side && side->size >= least ? side->data : NULL;
 #else
     size_t size = 0;
-    const uint8_t *data = av_stream_get_side_data(stream, AV_PKT_DATA_DISPLAYMATRIX, &size);
-    return size >= 36 ? (const int32_t *)data : NULL;
+    const uint8_t *data = av_stream_get_side_data(stream, type, &size);
+    return size >= least ? data : NULL;
 #endif
 }
+
+/* The stream's 3x3 display matrix, or NULL. */
+#define mio_stream_display_matrix(stream) ((const int32_t *)mio_stream_side_data(stream, AV_PKT_DATA_DISPLAYMATRIX, 36))
+
+/* From FFmpeg 7.1 on, libavformat reads and writes MP4's clean aperture and Matroska's pixel crop. */
+#define MIO_FFMPEG_KNOWS_CROP (LIBAVCODEC_VERSION_INT >= AV_VERSION_INT(61, 10, 100))
+
+/* The stream's crop as four little-endian words (top, bottom, left, right), or NULL. */
+#if MIO_FFMPEG_KNOWS_CROP
+#define mio_stream_crop(stream) mio_stream_side_data(stream, AV_PKT_DATA_FRAME_CROPPING, 16)
+#else
+#define mio_stream_crop(stream) ((const uint8_t *)NULL)
+#endif
 
 static inline void mio_allow_callbacks_on_any_thread(AVCodecContext *decoder)
 {

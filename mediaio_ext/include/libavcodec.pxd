@@ -49,6 +49,12 @@ cdef extern from "libavcodec/avcodec.h" nogil:
         AV_PKT_DATA_MATROSKA_BLOCKADDITIONAL
         AV_PKT_DATA_NEW_EXTRADATA
         AV_PKT_DATA_SKIP_SAMPLES
+        AV_PKT_DATA_MASTERING_DISPLAY_METADATA
+        AV_PKT_DATA_CONTENT_LIGHT_LEVEL
+        AV_PKT_DATA_DOVI_CONF
+        AV_PKT_DATA_ENCRYPTION_INFO
+    enum AVFieldOrder:
+        AV_FIELD_UNKNOWN
     enum AVPictureStructure:
         AV_PICTURE_STRUCTURE_TOP_FIELD
         AV_PICTURE_STRUCTURE_BOTTOM_FIELD
@@ -66,6 +72,8 @@ cdef extern from "libavcodec/avcodec.h" nogil:
     AVPacket *av_packet_alloc()
     void av_packet_free(AVPacket **)
     void av_packet_unref(AVPacket *)
+    AVPacket *av_packet_clone(const AVPacket *)
+    void av_packet_move_ref(AVPacket *, AVPacket *)
     int av_grow_packet(AVPacket *, int)
     int av_packet_make_writable(AVPacket *)
     int av_packet_ref(AVPacket *, const AVPacket *)
@@ -95,6 +103,7 @@ cdef extern from "libavcodec/avcodec.h" nogil:
         AVColorTransferCharacteristic color_trc
         AVColorSpace color_space
         AVChromaLocation chroma_location
+        AVFieldOrder field_order
         AVChannelLayout ch_layout
         int sample_rate
     AVCodecParameters *avcodec_parameters_alloc()
@@ -155,6 +164,7 @@ cdef extern from "libavcodec/avcodec.h" nogil:
         AVRational time_base
         AVRational framerate
         AVChromaLocation chroma_sample_location
+        AVFieldOrder field_order
         AVPixelFormat sw_pix_fmt
         AVBufferRef *hw_device_ctx
         AVBufferRef *hw_frames_ctx
@@ -189,6 +199,7 @@ cdef extern from "libavcodec/avcodec.h" nogil:
         int flags
         int output_picture_number
         AVPictureStructure picture_structure
+        AVFieldOrder field_order
     AVCodecParserContext *av_parser_init(int)
     int av_parser_parse2(
         AVCodecParserContext *, AVCodecContext *, uint8_t **, int *, const uint8_t *, int, int64_t, int64_t, int64_t

@@ -1,4 +1,4 @@
-from libavcodec cimport AVCodecID, AVCodecParameters, AVDiscard, AVPacket
+from libavcodec cimport AVCodecID, AVCodecParameters, AVDiscard, AVPacket, AVPacketSideDataType
 from libavutil cimport AVClass, AVDictionary, AVFrame, AVMediaType, AVRational
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
@@ -142,11 +142,14 @@ cdef extern from "libavformat/avformat.h" nogil:
 
 
 cdef extern from "include/compat.h" nogil:
+    const uint8_t *mio_stream_side_data(const AVStream *, AVPacketSideDataType, size_t)
+    const uint8_t *mio_stream_crop(const AVStream *)
     const int32_t *mio_stream_display_matrix(const AVStream *)
     int mio_stream_copy_side_data(AVStream *, const AVStream *)
     int mio_stream_copy_picture_side_data(AVStream *, const AVStream *)
     enum:
         MIO_MATROSKA_KEEPS_DISPLAY_MATRIX
+        MIO_FFMPEG_KNOWS_CROP
     AVIOContext *mio_avio_alloc_writer(
         unsigned char *,
         int,

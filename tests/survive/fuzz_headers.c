@@ -20,6 +20,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     mio_read_sequence(syntax, length_size, data, size, &sequence);
     assert(sequence.unusual || !sequence.signature || (sequence.width > 0 && sequence.chroma - 1 < 3));
 
+    mio_light light = {0};
+    mio_read_light(syntax, length_size, data, size, &light);
+    assert(light.has_display || !light.display[0]);
+
     uint8_t *out = malloc(2 * size);
     assert(mio_copy_preamble(syntax, length_size, data, size, out) <= 2 * size);
     size_t converted = mio_to_start_codes(syntax, length_size, data, size, out);

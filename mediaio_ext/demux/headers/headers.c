@@ -16,6 +16,14 @@ mio_headers mio_read_headers(int syntax, int length_size, const uint8_t *data, s
     }
 }
 
+void mio_read_light(int syntax, int length_size, const uint8_t *data, size_t size, mio_light *light)
+{
+    if (size && (syntax == MIO_H264 || syntax == MIO_HEVC))
+        mio_nal_light(units_of(syntax, length_size, data, size), light);
+    else if (size && syntax == MIO_AV1)
+        mio_av1_light(data, size, light);
+}
+
 /* Decoders copy the bugs of x264's releases before this one, which they know by a user data SEI in the first packet. */
 #define SOUND_X264 151
 

@@ -44,10 +44,18 @@ typedef struct {
     int unusual; /* only a decoder can be trusted with it */
 } mio_sequence;
 
+/* HDR10's static metadata, as it stands in an SEI message or an AV1 metadata OBU. */
+typedef struct {
+    int has_display, has_level;
+    uint8_t display[24], level[4];
+} mio_light;
+
 /* `length_size` is the width of the H.264 and HEVC length prefixes, or 0 for start codes. */
 mio_headers mio_read_headers(int syntax, int length_size, const uint8_t *data, size_t size);
 /* Adds what these units say to `sequence`, which starts as zeros. It is unusual if they differ from earlier ones. */
 void mio_read_sequence(int syntax, int length_size, const uint8_t *data, size_t size, mio_sequence *sequence);
+/* Adds what these units say to `light`, which starts as zeros. */
+void mio_read_light(int syntax, int length_size, const uint8_t *data, size_t size, mio_light *light);
 /* Copies the headers that a decoder must have seen, even if it starts later. `out` holds 2 * size bytes. */
 size_t mio_copy_preamble(int syntax, int length_size, const uint8_t *data, size_t size, uint8_t *out);
 /* Replaces length prefixes with start codes. `out` holds 2 * size bytes. */

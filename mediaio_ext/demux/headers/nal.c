@@ -2,6 +2,7 @@
 #include "units.h"
 
 enum { SEI_RECOVERY_POINT = 6, SEI_DISPLAY_ORIENTATION = 47, SEI_ALTERNATIVE_TRANSFER = 147 };
+enum { SEI_MASTERING_DISPLAY = 137, SEI_CONTENT_LIGHT_LEVEL = 144 };
 enum { RETAGGED = 1 << 15 };
 
 static uint32_t read_sei_number(bits *b)
@@ -26,6 +27,28 @@ static uint32_t sei_traits(bits b)
                 traits |= MIO_ENTRY;
     }
     return traits;
+}
+
+void mio_nal_light(units u, mio_light *light)
+{
+    size_t hevc = u.syntax == MIO_HEVC;
+    while (next_unit(&u)) {
+        if (u.size < 2 || (hevc ? u.unit[0] != 39 << 1 || u.unit[1] >> 3 : (u.unit[0] & 31) != 6))
+            continue;
+        for (bits b = bits_of(u.unit + 1 + hevc, u.size - 1 - hevc, 1); b.end - b.at > 2;) {
+            uint32_t type = read_sei_number(&b), size = read_sei_number(&b);
+            uint8_t start[sizeof light->display];
+            for (uint32_t i = 0; i < size && !b.overrun; i++) {
+                uint8_t byte = read_bits(&b, 8);
+                if (i < sizeof start)
+                    start[i] = byte;
+            }
+            if (type == SEI_MASTERING_DISPLAY && size >= sizeof light->display && !b.overrun)
+                memcpy(light->display, start, sizeof light->display), light->has_display = 1;
+            if (type == SEI_CONTENT_LIGHT_LEVEL && size >= sizeof light->level && !b.overrun)
+                memcpy(light->level, start, sizeof light->level), light->has_level = 1;
+        }
+    }
 }
 
 void mio_read_sequence(int syntax, int length_size, const uint8_t *data, size_t size, mio_sequence *sequence)

@@ -139,5 +139,7 @@ mio_headers mio_mpeg4_headers(units u);
 mio_headers mio_vp8_headers(const uint8_t *data, size_t size);
 mio_headers mio_vp9_headers(const uint8_t *data, size_t size);
 mio_headers mio_av1_headers(const uint8_t *data, size_t size);
+void mio_nal_light(units u, mio_light *light);
+void mio_av1_light(const uint8_t *data, size_t size, mio_light *light);
 
 #endif

@@ -69,7 +69,38 @@ mio_headers mio_vp9_headers(const uint8_t *data, size_t size)
     return conclude(h, shown);
 }
 
-enum { OBU_SEQUENCE_HEADER = 1, OBU_FRAME_HEADER = 3, OBU_FRAME = 6 };
+enum { OBU_SEQUENCE_HEADER = 1, OBU_FRAME_HEADER = 3, OBU_METADATA = 5, OBU_FRAME = 6 };
+enum { METADATA_CONTENT_LIGHT_LEVEL = 1, METADATA_MASTERING_DISPLAY = 2 };
+
+/* Moves `at` from an OBU's header to its payload of `length` bytes. Returns its type, or -1 if it makes no sense. */
+static int enter_obu(const uint8_t **at, const uint8_t *end, uint64_t *length)
+{
+    const uint8_t *data = *at;
+    int header = *data++;
+    if (header & 128 || (header & 4 && data++ == end))
+        return -1;
+    *length = header & 2 ? 0 : end - data;
+    for (int shift = 0, more = header & 2; more; shift += 7) {
+        if (data == end || shift > 49)
+            return -1;
+        more = *data & 128;
+        *length |= (uint64_t)(*data++ & 127) << shift;
+    }
+    *at = data;
+    return *length > (uint64_t)(end - data) ? -1 : header >> 3 & 15;
+}
+
+void mio_av1_light(const uint8_t *data, size_t size, mio_light *light)
+{
+    const uint8_t *end = data + size;
+    uint64_t length;
+    for (int type; data < end && (type = enter_obu(&data, end, &length)) >= 0; data += length) {
+        if (type == OBU_METADATA && length > sizeof light->display && data[0] == METADATA_MASTERING_DISPLAY)
+            memcpy(light->display, data + 1, sizeof light->display), light->has_display = 1;
+        if (type == OBU_METADATA && length > sizeof light->level && data[0] == METADATA_CONTENT_LIGHT_LEVEL)
+            memcpy(light->level, data + 1, sizeof light->level), light->has_level = 1;
+    }
+}
 
 mio_headers mio_av1_headers(const uint8_t *data, size_t size)
 {
@@ -77,17 +108,9 @@ mio_headers mio_av1_headers(const uint8_t *data, size_t size)
     const uint8_t *end = data + size;
     int frames = 0, shown = 0, still = 0, known = 0;
     while (data < end) {
-        int header = *data++, type = header >> 3 & 15;
-        if (header & 128 || (header & 4 && data++ == end))
-            return BROKEN;
-        uint64_t length = header & 2 ? 0 : end - data;
-        for (int shift = 0, more = header & 2; more; shift += 7) {
-            if (data == end || shift > 49)
-                return BROKEN;
-            more = *data & 128;
-            length |= (uint64_t)(*data++ & 127) << shift;
-        }
-        if (length > (uint64_t)(end - data))
+        uint64_t length;
+        int type = enter_obu(&data, end, &length);
+        if (type < 0)
             return BROKEN;
         known |= type;
         if (type == OBU_SEQUENCE_HEADER && length) {

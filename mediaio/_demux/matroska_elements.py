@@ -1,0 +1,64 @@
+"""Walks the EBML elements of a Matroska or WebM file's header, for what libavformat does not tell."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from mediaio._demux.mp4_boxes import Read, Span
+
+_SEGMENT, _SEEK_HEAD, _TRACKS, _CLUSTER = 0x18538067, 0x114D9B74, 0x1654AE6B, 0x1F43B675
+_SEEK, _SEEK_ID, _SEEK_POSITION = 0x4DBB, 0x53AB, 0x53AC
+_TRACK_ENTRY, _TRACK_TYPE, _CODEC_ID, _VIDEO = 0xAE, 0x83, 0x86, 0xE0
+# A walk gives up on an element that has more children than this.
+_MOST_CHILDREN = 256
+
+
+def elements(read: Read, span: Span) -> Iterator[tuple[int, Span]]:
+    """The id and content of each element in a span. One of unknown or excessive size ends with the span."""
+    at, end = span
+    for _ in range(_MOST_CHILDREN):
+        head = read(at, 12) if at < end else b""
+        # Each of the two numbers starts with as many zero bits as it has further bytes.
+        id_size = 9 - int.from_bytes(head[:1]).bit_length()
+        length_size = 9 - int.from_bytes(head[id_size : id_size + 1]).bit_length()
+        start = at + id_size + length_size
+        if id_size > 4 or length_size > 8 or start > min(end, at + len(head)):
+            return
+        unknown = (1 << 7 * length_size) - 1
+        length = int.from_bytes(head[id_size : id_size + length_size]) & unknown
+        at = end if length == unknown else min(start + length, end)
+        yield int.from_bytes(head[:id_size]), (start, at)
+
+
+def _number(read: Read, span: Span | None) -> int:
+    return 0 if span is None else int.from_bytes(read(span[0], min(span[1] - span[0], 8)))
+
+
+def _tracks(read: Read, segment: Span) -> Span | None:
+    """An editor that adds a crop in place may move the tracks behind the clusters, and the seek head with them."""
+    places = [segment[0]]
+    for place in places:
+        for kind, content in elements(read, (place, segment[1])):
+            if kind == _TRACKS:
+                return content
+            if kind == _CLUSTER:
+                break
+            for child, seek in elements(read, content) if kind == _SEEK_HEAD else ():
+                fields = dict(elements(read, seek)) if child == _SEEK else {}
+                if _number(read, fields.get(_SEEK_ID)) in (_TRACKS, _SEEK_HEAD) and len(places) < 4:
+                    places.append(segment[0] + _number(read, fields.get(_SEEK_POSITION)))
+    return None
+
+
+def video_settings(read: Read, size: int) -> Iterator[dict[int, int]]:
+    """For each video track that libavformat makes a stream of, the children of its Video element as numbers."""
+    segment = next((content for kind, content in elements(read, (0, size)) if kind == _SEGMENT), None)
+    tracks = segment and _tracks(read, segment)
+    for kind, entry in elements(read, tracks) if tracks else ():
+        fields = dict(elements(read, entry)) if kind == _TRACK_ENTRY else {}
+        if (
+            _number(read, fields.get(_TRACK_TYPE)) == 1
+            and _CODEC_ID in fields
+            and read(fields[_CODEC_ID][0], 1) == b"V"
+        ):
+            yield {child: _number(read, content) for child, content in elements(read, fields.get(_VIDEO, (0, 0)))}

@@ -1,0 +1,10 @@
+from libavformat cimport AVFormatContext, AVStream
+from libavutil cimport AVRational
+from libc.stdint cimport int64_t, uint32_t
+
+
+cdef object known_time(int64_t value)
+cdef object known_ratio(AVRational value)
+cdef object field_order_name(int order)
+cdef str tag_name(uint32_t tag)
+cdef object describe(AVFormatContext *context, AVStream *stream)

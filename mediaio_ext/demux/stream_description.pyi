@@ -1,0 +1,2 @@
+FFMPEG_KNOWS_CROP: bool
+FIELD_ORDERS: tuple[str | None, ...]
