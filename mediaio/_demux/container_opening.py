@@ -8,6 +8,7 @@ import re
 from collections.abc import Mapping
 
 from mediaio._demux import mp4_boxes
+from mediaio._demux.long_wav import as_rf64
 from mediaio._demux.picture_format import check_refusal
 from mediaio._errors import (
     ArgumentError,
@@ -164,6 +165,8 @@ def _open_wav(
     It can't be kept from trying one packet. A mislabelled stream shows within four, and they are worth trying only if
     they have its sync word. Only the DTS of an audio CD may begin with more silence than that.
     """
+    if (whole := as_rf64(source)) is not None:
+        return Container(guard, ByteStream(whole, guard), url, "wav", settings)
     start = source.content.read(0, _WAV_PROBE_SIZE)
     if holds_sync(start, _DTS_SYNCS):
         return Container(guard, stream, url, "wav", settings)

@@ -167,7 +167,9 @@ class PacketReader:
         """Add a stream's next packets to a batch, or with -1 any stream's, going past damage. False at the end."""
         container, self.fresh = self.container, False
         log.last_error()
-        for _ in range(_MOST_ERRORS_IN_A_ROW):
+        errors = 0
+        while errors < _MOST_ERRORS_IN_A_ROW:
+            count = len(batch)
             try:
                 more = batch.demux(container, stream, most_bytes)
             except FFmpegError as error:
@@ -176,6 +178,7 @@ class PacketReader:
                 # The Ogg demuxer says this of every page of such a link, so going on would pass over all of it.
                 if "failed to create or replace stream" in error.message:
                     raise FFmpegError(error.code, _UNREADABLE_LINK) from None
+                errors = 1 if len(batch) > count else errors + 1
             else:
                 self.was_cut |= log.last_error().startswith(_CUT)
                 return more

@@ -53,6 +53,29 @@ static inline int mio_frame_is_key(const AVFrame *frame)
 #endif
 }
 
+/* The parity of the rows of an interlaced frame's second field, or -1 for a progressive frame. */
+static inline int mio_frame_later_field(const AVFrame *frame)
+{
+#ifdef AV_FRAME_FLAG_INTERLACED
+    return frame->flags & AV_FRAME_FLAG_INTERLACED ? !!(frame->flags & AV_FRAME_FLAG_TOP_FIELD_FIRST) : -1;
+#else
+    return frame->interlaced_frame ? !!frame->top_field_first : -1;
+#endif
+}
+
+static inline void mio_frame_set_progressive(AVFrame *frame)
+{
+#ifdef AV_FRAME_FLAG_INTERLACED
+    frame->flags &= ~(AV_FRAME_FLAG_INTERLACED | AV_FRAME_FLAG_TOP_FIELD_FIRST);
+#endif
+#if LIBAVUTIL_VERSION_MAJOR < 60
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+    frame->interlaced_frame = frame->top_field_first = 0;
+#pragma GCC diagnostic pop
+#endif
+}
+
 /* Whether side data is still true of the pictures once they are turned upright and encoded again. */
 static inline int mio_survives_encoding(enum AVPacketSideDataType type)
 {
