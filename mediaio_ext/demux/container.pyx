@@ -47,7 +47,6 @@ from libavutil cimport (
 )
 from libc.errno cimport EAGAIN, EBADF, ENOMEM, ESPIPE
 from libc.stdio cimport SEEK_CUR, SEEK_SET
-from libc.stdlib cimport calloc, free
 
 from mediaio_ext.core.log cimport check, take_last_error, text
 from mediaio_ext.demux.stream_description cimport describe, known_ratio, known_time
@@ -131,8 +130,7 @@ cdef class Container:
         self.context = NULL
         if self.process == getpid():
             self.drop_unread()
-        free(self.frame_lengths)
-        self.frame_lengths = NULL
+        av_freep(&self.frame_lengths)
         # In a forked child, another thread may have been inside the demuxer, and its connections are the parent's.
         if context != NULL and self.process == getpid():
             with nogil:
@@ -188,7 +186,7 @@ cdef class Container:
     cdef int unread(self, AVPacket **packets, int count) except -1:
         """Have `read` give these packets, which are the latest that it gave, once more."""
         cdef int i, waiting = self.unread_count - self.unread_at
-        cdef AVPacket **queue = <AVPacket **>calloc(count + waiting + 1, sizeof(AVPacket *))
+        cdef AVPacket **queue = <AVPacket **>av_mallocz((count + waiting + 1) * sizeof(AVPacket *))
         if queue == NULL:
             raise MemoryError()
         for i in range(count + waiting):
@@ -205,15 +203,15 @@ cdef class Container:
         cdef int i
         for i in range(self.unread_count):
             av_packet_free(&self.unread_packets[i])
-        free(self.unread_packets)
-        self.unread_packets, self.unread_count, self.unread_at = NULL, 0, 0
+        av_freep(&self.unread_packets)
+        self.unread_count = self.unread_at = 0
 
     def set_frame_length(self, int stream, int64_t ticks):
         """Give this duration to a stream's packets that claim much less, as they do if its header's rate is absurd."""
         self.require_open()
         if self.frame_lengths == NULL:
             self.frame_length_count = self.context.nb_streams
-            self.frame_lengths = <int64_t *>calloc(self.frame_length_count + 1, sizeof(int64_t))
+            self.frame_lengths = <int64_t *>av_mallocz((self.frame_length_count + 1) * sizeof(int64_t))
             if self.frame_lengths == NULL:
                 raise MemoryError()
         if not 0 <= stream < self.frame_length_count:
