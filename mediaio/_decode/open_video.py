@@ -26,7 +26,6 @@ from mediaio._demux.stream_packets import StreamPackets
 from mediaio._errors import warn
 from mediaio._filters.graph_pictures import stored_format
 from mediaio._filters.running_graph import VideoFormat
-from mediaio._index.frame_clock import Timing
 from mediaio._index.frame_index import Index
 from mediaio._index.timeline import Timeline, part_within
 from mediaio._index.video_track import VideoTrack
@@ -124,7 +123,7 @@ class OpenVideo:
         midway = midway or bool(first) or options.demands_hardware
         feeder = PipeFeeder(factory, codec, count, index.reorder if index else 0, midway=midway)
         slack = 0.0 if index is None else self.timeline.slack()
-        self._pipe = PipeFrames(feeder, Timing.of(self.reader, self.stream), index, first or 0, slack)
+        self._pipe = PipeFrames(feeder, self.reader, self.stream, index, first or 0, slack)
         return self._pipe
 
     def close(self) -> None:

@@ -13,11 +13,14 @@ from mediaio._arrays.device import Device, Fence
 from mediaio._decode.frame_targets import LOST, Block, FrameTarget
 from mediaio._decode.packets_in_flight import FedPacket
 from mediaio._decode.pipe_feeder import Destination, PipeFeeder, PipeFrame
+from mediaio._demux.mp4_end import last_frame_length
+from mediaio._demux.packet_reader import PacketReader
 from mediaio._index.frame_clock import FrameClock, Rounding, Timing
 from mediaio._index.frame_index import Index
 from mediaio._index.timeline import LONG_WAIT, part_within
 from mediaio._types import Addresses
 from mediaio_ext.core.errors import StaleIndex
+from mediaio_ext.demux import bitstream as bits
 
 
 class BlockGatherer:
@@ -92,8 +95,11 @@ class PipeFrames:
     Times come from the clock or, for packets that begin at number `first` of an `index`, from that.
     """
 
-    def __init__(self, feeder: PipeFeeder, timing: Timing, index: Index | None, first: int, slack: float) -> None:
-        self.feeder = feeder
+    def __init__(
+        self, feeder: PipeFeeder, reader: PacketReader, stream: int, index: Index | None, first: int, slack: float
+    ) -> None:
+        self.feeder, self._reader, self._stream = feeder, reader, stream
+        timing = Timing.of(reader, stream)
         self.slack = slack
         """As a `Timeline`'s. Without an index, it is what the frames so far have shown."""
         self._rounding = Rounding(timing)
@@ -105,6 +111,8 @@ class PipeFrames:
         self._clock: FrameClock | None = None
         self._due: deque[tuple[FedPacket, bool]] = deque()  # each with whether its frame is lost
         self._unsettled: deque[PipeFrame] = deque()  # the first may only lack its end
+        self._first_rows = self._last_rows = np.empty(0, bits.ROW)
+        self._latest, self._lengths_are_own = -1, True
         self._all_shown = "skip_frame" not in feeder.options.codec_options
 
     def ready(self) -> bool:
@@ -119,9 +127,15 @@ class PipeFrames:
                 if self._index is None and fed.shown and fed.packet.has_frame and fed.source >= self._due[0][0].source:
                     self._expect(fed)
         if not self._due and feeder.finished and self._clock is not None and self._unsettled:
-            self._settle(self._clock, self._clock.finish())
+            self._settle(self._clock, self._clock.finish(self._last_length(self._clock)))
             self._unsettled.clear()
         return bool(self._due)
+
+    def _last_length(self, clock: FrameClock) -> float:
+        if self._lengths_are_own or self.feeder.truncated:
+            return 0
+        dts = int(self._first_rows["dts"][0]), int(self._last_rows["dts"][0])
+        return last_frame_length(self._reader, self._stream, self.count, clock.span, dts)
 
     def write(self, gatherers: Sequence[BlockGatherer]) -> PipeFrame | None:
         """The frame that is ready. None if the index says that it is not to be shown."""
@@ -137,8 +151,9 @@ class PipeFrames:
         return frame
 
     def _expect(self, fed: FedPacket) -> FrameClock:
-        rows = fed.packet.rows
+        rows = self._last_rows = fed.packet.rows
         if self._clock is None:
+            self._first_rows = rows
             self._timing = self._timing.for_packets(rows)
             self._clock = FrameClock(self._timing)
         ticks, guessed = self._timing.stamp(rows[0]), self._timing.sparse and self._timing.guesses(rows).item()
@@ -148,6 +163,8 @@ class PipeFrames:
     def _clocked(self, fed: FedPacket) -> PipeFrame:
         clock = self._clock if self._clock is not None and fed.packet.has_frame else self._expect(fed)
         length = float(fed.packet.rows["duration"][0]) * fed.packet.fields
+        self._lengths_are_own &= length > 0 and fed.number >= self._latest
+        self._latest = fed.number
         times = clock.add(fed.number, length, trade=self._all_shown)
         guess, seconds = clock.guess, (length if length > 0 else self._timing.step) * self._timing.tick
         self._unsettled.append(frame := PipeFrame(self.count, guess, guess + seconds))

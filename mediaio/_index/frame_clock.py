@@ -125,7 +125,7 @@ class FrameClock:
         self._timing, self._patience = timing, patience
         self._slip = LONGEST_SLIP / timing.tick
         self._ratio = timing.ratio
-        self._zero = math.nan
+        self._zero = self._first = math.nan
         self._unshown: dict[int, tuple[float, bool]] = {}  # each packet's time, and whether that is a guess
         self._entries: list[int] = []
         self._horizon = -1  # the latest packet of those that have been shown
@@ -202,6 +202,7 @@ class FrameClock:
         return self._settle(times)
 
     def _set_zero(self, first: float) -> None:
+        self._first = first
         self._zero = first if self._timing.origin is None else min(self._timing.origin, first)
 
     def _spread(self, until: float) -> list[float]:
@@ -226,9 +227,16 @@ class FrameClock:
         self._step = last_length if self._stated else self._timing.step
         return ticks
 
-    def finish(self) -> list[float]:
-        """The times of the frames that were unsettled, and then the end of the last."""
+    @property
+    def span(self) -> float:
+        """The ticks from the first frame to the latest."""
+        return self._latest - self._first
+
+    def finish(self, last_length: float = 0) -> list[float]:
+        """The times of the frames that were unsettled, and then the end of the last, whose length may now be known."""
         times = []
+        if last_length > 0 and self._tied == 1:
+            self._step, self._stated = last_length, True
         if self._adrift:
             self._patience = 0
             times = self._begin(math.nan, self._adrift.pop())

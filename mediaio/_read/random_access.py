@@ -117,10 +117,13 @@ class RandomAccess:
     def chunks(self, size: int, conversion: Conversion, first: int = 0, step: int = 1) -> Generator[Frames, None, None]:
         with closing(self.video.blocks(np.arange(first, len(self), step), size, conversion)) as blocks:
             for block in blocks:
-                if block.states.any():
-                    self._mend(block.data, block.numbers, np.arange(len(block.numbers)), block.states, conversion)
-                yield frames_of(block)
+                yield frames_of(self.mended(block, conversion))
                 del block  # so that its memory can serve the next
+
+    def mended(self, block: Block, conversion: Conversion) -> Block:
+        if block.states.any():
+            self._mend(block.data, block.numbers, np.arange(len(block.numbers)), block.states, conversion)
+        return block
 
     def _mend(self, data: Array, frames: Ints, slots: Ints, states: States, conversion: Conversion) -> None:
         pairs = []

@@ -14,7 +14,7 @@ from mediaio._arguments import optional_seconds
 from mediaio._arrays.device import HOST
 from mediaio._decode.open_video import OpenVideo
 from mediaio._demux.stream_choice import default_stream
-from mediaio._errors import NotSeekableError
+from mediaio._errors import NotSeekableError, warn
 from mediaio._filters.graph_description import Filter
 from mediaio._io.forward_only import in_memory
 from mediaio._io.source import Source, SourceOptions
@@ -67,6 +67,9 @@ def read_clip(
         or contextlib.nullcontext() as audio,
     ):
         frames = video._sample(All() if sampler is None else sampler, None, start, stop)
+        given = {"sample_rate": sample_rate, "channels": channels, "audio_filter": audio_filter}
+        if audio is None and (idle := [name for name, value in given.items() if value is not None]):
+            warn(f"{opened.name} has no audio, so {' and '.join(idle)} can have no effect")
         return Clip(frames, None if audio is None else audio_during(audio, frames))
 
 

@@ -6,7 +6,7 @@ import copy
 from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,10 +29,13 @@ from mediaio._read.frame_requests import frame_numbers, frames_on_screen
 from mediaio._read.frames import Frames
 from mediaio._read.one_pass import OnePass
 from mediaio._read.random_access import LoopDetector, RandomAccess
+from mediaio._read.reversal import Reversal
 from mediaio._read.video_settings import VideoSettings
 from mediaio._runtime import scheduler
 from mediaio._runtime.fork import PerProcess
 from mediaio.samplers import Sampler
+
+_Item = TypeVar("_Item")
 
 
 @public
@@ -264,7 +267,7 @@ class VideoReader:
         access, size = self._open_access(), positive("size", size)
         return self._while_open(access.chunks(size, self._conversions.draw(self._draws())))
 
-    def _while_open(self, chunks: Iterator[Frames]) -> Iterator[Frames]:
+    def _while_open(self, chunks: Iterator[_Item]) -> Iterator[_Item]:
         while self._open_access():
             try:
                 yield next(chunks)
@@ -273,6 +276,11 @@ class VideoReader:
 
     def __iter__(self) -> Iterator[Array]:
         return map(_only_frame, self.chunks(1))
+
+    def __reversed__(self) -> Iterator[Array]:
+        """The frames from the last to the first, in bounded memory."""
+        access = self._random_access("`reversed`")
+        return self._while_open(Reversal(access, self._conversions.draw(self._draws())).frames())
 
 
 def _only_frame(frames: Frames) -> Array:
