@@ -28,9 +28,11 @@ ABI3 = os.environ.get("MEDIAIO_ABI3") == "1"
 ROOT = Path("mediaio_ext")
 # NVIDIA's loader would print what our errors say.
 QUIET_LOADER = [("FFNV_LOG_FUNC(...)", ""), ("FFNV_DEBUG_LOG_FUNC(...)", "")]
+# Where floats may trap, a loop that chooses between two results is not vectorised.
+VECTORISED = ["-O3", "-fno-trapping-math"]
 C_SOURCES = {
     "log": ["core/log_capture.c"],
-    "software": ["decode/frame_memory.c"],
+    "software": ["decode/deinterlace.c", "decode/frame_memory.c"],
     "bitstream": ["demux/headers/*.c"],
     "mp4_track": ["demux/mp4/movie.c"],
     "sink": [
@@ -88,7 +90,7 @@ def extensions() -> list[Extension]:
             define_macros=QUIET_LOADER if module.parent.name == "cuda" else [],
             depends=headers,
             # The other modules only call libraries, and compile much faster this way.
-            extra_compile_args=["-O3" if module.stem in C_SOURCES else "-O1", *compile_flags],
+            extra_compile_args=[*(VECTORISED if module.stem in C_SOURCES else ["-O1"]), *compile_flags],
             extra_link_args=link_flags,
             py_limited_api=ABI3,
         )

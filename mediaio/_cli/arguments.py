@@ -9,7 +9,7 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from mediaio._edit.transcode_request import identity
@@ -63,6 +63,17 @@ def add_one_output(parser: argparse.ArgumentParser, help: str) -> None:
     parser.add_argument("-o", "--output", metavar="DESTINATION", help="another way to give it")
 
 
+def add_picture(add: Callable[..., object], usual: str) -> None:
+    """`usual` says in the help what happens without the flags."""
+    for flag, effect in (
+        ("--tone-map", "make HDR into SDR"),
+        ("--deinterlace", "interpolate the second field of interlaced frames"),
+        ("--square-pixels", "scale the width by the pixel aspect ratio"),
+    ):
+        add(flag, action=argparse.BooleanOptionalAction, help=f"{effect} (default: {usual})")
+    add("--color-matrix", metavar="NAME", help="bt601, bt709, bt2020 or auto, in place of what the source says")
+
+
 def one_output(options: argparse.Namespace) -> str:
     if (options.destination is None) == (options.output is None):
         raise ArgumentError("give one destination, after the source or with -o")
@@ -98,5 +109,9 @@ def seekable(name: str) -> Iterator[Any]:
         yield file
 
 
-def open_video(source: Any, options: argparse.Namespace, **more: Any) -> VideoReader:
-    return VideoReader(source, stream=options.stream, device=options.device, **more)
+def open_video(source: Any, options: argparse.Namespace, *, for_people: bool = True, **more: Any) -> VideoReader:
+    """Unless a flag says otherwise, pictures `for_people` look as they do in a player."""
+    for name in ("tone_map", "deinterlace", "square_pixels"):
+        if (chosen := getattr(options, name)) is not None or for_people:
+            more[name] = chosen is not False
+    return VideoReader(source, stream=options.stream, device=options.device, color_matrix=options.color_matrix, **more)

@@ -41,6 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     which("--index", type=int, nargs="+", metavar="N", help="those with these numbers, from 0")
     parser.add_argument("--resize", type=arguments.size, metavar="SIZE", help="WIDTHxHEIGHT, or the short side")
     parser.add_argument("--dtype", default="uint8", choices=["uint8", "uint16", "float32"], help="default: uint8")
+    arguments.add_picture(parser.add_argument, "yes for images, no for .npy")
     arguments.add_shared(parser)
 
 
@@ -52,12 +53,15 @@ def run(options: argparse.Namespace) -> int:
         raise ArgumentError("--at and --index name the frames themselves, so leave out --start and --stop")
     transforms = [T.Resize(options.resize)] if options.resize else []
     one_image = destination.lower().endswith(_IMAGES) and not is_pattern(destination)
+    array = destination.lower().endswith(".npy")
     with (
         arguments.seekable(options.source) as source,
-        arguments.open_video(source, options, transforms=transforms, dtype=options.dtype) as video,
+        arguments.open_video(
+            source, options, for_people=not array, transforms=transforms, dtype=options.dtype
+        ) as video,
     ):
         numbers = _chosen(video, options, 1 if one_image else _COUNT)
-        if destination.lower().endswith(".npy"):
+        if array:
             arguments.check_destination(destination, options.source, options.overwrite)
             _save_array(video, numbers, destination)
             print(*(f"{number}\t{video.timestamps[number]:.3f}" for number in numbers), sep="\n")

@@ -33,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-n", "--count", type=arguments.count, default=12, metavar="N", help="how many frames (default: %(default)s)")
     add("--columns", type=arguments.count, metavar="N", help="by default, as many as make it about square")
     add("--width", type=arguments.count, default=320, metavar="PIXELS", help="of each frame (default: %(default)s)")
+    arguments.add_picture(add, "yes")
     arguments.add_shared(parser)
 
 
@@ -48,7 +49,8 @@ def run(options: argparse.Namespace) -> int:
     with arguments.seekable(options.source) as source:
         with arguments.open_video(source, options) as video:
             numbers, info = np.unique(sampled(video, samplers.Uniform(options.count), options)), video.info
-        height = max(round(width * info.height / (info.width * info.pixel_aspect_ratio)), 1)
+        aspect = 1 if options.square_pixels is False else info.pixel_aspect_ratio
+        height = max(round(width * info.height / (info.width * aspect)), 1)
         columns = min(options.columns or math.ceil(math.sqrt(len(numbers))), len(numbers))
         scale = max(width // 160, 1)
         down, across = height + 7 * scale + 3 * _GAP, width + _GAP

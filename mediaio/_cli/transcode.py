@@ -19,7 +19,7 @@ from mediaio._io.source_opening import scheme_of
 _PASSED_ON = (
     "start", "stop", "stream", "device", "overwrite", "codec", "crf", "bit_rate", "pixel_format", "filter", "video",
     "audio_codec", "audio_bit_rate", "audio_filter", "sample_rate", "channels", "audio_stream", "audio", "subtitles",
-    "threads",
+    "threads", "tone_map", "color_matrix",
 )  # fmt: skip
 
 
@@ -50,6 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--resize", type=arguments.size, metavar="SIZE", help="WIDTHxHEIGHT, or the short side")
     add("--filter", metavar="GRAPH", help="an FFmpeg filter graph, such as fps=10,hflip")
     add("--option", type=arguments.pair, action="append", metavar="NAME=VALUE", help="one of the encoder's own")
+    arguments.add_picture(add, "no")
     add("--no-video", dest="video", action="store_false", help="leave the video out")
     add = parser.add_argument_group("audio, which is copied where it can be").add_argument
     add("--audio-codec", metavar="CODEC", help="such as aac, opus, flac, or copy")
@@ -83,6 +84,8 @@ def _settings(options: argparse.Namespace) -> dict[str, Any]:
     for name in ("codec", "audio_codec") if options.copy else ():
         settings[name] = settings[name] or "copy"
     return settings | {
+        "deinterlace": bool(options.deinterlace),
+        "square_pixels": bool(options.square_pixels),
         "transforms": [T.Resize(options.resize)] if options.resize else [],
         "options": dict(options.option or ()) | ({"preset": options.preset} if options.preset else {}),
         "metadata": {key: value or None for key, value in options.metadata or ()},

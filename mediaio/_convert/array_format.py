@@ -38,12 +38,16 @@ class ArrayFormat:
     matrix: int = -1
     """For "yuv": the H.273 code to bring all frames to, with `full_range`. With -1, samples stay as they are."""
     full_range: bool = False
+    tone_map: bool = False
+    """Whether PQ and HLG pictures become BT.709 SDR."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "dtype", dtype_name(self.dtype))
         for name, choices in (("format", tuple(CHANNELS)), ("dtype", tuple(PEAKS)), ("layout", LAYOUTS)):
             if getattr(self, name) not in choices:
                 raise ArgumentError(f"{name}={getattr(self, name)!r} is not one of {', '.join(map(repr, choices))}")
+        if self.tone_map and self.format == "yuv":
+            raise ArgumentError("format='yuv' gives the samples as they are, so it can't go with tone_map=True")
 
     @lazy_property
     def channels(self) -> int:

@@ -12,7 +12,7 @@ from mediaio._convert.array_format import ArrayFormat
 from mediaio._convert.cuda_kernels import Kernels
 from mediaio._convert.orientation import Orientation
 from mediaio._convert.transform_chain import Chain
-from mediaio._convert.transform_recipe import FLIP, Recipe
+from mediaio._convert.transform_recipe import FLIP, Recipe, check_limits
 from mediaio._errors import ArgumentError, LimitError
 from mediaio._types import Addresses
 from mediaio_ext.convert.sink import CpuSink, Plan, Sink
@@ -45,7 +45,10 @@ class Conversion:
         self._size = size
         self._orientation = orientation
         self._output = output
-        self._recipe = Recipe(orientation.displayed(*size), chain, output, rng)
+        shown = orientation.displayed(*size)
+        if orientation.stretch != 1:
+            check_limits("square_pixels=True", *shown)
+        self._recipe = Recipe(shown, chain, output, rng)
         self._plans: dict[tuple[int, int], Plan] = {}
         self.shape = output.shape(self._recipe.height, self._recipe.width)
         self.dtype = output.numpy_dtype
@@ -74,8 +77,14 @@ class Conversion:
     def _fold(self, height: int, width: int) -> Plan:
         recipe, orientation = self._recipe, self._orientation
         vertical = [FLIP] * orientation.flip_y + recipe.vertical
-        horizontal = [FLIP] * orientation.flip_x + recipe.horizontal
+        horizontal = [FLIP] * orientation.flip_x
+        if orientation.stretch != 1:
+            horizontal.append(("resize", orientation.displayed(*self._size)[1], "bilinear", True))
+        horizontal += recipe.horizontal
         rows, columns = (horizontal, vertical) if orientation.transpose else (vertical, horizontal)
+        if any(orientation.crop):
+            top, left, kept_rows, kept_columns = orientation.window(*self._size)
+            rows, columns = [("crop", top, kept_rows), *rows], [("crop", left, kept_columns), *columns]
         rows = [("resize", self._size[0], "bilinear", True), *rows]
         columns = [("resize", self._size[1], "bilinear", True), *columns]
         try:

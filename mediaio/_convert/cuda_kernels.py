@@ -10,7 +10,7 @@ from typing import Any
 from mediaio._errors import HardwareError, LimitError
 
 KERNELS = {
-    "mio_convert": ("numbers.h", "picture.h", "plan.h", "convert.cu"),
+    "mio_convert": ("numbers.h", "picture.h", "plan.h", "tone.h", "convert.cu"),
     "mio_pack": ("numbers.h", "pack.h", "pack.cu"),
 }
 _lock = threading.Lock()

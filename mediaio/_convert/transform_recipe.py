@@ -114,7 +114,7 @@ class Recipe:
         self._crop(transform, (self.height - height) // 2, (self.width - width) // 2, height, width)
 
     def _resize(self, transform: T.Transform, size: tuple[int, int], interpolation: str, antialias: bool) -> None:
-        _check_limits(transform, *size)
+        check_limits(transform, *size)
         self.height, self.width = size
         self.bicubic |= interpolation == "bicubic"
         self.vertical.append(("resize", self.height, interpolation, antialias))
@@ -122,7 +122,7 @@ class Recipe:
 
     def _letterbox(self, transform: T.Letterbox) -> None:
         height, width = transform.size
-        _check_limits(transform, height, width)
+        check_limits(transform, height, width)
         factor = min(height / self.height, width / self.width)
         inner = max(round(self.height * factor), 1), max(round(self.width * factor), 1)
         self._resize(transform, inner, transform.interpolation, True)
@@ -170,7 +170,7 @@ def check_values(chain: Chain, output: ArrayFormat) -> None:
     Recipe((1, 1), tuple(step for step in chain if isinstance(step, T.Normalize | T.Letterbox)), output, None)
 
 
-def _check_limits(transform: T.Transform, height: int, width: int) -> None:
+def check_limits(transform: object, height: int, width: int) -> None:
     if max(height, width) > MAX_SIDE or height * width > MAX_PIXELS:
         raise LimitError(
             f"{transform} makes frames {height} high and {width} wide; "

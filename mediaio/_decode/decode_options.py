@@ -28,6 +28,7 @@ class DecodeOptions:
     device: str = "cpu"
     threads: int | None = None
     color_matrix: str | None = None
+    deinterlace: bool = False
     alpha: bool | None = False
     """Whether to decode an alpha plane that lies beside the packets. None: if this FFmpeg can."""
     software_reason: str | None = None
@@ -41,8 +42,9 @@ class DecodeOptions:
             raise ArgumentTypeError(f"decoder must be 'auto', 'nvdec', 'software' or a name, not {self.decoder!r}")
         if self.threads is not None:
             positive("threads", self.threads)
-        if self.color_matrix not in (None, *MATRICES):
-            raise ArgumentError(f"color_matrix={self.color_matrix!r} is not one of {', '.join(map(repr, MATRICES))}")
+        if self.color_matrix not in (None, "auto", *MATRICES):
+            choices = ", ".join(map(repr, ["auto", *MATRICES]))
+            raise ArgumentError(f"color_matrix={self.color_matrix!r} is not one of {choices}")
 
     @lazy_property
     def demands_hardware(self) -> bool:

@@ -14,7 +14,7 @@ from mediaio._decode.backends.software_backend import SoftwareBackend
 from mediaio._decode.decode_options import MATRICES, DecodeOptions
 from mediaio._decode.frame_targets import FrameTarget
 from mediaio._demux.packet_inspector import Section
-from mediaio._demux.picture_format import check_size, default_decoder
+from mediaio._demux.picture_format import HDR_TRANSFERS, PictureFormat, check_size, default_decoder
 from mediaio._errors import ArgumentError, FormatError, HardwareError
 from mediaio._io.ffmpeg_errors import translated
 from mediaio._public import public
@@ -35,6 +35,10 @@ _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 _KEPT_SINKS = 32
 # Such a picture makes a decoder show all that it holds and forget it, wherever in the stream that came from.
 _HAVE_IDR_PICTURES = ("h264", "hevc")
+_PROGRESSIVE = {"hevc", "vp8", "vp9", "av1", "mpeg1video"}
+_DEINTERLACING = "its frames may be interlaced, and deinterlace=True works on the software decoder's"
+# ITU-T H.273 codes. The primaries are those that tone mapping tells from BT.2020's.
+_UNSPECIFIED, _PRIMARIES = 2, {"bt709": 1, "smpte432": 12}
 
 
 @public
@@ -97,7 +101,6 @@ class DecoderFactory:
         """Why the hardware can't take any of this stream. It is also set when that fails."""
         self.owner = Owner()
         self._hardware = hardware_backend(self.device)
-        self._matrix = MATRICES.get(options.color_matrix or "")
         has_alpha = codec.name in _ALPHA_DECODERS and {k.lower(): v for k, v in tags.items()}.get("alpha_mode") == "1"
         alpha_decoder = _ALPHA_DECODERS[codec.name] if has_alpha else None
         software = self._software_name(alpha_decoder)
@@ -136,10 +139,15 @@ class DecoderFactory:
         reason: str | None = "NVDEC needs device='cuda'"
         if self._hardware is not None:
             unclean = None if section.enterable else "these frames come before the stream's first keyframe"
-            reason = self.obstacle or unclean or self._hardware.obstacle(self.codec.name, section.format)
+            woven = _DEINTERLACING if self.options.deinterlace and self._may_be_interlaced(section) else None
+            reason = self.obstacle or unclean or woven or self._hardware.obstacle(self.codec.name, section.format)
         if reason is not None and self.options.demands_hardware:
             raise HardwareError(f"{self.name}: {reason}; decoder='auto' decodes in software where NVDEC can't")
         return reason
+
+    def _may_be_interlaced(self, section: Section) -> bool:
+        name = self.codec.name
+        return section.interlaced or not section.enterable if name == "h264" else name not in _PROGRESSIVE
 
     def backend(self, section: Section, *, careful: bool = False) -> Backend:
         """Only software on one thread is `careful`: it says which packet is damaged, and always conceals it alike."""
@@ -159,7 +167,10 @@ class DecoderFactory:
         cache, colour = self.owner.use(backend.cache()), self.colour(section, backend.hardware)
         setup = backend.setup(codec, section, depth, careful=careful)
         flows = backend.flows and codec.name in _HAVE_IDR_PICTURES
-        return setup.assign(cache, self.owner.number, *colour, hardware=backend.hardware, flows=flows)
+        woven = self.options.deinterlace and self._may_be_interlaced(section)
+        return setup.assign(
+            cache, self.owner.number, colour, hardware=backend.hardware, flows=flows, deinterlaces=woven
+        )
 
     def suitable(
         self, decoder: OpenDecoder | None, section: Section, threads: int, reorder: int, *, careful: bool
@@ -176,7 +187,7 @@ class DecoderFactory:
                         decoder.close()
                     decoder = None
                     return OpenDecoder(self, *wanted)
-                decoder.native.start(*self.colour(section, backend.hardware))
+                decoder.native.start()
                 return decoder
             except DriverError as error:
                 if not backend.hardware:
@@ -192,11 +203,24 @@ class DecoderFactory:
     def can_be_more_careful(self, decoder: OpenDecoder | Task) -> bool:
         return not self.options.demands_hardware if decoder.hardware else decoder.threads > 1
 
-    def colour(self, section: Section, hardware: bool) -> tuple[int, int]:
-        """The matrix and range for a decoder, -1 where each picture's own is to be used.
+    def chosen_matrix(self, picture: PictureFormat) -> int | None:
+        """What `color_matrix` puts in place of the picture's own, if anything."""
+        if self.options.color_matrix != "auto":
+            return MATRICES.get(self.options.color_matrix or "")
+        is_large = picture.height > 576 or picture.width >= 1280
+        return MATRICES["bt709"] if is_large and picture.matrix == _UNSPECIFIED else None
+
+    def colour(self, section: Section, hardware: bool) -> tuple[int, int, int, int]:
+        """The matrix, range, transfer and primaries for a decoder; -1 where each picture's own is to be used.
 
         FFmpeg's H.264 decoder keeps the last tags that it saw, so a section's are the same however it is reached.
         """
-        fixed = hardware or (section.enterable and self.codec.name in bitstream.SYNTAXES)
-        matrix = self._matrix if self._matrix is not None else section.format.matrix if fixed else -1
-        return matrix, int(section.format.full_range) if fixed else -1
+        picture, fixed = section.format, hardware or (section.enterable and self.codec.name in bitstream.SYNTAXES)
+        matrix = self.chosen_matrix(picture) if self.options.color_matrix else None
+        if not fixed:
+            return matrix or -1, -1, -1, -1
+        # Broadcasters tag HLG as BT.2020's SDR, and name the true curve in an SEI message that only decoders read.
+        own = not hardware and picture.color_transfer == "bt2020-10"
+        transfer = -1 if own else HDR_TRANSFERS.get(picture.color_transfer or "", _UNSPECIFIED)
+        primaries = _PRIMARIES.get(picture.color_primaries or "", _UNSPECIFIED)
+        return matrix or picture.matrix, int(picture.full_range), transfer, primaries

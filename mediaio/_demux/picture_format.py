@@ -16,6 +16,8 @@ from mediaio_ext.demux.packets import Packets
 
 # These decoders have settled everything by the time they ask for a buffer, so they can be stopped there.
 _KNOWN_FROM_HEADERS = {"h264", "hevc", "vp8", "vp9"}
+HDR_TRANSFERS = {"smpte2084": 16, "arib-std-b67": 18}
+"""PQ and HLG: FFmpeg's names, and ITU-T H.273's codes."""
 
 
 @dataclass(frozen=True)
@@ -40,9 +42,11 @@ class PictureFormat:
     @property
     def full_range(self) -> bool:
         family = layout(self.pixel_format)[0]
-        if family == "gray":
-            return self.color_range != "tv"
-        return family == "rgb" or self.color_range == "pc" or self.pixel_format.startswith("yuvj")
+        return family != "yuv" or self.color_range == "pc" or self.pixel_format.startswith("yuvj")
+
+    @property
+    def is_hdr(self) -> bool:
+        return self.color_transfer in HDR_TRANSFERS
 
 
 def default_decoder(codec: Codec, name: str, media_type: str = "video") -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 from collections.abc import Callable
 from fractions import Fraction
 from functools import partial
@@ -21,9 +22,11 @@ from mediaio._edit.stages import Stage
 from mediaio._edit.transcode_request import TranscodeRequest
 from mediaio._errors import ArgumentError, ArgumentTypeError
 from mediaio._read.frames import Frames
+from mediaio._read.picture_switches import HdrWarning
 from mediaio._read.random_access import frames_of
-from mediaio._write.colour_tags import FULL
+from mediaio._write.colour_tags import FULL, LIMITED, MATRICES
 from mediaio._write.packing import CHANNELS, Pictures, device_of
+from mediaio_ext.convert.packer import pixel_layout
 from mediaio_ext.core.descriptions import Colour
 
 MOST_IN_A_CHUNK = 16
@@ -33,22 +36,41 @@ _PLAIN_CHUNK = 2
 _BY_CHANNELS = {1: "gray", 3: "rgb", 4: "rgba"}
 
 
-def _output_for(request: TranscodeRequest, properties: PictureProperties) -> ArrayFormat:
+def _output_for(request: TranscodeRequest, properties: PictureProperties, *, tones: bool) -> ArrayFormat:
     layout, dtype = properties.layout, "uint16" if properties.layout.depth > 8 else "uint8"
     # A stream may change its matrix or range on the way, and the destination has those of the first picture.
     colour = (properties.colour.matrix, properties.colour.range == FULL) if layout.family == "yuv" else (-1, False)
     if (editing := request.editing) is not None:
         dtype = editing.dtype or implied_dtype(request.transforms) or dtype
-        return ArrayFormat(editing.format, dtype, editing.layout, *colour)
+        return ArrayFormat(editing.format, dtype, editing.layout, *colour, tones)
     # YUV needs no conversion there and back, but a letterbox's fill is a colour.
     filled = any(isinstance(step, T.Letterbox) for step in request.transforms)
-    format = "rgba" if layout.alpha else "rgb" if filled else layout.family
-    return ArrayFormat(format, dtype, "NCHW" if format == "yuv" else "NHWC", *colour)
+    format = "rgba" if layout.alpha else "rgb" if filled or tones else layout.family
+    dtype = "uint16" if tones and request.encoding.pixel_format else dtype
+    return ArrayFormat(format, dtype, "NCHW" if format == "yuv" else "NHWC", *colour, tones)
+
+
+def _as_sdr(properties: PictureProperties) -> PictureProperties:
+    layout, bt709 = properties.layout, MATRICES["bt709"]
+    name = re.sub(r"\d\d[lb]e$", "", layout.name)
+    shallow = pixel_layout(name) or dataclasses.replace(layout, name="", depth=8)
+    matrix, span = (bt709, LIMITED) if layout.family == "yuv" else properties.colour[:2]
+    return dataclasses.replace(properties, layout=shallow, colour=Colour(matrix, span, bt709, bt709))
 
 
 def _size_after(size: tuple[int, int], chain: Chain, seed: int | None) -> tuple[int, int]:
     height, width, _ = Conversion(size, Orientation(), chain, ArrayFormat(dtype="float32"), generator(seed)).shape
     return height, width
+
+
+def _squared(aspect: Fraction, size: tuple[int, int], chain: Chain, seed: int | None) -> tuple[Chain, Fraction]:
+    """With the pixels' shape after it. A letterbox fits the picture as it is displayed, and so gets square pixels."""
+    place = next((place for place, step in enumerate(chain) if isinstance(step, T.Letterbox)), len(chain))
+    aspect = _aspect_after(aspect, size, chain[:place], seed)
+    if aspect == 1 or place == len(chain):
+        return chain, aspect
+    height, width = _size_after(size, chain[:place], seed)
+    return (*chain[:place], T.Resize((height, max(round(width * aspect), 1))), *chain[place:]), Fraction(1)
 
 
 def _aspect_after(aspect: Fraction, size: tuple[int, int], chain: Chain, seed: int | None) -> Fraction:
@@ -88,16 +110,22 @@ class Editor:
         writer: FrameWriter,
         stage: Stage,
         name: str,
+        *,
+        is_hdr: bool,
     ) -> None:
         self._editing, self._device, self._writer, self._stage = request.editing, request.device, writer, stage
-        self._output, self._name = _output_for(request, properties), name
+        tones = is_hdr and bool(request.tone_map)
+        properties = _as_sdr(properties) if tones else properties
+        self._output, self._name = _output_for(request, properties, tones=tones), name
+        if is_hdr and request.editing is not None:
+            HdrWarning(request.tone_map, self._output).give(name)
         shown, chain, seed = orientation.displayed(*size), request.transforms, request.seed
         try:
+            chain, aspect = _squared(properties.aspect, shown, chain, seed)
             chain = _evened(shown, chain, seed) if writer.needs_even_size() else chain
             self.conversion = Conversion(size, orientation, chain, self._output, generator(seed))
         except ArgumentError as error:
             raise type(error)(f"{name}: {error}") from None
-        aspect = _aspect_after(properties.aspect, shown, request.transforms, seed)
         self._properties = dataclasses.replace(properties, aspect=aspect)
         fitting = min(max(_CHUNK_BYTES // self.conversion.frame_bytes, 1), MOST_IN_A_CHUNK)
         self.chunk_size = (request.editing.chunk_size or fitting) if request.editing else _PLAIN_CHUNK

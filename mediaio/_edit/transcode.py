@@ -26,6 +26,7 @@ from mediaio._io.ffmpeg_options import ffmpeg_options
 from mediaio._io.source import SourceOptions
 from mediaio._io.source_opening import SourceLike, open_source
 from mediaio._read.frames import Frames
+from mediaio._read.picture_switches import check_picture_switches
 from mediaio._write.audio_encoder import AudioEncoding
 from mediaio._write.audio_stream import MOST_CHANNELS, MOST_RATE, checked_count
 from mediaio._write.destination_opening import DestinationLike
@@ -71,6 +72,10 @@ def transcode(
     container_options: Mapping[str, Any] | None = None,
     source_container: str | None = None,
     source_options: Mapping[str, Any] | None = None,
+    tone_map: bool | None = None,
+    deinterlace: bool = False,
+    square_pixels: bool = False,
+    color_matrix: str | None = None,
     decoder: str = "auto",
     threads: int | None = None,
     seed: int | None = None,
@@ -114,6 +119,8 @@ def transcode(
         metadata: Tags to add to the source's, or to remove with None.
         container: As in `Writer`, like `container_options`.
         source_container: What the readers call `container`. `source_options` are their `options`.
+        tone_map: True makes HDR into 8-bit BT.709 SDR, after `filter` and `transforms`.
+        deinterlace: As in `VideoReader`, like `square_pixels` and `color_matrix`. They come before `filter`.
         decoder: "auto", "nvdec", "software", or the name of an FFmpeg decoder.
         threads: The most threads for each of decoding, filtering and encoding.
         seed: Makes random transforms repeatable. They are drawn once for the whole video.
@@ -121,6 +128,7 @@ def transcode(
     """
     if not (isinstance(progress, bool) or callable(progress) or progress is None):
         raise ArgumentTypeError(f"progress must be True, False or a function, not {progress!r}")
+    check_picture_switches(tone_map, deinterlace, square_pixels)
     generator(seed)  # refuses a bad one
     low, high = bounds(optional_seconds("start", start), optional_seconds("stop", stop))
     settings = encoder_options(options)
@@ -132,10 +140,15 @@ def transcode(
         filter=None if filter is None else describe(filter),
         transforms=chain,
         seed=int.from_bytes(os.urandom(8)) if seed is None else seed,
+        tone_map=None if tone_map is None else bool(tone_map),
+        square_pixels=square_pixels,
         editing=_editing(fn, format, dtype, layout, chunk_size, chain),
         encoding=VideoEncoding(codec=codec, crf=crf, bit_rate=bit_rate, pixel_format=pixel_format, options=settings),
         device=(chosen := get_device(device)),
-        decoding=DecodeOptions(stream=stream, decoder=decoder, device=chosen.name, threads=threads, alpha=None),
+        decoding=DecodeOptions(
+            stream=stream, decoder=decoder, device=chosen.name, threads=threads, color_matrix=color_matrix,
+            deinterlace=deinterlace, alpha=None,
+        ),
         audio=_switch("audio", audio),
         audio_streams=_stream_numbers(audio_stream),
         audio_encoding=AudioEncoding(
@@ -147,7 +160,7 @@ def transcode(
             channels=None if channels is None else checked_count("channels", channels, MOST_CHANNELS),
         ),
         subtitles=_switch("subtitles", subtitles),
-    )
+    )  # fmt: skip
     changes = checked_mapping("metadata", metadata)
     output = OutputFile(
         destination, container=container, overwrite=overwrite, options=container_options, timeout=timeout

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mediaio._arrays.device import Device
-from mediaio._convert import Chain
+from mediaio._convert import ArrayFormat, Chain
 from mediaio._decode.decode_options import DecodeOptions
 from mediaio._errors import ArgumentError
 from mediaio._io.source_opening import scheme_of
@@ -41,6 +41,8 @@ class TranscodeRequest:
     filter: str | None
     transforms: Chain
     seed: int | None
+    tone_map: bool | None
+    square_pixels: bool
     editing: Editing | None
     encoding: VideoEncoding
     device: Device
@@ -60,6 +62,8 @@ class TranscodeRequest:
             if changes and (copied or not wanted):
                 why = "is to be copied as it is" if wanted else "is to be left out"
                 raise ArgumentError(f"{changes[0]} would change the {media_type}, which {why}; drop one of the two")
+        if self.editing is not None:
+            ArrayFormat(self.editing.format, tone_map=bool(self.tone_map))  # refuses a pair that can't go together
         if self.filter is not None and self.decoding.demands_hardware:
             raise ArgumentError("filter= runs on the CPU, so it can't follow NVDEC; use transforms=, or decoder='auto'")
 
@@ -79,6 +83,10 @@ class TranscodeRequest:
             fn=self.editing,
             filter=self.filter,
             transforms=self.transforms or None,
+            tone_map=self.tone_map or None,
+            deinterlace=self.decoding.deinterlace or None,
+            square_pixels=self.square_pixels or None,
+            color_matrix=self.decoding.color_matrix,
             codec=None if how.codec == COPY else how.codec,
             crf=how.crf,
             bit_rate=how.bit_rate,

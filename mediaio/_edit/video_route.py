@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from fractions import Fraction
 from functools import partial
 
@@ -16,6 +16,7 @@ from mediaio._decode.decoder_factory import DecoderInfo
 from mediaio._decode.frame_targets import Block, FrameTarget, KeptFrames, damage_at
 from mediaio._decode.open_video import OpenVideo
 from mediaio._decode.pipe_frames import BlockGatherer
+from mediaio._demux.picture_format import HDR_TRANSFERS
 from mediaio._demux.stream_packets import StreamPackets
 from mediaio._edit.frame_editor import MOST_IN_A_CHUNK, Editor
 from mediaio._edit.frame_writer import FrameWriter, PictureProperties, Ticks, subdivided
@@ -23,8 +24,8 @@ from mediaio._edit.route import Cut, Route
 from mediaio._edit.stages import StagePipeline
 from mediaio._edit.transcode_request import TranscodeRequest
 from mediaio._errors import DecodeError, FilterError
-from mediaio._filters.graph_pictures import Leveller
-from mediaio._filters.running_graph import Graph, VideoFormat, check_simple
+from mediaio._filters.graph_pictures import Leveller, PictureGraph
+from mediaio._filters.running_graph import VideoFormat, check_simple
 from mediaio._index.frame_clock import USUAL_RATE
 from mediaio._index.timeline import TOLERANCE
 from mediaio._runtime import machine
@@ -81,7 +82,7 @@ class EncodedVideo(Route):
         self._blocks: Generator[Block, None, None] = self._planned()
         self._editor: Editor | None = None
         self._sink: Sink | None = None
-        self._graph: Graph | None = None
+        self._graph: PictureGraph | None = None
         self._leveller: Leveller | None = None
         self._size: tuple[int, int] | None = None
         self._damaged = False
@@ -137,8 +138,7 @@ class EncodedVideo(Route):
         self._stop_decoding()
         end = self.position - self.start
         if self._graph is not None:
-            self._graph.end(self._ticks.of(end))
-            self._drain(self._graph)
+            self._drain(self._graph, self._graph.end(self._ticks.of(end) * self._ticks.tick))
             if abs(self._last_out - self._last_in) > TOLERANCE:  # The filter has its own idea of time.
                 end = self._last_out + self._step
         if self._size is not None and self._taken > -math.inf:
@@ -162,15 +162,20 @@ class EncodedVideo(Route):
         tags = self._cut.reader.codecs[self.header.index].colour
         range = FULL if picture.full_range else LIMITED if tags.range else 0
         aspect, fps = Fraction(*stored.aspect), stored.frame_rate or USUAL_RATE
+        if request.square_pixels and aspect != 1:
+            stored, aspect = self._with_square_pixels(stored), Fraction(1)
+        sections = video.track.index.sections if video.track else [video.first]
+        self._is_hdr = tags.transfer in HDR_TRANSFERS.values() or any(section.format.is_hdr for section in sections)
         self._step = float(1 / fps)
         self._properties = PictureProperties(
             layout=layout_of(stored.format),
-            colour=tags._replace(matrix=picture.matrix, range=range),
+            colour=tags._replace(matrix=video.factory.chosen_matrix(picture) or picture.matrix, range=range),
             aspect=1 / aspect if stored.orientation.transpose else aspect,
             fps=fps,
             time_base=stored.time_base,
         )
-        self._as_arrays = bool(request.editing or request.transforms or self.decoder.hardware)
+        tones = request.tone_map and self._is_hdr
+        self._as_arrays = bool(request.editing or request.transforms or tones or self.decoder.hardware)
         self._stored = dataclasses.replace(stored, time_base=subdivided(stored.time_base))
         self._ticks = Ticks(self._stored.time_base)
         if self._as_arrays and request.filter is None:
@@ -179,8 +184,17 @@ class EncodedVideo(Route):
         video.factory.obstacle = video.factory.obstacle or self.decoder.reason  # for later sections too
         return KeptFrames(picture), _KEPT_BLOCK
 
+    def _with_square_pixels(self, stored: VideoFormat) -> VideoFormat:
+        turn, size = stored.orientation.with_square_pixels(stored.aspect), (stored.height, stored.width)
+        if turn.displayed(*size)[1] % 2 and self.writer.needs_even_size():
+            width = stored.orientation.displayed(*size)[1]
+            turn = turn._replace(stretch=max(round(width * turn.stretch / 2), 1) * 2 / width)
+        return dataclasses.replace(stored, orientation=turn)
+
     def _start_editor(self, properties: PictureProperties, size: tuple[int, int], orientation: Orientation) -> Editor:
-        self._editor = Editor(self._request, properties, size, orientation, self.writer, self._caller, self._name)
+        self._editor = Editor(
+            self._request, properties, size, orientation, self.writer, self._caller, self._name, is_hdr=self._is_hdr
+        )
         self._size = size
         return self._editor
 
@@ -205,36 +219,31 @@ class EncodedVideo(Route):
                     self._pass_on(frame, time - self.start)
 
     def _pass_on(self, frame: Frame, seconds: float) -> None:
-        if self._leveller is None:
-            self._leveller = self._start_graph(frame)
-        tick = self._ticks.of(seconds)
-        frame = self._leveller.level(frame, tick * self._ticks.tick)
-        if self._graph is None:
-            self._deliver(frame, seconds, None)
-        elif not self._graph.finished:
-            self._last_in = tick * self._ticks.tick
-            self._graph.push(frame)
-            self._drain(self._graph)
+        if self._leveller is None and self._graph is None:
+            self._start_graph(frame)
+        rounded = self._ticks.of(seconds) * self._ticks.tick
+        if self._leveller is not None:
+            self._deliver(self._leveller.level(frame, rounded), seconds, None)
+        elif self._graph is not None and not self._graph.finished:
+            self._last_in = rounded
+            self._drain(self._graph, self._graph.push(frame, rounded))
             self.done |= self._graph.finished
 
-    def _start_graph(self, first: Frame) -> Leveller:
+    def _start_graph(self, first: Frame) -> None:
+        """Or a leveller, which is all that pictures need that go to the encoder as they are."""
         request = self._request
         given = dataclasses.replace(self._stored, format=first.format, colour=first.colour)
         self._properties = dataclasses.replace(self._properties, layout=layout_of(first.format))
-        if request.filter is not None or given.orientation != Orientation():
+        if request.filter is None and given.orientation == Orientation():
+            self._leveller = Leveller(given, self._name, colours=True)
+        else:
             threads = request.decoding.threads or machine.cores()
-            self._graph = Graph(request.filter or "null", [given], [()], self._name, threads)
-        return Leveller(given, self._name, colours=True)
+            self._graph = PictureGraph(request.filter or "null", given, self._name, threads, colours=True)
 
-    def _drain(self, graph: Graph) -> None:
-        output = graph.outputs[0]
-        assert isinstance(output, VideoFormat)
-        for frame in graph.ready():
-            timed = frame.pts is not None
-            self._last_out = (
-                float((frame.pts or 0) * output.time_base) if timed else max(self._last_out + self._step, 0)
-            )
-            self._deliver(frame, self._last_out, output)
+    def _drain(self, graph: PictureGraph, filtered: Iterator[tuple[Frame, float | None]]) -> None:
+        for frame, seconds in filtered:
+            self._last_out = max(self._last_out + self._step, 0) if seconds is None else seconds
+            self._deliver(frame, self._last_out, graph.output)
 
     def _deliver(self, frame: Frame, seconds: float, filtered: VideoFormat | None) -> None:
         size = frame.height, frame.width

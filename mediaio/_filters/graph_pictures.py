@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import math
+from collections.abc import Iterator
 
 from mediaio._convert.orientation import Orientation
 from mediaio._demux.picture_format import PictureFormat
@@ -26,14 +28,21 @@ def stored_format(header: StreamHeader, picture: PictureFormat | None) -> VideoF
         header.time_base,
         header.frame_rate,
         aspect.as_integer_ratio() if aspect else picture.aspect if picture and min(picture.aspect) > 0 else (1, 1),
-        orientation=Orientation.from_matrix(known.display_matrix or header.display_matrix),
+        orientation=Orientation.from_matrix(known.display_matrix or header.display_matrix, header.crop),
     )
 
 
-class Leveller:
-    """Scales pictures to a stream's first size and pixel format.
+def at_size_of(first: VideoFormat, frame: Frame) -> VideoFormat:
+    """What a graph is to get for a later picture: a stream may change its size, and its pixels' shape with it."""
+    if (frame.height, frame.width) == (first.height, first.width):
+        return first
+    aspect = frame.aspect if min(frame.aspect) > 0 else first.aspect
+    turn = first.orientation.with_square_pixels(aspect) if first.orientation.stretch != 1 else first.orientation
+    return dataclasses.replace(first, height=frame.height, width=frame.width, aspect=aspect, orientation=turn)
 
-    A graph takes pictures of one size and format, and a stream may change both.
+
+class Leveller:
+    """Scales pictures to one size and pixel format, as a graph or an encoder needs.
 
     With `colours`, they are also brought to one matrix and range, as for an encoder, which tags all alike.
     """
@@ -67,3 +76,58 @@ class Leveller:
             frame.colour = wanted.colour if self._colours else frame.colour
         frame.aspect = wanted.aspect
         return frame
+
+
+class PictureGraph:
+    """A filter graph over a stream's pictures, which sees each at its real size.
+
+    A graph takes one size, so it is ended and made anew when that changes, as in the ffmpeg command. What the later
+    ones give is scaled to the first one's `output`, and its times go on from that one's. `colours` is as in `Leveller`.
+    """
+
+    def __init__(
+        self, description: str, first: VideoFormat, name: str, threads: int = 1, *, colours: bool = False
+    ) -> None:
+        self._description, self._first, self._name = description, first, name
+        self._threads, self._colours = threads, colours
+        self._start(first)
+        self.output = self._output
+        self._restarted: Leveller | None = None
+        self._step = float(1 / (self.output.frame_rate or first.frame_rate or 25))
+        self._last, self._shift = -math.inf, 0.0
+
+    def _start(self, source: VideoFormat) -> None:
+        self._graph = Graph(self._description, [source], [()], self._name, self._threads)
+        (output,) = self._graph.outputs
+        assert isinstance(output, VideoFormat)
+        self._source, self._output, self._is_new = source, output, True
+        self._leveller = Leveller(source, self._name, colours=self._colours)
+
+    @property
+    def finished(self) -> bool:
+        return self._graph.finished
+
+    def push(self, frame: Frame, seconds: float) -> Iterator[tuple[Frame, float | None]]:
+        """The frames that are ready once this one is in, with their times if they have any."""
+        if (frame.height, frame.width) != (self._source.height, self._source.width) and not self.finished:
+            yield from self.end(seconds)
+            self._start(at_size_of(self._first, frame))
+            self._restarted = Leveller(self.output, self._name)
+        if not self.finished:
+            self._graph.push(self._leveller.level(frame, seconds))
+        yield from self._ready()
+
+    def end(self, seconds: float) -> Iterator[tuple[Frame, float | None]]:
+        """The rest, given when the last picture leaves the screen."""
+        self._graph.end(round(seconds / self._source.time_base))
+        yield from self._ready()
+
+    def _ready(self) -> Iterator[tuple[Frame, float | None]]:
+        for frame in self._graph.ready():
+            seconds = None if frame.pts is None else float(frame.pts * self._output.time_base)
+            if seconds is not None:
+                if self._is_new and seconds + self._shift <= self._last:  # as after setpts=PTS-STARTPTS
+                    self._shift = self._last + self._step - seconds
+                seconds = self._last = seconds + self._shift
+            self._is_new = False
+            yield frame if self._restarted is None else self._restarted.level(frame, seconds or 0), seconds

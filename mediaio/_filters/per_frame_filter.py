@@ -15,7 +15,7 @@ from mediaio._convert.orientation import Orientation
 from mediaio._convert.transform_chain import Chain
 from mediaio._errors import FilterError
 from mediaio._filters.filter_dependence import is_stateless, objection
-from mediaio._filters.graph_pictures import Leveller
+from mediaio._filters.graph_pictures import Leveller, at_size_of
 from mediaio._filters.running_graph import Graph, VideoFormat, as_bytes, check_simple
 from mediaio_ext.convert.frame import Frame, FrameSink
 from mediaio_ext.convert.sink import Sink
@@ -52,18 +52,21 @@ class FrameFilter:
         self._description = description
         check_per_frame(description, name)
         self.reusable = is_stateless(description)
-        output = self.graph(source.colour).outputs[0]
+        output = self.graph(source).outputs[0]
         assert isinstance(output, VideoFormat)
         self.size = output.height, output.width
         if not self.reusable:
             self._try_out()
 
-    def graph(self, colour: tuple[int, int]) -> Graph:
-        return Graph(self._description, [dataclasses.replace(self.source, colour=colour)], [()], self.name)
+    def graph(self, source: VideoFormat) -> Graph:
+        return Graph(self._description, [source], [()], self.name)
+
+    def format_of(self, frame: Frame) -> VideoFormat:
+        return dataclasses.replace(at_size_of(self.source, frame), colour=frame.colour)
 
     def run(self, frames: Sequence[Frame], graph: Graph | None = None) -> list[Frame]:
         """Through a graph that stays open, or through a new one."""
-        running = graph or self.graph(frames[0].colour)
+        running = graph or self.graph(self.format_of(frames[0]))
         for frame in frames:
             running.push(frame)
         if graph is None:
@@ -113,15 +116,18 @@ class _Worker:
         self, filter: FrameFilter, new_sink: Callable[[int, int, Context | None], Sink], context: Context | None
     ) -> None:
         self._filter, self._new_sink, self._context = filter, new_sink, context
-        self._leveller = Leveller(filter.source, filter.name)
-        self._graph: tuple[tuple[int, int], Graph] | None = None
+        self._leveller = filter.source, Leveller(filter.source, filter.name)
+        self._graph: tuple[VideoFormat, Graph] | None = None
         self._sink: tuple[tuple[int, int], Sink] | None = None
 
     def take(self, frame: Frame, tag: int, destination: int) -> None:
         filter = self._filter
-        frame = self._leveller.level(frame, filter.time_of(tag))
-        if filter.reusable and (self._graph is None or self._graph[0] != frame.colour):
-            self._graph = frame.colour, filter.graph(frame.colour)
+        if (sized := at_size_of(filter.source, frame)) != self._leveller[0]:
+            self._leveller = sized, Leveller(sized, filter.name)
+        frame = self._leveller[1].level(frame, filter.time_of(tag))
+        source = filter.format_of(frame)
+        if filter.reusable and (self._graph is None or self._graph[0] != source):
+            self._graph = source, filter.graph(source)
         (result,) = filter.run([frame], self._graph[1] if self._graph else None)
         size = result.height, result.width
         if self._sink is None or self._sink[0] != size:

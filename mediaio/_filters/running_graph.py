@@ -43,7 +43,7 @@ class VideoFormat:
     aspect: tuple[int, int] = (1, 1)
     colour: tuple[int, int] = UNSPECIFIED_COLOUR
     orientation: Orientation = Orientation()  # noqa: RUF009
-    """How an input is turned before the graph sees it."""
+    """How an input is cropped, turned and stretched before the graph sees it."""
 
     media_type = "video"
 
@@ -60,7 +60,15 @@ class VideoFormat:
         if "colorspace" in (option_names("buffer") or ()):
             arguments += f":colorspace={self.colour[0]}:range={self.colour[1]}"
         turn = self.orientation
-        steps = (("transpose", "cclock_flip", turn.transpose), ("vflip", "", turn.flip_y), ("hflip", "", turn.flip_x))
+        top, left, height, width = turn.window(self.height, self.width)
+        steps = (
+            ("crop", f"{width}:{height}:{left}:{top}:exact=1", any(turn.crop)),
+            ("transpose", "cclock_flip", turn.transpose),
+            ("vflip", "", turn.flip_y),
+            ("hflip", "", turn.flip_x),
+            ("scale", f"{turn.displayed(self.height, self.width)[1]}:ih:flags={EXACT_SCALING}", turn.stretch != 1),
+            ("setsar", "1", turn.stretch != 1),
+        )
         return [("buffer", arguments), *((name, options) for name, options, wanted in steps if wanted)]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from mediaio._filters.per_frame_filter import FilteredConversion, FrameFilter
 from mediaio._read.video_settings import VideoSettings
 
 _MOST_SHARED = 32
+_TONE_FILTERS = ("tonemap", "zscale", "libplacebo", "lut3d")
 
 
 class Conversions:
@@ -28,13 +30,22 @@ class Conversions:
         self._settings, self._name = settings, video.name
         picture, self._orientation = video.first.format, video.orientation
         self._size = picture.height, picture.width
-        self._filter = FrameFilter(settings.filter, video.format, time_of, video.name) if settings.filter else None
+        if settings.square_pixels:
+            self._orientation = self._orientation.with_square_pixels(video.format.aspect)
+        self._filter: FrameFilter | None = None
+        if settings.filter:
+            source = replace(video.format, orientation=self._orientation)
+            self._filter = FrameFilter(settings.filter, source, time_of, video.name)
+        # A filter may map tones itself.
+        self._is_hdr = picture.is_hdr and not (settings.filter and any(map(settings.filter.count, _TONE_FILTERS)))
         # Made now even if it is random, so that a transform that can't fit is refused now.
         self._fixed = self._new(None)
         self.shape, self.dtype = self._fixed.shape, self._fixed.dtype
 
     def draw(self, rng: np.random.Generator | None) -> Conversion:
         """`rng` is needed, and used, only if the transforms are random."""
+        if self._is_hdr:
+            self._settings.hdr_warning.give(self._name)
         return self._new(rng) if self.is_random else self._fixed
 
     def _new(self, rng: np.random.Generator | None) -> Conversion:

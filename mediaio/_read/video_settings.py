@@ -13,6 +13,7 @@ from mediaio._decode.decode_options import DecodeOptions
 from mediaio._errors import ArgumentError
 from mediaio._filters.graph_description import describe
 from mediaio._io.source import SourceOptions
+from mediaio._read.picture_switches import HdrWarning, check_picture_switches
 from mediaio._runtime.fork import lazy_property
 
 _FILTER_COST = (
@@ -63,6 +64,7 @@ class VideoSettings:
             raise ArgumentError("dtype='bfloat16' needs device='cuda', as NumPy has none; use 'float16' or 'float32'")
         if self.on_error not in ("raise", "repeat"):
             raise ArgumentError(f"on_error={self.on_error!r} is not 'raise' or 'repeat'")
+        check_picture_switches(self.tone_map, self.deinterlace, self.square_pixels)
         if self.seed is not None:
             generator(self.seed)
 
@@ -78,6 +80,7 @@ class VideoSettings:
             device=self.device,
             threads=self.threads,
             color_matrix=self.color_matrix,
+            deinterlace=self.deinterlace,
             alpha=self.format == "rgba",
             software_reason=None if self.filter is None else _FILTER_COST,
         )
@@ -88,4 +91,9 @@ class VideoSettings:
 
     @lazy_property
     def output(self) -> ArrayFormat:
-        return ArrayFormat(self.format, self.dtype, self.layout)
+        return ArrayFormat(self.format, self.dtype, self.layout, tone_map=bool(self.tone_map))
+
+    @lazy_property
+    def hdr_warning(self) -> HdrWarning:
+        """One for a reader, or for all of a loader's sources."""
+        return HdrWarning(self.tone_map, self.output)

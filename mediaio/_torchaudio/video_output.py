@@ -16,8 +16,8 @@ from mediaio._decode.open_video import OpenVideo
 from mediaio._decode.pipe_frames import BlockGatherer
 from mediaio._demux.picture_format import PictureFormat
 from mediaio._errors import ArgumentError
-from mediaio._filters.graph_pictures import Leveller, stored_format
-from mediaio._filters.running_graph import Graph, VideoFormat, as_bytes
+from mediaio._filters.graph_pictures import PictureGraph, stored_format
+from mediaio._filters.running_graph import VideoFormat, as_bytes, check_simple
 from mediaio._torchaudio.chunk_buffer import ChunkBuffer
 from mediaio._torchaudio.stream_info import OutputVideoStream
 from mediaio_ext.convert.frame import Frame
@@ -104,8 +104,8 @@ class VideoOutput:
         self._stage: Conversion | None = None
         if self._description is not None:
             self._input = self._staged(chain) if chain or self._decoding.context else source
-            (output,) = self._new_graph(self._input.colour).outputs
-            assert isinstance(output, VideoFormat)
+            check_simple(self._description, "video", self._name)
+            output = self._new_graph(self._input.colour).output
             size, format, rate = (output.height, output.width), output.format, output.frame_rate
             orientation, chain = Orientation(), ()
         format = request.format or format
@@ -135,14 +135,14 @@ class VideoOutput:
             height, width, _STAGED[family][depth > 8], source.time_base, source.frame_rate, source.aspect, colour
         )
 
-    def _new_graph(self, colour: tuple[int, int]) -> Graph:
+    def _new_graph(self, colour: tuple[int, int]) -> PictureGraph:
         source = dataclasses.replace(self._input, colour=colour)
-        return Graph.simple(self._description or "null", source, name=self._name)
+        return PictureGraph(self._description or "null", source, self._name)
 
     def restart(self) -> None:
         self.buffer.clear()
         self._gatherer: BlockGatherer | None = None
-        self._running: tuple[Graph, Leveller] | None = None
+        self._running: PictureGraph | None = None
         self._end = 0.0
 
     def gatherer(self, video: OpenVideo, start: float) -> BlockGatherer:
@@ -177,31 +177,24 @@ class VideoOutput:
             frame, format = Frame(), self._input
             frame.set_picture(as_bytes(pixels), format.format, format.height, format.width)
             frame.colour = format.colour
-        if self._running is None:
-            self._running = self._new_graph(frame.colour), Leveller(self._input, self._name)
-        graph, leveller = self._running
-        if not graph.finished:
-            graph.push(leveller.level(frame, block.pts[0]))
+        graph = self._running = self._running or self._new_graph(frame.colour)
         self._end = float(block.pts[0] + block.durations[0])
-        return self._drain(graph)
+        return self._store(graph.push(frame, float(block.pts[0])))
 
-    def _drain(self, graph: Graph) -> Iterator[None]:
+    def _store(self, filtered: Iterator[tuple[Frame, float | None]]) -> Iterator[None]:
         device = self.buffer.device
-        for frame in graph.ready():
+        for frame, time in filtered:
             size = frame.height, frame.width
             if self._sink is None or self._sink[0] != size:
                 self._sink = size, self._conversion.sink(*size, device.context)
             data = self.buffer.allocate((1, *self._conversion.shape), self._conversion.dtype)
             frame.convert(self._sink[1], device.address(data))
-            time = math.nan if frame.pts is None else float(frame.pts * graph.outputs[0].time_base)
-            yield from self.buffer.add(data, time, 1)
+            yield from self.buffer.add(data, math.nan if time is None else time, 1)
 
     def finish(self) -> Iterator[None]:
         yield from self.collect(partial=True)
         if self._running is not None:
-            graph = self._running[0]
-            graph.end(round(self._end / self._input.time_base))
-            yield from self._drain(graph)
+            yield from self._store(self._running.end(self._end))
 
     def deliver(self, array: Array) -> Array:
         """A chunk from the buffer, as the caller is to get it."""

@@ -33,7 +33,7 @@ from libc.limits cimport INT_MAX
 from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
 from libc.string cimport memcpy
 
-from mediaio_ext.convert.picture cimport MIO_YUV, mio_picture
+from mediaio_ext.convert.picture cimport MIO_RGB, MIO_YUV, mio_picture
 from mediaio_ext.convert.sink cimport Sink
 from mediaio_ext.core.log cimport check, text
 
@@ -237,6 +237,7 @@ cdef class FrameKeeper(Sink):
         check(av_frame_ref(kept, self.frame))
         if picture.family == MIO_YUV:
             kept.colorspace = <AVColorSpace>picture.matrix
+        if picture.family != MIO_RGB:
             kept.color_range = AVCOL_RANGE_JPEG if picture.full_range else AVCOL_RANGE_MPEG
         return 0
 

@@ -22,6 +22,8 @@ cdef extern from "convert/kernels/picture.h" nogil:
         int low_bits
         int matrix
         int full_range
+        int transfer
+        int primaries
         int on_device
 
 

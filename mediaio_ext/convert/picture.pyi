@@ -15,6 +15,8 @@ class RawPicture:
         *,
         matrix: int = 2,
         full_range: bool | None = None,
+        transfer: int = 2,
+        primaries: int = 2,
         bottom_up: bool = False,
         on_device: bool = False,
     ) -> None: ...

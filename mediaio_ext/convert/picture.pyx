@@ -19,7 +19,9 @@ from libavutil cimport (
     AVCOL_RANGE_JPEG,
     AVCOL_RANGE_MPEG,
     AVCOL_RANGE_UNSPECIFIED,
+    AVColorPrimaries,
     AVColorSpace,
+    AVColorTransferCharacteristic,
     AVComponentDescriptor,
     AVPixelFormat,
     AVPixFmtDescriptor,
@@ -174,11 +176,11 @@ cdef class FrameView:
                 self.copy.data, self.copy.linesize,
             ))
             point_at(self.copy, picture)
-        picture.matrix = frame.colorspace
-        if picture.family == MIO_YUV:
-            picture.full_range = frame.color_range == AVCOL_RANGE_JPEG or named(format, "yuvj", 4)
-        else:
-            picture.full_range = picture.family == MIO_RGB or frame.color_range != AVCOL_RANGE_MPEG
+        picture.matrix, picture.transfer, picture.primaries = frame.colorspace, frame.color_trc, frame.color_primaries
+        # Grey is full range whatever its tag, as in FFmpeg: x265 tags it as limited by default.
+        picture.full_range = (
+            picture.family != MIO_YUV or frame.color_range == AVCOL_RANGE_JPEG or named(format, "yuvj", 4)
+        )
         return 0
 
     cdef int prepare(self, const AVFrame *frame) except -1:
@@ -214,7 +216,7 @@ cdef class RawPicture:
 
     def __cinit__(
         self, str pixel_format not None, int height, int width, uintptr_t address, Py_ssize_t size, *,
-        int matrix=2, full_range=None, bint bottom_up=False, bint on_device=False,
+        int matrix=2, full_range=None, int transfer=2, int primaries=2, bint bottom_up=False, bint on_device=False,
     ):
         cdef const AVPixFmtDescriptor *format = find_format(pixel_format)
         cdef AVFrame frame
@@ -225,7 +227,8 @@ cdef class RawPicture:
         frame.format = av_get_pix_fmt(format.name)
         frame.height = height
         frame.width = width
-        frame.colorspace = <AVColorSpace>matrix
+        frame.colorspace, frame.color_primaries = <AVColorSpace>matrix, <AVColorPrimaries>primaries
+        frame.color_trc = <AVColorTransferCharacteristic>transfer
         frame.color_range = (
             AVCOL_RANGE_UNSPECIFIED if full_range is None else AVCOL_RANGE_JPEG if full_range else AVCOL_RANGE_MPEG
         )

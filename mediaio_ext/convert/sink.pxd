@@ -26,6 +26,7 @@ cdef extern from "convert/kernels/plan.h" nogil:
         int dtype
         int matrix
         int full_range
+        int tone_map
         int transposed
         int planar
         int columns_first

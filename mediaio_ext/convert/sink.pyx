@@ -106,7 +106,7 @@ cdef class Plan:
         plan.format, plan.dtype, plan.planar = FORMATS[output.format], DTYPES[output.dtype], output.layout == "NCHW"
         plan.channels = 1 if plan.format == MIO_FORMAT_GRAY else 4 if plan.format == MIO_FORMAT_RGBA else 3
         plan.peak = 255 if plan.dtype == MIO_UINT8 else 65535 if plan.dtype == MIO_UINT16 else 1
-        plan.matrix, plan.full_range = output.matrix, output.full_range
+        plan.matrix, plan.full_range, plan.tone_map = output.matrix, output.full_range, output.tone_map
         for c in range(plan.channels):
             plan.scale[c], plan.bias[c] = recipe.scale[c], recipe.bias[c]
         return 0

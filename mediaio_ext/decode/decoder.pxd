@@ -32,11 +32,16 @@ cdef enum:
     FIT_READY
 
 
+# H.273's codes, and whether the range is full. Each is -1 where a picture's own is to be used.
+ctypedef struct ColourTags:
+    int matrix, full_range, transfer, primaries
+
+
 cdef class Setup:
     cdef object cache
     cdef int64_t serial, owner
-    cdef int matrix, full_range
-    cdef bint flows
+    cdef ColourTags colour
+    cdef bint flows, deinterlaces
     cdef readonly bint hardware
     cdef readonly int most_threads
 
@@ -48,7 +53,7 @@ cdef class Decoder:
     cdef object pushed
     cdef bint ended, flushed, holding, faulted
     cdef int64_t held, previous, repeats
-    cdef int matrix, full_range
+    cdef ColourTags colour
     cdef list fault_tags
     cdef const int *cancelled
     # Set where some packet is known to hold several frames. Elsewhere, a tag that comes twice is not a new frame.
@@ -69,7 +74,7 @@ cdef class Decoder:
     cdef Cursor cursor
     cdef bint parked
 
-    cdef int begin(self, int matrix, int full_range) except -1 nogil
+    cdef int begin(self, ColourTags colour) except -1 nogil
     cdef void queue(self, Packets batch, const int64_t *tags) noexcept nogil
     cdef int fill(
         self, Sink sink, const int64_t *wanted, const uint64_t *destinations, int64_t count, int64_t *done

@@ -15,22 +15,26 @@ cdef double LONGEST_CALL = 0.1
 cdef int64_t setups_made = 0
 
 
+cdef ColourTags tags_of(colour) except *:
+    return ColourTags(colour[0], colour[1], colour[2], colour[3])
+
+
 cdef class Setup:
     """All that a kind of decoder must know of one section of a stream. It does not change once it is in use."""
 
     def __cinit__(self, *arguments, **options):
         global setups_made
         self.serial = setups_made = setups_made + 1
-        self.matrix = self.full_range = -1
+        self.colour = ColourTags(-1, -1, -1, -1)
         self.most_threads = 1
 
-    def assign(self, cache, int64_t owner, int matrix, int full_range, *, bint hardware, bint flows):
+    def assign(self, cache, int64_t owner, colour, *, bint hardware, bint flows, bint deinterlaces):
         """Say which DecoderCache serves it, for whom, and in which colours. Returns the setup.
 
         With `flows`, a decoder goes from one run straight on to an IDR picture of another, without being drained.
         """
-        self.cache, self.owner, self.matrix, self.full_range = cache, owner, matrix, full_range
-        self.hardware, self.flows = hardware, flows
+        self.cache, self.owner, self.colour = cache, owner, tags_of(colour)
+        self.hardware, self.flows, self.deinterlaces = hardware, flows, deinterlaces
         return self
 
 
@@ -44,31 +48,31 @@ cdef class Decoder:
         """Bind it and start it. Returns the decoder."""
         with nogil:
             self.bind(setup, threads)
-            self.begin(setup.matrix, setup.full_range)
+            self.begin(setup.colour)
         self.serial, self.owner, self.threads = setup.serial, setup.owner, threads
         return self
 
-    def start(self, int matrix=-1, int full_range=-1):
-        """Forget all packets and pictures. A colour setting of -1 is taken from each picture."""
+    def start(self):
+        """Forget all packets and pictures."""
         self.require_bound()
         with nogil:
-            self.begin(matrix, full_range)
+            self.begin(self.colour)
 
     def require_bound(self):
         if not self.serial:
             raise ValueError("the decoder is not open")
 
-    cdef int begin(self, int matrix, int full_range) except -1 nogil:
+    cdef int begin(self, ColourTags colour) except -1 nogil:
         if self.faulted:
             with gil:
                 self.take_faults()
         self.position = self.count = 0
         self.ended = self.flushed = self.holding = self.shared_packets = False
-        self.previous, self.matrix, self.full_range = INT64_MIN, matrix, full_range
+        self.previous, self.colour = INT64_MIN, colour
         return self.restart()
 
-    def set_colour(self, int matrix, int full_range):
-        self.matrix, self.full_range = matrix, full_range
+    def set_colour(self, *colour):
+        self.colour = tags_of(colour)
 
     @cython.boundscheck(False)
     def push(self, Packets batch not None, const int64_t[::1] tags):
@@ -189,10 +193,12 @@ cdef class Decoder:
             return False
         sink.tag, sink.frame = self.held, NULL
         self.view(sink, &picture)
-        if self.matrix >= 0:
-            picture.matrix = self.matrix
-        if self.full_range >= 0:
-            picture.full_range = self.full_range
+        if self.colour.matrix >= 0:
+            picture.matrix = self.colour.matrix
+        if self.colour.full_range >= 0:
+            picture.full_range = self.colour.full_range
+        if self.colour.transfer >= 0:
+            picture.transfer, picture.primaries = self.colour.transfer, self.colour.primaries
         cdef double start = now()
         sink.write(&picture, destination)
         cdef double end = now()

@@ -355,7 +355,7 @@ cdef class RunJob(Job):
         else:
             decoder.bind(setup, task.threads)
             decoder.serial, decoder.owner = setup.serial, setup.owner
-            decoder.begin(setup.matrix, setup.full_range)
+            decoder.begin(setup.colour)
             self.table.enter(&decoder.cursor, self.table.entry_packets[entry], self.table.entry_frames[entry])
         decoder.shared_packets, decoder.cancelled, task.placed = self.table.shared_packets, &self.cancelled, True
         return 0

@@ -86,6 +86,9 @@ cdef extern from "include/compat.h" nogil:
     int mio_frame_is_key(const AVFrame *)
     bint MIO_HEVC_NEEDS_REFERENCES
 
+cdef extern from "decode/deinterlace.h" nogil:
+    int mio_deinterlace(AVFrame *)
+
 cdef extern from "decode/frame_memory.h" nogil:
     ctypedef struct mio_decoder_state:
         mio_damage_counter damage
@@ -167,7 +170,7 @@ cdef class SoftwareDecoder(Decoder):
     cdef mio_decoder_state state
     cdef int pid, damage_seen, generation, first_reorder
     cdef int64_t last_sent
-    cdef bint used, plain
+    cdef bint used, plain, deinterlaces
     cdef readonly str last_error
 
     def __cinit__(self, *arguments):
@@ -199,6 +202,7 @@ cdef class SoftwareDecoder(Decoder):
         return FIT_READY if ready and threads == self.threads else FIT_NONE
 
     cdef int bind(self, Setup setup, int threads) except -1 nogil:
+        self.deinterlaces = setup.deinterlaces
         if self.fit(setup, threads) == FIT_READY:
             return 0
         self.unbind()
@@ -342,5 +346,7 @@ cdef class SoftwareDecoder(Decoder):
         return DRAINED
 
     cdef int view(self, Sink sink, mio_picture *picture) except -1 nogil:
+        if self.deinterlaces:
+            check(mio_deinterlace(self.frame))
         sink.frame = self.frame
         return self.frame_view.describe(self.frame, picture)

@@ -27,6 +27,8 @@ class Picture:
     samples: np.ndarray | None = None
     matrix: int = 2
     full_range: bool | None = None
+    transfer: int = 2
+    primaries: int = 2
 
     def raw(self, address=None, **options):
         return RawPicture(
@@ -37,6 +39,8 @@ class Picture:
             self.data.nbytes,
             matrix=self.matrix,
             full_range=self.full_range,
+            transfer=self.transfer,
+            primaries=self.primaries,
             **options,
         )
 
@@ -71,7 +75,7 @@ def reference(picture, format="rgb"):
     else:
         y, u, v = samples[:3] if family == "yuv" else (samples[0], *np.full((2, *samples[0].shape), 128 * unit))
         yuv = [y / top, u / top, v / top]
-        if picture.full_range or "yuvj" in picture.pixel_format or (family == "gray" and picture.full_range is None):
+        if picture.full_range or "yuvj" in picture.pixel_format or family == "gray":
             y, u, v = y / top, (u - 128 * unit) / top, (v - 128 * unit) / top
         else:
             y, u, v = (y / unit - 16) / 219, (u / unit - 128) / 224, (v / unit - 128) / 224

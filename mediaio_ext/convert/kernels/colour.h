@@ -17,6 +17,9 @@ enum {
     MIO_MATRIX_BT2020_CONSTANT = 10,
 };
 
+/* Table 2. */
+enum { MIO_PRIMARIES_BT709 = 1, MIO_PRIMARIES_P3 = 12 };
+
 /* From Y in 0..1 and chroma in -0.5..0.5. */
 static inline void mio_yuv_to_rgb(int matrix, double m[3][4])
 {
@@ -67,6 +70,31 @@ static inline void mio_then_to_yuv(const mio_plan *plan, double unit, double m[3
     }
 }
 
+/* The curve that a picture is to be tone-mapped from, or 0. */
+static inline int mio_tone_curve(const mio_picture *picture, const mio_plan *plan)
+{
+    int hdr = picture->transfer == MIO_CURVE_PQ || picture->transfer == MIO_CURVE_HLG;
+    return plan->tone_map && hdr ? picture->transfer : 0;
+}
+
+static inline void mio_describe_tone(const mio_picture *picture, const mio_plan *plan, mio_tone *tone)
+{
+    static const float same[3][3] = {{1, 0, 0}, {0, 1, 0}, {0, 0, 1}}, swapped[3][3] = {{0, 0, 1}, {0, 1, 0}, {1, 0, 0}};
+    static const float luma[3][3] = {{0.2126f, 0.7152f, 0.0722f}};
+    static const float from_bt2020[3][3] = {
+        {1.660491f, -0.5876411f, -0.0728499f}, {-0.1245505f, 1.1328999f, -0.0083494f},
+        {-0.0181508f, -0.1005789f, 1.1187297f},
+    };
+    static const float from_p3[3][3] = {
+        {1.2249402f, -0.2249402f, 0}, {-0.042057f, 1.042057f, 0}, {-0.0196376f, -0.078636f, 1.0982736f},
+    };
+    int primaries = picture->primaries, format = plan->format;
+    tone->curve = mio_tone_curve(picture, plan);
+    memcpy(tone->gamut, primaries == MIO_PRIMARIES_BT709 ? same : primaries == MIO_PRIMARIES_P3 ? from_p3 : from_bt2020,
+           sizeof same);
+    memcpy(tone->mix, format == MIO_FORMAT_GRAY ? luma : format == MIO_FORMAT_BGR ? swapped : same, sizeof same);
+}
+
 static inline void mio_colour_matrix(const mio_picture *picture, const mio_plan *plan, mio_colour *colour)
 {
     static const double bt601_luma[4] = {0.299, 0.587, 0.114, 0};
@@ -79,29 +107,32 @@ static inline void mio_colour_matrix(const mio_picture *picture, const mio_plan 
     /* m acts on (sample - zero) / range. */
     double zero[3] = {0, 0, 0}, range[3] = {top, top, top};
     double m[3][4] = {{1, 0, 0, 0}, {0, 1, 0, 0}, {0, 0, 1, 0}};
-    int recoded = plan->format == MIO_FORMAT_YUV && mio_changes_yuv(picture, plan);
+    int tones = mio_tone_curve(picture, plan), format = tones ? MIO_FORMAT_RGB : plan->format;
+    int recoded = format == MIO_FORMAT_YUV && mio_changes_yuv(picture, plan);
 
     if (picture->family == MIO_RGB) {
-        if (plan->format == MIO_FORMAT_GRAY)
+        if (format == MIO_FORMAT_GRAY)
             memcpy(m[0], bt601_luma, sizeof bt601_luma);
-        else if (plan->format == MIO_FORMAT_YUV && !recoded)
+        else if (format == MIO_FORMAT_YUV && !recoded)
             memcpy(m, bt601_limited, sizeof bt601_limited);
-    } else if (plan->format != MIO_FORMAT_YUV || recoded) {
+    } else if (format != MIO_FORMAT_YUV || recoded) {
         zero[1] = zero[2] = 128 * unit;
         if (!picture->full_range) {
             zero[0] = 16 * unit;
             range[0] = 219 * unit;
             range[1] = range[2] = 224 * unit;
         }
-        if (plan->format != MIO_FORMAT_GRAY)
+        if (format != MIO_FORMAT_GRAY)
             mio_yuv_to_rgb(picture->matrix, m);
     }
     if (recoded)
         mio_then_to_yuv(plan, unit / top, m);
 
     memset(colour, 0, sizeof *colour);
+    if (tones)
+        mio_describe_tone(picture, plan, &colour->tone);
     for (int c = 0; c < 3; c++) {
-        float *row = colour->m[plan->format == MIO_FORMAT_BGR ? 2 - c : c];
+        float *row = colour->m[format == MIO_FORMAT_BGR ? 2 - c : c];
         double offset = m[c][3];
         for (int i = 0; i < 3; i++) {
             if (picture->family == MIO_GRAY && i > 0) {

@@ -16,13 +16,14 @@ struct mio_converter {
     const mio_arithmetic *arithmetic;
     const void *tables;
     mio_filter filter;
+    int channels;  /* in a scratch row; grey is tone-mapped as three */
     int size;      /* bytes in a value of the destination */
     int bytes;     /* uint8 without resampling, which is loaded straight to bytes */
     int value;     /* bytes in a value of a scratch row: a word or a float */
     int lead;      /* 1 where loading starts a pixel early, as it must start on a chroma sample */
     int loaded;    /* pixels loaded from each row */
     int slots;     /* rows in the ring */
-    ptrdiff_t source_pitch, output_pitch, ring_pitch, strip_pitch;
+    ptrdiff_t source_pitch, output_pitch, ring_pitch, strip_pitch, toned_pitch;
 
     uint8_t *memory;
     uint8_t *gathered; /* samples of packed formats, one component after another */
@@ -32,9 +33,11 @@ struct mio_converter {
     float *blend_weights;
     uint8_t *source, *resampled, *narrowed, *reversed, *strip;
     float *filled;
+    uint8_t *toned; /* floats */
 
     const mio_picture *picture;
     mio_colour colour;
+    mio_converter *for_hdr; /* which takes the pictures that are to be tone-mapped */
 };
 
 static size_t round_up(size_t value, size_t multiple)
@@ -67,15 +70,16 @@ static uintptr_t lay_out(mio_converter *self, uintptr_t next)
     self->filter.starts = carve(&next, outputs * sizeof(int));
     self->filter.weights = carve(&next, outputs * self->filter.taps * self->value);
     self->gathered = carve(&next, 3 * self->source_pitch);
-    self->ring = carve(&next, self->slots * plan->channels * self->ring_pitch);
+    self->ring = carve(&next, self->slots * self->channels * self->ring_pitch);
     self->held = carve(&next, self->slots * sizeof(int));
     self->blend_rows = carve(&next, self->slots * sizeof(float *));
     self->blend_weights = carve(&next, self->slots * sizeof(float));
-    self->source = carve(&next, plan->channels * self->source_pitch);
-    self->resampled = carve(&next, plan->channels * self->output_pitch);
+    self->source = carve(&next, self->channels * self->source_pitch);
+    self->resampled = carve(&next, self->channels * self->output_pitch);
     self->narrowed = carve(&next, plan->channels * self->output_pitch);
     self->reversed = carve(&next, plan->channels * self->output_pitch);
     self->filled = carve(&next, round_up(plan->columns.count, MIO_BLOCK) * sizeof(float));
+    self->toned = carve(&next, 3 * self->toned_pitch);
     self->strip = carve(&next, plan->transposed ? STRIP * self->strip_pitch : 0);
     return next;
 }
@@ -107,7 +111,7 @@ static int suits_words(const mio_axis *axis)
     return axis->taps > 1 && axis->taps <= MIO_WORD_TAPS;
 }
 
-mio_converter *mio_converter_new(const mio_plan *plan, const void *tables, int portable)
+static mio_converter *build(const mio_plan *plan, const void *tables, int portable, int tones)
 {
     mio_converter *self = calloc(1, sizeof *self);
     if (!self)
@@ -120,7 +124,9 @@ mio_converter *mio_converter_new(const mio_plan *plan, const void *tables, int p
     self->arithmetic = words ? self->run->words : &self->run->floats;
     self->value = words ? sizeof(int16_t) : sizeof(float);
     self->size = plan->dtype == MIO_UINT8 ? 1 : plan->dtype == MIO_FLOAT32 ? 4 : 2;
-    self->bytes = plan->dtype == MIO_UINT8 && !plan->rows.taps && !columns->taps && !plan->layers;
+    self->bytes = plan->dtype == MIO_UINT8 && !plan->rows.taps && !columns->taps && !plan->layers && !tones;
+    self->channels = tones && plan->channels == 1 ? 3 : plan->channels;
+    self->toned_pitch = tones ? round_up(columns->count, MIO_BLOCK) * sizeof(float) : 0;
     self->lead = columns->first & 1;
     self->loaded = columns->span + self->lead;
     self->slots = plan->rows.taps;
@@ -130,7 +136,7 @@ mio_converter *mio_converter_new(const mio_plan *plan, const void *tables, int p
     self->filter = (mio_filter){
         .count = columns->taps ? columns->count : 0,
         .taps = (int)round_up(columns->taps, 16 / self->value),
-        .channels = plan->channels,
+        .channels = self->channels,
         .in_pitch = self->source_pitch,
         .out_pitch = self->output_pitch,
         .peak = plan->peak,
@@ -150,10 +156,22 @@ mio_converter *mio_converter_new(const mio_plan *plan, const void *tables, int p
     return self;
 }
 
+mio_converter *mio_converter_new(const mio_plan *plan, const void *tables, int portable)
+{
+    mio_converter *self = build(plan, tables, portable, 0);
+    if (self && plan->tone_map && !(self->for_hdr = build(plan, tables, portable, 1))) {
+        mio_converter_free(self);
+        return NULL;
+    }
+    return self;
+}
+
 void mio_converter_free(mio_converter *self)
 {
-    if (self)
-        free(self->memory);
+    if (!self)
+        return;
+    mio_converter_free(self->for_hdr);
+    free(self->memory);
     free(self);
 }
 
@@ -191,7 +209,7 @@ static void load_row(const mio_converter *self, int y, uint8_t *out)
     mio_line line = {
         .depth = picture->depth,
         .subsampled = gray || picture->components[1].shift_x > 0,
-        .channels = plan->channels == 1 ? 1 : 3,
+        .channels = self->channels == 1 ? 1 : 3,
         .matrix = self->colour.m,
         .peak = plan->peak,
     };
@@ -217,7 +235,7 @@ static void blend_row(const mio_converter *self, int y, int resample, uint8_t *o
 {
     const mio_plan *plan = &self->plan;
     const float *weights = table(self, plan->rows.weights) + (size_t)y * plan->rows.taps;
-    ptrdiff_t slot_bytes = plan->channels * self->ring_pitch;
+    ptrdiff_t slot_bytes = self->channels * self->ring_pitch;
     int taps = 0;
     for (int t = 0; t < plan->rows.taps; t++) {
         if (weights[t] == 0)
@@ -237,12 +255,13 @@ static void blend_row(const mio_converter *self, int y, int resample, uint8_t *o
 }
 
 /* Narrow one channel of output row y, laid over the letterboxes' fill. */
-static void narrow_filled(const mio_converter *self, int y, int c, const uint8_t *values, uint8_t *out)
+static void narrow_filled(
+    const mio_converter *self, const mio_arithmetic *arithmetic, int y, int c, const uint8_t *values, uint8_t *out)
 {
     const mio_plan *plan = &self->plan;
     const int count = plan->columns.count;
     float *restrict filled = self->filled;
-    self->arithmetic->narrow(values, count, plan->scale[c], 0, MIO_FLOAT32, (uint8_t *)filled);
+    arithmetic->narrow(values, count, plan->scale[c], 0, MIO_FLOAT32, (uint8_t *)filled);
     /* The bias joins the first layer, which cancels it inside the picture and so leaves values there exact. */
     float bias = plan->bias[c];
     for (size_t layer = 0; layer < (size_t)plan->layers; layer++, bias = 0) {
@@ -271,15 +290,23 @@ static const uint8_t *make_row(const mio_converter *self, int y, ptrdiff_t *pitc
     if (resample && !early)
         self->arithmetic->resample(&self->filter, self->source, self->resampled);
 
+    const uint8_t *row = resample ? self->resampled : self->source + self->lead * self->value;
+    ptrdiff_t row_pitch = resample ? self->output_pitch : self->source_pitch;
+    int count = plan->columns.count, toned = self->colour.tone.curve ? 3 : 0;
+    for (int c = 0; c < toned; c++)
+        self->arithmetic->narrow(row + c * row_pitch, count, 1, 0, MIO_FLOAT32, self->toned + c * self->toned_pitch);
+    if (toned)
+        self->run->map_tones(&self->colour.tone, plan->peak, count, self->toned, self->toned_pitch);
+
     *pitch = self->output_pitch;
     for (int c = 0; c < plan->channels; c++) {
-        const uint8_t *values = resample ? self->resampled + c * self->output_pitch
-                                         : self->source + c * self->source_pitch + self->lead * self->value;
+        const mio_arithmetic *arithmetic = c < toned ? &self->run->floats : self->arithmetic;
+        const uint8_t *values = c < toned ? self->toned + c * self->toned_pitch : row + c * row_pitch;
         uint8_t *out = self->narrowed + c * self->output_pitch;
         if (plan->layers)
-            narrow_filled(self, y, c, values, out);
+            narrow_filled(self, arithmetic, y, c, values, out);
         else
-            self->arithmetic->narrow(values, plan->columns.count, plan->scale[c], plan->bias[c], plan->dtype, out);
+            arithmetic->narrow(values, count, plan->scale[c], plan->bias[c], plan->dtype, out);
     }
     return self->narrowed;
 }
@@ -336,6 +363,8 @@ static void convert_transposed(const mio_converter *self, uint8_t *origin)
 
 void mio_convert(mio_converter *self, const mio_picture *picture, void *destination)
 {
+    if (mio_tone_curve(picture, &self->plan))
+        self = self->for_hdr;
     uint8_t *origin = (uint8_t *)destination + self->plan.origin * self->size;
     self->picture = picture;
     mio_colour_matrix(picture, &self->plan, &self->colour);

@@ -2,6 +2,7 @@
 #include "numbers.h"
 #include "picture.h"
 #include "plan.h"
+#include "tone.h"
 
 MIO_INLINE float read_sample(const mio_picture &picture, int index, int y, int x)
 {
@@ -105,12 +106,17 @@ extern "C" __global__ void mio_convert(
         resample(picture, plan, colour, tables, y, x, pixel);
     else
         read_pixel(picture, plan, colour, plan.rows.first + y, plan.columns.first + x, pixel);
+#pragma unroll
+    for (int c = 0; c < 4; c++)
+        pixel[c] = mio_clamp(pixel[c], plan.peak);
+    if (colour.tone.curve)
+        mio_map_tones(&colour.tone, colour.tone.curve, plan.peak, &pixel[0], &pixel[1], &pixel[2]);
 
     long long index = plan.origin + y * plan.rows.step + x * plan.columns.step;
 #pragma unroll
     for (int c = 0; c < 4; c++) {
         if (c < plan.channels) {
-            float value = fmaf(mio_clamp(pixel[c], plan.peak), plan.scale[c], background(plan, tables, y, x, c));
+            float value = fmaf(pixel[c], plan.scale[c], background(plan, tables, y, x, c));
             store(destination, index + c * plan.channel_step, plan.dtype, value);
         }
     }

@@ -19,6 +19,7 @@ typedef struct {
     int low_bits;   /* unused bits below each sample: NVDEC keeps samples in the high bits */
     int matrix;     /* an ITU-T H.273 code, as AVColorSpace is; unspecified (2) means BT.601 */
     int full_range;
+    int transfer, primaries; /* H.273 codes too */
     int on_device;
 } mio_picture;
 

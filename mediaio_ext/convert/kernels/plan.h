@@ -4,6 +4,8 @@
 
 enum { MIO_FORMAT_RGB, MIO_FORMAT_BGR, MIO_FORMAT_RGBA, MIO_FORMAT_GRAY, MIO_FORMAT_YUV };
 enum { MIO_UINT8, MIO_UINT16, MIO_FLOAT16, MIO_BFLOAT16, MIO_FLOAT32 };
+/* ITU-T H.273, table 3. */
+enum { MIO_CURVE_PQ = 16, MIO_CURVE_HLG = 18 };
 
 /* One axis of the picture as it is stored. Output i is the sum over t < taps of
  * weights[i][t] * sample[first + starts[i] + t], or sample[first + i] when taps is 0. */
@@ -24,6 +26,7 @@ typedef struct {
     int width, height;              /* of the picture */
     int format, channels, dtype;
     int matrix, full_range; /* that MIO_FORMAT_YUV is to have; with a matrix of -1, each picture's own */
+    int tone_map;      /* of the pictures that are PQ or HLG */
     int transposed;    /* a stored row becomes a column of the destination */
     int planar;        /* NCHW */
     int columns_first; /* values are clamped after each pass, so the order shows wherever weights are negative */
@@ -32,10 +35,18 @@ typedef struct {
     float scale[4], bias[4];
 } mio_plan;
 
+/* What is done to an HDR picture's R'G'B', once it is resampled. */
+typedef struct {
+    int curve;         /* 0 for nothing */
+    float gamut[3][3]; /* to BT.709's primaries, in linear light */
+    float mix[3][3];   /* from the resulting R'G'B' to the plan's channels */
+} mio_tone;
+
 /* Channel c < 3 is m[c][0] * first component + m[c][1] * second + m[c][2] * third + m[c][3], clamped to 0..peak.
  * Alpha is m[3][0] * the fourth component + m[3][3]. A component that the picture lacks has zero weights. */
 typedef struct {
     float m[4][4];
+    mio_tone tone;
 } mio_colour;
 
 #endif

@@ -10,6 +10,7 @@
 
 #include "numbers.h"
 #include "plan.h"
+#include "tone.h"
 
 enum { MIO_BLOCK = 32 };
 
@@ -69,7 +70,21 @@ typedef struct {
     /* Pixel x of row y of `in` becomes pixel y of row x of `out`. */
     void (*transpose)(
         const uint8_t *in, ptrdiff_t pitch, int rows, int size, int count, uint8_t *out, ptrdiff_t stride);
+    /* In place, on three channels of floats. */
+    void (*map_tones)(const mio_tone *tone, float peak, int count, uint8_t *row, ptrdiff_t pitch);
 } mio_rows;
+
+/* Both versions of `map_tones` are this, as the compiler vectorises it. */
+MIO_INLINE void mio_map_row(
+    const mio_tone tone, float peak, int count, float *restrict first, float *restrict second, float *restrict third)
+{
+    if (tone.curve == MIO_CURVE_PQ)
+        for (int x = 0; x < count; x++)
+            mio_map_tones(&tone, MIO_CURVE_PQ, peak, first + x, second + x, third + x);
+    else
+        for (int x = 0; x < count; x++)
+            mio_map_tones(&tone, MIO_CURVE_HLG, peak, first + x, second + x, third + x);
+}
 
 extern const mio_rows mio_rows_portable;
 /* NULL on a processor without AVX2, FMA and F16C. */

@@ -238,10 +238,15 @@ AVX2 static void narrow(const uint8_t *row, int count, float scale, float bias, 
     }
 }
 
+AVX2 static void map_tones(const mio_tone *tone, float peak, int count, uint8_t *row, ptrdiff_t pitch)
+{
+    mio_map_row(*tone, peak, count, (float *)row, (float *)(row + pitch), (float *)(row + 2 * pitch));
+}
+
 const mio_rows *mio_rows_avx2(void)
 {
     static const mio_rows rows = {
-        {load, blend, resample, narrow}, &mio_words_avx2, load_bytes, gather, reverse, interleave, transpose,
+        {load, blend, resample, narrow}, &mio_words_avx2, load_bytes, gather, reverse, interleave, transpose, map_tones,
     };
     /* F16C is older than AVX2 on every processor, and not every compiler can ask for it. */
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") ? &rows : NULL;

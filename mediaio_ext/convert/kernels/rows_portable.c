@@ -138,6 +138,11 @@ static void transpose(const uint8_t *in, ptrdiff_t pitch, int rows, int size, in
     transpose_any(in, pitch, rows, size, count, out, stride);
 }
 
+static void map_tones(const mio_tone *tone, float peak, int count, uint8_t *row, ptrdiff_t pitch)
+{
+    mio_map_row(*tone, peak, count, (float *)row, (float *)(row + pitch), (float *)(row + 2 * pitch));
+}
+
 const mio_rows mio_rows_portable = {
-    {load, blend, resample, narrow}, NULL, load_bytes, gather, reverse, interleave, transpose,
+    {load, blend, resample, narrow}, NULL, load_bytes, gather, reverse, interleave, transpose, map_tones,
 };

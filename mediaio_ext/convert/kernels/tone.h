@@ -1,0 +1,110 @@
+/* Tone mapping of one pixel, from PQ or HLG to BT.709. Shared by C and CUDA. It has no branches and calls no library,
+ * so that loops over it are vectorised. */
+#ifndef MIO_TONE_H
+#define MIO_TONE_H
+
+#include "numbers.h"
+#include "plan.h"
+
+MIO_INLINE float mio_least(float a, float b)
+{
+    return a < b ? a : b;
+}
+
+MIO_INLINE float mio_most(float a, float b)
+{
+    return a > b ? a : b;
+}
+
+/* The mantissa is brought between the square roots of 1/2 and 2, where the series of artanh converges quickly. */
+MIO_INLINE float mio_log2(float x)
+{
+    mio_word word;
+    word.value = x;
+    int exponent = (int)(word.bits - 0x3f3504f3u) >> 23;
+    word.bits -= (unsigned)exponent << 23;
+    float t = (word.value - 1.0f) / (word.value + 1.0f), s = t * t;
+    return (float)exponent + t * (2.885390082f + s * (0.961796694f + s * (0.577078016f + s * 0.431725f)));
+}
+
+/* From -60 to 60. Below that it stops falling, because subnormal floats are slow. */
+MIO_INLINE float mio_exp2(float x)
+{
+    x = mio_least(mio_most(x, -60.0f), 60.0f);
+    int biased = (int)(x + 127.5f);
+    float f = (x - (float)(biased - 127)) * 0.693147181f;
+    float tail = 1.0f / 6 + f * (1.0f / 24 + f * (1.0f / 120 + f * (1.0f / 720)));
+    mio_word scale;
+    scale.bits = (unsigned)biased << 23;
+    return scale.value * (1.0f + f * (1.0f + f * (0.5f + f * tail)));
+}
+
+/* 0 where x is not positive. */
+MIO_INLINE float mio_power(float x, float exponent)
+{
+    float power = mio_exp2(exponent * mio_log2(x));
+    return x > 0.0f ? power : 0.0f;
+}
+
+/* ITU-R BT.2100, table 4. Light is in nits. */
+MIO_INLINE float mio_pq_to_light(float signal)
+{
+    float root = mio_power(signal, 1 / 78.84375f);
+    return 10000.0f * mio_power((root - 0.8359375f) / (18.8515625f - 18.6875f * root), 1 / 0.1593017578125f);
+}
+
+MIO_INLINE float mio_light_to_pq(float nits)
+{
+    float root = mio_power(nits / 10000.0f, 0.1593017578125f);
+    return mio_power((0.8359375f + 18.8515625f * root) / (1.0f + 18.6875f * root), 78.84375f);
+}
+
+/* BT.2100, table 5: the scene's light, from 0 to 1. */
+MIO_INLINE float mio_hlg_to_scene(float signal)
+{
+    float high = (mio_exp2((signal - 0.55991073f) * (1.442695041f / 0.17883277f)) + 0.28466892f) * (1.0f / 12);
+    float low = signal * signal * (1.0f / 3);
+    return signal > 0.5f ? high : low;
+}
+
+/* The EETF of ITU-R BT.2390, from a peak of 1,000 nits to one of 203. Returns the factor for light of this level. */
+MIO_INLINE float mio_roll_off(float nits)
+{
+    const float source = 0.751827096f, target = 0.580688881f / source; /* the two peaks in PQ */
+    const float knee = 1.5f * target - 0.5f;
+    float t = (mio_least(mio_light_to_pq(nits) * (1 / source), 1.0f) - knee) * (1 / (1 - knee)), u = 1.0f - t;
+    float spline = u * u * ((1.0f + 2.0f * t) * knee + t * (1 - knee)) + t * t * (3.0f - 2.0f * t) * target;
+    float factor = mio_pq_to_light(spline * source) / mio_most(nits, 1.0f);
+    return t > 0.0f ? factor : 1.0f;
+}
+
+MIO_INLINE float mio_dot(const float *row, float first, float second, float third)
+{
+    return row[0] * first + row[1] * second + row[2] * third;
+}
+
+/* In place, from R'G'B' to the plan's channels; both from 0 to `peak`. `curve` is the tone's, as a constant. */
+MIO_INLINE void mio_map_tones(const mio_tone *tone, int curve, float peak, float *first, float *second, float *third)
+{
+    float r = *first * (1 / peak), g = *second * (1 / peak), b = *third * (1 / peak);
+    if (curve == MIO_CURVE_PQ) {
+        r = mio_pq_to_light(r), g = mio_pq_to_light(g), b = mio_pq_to_light(b);
+    } else {
+        r = mio_hlg_to_scene(r), g = mio_hlg_to_scene(g), b = mio_hlg_to_scene(b);
+        /* The OOTF of a display of 1,000 nits, whose system gamma is 1.2. */
+        float gain = 1000.0f * mio_power(0.2627f * r + 0.678f * g + 0.0593f * b, 0.2f);
+        r *= gain, g *= gain, b *= gain;
+    }
+    float red = mio_dot(tone->gamut[0], r, g, b), green = mio_dot(tone->gamut[1], r, g, b);
+    float blue = mio_dot(tone->gamut[2], r, g, b);
+    /* One factor, from the largest channel, keeps the hue and lets no channel clip. */
+    float factor = mio_roll_off(mio_most(red, mio_most(green, blue))) * (1.0f / 203);
+    /* The inverse of BT.1886's display. */
+    r = mio_power(red * factor, 1 / 2.4f), g = mio_power(green * factor, 1 / 2.4f);
+    b = mio_power(blue * factor, 1 / 2.4f);
+    *first = mio_least(mio_dot(tone->mix[0], r, g, b), 1.0f) * peak;
+    *second = mio_least(mio_dot(tone->mix[1], r, g, b), 1.0f) * peak;
+    *third = mio_least(mio_dot(tone->mix[2], r, g, b), 1.0f) * peak;
+}
+
+#endif
