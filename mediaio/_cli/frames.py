@@ -72,8 +72,7 @@ def run(options: argparse.Namespace) -> int:
 
 def sampled(video: VideoReader, sampler: samplers.Sampler, options: argparse.Namespace) -> Ints:
     timeline = video._timeline("sampling")
-    span = timeline.between(options.start, options.stop)
-    numbers = sampler.indices(timeline.window(span), generator(0)) + span.start if span else np.empty(0, np.int64)
+    numbers = sampler._in_span(timeline, options.start, options.stop, generator(0))
     if not len(numbers):
         raise OutOfRangeError(f"{options.source} has no such frames in that span; it lasts {timeline.end:.3f} s")
     return numbers

@@ -51,6 +51,9 @@ class PictureFormat:
 
 def default_decoder(codec: Codec, name: str, media_type: str = "video") -> str:
     decoders = codec.decoders()
+    if not decoders and codec.name in ("none", "unknown"):
+        tagged = f", tagged {codec.tag!r}," if codec.tag else ""
+        raise FormatError(f"{name}: its {media_type} codec{tagged} is one that this FFmpeg does not know")
     if not decoders:
         raise FormatError(
             f"{name}: this FFmpeg has no decoder for {codec.name!r} {media_type}; use a build that has one"

@@ -27,7 +27,7 @@ from mediaio._errors import DecodeError, FilterError
 from mediaio._filters.graph_pictures import Leveller, PictureGraph
 from mediaio._filters.running_graph import VideoFormat, check_simple
 from mediaio._index.frame_clock import USUAL_RATE
-from mediaio._index.timeline import TOLERANCE
+from mediaio._index.timeline import LONG_WAIT, TOLERANCE
 from mediaio._runtime import machine
 from mediaio._write.colour_tags import FULL, LIMITED, after_rgb
 from mediaio._write.output_file import OutputTrack
@@ -92,7 +92,8 @@ class EncodedVideo(Route):
         video, cut = self._video, self._cut
         index, (target, size) = video.index(until=cut.stop), self._begin()
         while True:
-            span = video.timeline.between(max(cut.start, self._taken + 2 * TOLERANCE), cut.stop)
+            line, resumed = video.timeline, self._taken > -math.inf
+            span = line.between(line._after(self._taken), cut.stop) if resumed else line.trim(cut.start, cut.stop)
             try:
                 yield from video.blocks(np.arange(span.start, span.stop), size, target, _READ_AHEAD_BYTES)
                 break
@@ -117,7 +118,7 @@ class EncodedVideo(Route):
             if self._gatherer is None:
                 target, size = self._begin()
                 self._gatherer = BlockGatherer(target, self._video.device, size if self._editor else 1, self._name)
-                self._gatherer.start = self._cut.start
+                self._gatherer.start, self._gatherer.trim = self._cut.start, True
             # A chunk that reaches the stop need not be filled.
             last = frames.write([self._gatherer])
             self._collect(partial=last is not None and last.time >= self._cut.stop)
@@ -200,23 +201,34 @@ class EncodedVideo(Route):
 
     def _take(self, block: Block) -> None:
         cut = self._cut
-        low, high = block.pts.searchsorted([cut.start - TOLERANCE, cut.stop - TOLERANCE]).tolist()
-        self.done |= bool(block.pts[-1] + block.durations[-1] >= cut.stop - TOLERANCE)
+        low, high, over = self._video.within(block, cut.start, cut.stop, trim=True)
+        self.done |= over
         block = block if high - low == len(block.pts) else block.part(low, high)
         if not self._damaged and block.states.any():
             self._damaged = True
             cut.problems.add(damage_at(block))
         for part in block.decoded():
-            if self._taken == -math.inf:
-                self.start, self._number = float(part.pts[0]) if cut.alone else cut.start, int(part.numbers[0])
-            self._taken = float(part.pts[-1])
+            is_first, self._taken = self._taken == -math.inf, float(part.pts[-1])
             # A still picture's time on screen is cut too.
             self.position = min(self._taken + float(part.durations[-1]), max(cut.stop, self._taken + self._step))
+            if is_first:
+                part = self._from_start(part)
             if self._editor is not None and self._request.filter is None:
                 self._editor.take(part, self.start)
             else:
                 for frame, time in zip(part.data, part.pts.tolist(), strict=True):
                     self._pass_on(frame, time - self.start)
+
+    def _from_start(self, first: Block) -> Block:
+        """Settles the destination's 0. A picture that is already on screen at the start is shown from then."""
+        cut, early = self._cut, self._cut.start - float(first.pts[0])
+        if early > 0 and first.durations[0] > LONG_WAIT:
+            first = first._replace(pts=first.pts.copy(), durations=first.durations.copy())
+            first.pts[0], first.durations[0] = cut.start, first.durations[0] - early
+        # One that is early only by rounding keeps its distance from the next.
+        self.start = float(first.pts[0]) if cut.alone else min(cut.start, float(first.pts[0]))
+        self._number = int(first.numbers[0])
+        return first
 
     def _pass_on(self, frame: Frame, seconds: float) -> None:
         if self._leveller is None and self._graph is None:

@@ -29,6 +29,10 @@ _STATELESS = _names("""
     hue lut lut1d lut3d lutrgb lutyuv median negate null pad rotate scale setdar setparams setrange setsar sobel split
     tonemap transpose unsharp vflip vstack zscale
 """)
+# These do the same to a frame whatever its size.
+_IGNORE_SIZE = _names("""
+    copy format fps framestep hflip loop null reverse select setpts settb shuffleframes tpad trim vflip
+""")
 _READ_FILES = _names("ass lut1d lut3d movie subtitles")
 _TEXT_OPTIONS = _names("file filename font fontfile psfile text textfile")
 _COUNTER = re.compile(r"\b(?:n|N|in|on|frame_num|pos|STARTPTS|STARTT)\b(?!\s*\()|\b(?:randomi?|prev_\w+|PREV_\w+)\b")
@@ -72,3 +76,7 @@ def objection(description: str) -> str | None:
 
 def is_stateless(description: str) -> bool:
     return all(use.name in _STATELESS and not any(map(_MEMORY.search, _expressions(use))) for use in uses(description))
+
+
+def ignores_size(description: str) -> bool:
+    return all(use.name in _IGNORE_SIZE for use in uses(description))

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from mediaio._convert.orientation import Orientation
 from mediaio._demux.picture_format import PictureFormat
+from mediaio._filters.filter_dependence import ignores_size
 from mediaio._filters.running_graph import Graph, VideoFormat
 from mediaio_ext.convert.frame import Frame
 from mediaio_ext.demux.stream_header import StreamHeader
@@ -82,7 +83,8 @@ class PictureGraph:
     """A filter graph over a stream's pictures, which sees each at its real size.
 
     A graph takes one size, so it is ended and made anew when that changes, as in the ffmpeg command. What the later
-    ones give is scaled to the first one's `output`, and its times go on from that one's. `colours` is as in `Leveller`.
+    ones give is scaled to the first one's `output`, and its times go on from that one's. Filters to which the size
+    makes no difference keep their graph, and so their state. `colours` is as in `Leveller`.
     """
 
     def __init__(
@@ -90,6 +92,7 @@ class PictureGraph:
     ) -> None:
         self._description, self._first, self._name = description, first, name
         self._threads, self._colours = threads, colours
+        self._follows_size = not ignores_size(description)
         self._start(first)
         self.output = self._output
         self._restarted: Leveller | None = None
@@ -109,7 +112,8 @@ class PictureGraph:
 
     def push(self, frame: Frame, seconds: float) -> Iterator[tuple[Frame, float | None]]:
         """The frames that are ready once this one is in, with their times if they have any."""
-        if (frame.height, frame.width) != (self._source.height, self._source.width) and not self.finished:
+        resized = (frame.height, frame.width) != (self._source.height, self._source.width)
+        if resized and self._follows_size and not self.finished:
             yield from self.end(seconds)
             self._start(at_size_of(self._first, frame))
             self._restarted = Leveller(self.output, self._name)

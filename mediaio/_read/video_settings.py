@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from mediaio._arguments import generator
@@ -67,6 +67,12 @@ class VideoSettings:
         check_picture_switches(self.tone_map, self.deinterlace, self.square_pixels)
         if self.seed is not None:
             generator(self.seed)
+
+    def on(self, device: str) -> Self:
+        """The same for another device. What has been warned of stays so."""
+        moved = replace(self, device=device)
+        vars(moved)["hdr_warning"] = self.hdr_warning
+        return moved
 
     @lazy_property
     def opening(self) -> SourceOptions:

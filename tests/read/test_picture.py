@@ -259,9 +259,9 @@ FIT = "scale=128:128:force_original_aspect_ratio=decrease,pad=128:128:-1:-1"
 @pytest.fixture(scope="module")
 def turning(tmp_path_factory):
     """A white square, in landscape and then in portrait."""
-    path = tmp_path_factory.mktemp("turning") / "t.ts"
-    source = "-f lavfi -i color=s={}:d=0.2,drawbox=16:16:40:40:white:fill -pix_fmt yuv420p -output_ts_offset {}"
-    parts = (source.format(*each) + " -bf 0 -f mpegts -" for each in (("128x72", 0), ("72x128", 0.2)))
+    path = tmp_path_factory.mktemp("turning") / "t.h264"
+    source = "-f lavfi -i color=s={}:d=0.2,drawbox=16:16:40:40:white:fill -pix_fmt yuv420p"
+    parts = (source.format(each) + " -bf 0 -f h264 -" for each in ("128x72", "72x128"))
     path.write_bytes(b"".join(map(ffmpeg, parts)))
     return path
 
@@ -276,7 +276,7 @@ def test_a_filter_sees_the_real_size(turning, tmp_path, device):
         assert [extent(frame) for frame in frames] == [(40, 40)] * 10
 
 
-@pytest.mark.parametrize(("filter", "step"), [("hflip", 0.04), ("setpts=PTS-STARTPTS", 0.04), ("fps=50", 0.02)])
+@pytest.mark.parametrize(("filter", "step"), [("hflip", 0.04), ("negate,setpts=PTS-STARTPTS", 0.04), ("negate,fps=50", 0.02)])
 def test_a_filters_frames_keep_the_first_size_and_their_pace(turning, tmp_path, filter, step):
     mediaio.transcode(turning, out := tmp_path / "o.mkv", filter=filter, **LOSSLESS)
     frames = mediaio.read_video(out)
