@@ -18,7 +18,14 @@ class Setup:
     hardware: bool
     most_threads: int
     def assign(
-        self, cache: DecoderCache, owner: int, colour: tuple[int, ...], *, hardware: bool, flows: bool, deinterlaces: bool
+        self,
+        cache: DecoderCache,
+        owner: int,
+        colour: tuple[int, ...],
+        *,
+        hardware: bool,
+        flows: bool,
+        deinterlaces: bool,
     ) -> Self: ...
 
 class Decoder:

@@ -276,7 +276,9 @@ def test_a_filter_sees_the_real_size(turning, tmp_path, device):
         assert [extent(frame) for frame in frames] == [(40, 40)] * 10
 
 
-@pytest.mark.parametrize(("filter", "step"), [("hflip", 0.04), ("negate,setpts=PTS-STARTPTS", 0.04), ("negate,fps=50", 0.02)])
+@pytest.mark.parametrize(
+    ("filter", "step"), [("hflip", 0.04), ("negate,setpts=PTS-STARTPTS", 0.04), ("negate,fps=50", 0.02)]
+)
 def test_a_filters_frames_keep_the_first_size_and_their_pace(turning, tmp_path, filter, step):
     mediaio.transcode(turning, out := tmp_path / "o.mkv", filter=filter, **LOSSLESS)
     frames = mediaio.read_video(out)
@@ -286,7 +288,8 @@ def test_a_filters_frames_keep_the_first_size_and_their_pace(turning, tmp_path, 
 
 def test_images_for_people(hdr, anamorphic, tmp_path):
     def image(source, shape, *flags, command="frames"):
-        assert main([command, str(source), str(out := tmp_path / "o.png"), "-n", "1", "--overwrite", *flags]) == 0
+        out = tmp_path / "o.png"
+        assert main([command, str(source), str(out), "-n", "1", "--overwrite", *flags]) == 0
         return raw(out, "rgb24", shape)[0]
 
     assert distance(image(hdr[0], (H, W, 3)), hdr[1][2]).mean() < 0.3
@@ -296,5 +299,5 @@ def test_images_for_people(hdr, anamorphic, tmp_path):
     assert extent(image(anamorphic, (H, 273, 3))) == pytest.approx((100, 100), abs=1)
     woven = interlaced_file(tmp_path / "i.mkv", "mpeg2video", 1)
     assert np.array_equal(image(woven, (H, W, 3)), mediaio.VideoReader(woven, deinterlace=True)[2])
-    assert main(["frames", str(anamorphic), str(array := tmp_path / "a.npy"), "-n", "1"]) == 0
-    assert np.load(array).shape == (1, H, W, 3)
+    assert main(["frames", str(anamorphic), str(tmp_path / "a.npy"), "-n", "1"]) == 0
+    assert np.load(tmp_path / "a.npy").shape == (1, H, W, 3)
