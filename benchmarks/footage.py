@@ -27,7 +27,14 @@ _RECIPES = {
     "hevc10_480p": "-f lavfi -i mandelbrot=s=640x480:r=25 -frames:v 75 -c:v libx265 -pix_fmt yuv420p10le",
 }
 # Clips that are encoded from the start of another. Robot data sets use a GOP of 2, to make random frames cheap.
-_DERIVED = {"camera_480p": ("h264_720p", "-frames:v 300 -vf scale=640:480 -c:v libx264 -pix_fmt yuv420p -g 2 -crf 30")}
+_DERIVED = {
+    "camera_480p": ("h264_720p", "-frames:v 300 -vf scale=640:480 -c:v libx264 -pix_fmt yuv420p -g 2 -crf 30"),
+    "hlg_2160p": (
+        "h264_2160p",
+        "-frames:v 25 -c:v libx265 -preset ultrafast -pix_fmt yuv420p10le -b:v 20M -x265-params log-level=error "
+        "-colorspace bt2020nc -color_primaries bt2020 -color_trc arib-std-b67",
+    ),
+}
 # The extension and the encoder's arguments.
 _SOUNDS = {
     "aac": ("m4a", "-c:a aac -b:a 128k"),

@@ -39,6 +39,7 @@ class Workload:
     distinct: bool = False  # each of the files is a copy with a path of its own
     samples: int = 0  # in one timing of "random"
     spread: int = 16  # the frames that "spread" takes
+    tone_map: bool = False  # the clip is HDR, and the frames are wanted as SDR
     stream_chunk: int | None = None  # mediaio reads with StreamReader, in chunks of so many frames
     callers: int = 1  # the threads that read files side by side
     threads: int | None = None  # the decoding threads of each reader; None is the library's best
@@ -67,6 +68,8 @@ class Workload:
         """A name that chooses it together with others."""
         if self.is_audio:
             return "audio"
+        if self.tone_map:
+            return "tone-map"
         return "transcoding" if self.audio_codec else "training" if self.peers else self.name
 
     def start(self, file: int) -> float:
@@ -177,6 +180,11 @@ _MANY_WHOLE = Workload("many-whole", "28 whole 720p clips, resized to 224x224, f
 _MANY_SPARSE = Workload("many-sparse", "16 frames of each of 56 clips of 256p to 1080p, from 14 threads", "clips/s",
                         ("h264_256p", "h264_540p", "h264_720p", "h264_1080p"), 300, "spread",
                         size=(224, 224), files=56, callers=14)
+_TONE_MAP = Workload("tone-map", "25 frames of 4K HLG, resized to 224x224, with tone mapping and without", "frames/s",
+                     ("hlg_2160p",), 25, "all", size=(224, 224), tone_map=True, peers=("mediaio-untoned",),
+                     target=0.8, optional=True)
+_ZSCALE = replace(_TONE_MAP, name="tone-map-zscale", description="tone-map, beside a zscale filter",
+                  peers=("mediaio-zscale",), target=3)
 _LOADER = replace(_MANY_SPARSE, name="loader", description="many-sparse over 560 clips, in batches of 8", files=560,
                   batch=8, hybrid=True)
 _LOADER_NVDEC = replace(_LOADER, name="loader-nvdec", description="many-sparse over 224 clips, in batches of 8, "
@@ -225,6 +233,7 @@ TABLES = (
         replace(_SPARSE, files=2, target=1.9, limit=8.4),
         replace(_MANY_WHOLE, target=1, limit=33.6),
         replace(_MANY_SPARSE, target=1.7, limit=57),
+        _TONE_MAP,
         replace(_LOADER_NVDEC, target=1.6, limit=57),
         replace(_LOADER, target=2.2, limit=82),
     ), (_FIRST, _tenfold(6000), _chunks_4k(1000), *_loops(1500), *_LOADER_GROWTH)),
@@ -245,6 +254,8 @@ TABLES = (
         replace(_SPARSE, target=1.35, limit=1.81),
         replace(_CROP, target=1.2, limit=46),
         replace(_SEEK, target=10),
+        _TONE_MAP,
+        _ZSCALE,
     ), (_FIRST, _tenfold(600), _SEEK_TENTH, _SHRINK, *_loops(600))),
     Table("All CPU cores", "cpu", False, "16 AMD EPYC cores", (
         replace(_long(600), name="long-all-cores", target=1),

@@ -108,6 +108,8 @@ LIBRARIES = (
     MEDIAIO,
     Library("TorchCodec", "torchcodec", ("cpu", "cuda"), loader=_DATA_LOADER, audio=True, writes=True),
     TORCHCODEC_WORKERS,
+    Library("mediaio-untoned", "mediaio", ("cpu", "cuda"), reads=False),
+    Library("mediaio-zscale", "mediaio", ("cpu",), reads=False),
     Library("SPDL", "spdl", ("cpu", "cuda"), optional_reuse=True, loader="its pipeline"),
     Library("PyNvVideoCodec", "PyNvVideoCodec", ("cuda",), optional_reuse=True),
     Library("decord", "decord", ("cpu",)),

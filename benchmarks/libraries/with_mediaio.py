@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from importlib import metadata
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +30,8 @@ def _placement(job: Job) -> dict[str, Any]:
 
 class Reader(Adapter):
     """On CUDA it insists on NVDEC, so that CPU cores play no part, unless the workload is a hybrid one."""
+
+    for_hdr: ClassVar[dict[str, Any]] = {"tone_map": True}
 
     def __init__(self, device: str) -> None:
         super().__init__(device)
@@ -96,7 +98,8 @@ class Reader(Adapter):
         if workload.size:
             transforms.append(T.Resize(workload.size))
         # Arrays are complete on return, so there is nothing to wait for.
-        with VideoReader(clip.path, transforms=transforms, threads=workload.threads, **_placement(job)) as video:
+        options = _placement(job) | (self.for_hdr if workload.tone_map else {})
+        with VideoReader(clip.path, transforms=transforms, threads=workload.threads, **options) as video:
             if workload.read == "chunks":
                 yield from (chunk.data for chunk in video.chunks(CHUNK))
             elif workload.read == "all":

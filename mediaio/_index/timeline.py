@@ -92,7 +92,7 @@ class Timeline:
         """The frames on screen at these times. Times outside the video give its first or last frame."""
         return self._at(seconds, 0.0)
 
-    def _at(self, seconds: ArrayLike, error: ArrayLike) -> NDArray[np.int64]:
+    def _at(self, seconds: ArrayLike, error: float | NDArray[np.float64]) -> NDArray[np.int64]:
         after = self.timestamps.searchsorted(self._snap(seconds, error), "right")
         return np.asarray(np.maximum(after - 1, 0), np.int64)
 
@@ -107,7 +107,7 @@ class Timeline:
         """These times, with each that is a frame's but for rounding replaced by that frame's timestamp."""
         return self._snap(seconds, 0.0)
 
-    def _snap(self, seconds: ArrayLike, error: ArrayLike) -> NDArray[np.float64]:
+    def _snap(self, seconds: ArrayLike, error: float | NDArray[np.float64]) -> NDArray[np.float64]:
         """`error` is what the times have inherited from those that they were computed from."""
         times = np.asarray(seconds, np.float64)
         own = self.timestamps[self.nearest(times)]

@@ -51,7 +51,7 @@ class Reversal:
     def _stretch(self, stop: int, room: int, stack: ExitStack) -> tuple[int, IO[bytes] | None]:
         """Where the stretch before `stop` begins, and a file for those of its frames that have no room in memory."""
         entries = self._access.track.index.layout.entry_frames
-        last = int(entries[max(entries.searchsorted(stop) - 1, 0)])
+        last = int(entries[max(int(entries.searchsorted(stop)) - 1, 0)])
         if stop - last <= room:
             reach = min(room, _RAMP * (len(self._access) - stop))
             return int(entries[entries.searchsorted(min(stop - reach, last))]), None
@@ -95,5 +95,5 @@ class Reversal:
         data, written = block.data, 0
         with suppress(OSError):
             written = os.pwrite(file.fileno(), data.data, offset) if file is not None and self._can_spill else 0
-        self._can_spill = written == data.nbytes
+        self._can_spill = written == int(data.nbytes)
         return self._can_spill
