@@ -53,6 +53,7 @@ if TYPE_CHECKING:
     from mediaio._read.read_clip import Clip, read_clip
     from mediaio._read.read_video import read_video
     from mediaio._read.samples import Samples
+    from mediaio._read.segments import Group, Segment
     from mediaio._read.video_reader import VideoReader
     from mediaio._runtime.tracing import trace
     from mediaio._torchaudio.codec_config import CodecConfig
@@ -91,6 +92,7 @@ __all__ = [
     "FilterOutput",
     "FormatError",
     "Frames",
+    "Group",
     "HardwareError",
     "LimitError",
     "LoaderStats",
@@ -103,6 +105,7 @@ __all__ = [
     "OutOfRangeError",
     "Progress",
     "Samples",
+    "Segment",
     "SourceError",
     "SourceIsDirectoryError",
     "SourceNotFoundError",
@@ -148,10 +151,12 @@ _HOMES = {
     "FilterGraph": "_filters.filter_graph",
     "FilterOutput": "_filters.filter_run",
     "Frames": "_read.frames",
+    "Group": "_read.segments",
     "LoaderStats": "_loader.loader_stats",
     "MediaInfo": "_demux.probing",
     "Progress": "_edit.progress",
     "Samples": "_read.samples",
+    "Segment": "_read.segments",
     "StreamInfo": "_demux.probing",
     "StreamReader": "_torchaudio.stream_reader",
     "StreamWriter": "_torchaudio.stream_writer",

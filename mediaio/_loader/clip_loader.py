@@ -170,7 +170,7 @@ class ClipLoader:
 
     def _start(self, order: Order, device: Device, readers: Readers) -> EpochPipeline:
         # "cuda" is the consumer's current GPU, which the loader's threads would not know.
-        reading = replace(self._reading, video=replace(self._reading.video, device=device.name))
+        reading = replace(self._reading, video=self._reading.video.on(device.name))
         cores = max(min(self._workers or self._fair_cores(), machine.cores()) // order.processes, 1)
         router = ClipRouter(cores, _engines(device, reading.video.decoding), reading.video.decoding, self._paces)
         tally = Tally(order.sources, self._failures) if self._skip else None
