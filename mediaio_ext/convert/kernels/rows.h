@@ -78,12 +78,23 @@ typedef struct {
 MIO_INLINE void mio_map_row(
     const mio_tone tone, float peak, int count, float *restrict first, float *restrict second, float *restrict third)
 {
-    if (tone.curve == MIO_CURVE_PQ)
-        for (int x = 0; x < count; x++)
-            mio_map_tones(&tone, MIO_CURVE_PQ, peak, first + x, second + x, third + x);
-    else
-        for (int x = 0; x < count; x++)
-            mio_map_tones(&tone, MIO_CURVE_HLG, peak, first + x, second + x, third + x);
+    enum { STRIP = 256 };
+    float factors[STRIP];
+    for (; count > 0; count -= STRIP, first += STRIP, second += STRIP, third += STRIP) {
+        int width = count < STRIP ? count : STRIP;
+        if (tone.curve == MIO_CURVE_PQ)
+            for (int x = 0; x < width; x++)
+                mio_tones_to_light(&tone, MIO_CURVE_PQ, peak, first + x, second + x, third + x);
+        else
+            for (int x = 0; x < width; x++)
+                mio_tones_to_light(&tone, MIO_CURVE_HLG, peak, first + x, second + x, third + x);
+        for (int x = 0; x < width; x++)
+            factors[x] = mio_tones_level(first[x], second[x], third[x]);
+        for (int x = 0; x < width; x++)
+            factors[x] = mio_tones_factor(factors[x], first[x], second[x], third[x]);
+        for (int x = 0; x < width; x++)
+            mio_tones_to_signal(&tone, factors[x], peak, first + x, second + x, third + x);
+    }
 }
 
 extern const mio_rows mio_rows_portable;

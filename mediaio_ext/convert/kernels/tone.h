@@ -67,15 +67,15 @@ MIO_INLINE float mio_hlg_to_scene(float signal)
     return signal > 0.5f ? high : low;
 }
 
-/* The EETF of ITU-R BT.2390, from a peak of 1,000 nits to one of 203. Returns the factor for light of this level. */
-MIO_INLINE float mio_roll_off(float nits)
+/* The EETF of ITU-R BT.2390, from a peak of 1,000 nits to one of 203. It takes and gives levels in PQ, and
+ * gives 0 for one that it leaves as it is. */
+MIO_INLINE float mio_roll_off(float signal)
 {
     const float source = 0.751827096f, target = 0.580688881f / source; /* the two peaks in PQ */
     const float knee = 1.5f * target - 0.5f;
-    float t = (mio_least(mio_light_to_pq(nits) * (1 / source), 1.0f) - knee) * (1 / (1 - knee)), u = 1.0f - t;
+    float t = (mio_least(signal * (1 / source), 1.0f) - knee) * (1 / (1 - knee)), u = 1.0f - t;
     float spline = u * u * ((1.0f + 2.0f * t) * knee + t * (1 - knee)) + t * t * (3.0f - 2.0f * t) * target;
-    float factor = mio_pq_to_light(spline * source) / mio_most(nits, 1.0f);
-    return t > 0.0f ? factor : 1.0f;
+    return t > 0.0f ? spline * source : 0.0f;
 }
 
 MIO_INLINE float mio_dot(const float *row, float first, float second, float third)
@@ -83,8 +83,12 @@ MIO_INLINE float mio_dot(const float *row, float first, float second, float thir
     return row[0] * first + row[1] * second + row[2] * third;
 }
 
-/* In place, from R'G'B' to the plan's channels; both from 0 to `peak`. `curve` is the tone's, as a constant. */
-MIO_INLINE void mio_map_tones(const mio_tone *tone, int curve, float peak, float *first, float *second, float *third)
+/* The four steps, from R'G'B' to the plan's channels, in place; both from 0 to `peak`. Each is one long chain of
+ * dependent operations, so a CPU takes each over many pixels before the next, which overlaps their latencies. */
+
+/* To light in BT.709's primaries. `curve` is the tone's, as a constant. */
+MIO_INLINE void mio_tones_to_light(
+    const mio_tone *tone, int curve, float peak, float *first, float *second, float *third)
 {
     float r = *first * (1 / peak), g = *second * (1 / peak), b = *third * (1 / peak);
     if (curve == MIO_CURVE_PQ) {
@@ -95,16 +99,38 @@ MIO_INLINE void mio_map_tones(const mio_tone *tone, int curve, float peak, float
         float gain = 1000.0f * mio_power(0.2627f * r + 0.678f * g + 0.0593f * b, 0.2f);
         r *= gain, g *= gain, b *= gain;
     }
-    float red = mio_dot(tone->gamut[0], r, g, b), green = mio_dot(tone->gamut[1], r, g, b);
-    float blue = mio_dot(tone->gamut[2], r, g, b);
-    /* One factor, from the largest channel, keeps the hue and lets no channel clip. */
-    float factor = mio_roll_off(mio_most(red, mio_most(green, blue))) * (1.0f / 203);
-    /* The inverse of BT.1886's display. */
-    r = mio_power(red * factor, 1 / 2.4f), g = mio_power(green * factor, 1 / 2.4f);
-    b = mio_power(blue * factor, 1 / 2.4f);
+    *first = mio_dot(tone->gamut[0], r, g, b), *second = mio_dot(tone->gamut[1], r, g, b);
+    *third = mio_dot(tone->gamut[2], r, g, b);
+}
+
+/* One factor, from the largest channel, keeps the hue and lets no channel clip. */
+MIO_INLINE float mio_tones_level(float red, float green, float blue)
+{
+    return mio_roll_off(mio_light_to_pq(mio_most(red, mio_most(green, blue))));
+}
+
+MIO_INLINE float mio_tones_factor(float level, float red, float green, float blue)
+{
+    float factor = mio_pq_to_light(level) / mio_most(mio_most(red, 1.0f), mio_most(green, blue));
+    return (level > 0.0f ? factor : 1.0f) * (1.0f / 203);
+}
+
+/* The inverse of BT.1886's display. */
+MIO_INLINE void mio_tones_to_signal(
+    const mio_tone *tone, float factor, float peak, float *first, float *second, float *third)
+{
+    float r = mio_power(*first * factor, 1 / 2.4f), g = mio_power(*second * factor, 1 / 2.4f);
+    float b = mio_power(*third * factor, 1 / 2.4f);
     *first = mio_least(mio_dot(tone->mix[0], r, g, b), 1.0f) * peak;
     *second = mio_least(mio_dot(tone->mix[1], r, g, b), 1.0f) * peak;
     *third = mio_least(mio_dot(tone->mix[2], r, g, b), 1.0f) * peak;
+}
+
+MIO_INLINE void mio_map_tones(const mio_tone *tone, int curve, float peak, float *first, float *second, float *third)
+{
+    mio_tones_to_light(tone, curve, peak, first, second, third);
+    float factor = mio_tones_factor(mio_tones_level(*first, *second, *third), *first, *second, *third);
+    mio_tones_to_signal(tone, factor, peak, first, second, third);
 }
 
 #endif
