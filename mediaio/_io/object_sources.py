@@ -2,25 +2,31 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
+import gc
 import io
 import os
 import pickle
 import stat
 import sys
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from mediaio._errors import ArgumentTypeError
+from mediaio._io.archive_members import member_range
 from mediaio._io.block_cache import BlockCache
 from mediaio._io.forward_only import Patient, Sequential
 from mediaio._io.local_sources import absolute, open_buffer, open_descriptor, printable
 from mediaio._io.redaction import redact
-from mediaio._io.source import Source, failure, failures
+from mediaio._io.source import Source, SourceFile, failure, failures
 from mediaio._io.waiting import Waiter, lock_for
 from mediaio._runtime.fork import PerProcess
-from mediaio_ext.io.bytestream import CallbackBytes
+from mediaio_ext.io.bytestream import CallbackBytes, FileBytes
+
+_MOST_WRAPPED = 32
 
 
 def open_object(file: Any, timeout: float | None) -> Source:
@@ -33,18 +39,25 @@ def open_object(file: Any, timeout: float | None) -> Source:
         data = file.getvalue()  # Shares the memory until someone writes to it.
         return open_buffer(memoryview(data), "BytesIO", lambda: data)
     plain = _unwrapped(file)
-    raw = plain.raw if type(plain) in (io.BufferedReader, io.BufferedRandom) else plain
     if isinstance(plain, io.IOBase) and not plain.readable() and type(getattr(plain, "raw", plain)) is io.FileIO:
         raise ArgumentTypeError(f'{name} is not open for reading. Open it with mode "rb".')
-    if type(raw) is io.FileIO:
+    if _is_real_file(plain):
         return _open_real_file(plain, name, timeout)
+    if (member := member_range(file)) is not None and _is_real_file(archive := _unwrapped(member.archive)):
+        # Read by position, since all members share the archive's, and so do forked processes.
+        content = _open_real_file(archive, name, timeout).content
+        assert isinstance(content, FileBytes)
+        content.narrow(member.start, member.size)
+        if member.decompress is None:
+            return Source(name, content)
+        file = member.decompress(SourceFile(Source(name, content)))
 
     waiter = Waiter(name, timeout)
     reader = _ObjectReader(file, waiter)
     size = waiter.call(reader.measure)
     read: Callable[[int, int], bytes | memoryview]
     if size is None:
-        read = Sequential(name, Patient(reader.read, waiter).read).read
+        read = Sequential(name, Patient(reader.read_on, waiter).read).read
     else:
         read = BlockCache(lambda offset, count: waiter.call(lambda: reader.read_at(offset, count)), size).read
     return Source(
@@ -68,6 +81,10 @@ def _not_binary(name: str) -> ArgumentTypeError:
 def _unwrapped(file: Any) -> Any:
     tempfile = sys.modules.get("tempfile")
     return file.file if tempfile is not None and type(file) is tempfile._TemporaryFileWrapper else file
+
+
+def _is_real_file(file: Any) -> bool:
+    return type(file.raw if type(file) in (io.BufferedReader, io.BufferedRandom) else file) is io.FileIO
 
 
 def _open_real_file(file: Any, name: str, timeout: float | None) -> Source:
@@ -100,16 +117,34 @@ def _path_of(file: Any, status: os.stat_result) -> str | None:
         return None
 
 
+def _locks_for(file: object) -> list[threading.Lock]:
+    """For the object and the seekable ones that it wraps, whose position other wrappers may move. In a fixed order."""
+    found = [file]
+    for wrapper in found:
+        for held in gc.get_referents(wrapper):
+            for inner in [*held.values()] if type(held) is dict else [held]:
+                if hasattr(type(inner), "seek") and len(found) < _MOST_WRAPPED and id(inner) not in map(id, found):
+                    found.append(inner)
+    return [lock_for(each) for each in sorted(found, key=id)]
+
+
 class _ObjectReader:
     def __init__(self, file: Any, waiter: Waiter) -> None:
         self._file = file
         self._waiter = waiter
-        # A seek and the read after it must not be split by another reader of the same object.
-        self._lock = PerProcess(lambda: lock_for(file))
+        self._locks = PerProcess(lambda: _locks_for(file))
+
+    @contextlib.contextmanager
+    def _alone(self) -> Iterator[None]:
+        """A seek and the read after it must not be split by another reader that has the same position."""
+        with contextlib.ExitStack() as stack:
+            for lock in self._locks.get():
+                stack.enter_context(lock)
+            yield
 
     def measure(self) -> int | None:
         """The size, or None if it can't seek. Objects say that in many ways, and some only by raising."""
-        with self._lock.get():
+        with self._alone():
             try:
                 if hasattr(self._file, "seekable") and not self._file.seekable():
                     return None
@@ -118,7 +153,11 @@ class _ObjectReader:
             except Exception:
                 return None
 
-    def read(self, size: int) -> bytes:
+    def read_on(self, size: int) -> bytes:
+        with self._alone():
+            return self._read(size)
+
+    def _read(self, size: int) -> bytes:
         while (data := self._file.read(size)) is None:  # A non-blocking object has nothing yet.
             if self._waiter.closed:
                 return b""
@@ -130,11 +169,11 @@ class _ObjectReader:
 
     def read_at(self, offset: int, size: int) -> bytes:
         parts: list[bytes] = []
-        with self._lock.get():
+        with self._alone():
             if not self._waiter.closed:
                 self._file.seek(offset)
             while size > 0 and not self._waiter.closed:
-                parts.append(self.read(size)[:size])
+                parts.append(self._read(size)[:size])
                 if not parts[-1]:
                     raise failure(self._waiter.name, errno.ESTALE)
                 size -= len(parts[-1])

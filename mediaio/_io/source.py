@@ -104,6 +104,28 @@ class Source:
         return self._stamp
 
 
+class SourceFile:
+    """A seekable source as the file object that `tarfile` and `zipfile` read."""
+
+    def __init__(self, source: Source) -> None:
+        self._content, self._position = source.content, 0
+
+    def read(self, size: int) -> bytes:
+        data = self._content.read(self._position, size)
+        self._position += len(data)
+        return data
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._content.size)[whence]
+        return self._position
+
+    def tell(self) -> int:
+        return self._position
+
+    def seekable(self) -> bool:
+        return True
+
+
 def read_pieces(source: Source, size: int) -> Iterator[bytes]:
     """All its bytes, from the start."""
     at = 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import numbers
 import os
@@ -10,9 +11,10 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from mediaio._errors import ArgumentError, ArgumentTypeError
-from mediaio._io.local_sources import open_buffer, open_path
+from mediaio._io.local_sources import open_buffer, open_path, printable
 from mediaio._io.named_sources import find_demuxer, open_live, open_pictures
 from mediaio._io.object_sources import open_object
+from mediaio._io.redaction import redact
 from mediaio._io.source import Source, SourceOptions
 from mediaio_ext.demux.container import NO_FILE
 
@@ -28,7 +30,7 @@ class Readable(Protocol):
     def read(self, size: int, /) -> bytes | None: ...
 
 
-SourceLike: TypeAlias = "str | os.PathLike[str] | os.PathLike[bytes] | Buffer | Readable"
+SourceLike: TypeAlias = "str | os.PathLike[str] | os.PathLike[bytes] | Buffer | Readable | Mapping[str, Any]"
 
 
 def scheme_of(text: str) -> str | None:
@@ -37,11 +39,41 @@ def scheme_of(text: str) -> str | None:
     return match[1].lower() if match else None
 
 
+def check_source(source: object, where: str = "") -> None:
+    """Raise ArgumentTypeError for what is no source, without opening anything. `where` is the caller's name for it."""
+    if isinstance(source, str | os.PathLike | bytes | Source) or callable(getattr(source, "read", None)):
+        return
+    hint = ""
+    if isinstance(source, Mapping):
+        if (held := unwrapped(source)) is not source:
+            return check_source(held, where)
+        hint = ' A dict is a source if it has "bytes" or "path", and no other key.'
+    elif isinstance(source, tuple | list):
+        hint = " To give a source a span or a label, use Segment(source, start, stop, extra=label)."
+    elif not isinstance(source, numbers.Number):  # NumPy's numbers are buffers
+        with contextlib.suppress(TypeError, ValueError), memoryview(source):  # type: ignore[arg-type]
+            return
+    raise ArgumentTypeError(
+        f"{where and f'{where} is no source. '}A source is a path, a URL, bytes or another buffer, or an object with "
+        f"`read`, not {type(source).__name__}.{hint}"
+    )
+
+
+def unwrapped(source: Any) -> Any:
+    """The bytes, or else the path, of a dict in which Hugging Face's `datasets` stores a file. Others are unchanged."""
+    if isinstance(source, str) or not isinstance(source, Mapping) or not source.keys() <= {"bytes", "path"}:
+        return source
+    return next((source[key] for key in ("bytes", "path") if source.get(key) is not None), source)
+
+
 def open_source(source: object, opening: SourceOptions) -> Source:
     """Open a path, a URL, a buffer or a file object."""
     if not isinstance(source, Source):
-        source = _open(source, opening.container, opening.options, checked_timeout(opening.timeout))
+        given, timeout = source, checked_timeout(opening.timeout)
+        source = _open(unwrapped(given), opening.container, opening.options, timeout)
         source.opening = opening
+        if isinstance(given, Mapping) and given.get("bytes") is not None and isinstance(given.get("path"), str):
+            source.name = redact(printable(given["path"])) if given["path"] else source.name
     return source
 
 
@@ -70,17 +102,14 @@ def _open(source: object, container: str | None, options: Mapping[str, Any] | No
 
 
 def _open_content(source: Any, timeout: float | None) -> Source:
+    check_source(source)
     try:
         view = memoryview(source)
     except TypeError:
         pass
     else:
         return open_buffer(view, type(source).__name__, lambda: source if type(source) is bytes else view.tobytes())
-    if callable(getattr(source, "read", None)):
-        return open_object(source, timeout)
-    raise ArgumentTypeError(
-        f"A source is a path, a URL, bytes or another buffer, or an object with `read`, not {type(source).__name__}."
-    )
+    return open_object(source, timeout)
 
 
 def checked_timeout(timeout: object) -> float | None:

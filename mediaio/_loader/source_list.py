@@ -8,17 +8,21 @@ import json
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence, Set
-from itertools import chain
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from itertools import chain, islice
 from typing import Any, overload
+
+import numpy as np
 
 from mediaio._errors import ArgumentError, ArgumentTypeError
 from mediaio._io.local_sources import printable
 from mediaio._io.redaction import name_of, redact
 from mediaio._io.source import SourceOptions, read_pieces
-from mediaio._io.source_opening import open_source, scheme_of
+from mediaio._io.source_opening import open_source, scheme_of, unwrapped
+from mediaio._read.segments import check_item
 
-_PIECE = 4 << 20
+_PIECE = 1 << 18
+_LINES_IN_A_CHUNK = 128
 _ONE_VIDEO = "To load one video, pass it in a list."
 _EXTENSION = r"\.\d?[A-Za-z][A-Za-z\d]{1,3}"
 _HAS_EXTENSION = re.compile(r"\.\w{1,8}(?:$|[?#])")
@@ -26,14 +30,30 @@ _HAS_EXTENSION = re.compile(r"\.\w{1,8}(?:$|[?#])")
 _NAME_AND_LABEL = re.compile(rf"""{_EXTENSION}["']?(?:\s*[,;\t][^/=]*|\s[\d\s.,-]+)$""")
 
 
+class _PackedLines:
+    """Lines that take no more memory than their text. A str for each would add 60 bytes to it."""
+
+    def __init__(self, lines: Iterator[str]) -> None:
+        self._chunks: list[bytes] = []
+        self.count = 0
+        while chunk := [*islice(lines, _LINES_IN_A_CHUNK)]:
+            self._chunks.append("\n".join(chunk).encode("utf-8", "surrogatepass"))
+            self.count += len(chunk)
+
+    def __getitem__(self, number: int) -> str:
+        chunk, place = divmod(number, _LINES_IN_A_CHUNK)
+        return self._chunks[chunk].split(b"\n", place + 1)[place].decode("utf-8", "surrogatepass")
+
+
 class Listed(Sequence[str]):
     """The lines of a file. What each one names is settled only when it is needed."""
 
-    def __init__(self, lines: list[str], folder: str | None, prefix: str) -> None:
+    def __init__(self, lines: _PackedLines, folder: str | None, prefix: str, numbers: range | None = None) -> None:
         self._lines, self._folder, self._prefix = lines, folder, prefix
+        self._numbers = range(lines.count) if numbers is None else numbers
 
     def __len__(self) -> int:
-        return len(self._lines)
+        return len(self._numbers)
 
     @overload
     def __getitem__(self, index: int) -> str: ...
@@ -41,8 +61,8 @@ class Listed(Sequence[str]):
     def __getitem__(self, index: slice) -> Listed: ...
     def __getitem__(self, index: int | slice) -> str | Listed:
         if isinstance(index, slice):
-            return Listed(self._lines[index], self._folder, self._prefix)
-        return self._resolve(self._lines[index])
+            return Listed(self._lines, self._folder, self._prefix, self._numbers[index])
+        return self._resolve(self._lines[self._numbers[index]])
 
     def _resolve(self, line: str) -> str:
         name = _bare(line)
@@ -60,14 +80,15 @@ class Listed(Sequence[str]):
 
         Only the ends are looked at, as a list may have millions of lines.
         """
-        if not self._lines:
+        if not self._numbers:
             return None
-        first, last = self._lines[0], self._lines[-1]
-        rows = self._lines[not _looks_like_a_source(first) : 3]
+        head = [self._lines[number] for number in self._numbers[:3]]
+        first, last = head[0], self._lines[self._numbers[-1]]
+        rows = head[not _looks_like_a_source(first) :]
         if all(not self._names_a_file(line) and self._has_columns(line) for line in (last, *rows)):
             return f"the line {redact(last)!r} has several columns. Read the table yourself, as with `csv`"
         # Behind a URL, only a request could tell a heading from a name.
-        has_sources = any(map(_looks_like_a_source, [*self._lines[1:2], last])) and scheme_of(self._prefix) is None
+        has_sources = any(map(_looks_like_a_source, [*head[1:2], last])) and scheme_of(self._prefix) is None
         if has_sources and not _looks_like_a_source(first) and not self._names_a_file(first):
             return f"its first line, {redact(first)!r}, names no file. Remove any heading, or read the list yourself"
         return None
@@ -107,22 +128,42 @@ def as_sequence(sources: Any, prefix: Any, opening: SourceOptions) -> Sequence[A
         return listed
     if prefix is not None:
         raise ArgumentError("prefix goes before the lines of a text file; in a sequence, give each source's whole name")
-    if isinstance(sources, bytes | bytearray | memoryview) or hasattr(sources, "read"):
+    if isinstance(unwrapped(sources), str | bytes | bytearray | memoryview) or hasattr(sources, "read"):
         raise ArgumentTypeError(f"sources must be a sequence of sources, or the name of a text file. {_ONE_VIDEO}")
     if isinstance(sources, Set | Mapping):
         raise ArgumentTypeError(
             f"sources must have an order and positions, so pass sorted(...) of this {_kind(sources)}"
         )
     # pandas indexes by label.
-    if hasattr(sources, "__len__") and hasattr(sources, "__getitem__") and not hasattr(sources, "iloc"):
-        return sources  # type: ignore[no-any-return]
-    if isinstance(sources, Iterable):
-        return list(sources)
-    raise ArgumentTypeError(f"sources must be a sequence of sources or the name of a text file, not {_kind(sources)}")
+    if not (hasattr(sources, "__len__") and hasattr(sources, "__getitem__")) or hasattr(sources, "iloc"):
+        if not isinstance(sources, Iterable):
+            raise ArgumentTypeError(
+                f"sources must be a sequence of sources or the name of a text file, not {_kind(sources)}"
+            )
+        sources = list(sources)
+    _check_items(sources)
+    return sources  # type: ignore[no-any-return]
+
+
+def _check_items(sources: Any) -> None:
+    """Those of any other kind of sequence may be costly to fetch, and are checked when they are."""
+    if isinstance(sources, np.ndarray):
+        if sources.ndim > 1 and sources.dtype.kind in "OUS":
+            raise ArgumentTypeError(f"sources is a table of shape {sources.shape}; pass its column of sources")
+        sources = sources if sources.dtype.kind == "O" else sources[:1]
+    elif type(sources) not in (list, tuple):
+        return
+    sound: set[type] = set()
+    for index, item in enumerate(sources):
+        if type(item) not in sound:
+            check_item(item, f"sources[{index}]")
+            if not isinstance(item, Mapping):
+                sound.add(type(item))
 
 
 def label(source: object, index: int) -> str:
     """What to call a source that may not open. It holds no credentials."""
+    source = unwrapped(source)
     if isinstance(source, str) and scheme_of(source) is not None:
         return name_of(source)
     return printable(os.fsdecode(source)) if isinstance(source, str | os.PathLike) else f"sources[{index}]"
@@ -139,21 +180,26 @@ def _kind(value: object) -> str:
     return type(value).__name__
 
 
-def _read_list(name: Any, opening: SourceOptions) -> tuple[list[str], str | None]:
+def _read_list(name: Any, opening: SourceOptions) -> tuple[_PackedLines, str | None]:
     """The lines that are not blank, and the list's folder."""
     if os.path.isdir(name):
         raise ArgumentError(f"sources={os.fspath(name)!r} is a directory; pass sorted(Path(...).glob('*.mp4'))")
     with contextlib.closing(open_source(name, opening)) as source:
-        pieces = read_pieces(source, _PIECE)
-        head, text = next(pieces, b""), ""
         try:
-            # Windows PowerShell and Notepad's "Unicode" write UTF-16, which JSON allows too.
-            for part in codecs.iterdecode(chain([head], pieces), json.detect_encoding(head), "surrogateescape"):
-                if "\0" in part:
-                    raise UnicodeError
-                text += part
+            lines = _PackedLines(filter(str.strip, chain.from_iterable(_lines_of(read_pieces(source, _PIECE)))))
         except UnicodeError:
             raise ArgumentError(f"{source.name} is not a text file that lists sources. {_ONE_VIDEO}") from None
-    # Lists that were joined have a mark in the middle. `splitlines` would also split at characters that names may hold.
-    lines = text.replace("\ufeff", "").replace("\r", "\n").split("\n")
-    return [line for line in lines if line and not line.isspace()], source.path and os.path.dirname(source.path)
+    return lines, source.path and os.path.dirname(source.path)
+
+
+def _lines_of(pieces: Iterator[bytes]) -> Iterator[list[str]]:
+    """The lines that each piece of a file completes."""
+    head, rest = next(pieces, b""), ""
+    # Windows PowerShell and Notepad's "Unicode" write UTF-16, which JSON allows too.
+    for text in codecs.iterdecode(chain([head], pieces), json.detect_encoding(head), "surrogateescape"):
+        if "\0" in text:
+            raise UnicodeError
+        # Lists that were joined have a mark in the middle. `splitlines` would split at characters that names may hold.
+        *lines, rest = (rest + text.replace("\ufeff", "").replace("\r", "\n")).split("\n")
+        yield lines
+    yield [rest]

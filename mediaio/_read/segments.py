@@ -13,6 +13,7 @@ from mediaio._convert import normalise
 from mediaio._errors import ArgumentError, ArgumentTypeError
 from mediaio._index.timeline import bounds
 from mediaio._io.redaction import redact
+from mediaio._io.source_opening import check_source
 from mediaio._public import public
 from mediaio.samplers import Sampler
 
@@ -47,6 +48,7 @@ class Segment:
                 f"A Segment's source can't be a {type(self.source).__name__}; "
                 "to change a Segment, use dataclasses.replace(segment, start=..., stop=...)"
             )
+        check_source(self.source)
         start, stop = optional_seconds("start", self.start), optional_seconds("stop", self.stop)
         low, high = bounds(start, stop)
         if high < low:
@@ -85,6 +87,8 @@ class Group:
         for name, part in self.parts.items():
             if isinstance(part, Group):
                 raise ArgumentTypeError(f"The part {name!r} is a Group; a part is a source or a Segment")
+            if not isinstance(part, Segment):
+                check_source(part, f"The part {name!r}")
         object.__setattr__(self, "parts", MappingProxyType(dict(self.parts)))
 
     def __hash__(self) -> int:
@@ -101,6 +105,12 @@ class Group:
 def as_segment(piece: object) -> Segment:
     """A plain source stands for the whole of itself."""
     return piece if isinstance(piece, Segment) else Segment(piece)
+
+
+def check_item(item: object, where: str) -> None:
+    """Raise ArgumentTypeError unless it is a source, a Segment or a Group."""
+    if not isinstance(item, Segment | Group):
+        check_source(item, where)
 
 
 def check_sampler(sampler: object) -> None:

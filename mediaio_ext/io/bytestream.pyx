@@ -203,6 +203,7 @@ cdef class FileBytes(ByteSource):
     """A file. It takes over the descriptor and never moves its offset, which other processes may share."""
 
     cdef int descriptor
+    cdef int64_t start
     cdef bytes path
     cdef const char *path_data
     cdef readonly int64_t modified
@@ -223,6 +224,12 @@ cdef class FileBytes(ByteSource):
             file.path, file.path_data = path, path
         return file
 
+    def narrow(self, int64_t start, int64_t size):
+        """Become a part of itself, such as an archive's member. Nothing else may be reading it yet."""
+        if start < 0 or not 0 <= size <= self.size - start:
+            raise self.make_error(ESTALE)
+        self.start, self.size = self.start + start, size
+
     cdef bint open(self) noexcept nogil:
         cdef struct_stat status
         # Opening a FIFO and closing it again would end its writer.
@@ -239,9 +246,9 @@ cdef class FileBytes(ByteSource):
             close(self.descriptor)
 
     cdef int64_t read_some(self, int64_t offset, uint8_t *into, int64_t size, CallbackGuard guard) noexcept nogil:
-        cdef int64_t count = pread(self.descriptor, into, size, offset)
+        cdef int64_t count = pread(self.descriptor, into, size, self.start + offset)
         while count < 0 and errno == EINTR:
-            count = pread(self.descriptor, into, size, offset)
+            count = pread(self.descriptor, into, size, self.start + offset)
         cdef int number = errno
         if count < 0:
             guard.fail(number)

@@ -3,7 +3,9 @@
 import os
 import subprocess
 import sys
+import tracemalloc
 
+import numpy as np
 import pytest
 
 import mediaio
@@ -107,3 +109,30 @@ def test_odd_names_behind_a_url(listed, line):
 
 def test_a_missing_first_source_is_no_heading(listed):
     assert listed("gone.264\nb.mp4", ["b.mp4"]) == ["gone.264", "b.mp4"]
+
+
+def test_a_long_list_takes_little_more_memory_than_its_file(tmp_path):
+    names = [f"é{number}.mp4" for number in range(400_000)]
+    size = (tmp_path / "list.txt").write_bytes("\r\n".join(names).encode())
+    ClipLoader(["a.mp4"], TWO)
+    tracemalloc.start()
+    sources = ClipLoader(tmp_path / "list.txt", TWO, prefix="s3://b/", shuffle=True).sources
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2.5 * size and len(sources) == len(names)
+    assert list(sources[::-997]) == [f"s3://b/{name}" for name in names[::-997]]
+
+
+@pytest.mark.parametrize("item", [None, 3, np.float32("nan"), ("a.mp4", 3), {"video": "a.mp4"}])
+@pytest.mark.parametrize("kind", [list, iter, lambda items: np.fromiter(items, object)])
+def test_what_is_no_source_is_refused_at_once(item, kind):
+    with pytest.raises(mediaio.ArgumentTypeError, match=r"sources\[2\] is no source"):
+        ClipLoader(kind(["a.mp4", {"path": "a.mp4"}, item]), TWO)
+    with pytest.raises(mediaio.ArgumentTypeError, match="A source is"):
+        mediaio.Segment(item)
+
+
+def test_hugging_faces_dicts_are_loaded(clips):
+    rows = [{"bytes": clips[0].read_bytes(), "path": "0.mp4"}, {"bytes": None, "path": str(clips[1])}]
+    (batch,) = ClipLoader(rows, TWO, batch_size=2, on_failure="raise")
+    check_barcodes(batch)
