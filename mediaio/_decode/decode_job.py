@@ -54,11 +54,22 @@ class _Damage:
 class DecodeJob(RunJob):
     """A request's runs, as a job of the scheduler. Its frames are decoded as far as `supply` has given them memory."""
 
-    def __init__(self, setups: TrackSetups, index: Index, runs: Runs, target: FrameTarget, *, open_ended: bool) -> None:
-        picture = index.sections[runs.sections[0]].format
-        plan = target.whole_plan(picture.height, picture.width)
-        super().__init__(runs, plan, open_ended=open_ended, watched=index.corrupt.size > 0, traced=tracing.is_on())
-        self.target, self.index, self._setups, self._runs = target, index, setups, runs
+    def __init__(
+        self,
+        setups: TrackSetups,
+        index: Index,
+        runs: Runs,
+        target: FrameTarget,
+        *others: FrameTarget,
+        choices: Ints | None = None,
+        open_ended: bool,
+    ) -> None:
+        """With `others`, `choices` has the number of each frame's target; `target` is the first."""
+        self.target, self._targets = target, (target, *others)
+        picture, watched = index.sections[runs.sections[0]].format, index.corrupt.size > 0
+        plans = [each.whole_plan(picture.height, picture.width) for each in self._targets]
+        super().__init__(runs, plans, choices, open_ended=open_ended, watched=watched, traced=tracing.is_on())
+        self.index, self._setups, self._runs = index, setups, runs
         self._factory, self._name = setups.factory, setups.track.name
         self._memory: deque[tuple[int, Array]] = deque()
         self._fence: Fence | None = None
@@ -101,9 +112,9 @@ class DecodeJob(RunJob):
         if (fence := self._fence) is not None:
             fence.wait()
 
-    def sink(self, height: int, width: int) -> Sink:
+    def sink(self, target: int, height: int, width: int) -> Sink:
         check_size(height, width, self._name)
-        return self.target.sink(height, width, self._factory.device.context)
+        return self._targets[target].sink(height, width, self._factory.device.context)
 
     def trace(self, name: str, hardware: bool, start: float, conversions: list[tuple[float, float]]) -> None:
         category = "mediaio" if name == "demux" else "nvdec" if hardware else "software"

@@ -26,7 +26,16 @@ class RunJob(Job):
     room: int
     states: NDArray[np.uint8]
     errors: list[tuple[int, BaseException]]
-    def __init__(self, runs: Runs, plan: Plan | None, *, open_ended: bool, watched: bool, traced: bool) -> None: ...
+    def __init__(
+        self,
+        runs: Runs,
+        plans: Iterable[Plan | None],
+        targets: NDArray[np.int64] | None,
+        *,
+        open_ended: bool,
+        watched: bool,
+        traced: bool,
+    ) -> None: ...
     def allow(self, side: int, setups: Iterable[Setup], width: int, threads: int, seconds: float = 1) -> None: ...
     def set_setups(self, side: int, setups: Iterable[Setup]) -> None: ...
     def provide(self, addresses: NDArray[Any], fenced: bool = False) -> None: ...

@@ -33,6 +33,7 @@ cdef enum:
     # Past its last wanted frame, an open-ended run reads only this many packets at a time.
     READ_ON = 8
     REMEMBERED = 1024
+    LONGEST_STRETCH = 1024
 
 cdef double LONGEST_WORK = 0.05
 
@@ -46,7 +47,7 @@ cdef class Task:
     cdef CallbackGuard guard
     cdef Sink guest
     cdef Setup setup
-    cdef int64_t run, feeding, run_stop, end
+    cdef int64_t run, feeding, run_stop, end, guest_target
     cdef int slots
     cdef bint active, working, failed, placed, flows
     cdef bint disposable[REMEMBERED]
@@ -99,18 +100,22 @@ cdef bint can_resume(Task task, int64_t limit) noexcept nogil:
 cdef class RunJob(Job):
     """Decodes the frames of `runs`, as far as `provide` has given them memory.
 
-    Pictures are converted by `plan` if it is for their size, and otherwise by a sink from `self.sink(height, width)`.
+    `targets` has for each frame the number of its plan, or is None for the first. A picture is converted by that plan
+    if it is for its size, and otherwise by a sink from `self.sink(target, height, width)`. A frame that is wanted
+    several times is decoded once.
     With `open_ended`, the last run does not drain its decoder, which is parked for a later request to go on from.
     """
 
     cdef Runs runs
     cdef PacketTable table
-    cdef Plan plan
+    cdef tuple plans
     cdef list tasks, setups
-    cdef object address_array
+    cdef object address_array, target_array
     cdef void **slots
     cdef void **section_setups
+    cdef void **target_plans
     cdef const int64_t *wanted_frames
+    cdef const int64_t *targets
     cdef uint64_t *addresses
     cdef int64_t count, next_run, chain
     cdef int task_count, fences, fences_passed
@@ -122,19 +127,29 @@ cdef class RunJob(Job):
     cdef readonly list errors
     """Each failure, after the place of the first frame that it has cost."""
 
-    def __init__(self, Runs runs not None, Plan plan, *, bint open_ended, bint watched, bint traced):
+    def __init__(self, Runs runs not None, plans, targets, *, bint open_ended, bint watched, bint traced):
+        cdef Plan plan
+        cdef int64_t count, i
         if self.runs is not None or not runs.count:
             raise ValueError("a job is made once, for some runs")
-        self.runs, self.table, self.plan = runs, runs.table, plan
+        self.runs, self.table, self.plans = runs, runs.table, tuple(plans)
         self.open_ended, self.watched, self.traced = open_ended, watched, traced
         self.wanted_frames = integers(runs.frames, &self.count)
         self.states, self.address_array = np.zeros(self.count, np.uint8), np.zeros(self.count, np.uint64)
         self.addresses = <uint64_t *>integers(self.address_array, &self.count)
         self.tasks, self.setups, self.errors = [], [], []
-        self.section_setups = <void **>calloc(2 * self.table.sections + runs.count, sizeof(void *))
+        self.section_setups = <void **>calloc(2 * self.table.sections + runs.count + len(self.plans) + 1, sizeof(void *))
         if self.section_setups == NULL:
             raise MemoryError
         self.slots = self.section_setups + 2 * self.table.sections
+        self.target_plans = self.slots + runs.count
+        for i, plan in enumerate(self.plans):
+            self.target_plans[i] = NULL if plan is None else <void *>plan
+        if targets is not None:
+            self.target_array = np.array(targets, np.int64)
+            if self.target_array.shape != (self.count,) or not 0 <= targets.min() <= targets.max() < len(self.plans):
+                raise ValueError("each frame needs the number of a plan")
+            self.targets = integers(self.target_array, &count)
 
     def __dealloc__(self):
         free(self.section_setups)
@@ -328,7 +343,18 @@ cdef class RunJob(Job):
         if not task.placed:
             self.place(task)
         cdef int64_t count = 1 if task.alone else min(stop, self.runs.items[task.run].end) - task.at
-        return self.decode(task, <Decoder>task.decoder, count)
+        return self.decode(task, <Decoder>task.decoder, self.stretch(task.at, min(count, LONGEST_STRETCH)))
+
+    cdef int64_t stretch(self, int64_t at, int64_t most) noexcept nogil:
+        """How many frames from place `at` on have one target and rise strictly, as one `fill` needs."""
+        cdef int64_t i
+        for i in range(at + 1, at + most):
+            if self.wanted_frames[i] == self.wanted_frames[i - 1] or self.target_at(i) != self.target_at(at):
+                return i - at
+        return most
+
+    cdef inline int64_t target_at(self, int64_t at) noexcept nogil:
+        return 0 if self.targets == NULL else self.targets[at]
 
     cdef int place(self, Task task) except -1 nogil:
         """Have a decoder stand at the entry point of the task's next frame."""
@@ -361,11 +387,15 @@ cdef class RunJob(Job):
         return 0
 
     cdef int64_t decode(self, Task task, Decoder decoder, int64_t count) except -1 nogil:
-        cdef void *sink = <void *>task.guest
-        cdef int64_t done = 0
+        cdef int64_t done = 0, target = self.target_at(task.at), following = task.at + count
+        cdef void *plan = self.target_plans[target]
         cdef double began = now()
-        if task.guest is None and self.plan is not None:
-            decoder.sink.use(self.plan)
+        if task.guest is not None and task.guest_target != target:
+            with gil:
+                task.guest = None
+        cdef void *sink = <void *>task.guest
+        if task.guest is None and plan != NULL:
+            decoder.sink.use(<Plan>plan)
             sink = <void *>decoder.sink
         elif task.guest is None:
             sink = <void *>NO_SINK
@@ -373,6 +403,8 @@ cdef class RunJob(Job):
             with gil:
                 decoder.conversions = []
         cdef int status = decoder.fill(<Sink>sink, self.wanted_frames + task.at, self.addresses + task.at, count, &done)
+        if done == count and following < task.end and self.wanted_frames[following] == decoder.held:
+            decoder.holding = True  # The picture stays until the decoder is asked for the next.
         if self.traced:
             with gil:
                 self.trace("decode", task.hardware, began, decoder.conversions)
@@ -386,7 +418,7 @@ cdef class RunJob(Job):
             return done
         if status == STATUS_UNFIT:
             with gil:
-                task.guest = self.sink(decoder.height, decoder.width)
+                task.guest, task.guest_target = self.sink(target, decoder.height, decoder.width), target
         elif status == STATUS_HUNGRY:
             self.feed(task, decoder, task.at + done)
         return done

@@ -127,13 +127,13 @@ cdef class PacketTable:
         return min(self.section_starts[section + 1], self.packets) if section + 1 < self.sections else self.packets
 
     def plan(self, frames, int decoders=1):
-        """The runs for some frames, which rise strictly, cut so that so many decoders can share them."""
+        """The runs for some frames, which rise or repeat, cut so that so many decoders can share them."""
         cdef int64_t count, i, entry, joined = 0, made = 0, packets = 0
         cdef const int64_t *wanted = integers(frames, &count)
         cdef Run *run = NULL
         cdef Runs runs = Runs(self, count)
         for i in range(count):
-            if not (wanted[i - 1] if i else -1) < wanted[i] < self.frames:
+            if not (wanted[i - 1] if i else 0) <= wanted[i] < self.frames:
                 raise IndexError(wanted[i])
             entry = self.entry_of(wanted[i])
             if run == NULL or run.first_frame != self.entry_frames[entry]:
