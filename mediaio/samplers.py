@@ -1,6 +1,9 @@
 """Samplers choose which frames to read: pass one to `VideoReader.sample` or `read_video`.
 
 They hold no state, so one can be shared between videos, threads and processes. The seed belongs to the call.
+
+`snap`, in seconds, lets each frame (or each clip, whole) move that far to where it costs least to decode. Frames keep
+their order and stay in the span, and none is repeated that was not.
 """
 
 from __future__ import annotations
@@ -66,6 +69,16 @@ class Sampler(ABC):
         if not 0 < float(value) < math.inf:
             raise ArgumentError(message)
         object.__setattr__(self, name, float(value))
+
+    def _require_snap(self, value: object) -> None:
+        if value is None:
+            return
+        message = f"{type(self).__name__}: snap must be None or seconds that are not negative, not {value!r}."
+        if isinstance(value, bool) or not isinstance(value, Real):
+            raise ArgumentTypeError(message)
+        if not float(value) >= 0:
+            raise ArgumentError(message)
+        object.__setattr__(self, "snap", float(value))
 
 
 @dataclass(frozen=True)
@@ -168,15 +181,18 @@ class Uniform(Sampler):
     """`n` evenly spaced frames from the first to the last: frames `k * (len - 1) // (n - 1)`.
 
     If `n` is 1 it is the middle frame, `len // 2`. A video with fewer than `n` frames repeats some.
+    With `snap`, each may move by so many seconds to where it costs least to decode.
     """
 
     n: int
+    snap: float | None = None
 
     def __post_init__(self) -> None:
         self._require_count("n")
+        self._require_snap(self.snap)
 
     def indices(self, timeline: Timeline, rng: np.random.Generator) -> NDArray[np.int64]:
-        return _spread(self.n, len(timeline))
+        return _snapped(_spread(self.n, len(timeline)), timeline, self.snap)
 
 
 @dataclass(frozen=True)
@@ -184,15 +200,18 @@ class Fps(Sampler):
     """The frame on screen every `1 / fps` seconds, from the first frame on. A slower video repeats frames.
 
     If that is more than `max_frames`, the rate is lowered to give that many over the whole video.
+    With `snap`, each may move by so many seconds to where it costs least to decode.
     """
 
     fps: float
     max_frames: int | None = None
+    snap: float | None = None
 
     def __post_init__(self) -> None:
         self._require_rate("fps")
         if self.max_frames is not None:
             self._require_count("max_frames")
+        self._require_snap(self.snap)
 
     @property
     def _by_rate(self) -> bool:
@@ -200,9 +219,10 @@ class Fps(Sampler):
 
     def indices(self, timeline: Timeline, rng: np.random.Generator) -> NDArray[np.int64]:
         if self.max_frames is None or timeline.grid_length(None, None, self.fps) <= self.max_frames:
-            return timeline.grid(None, None, self.fps)
+            return _snapped(timeline.grid(None, None, self.fps), timeline, self.snap)
         check_count(self.max_frames)
-        return timeline.at(np.linspace(timeline.timestamps[0], timeline.end, self.max_frames, endpoint=False))
+        times = np.linspace(timeline.timestamps[0], timeline.end, self.max_frames, endpoint=False)
+        return _snapped(timeline.at(times), timeline, self.snap)
 
 
 @dataclass(frozen=True)
@@ -214,6 +234,7 @@ class _Clips(Sampler):
     num_clips: int | None = None
     fps: float | None = None
     policy: _Policy = "repeat_last"
+    snap: float | None = None
 
     def __post_init__(self) -> None:
         self._require_count("num_frames")
@@ -222,6 +243,7 @@ class _Clips(Sampler):
             self._require_count("num_clips")
         if self.fps is not None:
             self._require_rate("fps")
+        self._require_snap(self.snap)
         if self.policy not in get_args(_Policy):
             raise ArgumentError(
                 f"{type(self).__name__}: policy must be 'repeat_last', 'wrap' or 'error', not {self.policy!r}."
@@ -248,6 +270,8 @@ class _Clips(Sampler):
             clips = self._by_index(timeline, count, steps, rng)
         else:
             clips = self._by_time(timeline, count, steps / self.fps, rate_error(self.fps), rng)
+        if self.snap:
+            clips = timeline._cheapest(clips, self.snap, by_time=self.fps is not None)
         return clips[0] if self.num_clips is None else clips
 
     def _by_index(
@@ -296,6 +320,8 @@ class RandomClips(_Clips):
         fps: Space a clip's frames by time, so that motion has the same speed whatever the video's rate.
         policy: What fills a clip that is longer than the video. "repeat_last" repeats the last frame, "wrap" goes on
             from the start, and "error" raises `OutOfRangeError`.
+        snap: Each clip may move, whole, by so many seconds to where it costs least to decode. Clips that overlap move
+            together.
     """
 
     def _starts(self, count: int, fitting: int, timeline: Timeline, rng: np.random.Generator) -> NDArray[np.int64]:
@@ -320,6 +346,10 @@ class RegularClips(_Clips):
 def _span_text(timeline: Timeline, start: float | None, stop: float | None) -> str:
     until = "its end" if stop is None else f"{stop:g} s"
     return f"the span from {start or 0:g} s to {until}, of a video that ends at {timeline.end:g} s"
+
+
+def _snapped(frames: NDArray[np.int64], timeline: Timeline, snap: float | None) -> NDArray[np.int64]:
+    return timeline._cheapest(frames[:, None], snap)[:, 0] if snap else frames
 
 
 def _spread(count: int, length: int) -> NDArray[np.int64]:

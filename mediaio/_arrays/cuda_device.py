@@ -102,6 +102,13 @@ class EventFence:
                     event.synchronize()
 
 
+def compact_parts(first: Array, second: Array) -> list[tuple[Array, Array]]:
+    """Two arrays of one shape, cut along their leading axes until both parts of each pair are compact."""
+    if first.flags.c_contiguous and second.flags.c_contiguous:
+        return [(first, second)]
+    return [parts for i in range(len(first)) for parts in compact_parts(first[i], second[i])]
+
+
 class Gpu(Device):
     context: Context
 
@@ -174,8 +181,9 @@ class Gpu(Device):
     def copy(self, pairs: list[tuple[Array, Array]]) -> None:
         with self.current():
             stream = self._cupy.cuda.get_current_stream()
-            for destination, source in pairs:
-                destination.data.copy_from_device_async(source.data, source.nbytes, stream)
+            for pair in pairs:
+                for destination, source in compact_parts(*pair):
+                    destination.data.copy_from_device_async(source.data, source.nbytes, stream)
             stream.synchronize()
 
     def view(self, out: object) -> Array:

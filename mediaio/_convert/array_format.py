@@ -13,7 +13,7 @@ from mediaio._runtime.fork import lazy_property
 CHANNELS = {"rgb": 3, "bgr": 3, "rgba": 4, "gray": 1, "yuv": 3}
 # The value of white.
 PEAKS = {"uint8": 255, "uint16": 65535, "float32": 1, "float16": 1, "bfloat16": 1}
-LAYOUTS = ("NHWC", "NCHW")
+LAYOUTS = ("NHWC", "NCHW", "CNHW")
 
 
 def dtype_name(dtype: Any) -> str:
@@ -69,4 +69,5 @@ class ArrayFormat:
         return bfloat16
 
     def shape(self, height: int, width: int) -> tuple[int, int, int]:
+        """Of one frame."""
         return (height, width, self.channels) if self.layout == "NHWC" else (self.channels, height, width)

@@ -85,9 +85,9 @@ class IndexedFrames:
             raise ClosedError(f"{self.track.name}: the reader is closed")
         return job, shared, decoder_bytes
 
-    def read(self, frames: Ints, slots: Ints, target: FrameTarget, out: Array) -> States:
-        """Write each frame, of some that rise strictly, to its slot in `out`."""
-        addresses = slots * target.frame_bytes + self._device.address(out)
+    def read(self, frames: Ints, offsets: Ints, target: FrameTarget, out: Array) -> States:
+        """Write each frame, of some that rise strictly, so many bytes into `out`."""
+        addresses = offsets + self._device.address(out)
         while True:
             index, fence = self.track.index, self._device.fence()
             job, _, _ = self._job(index, frames, target)

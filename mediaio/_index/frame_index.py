@@ -14,7 +14,7 @@ from mediaio._demux.stream_packets import PacketMap
 from mediaio._runtime.fork import lazy_property
 from mediaio._types import Bools, Floats, Ints
 from mediaio_ext.core.sequences import steps_after
-from mediaio_ext.demux import frame_layout
+from mediaio_ext.demux import frame_layout, snapping
 
 _NONE = np.empty(0, np.int64)
 Method = Literal["tables", "headers", "decode"]
@@ -93,6 +93,15 @@ class Index:
         if frames.ndim != 1:
             return self.durations(frames.reshape(-1)).reshape(frames.shape)
         return steps_after(self.timestamps, self.end, frames)
+
+    @lazy_property
+    def _costs(self) -> Ints:
+        layout = self.layout
+        return snapping.costs(layout.packet_of, layout.entry_packets, layout.entry_frames, self.method != "decode")
+
+    def costs(self) -> tuple[Floats, Ints]:
+        """Each frame's time, and what it costs to decode."""
+        return self.timestamps, self._costs
 
     def to_state(self) -> dict[str, Any]:
         """Arrays and builtins only, so that what is stored does not depend on where these classes live."""

@@ -8,12 +8,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mediaio._errors import ArgumentError, LimitError, OutOfRangeError
+from mediaio._sets import distinct
+from mediaio._types import Floats, Ints
+from mediaio_ext.demux import snapping
 
 # Times that are equal on paper, such as 3 / 30 and 3 * (1 / 30), differ in their last bits.
 TOLERANCE = 1e-9
@@ -84,6 +87,7 @@ class Timeline:
     end: float
     keyframes: Callable[[], NDArray[np.int64]]
     slack: Callable[[], float] = float
+    _costs: Callable[[], tuple[Floats, Ints]] | None = field(default=None, repr=False)
 
     def __len__(self) -> int:
         return len(self.timestamps)
@@ -173,8 +177,28 @@ class Timeline:
             every = self.keyframes()
             return every[(every >= first) & (every < stop)] - first
 
+        def costs() -> tuple[Floats, Ints]:
+            times, table = self._times_and_costs()
+            return times[first:stop], table[first:stop]
+
         end = float(self.timestamps[stop]) if stop < len(self) else self.end
-        return Timeline(self.timestamps[first:stop], end, keyframes, self.slack)
+        return Timeline(self.timestamps[first:stop], end, keyframes, self.slack, costs)
+
+    def _times_and_costs(self) -> tuple[Floats, Ints]:
+        """The times are the frames' own, where a trim has changed the first. Without an index, keyframes tell."""
+        if self._costs is not None:
+            return self._costs()
+        entries = distinct([0, *self.keyframes()])
+        return np.asarray(self.timestamps, np.float64), snapping.costs(np.arange(len(self)), entries, entries, False)
+
+    def _cheapest(self, clips: Ints, seconds: float, *, by_time: bool = False) -> Ints:
+        """These clips, each moved whole by at most `seconds` to where it costs least to decode.
+
+        With `by_time`, a clip's frames also stay as far apart in time as they are, to within half a frame.
+        """
+        times, table = self._times_and_costs()
+        warp = (self.end - times[0]) / len(times) / 2 if by_time else math.inf
+        return snapping.snap(clips, times, table, seconds + TOLERANCE, warp)
 
     def _trimmed(self, frames: range, start: float | None, stop: float | None) -> Timeline:
         """The window of `trim(start, stop)`, with long frames at its ends cut to the span."""

@@ -37,7 +37,7 @@ class VideoTrack:
     @property
     def timeline(self) -> Timeline:
         index = self.index
-        return Timeline(index.timestamps, index.end, self.keyframes, partial(self._slack_of, index))
+        return Timeline(index.timestamps, index.end, self.keyframes, partial(self._slack_of, index), index.costs)
 
     def _slack_of(self, index: Index) -> float:
         if (known := self._slack) is None or known[0] is not index:

@@ -105,7 +105,7 @@ class OpenClip:
         )
         self._requests = self._access.requests(self._numbers, rng)
         conversion = self._requests[0].conversion
-        self.shape: tuple[int, ...] = (*self._numbers.shape, *conversion.shape)
+        self.shape: tuple[int, ...] = conversion.array_shape(self._numbers.shape)
         self.dtype, self.size = conversion.dtype, self._numbers.size * conversion.frame_bytes
 
     def make_jobs(self, out: Array, router: ClipRouter, among: int) -> None:
@@ -113,7 +113,7 @@ class OpenClip:
         self._works: list[Work | None] = []
         for request in self._requests if self._numbers.size else ():
             job, work = router.job(self._video.frames, request.frames, request.conversion, among)
-            job.supply([(out, request.slots * request.conversion.frame_bytes + address)], None)
+            job.supply([(out, request.offsets + address)], None)
             address += self.size // len(self._requests)
             self.jobs.append(job)
             self._works.append(work)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
@@ -26,7 +28,6 @@ class Conversions:
     """
 
     def __init__(self, video: OpenVideo, settings: VideoSettings, time_of: Callable[[int], float]) -> None:
-        self.is_random = settings.is_random
         self._settings, self._name = settings, video.name
         picture, self._orientation = video.first.format, video.orientation
         self._size = picture.height, picture.width
@@ -38,9 +39,19 @@ class Conversions:
             self._filter = FrameFilter(settings.filter, source, time_of, video.name)
         # A filter may map tones itself.
         self._is_hdr = picture.is_hdr and not (settings.filter and any(map(settings.filter.count, _TONE_FILTERS)))
+        self._follow(settings.transforms, settings.output, settings.is_random)
+
+    def _follow(self, chain: Chain, output: ArrayFormat, random: bool) -> None:
+        self._chain, self._output, self.is_random = chain, output, random
         # Made now even if it is random, so that a transform that can't fit is refused now.
         self._fixed = self._new(None)
         self.shape, self.dtype = self._fixed.shape, self._fixed.dtype
+
+    def with_chain(self, chain: Chain) -> Self:
+        """The same with these transforms in place of the reader's. The filter and any tables are shared."""
+        other = copy.copy(self)
+        other._follow(chain, self._settings.output_for(chain), is_random(chain))
+        return other
 
     def draw(self, rng: np.random.Generator | None) -> Conversion:
         """`rng` is needed, and used, only if the transforms are random."""
@@ -50,7 +61,7 @@ class Conversions:
 
     def _new(self, rng: np.random.Generator | None) -> Conversion:
         """Without `rng`, any random choices are fixed ones."""
-        chain, output = self._settings.transforms, self._settings.output
+        chain, output = self._chain, self._output
         try:
             if self._filter is not None:
                 return FilteredConversion(self._filter, chain, output, rng or generator(0))

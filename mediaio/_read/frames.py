@@ -29,7 +29,7 @@ class Frames:
     """True for a frame that was filled in, was concealed, or may be predicted from one that was."""
 
     def __len__(self) -> int:
-        return len(self.data)
+        return len(self.pts)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         """Without this, `numpy.asarray` would wrap the whole object in an array of one element."""

@@ -14,8 +14,7 @@ from mediaio._errors import DecodeError, NotSeekableError
 from mediaio._io.ffmpeg_errors import translated
 from mediaio._io.source import SEEK_REMEDY
 from mediaio._read.conversions import Conversions
-from mediaio._read.frames import Frames
-from mediaio._read.random_access import frames_of, lost_frame
+from mediaio._read.random_access import lost_frame
 from mediaio._read.video_settings import VideoSettings
 from mediaio._runtime.fork import PerProcess
 
@@ -39,7 +38,7 @@ class OnePass:
                 frames.feeder.push(batch)
         return True
 
-    def chunks(self, size: int, conversion: Conversion) -> Generator[Frames, None, None]:
+    def blocks(self, size: int, conversion: Conversion) -> Generator[Block, None, None]:
         if not self._unread.get().acquire(blocking=False):
             raise NotSeekableError(f"{self._name} can't seek, so it can be read only once. {SEEK_REMEDY}")
         frames, more = self._frames, True
@@ -51,7 +50,7 @@ class OnePass:
                 with translated(self._name, DecodeError):
                     if more := self._await_frame():
                         frames.write([gatherer])
-                yield from (frames_of(self._mended(block, conversion)) for block in gatherer.blocks(partial=not more))
+                yield from (self._mended(block, conversion) for block in gatherer.blocks(partial=not more))
         finally:
             frames.feeder.close()
         if frames.feeder.truncated or self.video.reader.was_cut:

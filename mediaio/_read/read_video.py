@@ -11,6 +11,7 @@ from mediaio._decode.frame_targets import Block
 from mediaio._index.timeline import bounds
 from mediaio._io.source_opening import SourceLike
 from mediaio._read.frames import Frames
+from mediaio._read.random_access import frames_of
 from mediaio._read.video_reader import VideoReader
 from mediaio.samplers import All, Sampler
 
@@ -37,18 +38,19 @@ def read_video(
 
 
 def _gather(video: VideoReader, start: float, stop: float) -> Frames:
-    parts: list[Frames] = []
-    for chunk in video.chunks(_CHUNK):
-        block = Block(chunk.data, chunk.indices, chunk.pts, chunk.duration, chunk.damaged.view(np.uint8))
-        low, high, over = video._open_access().video.within(block, start, stop)
+    access, conversion = video._open_access(), video._draw(video._conversions)
+    parts: list[Block] = []
+    for block in access.blocks(_CHUNK, conversion):
+        low, high, over = access.video.within(block, start, stop)
         if low < high or not parts:
-            parts.append(Frames(*(values[low:high] for values in vars(chunk).values())))
+            parts.append(block.part(low, high))
         if over:
             break
-    device, ends = video._device, np.cumsum([len(part) for part in parts]).tolist()
-    data = device.empty((ends[-1], *parts[0].data.shape[1:]), parts[0].data.dtype, video._name)
+    device, ends = video._device, np.cumsum([len(part.data) for part in parts]).tolist()
+    whole = conversion.for_clips(ends[-1])
+    data, _ = whole.allocate(device, ends[-1], video._name)
     if (fence := device.fence()) is not None:
         fence.wait()
-    device.copy([(data[end - len(part) : end], part.data) for part, end in zip(parts, ends, strict=True) if len(part)])
-    fields = ("pts", "duration", "indices", "damaged")
-    return Frames(data, *(np.concatenate([getattr(part, name) for part in parts]) for name in fields))
+    device.copy([(data[end - len(p.data) : end], p.data) for p, end in zip(parts, ends, strict=True) if len(p.data)])
+    fields = map(np.concatenate, zip(*(part[1:] for part in parts), strict=True))
+    return frames_of(Block(whole.in_layout(data, device, video._name), *fields))

@@ -14,7 +14,9 @@ from numpy.typing import NDArray
 from mediaio._arguments import generator, optional_seconds, positive
 from mediaio._arrays.cuda_device import check_process, get_device
 from mediaio._arrays.device import Array
+from mediaio._convert import Conversion, normalise
 from mediaio._decode.decoder_factory import DecoderInfo
+from mediaio._decode.frame_targets import Block
 from mediaio._decode.open_video import OpenVideo
 from mediaio._demux.probing import VideoInfo
 from mediaio._errors import ArgumentTypeError, ClosedError, NotSeekableError
@@ -25,6 +27,8 @@ from mediaio._io.source import SEEK_REMEDY
 from mediaio._io.source_opening import SourceLike, open_source
 from mediaio._public import public
 from mediaio._read import pickling
+from mediaio._read.chunking import chunks_of, laid_out
+from mediaio._read.conversions import Conversions
 from mediaio._read.frame_requests import frame_numbers, frames_on_screen
 from mediaio._read.frames import Frames
 from mediaio._read.one_pass import OnePass
@@ -33,7 +37,7 @@ from mediaio._read.reversal import Reversal
 from mediaio._read.video_settings import VideoSettings
 from mediaio._runtime import scheduler
 from mediaio._runtime.fork import PerProcess
-from mediaio.samplers import Sampler
+from mediaio.samplers import All, Sampler
 
 _Item = TypeVar("_Item")
 
@@ -49,12 +53,13 @@ class VideoReader:
         stream: The container's number of the stream. By default, the main video.
         device: "cpu" for NumPy arrays; "cuda" or "cuda:N" for CuPy arrays.
         decoder: "auto", "nvdec", "software", or the name of an FFmpeg decoder.
-        transforms: Steps from `mediaio.transforms`, or torchvision's twins, applied while converting.
+        transforms: Steps from `mediaio.transforms`, or torchvision's twins, applied while converting. A method's
+            own `transforms` replace them for that call.
         filter: An FFmpeg filter graph, as text or `mediaio.Filter`, that makes each frame from that frame and its time
             alone. It sees the frame as displayed, and comes before `transforms`.
         format: "rgb", "bgr", "rgba", "gray", or "yuv" (4:4:4, not converted).
         dtype: "uint8", "uint16" (0 to 65535), or "float32", "float16" and on CUDA "bfloat16" (0 to 1).
-        layout: "NHWC" or "NCHW".
+        layout: "NHWC", "NCHW", or "CNHW": channels, then time. A single frame is then (channels, height, width).
         threads: The most threads that decode for this reader. None shares the cores that the process may use.
         on_error: "raise", or "repeat": a lost frame repeats the one before it and is marked in `Frames.damaged`.
         color_matrix: "bt601", "bt709" or "bt2020", in place of what the file says. With "auto", untagged video is
@@ -128,8 +133,11 @@ class VideoReader:
             self._rng_is_own.set(True)
         return self._rng
 
-    def _draws(self) -> np.random.Generator | None:
-        return self._generator() if self._conversions.is_random else None
+    def _draw(self, conversions: Conversions) -> Conversion:
+        return conversions.draw(self._generator() if conversions.is_random else None)
+
+    def _conversions_for(self, transforms: object) -> Conversions:
+        return self._conversions if transforms is None else self._conversions.with_chain(normalise(transforms))
 
     def _open_access(self) -> RandomAccess | OnePass:
         if (access := self._access) is None:
@@ -224,48 +232,80 @@ class VideoReader:
             return loop.read(int(numbers), self._conversions.draw(None))
         return self._read(numbers).data
 
-    def _read(self, numbers: NDArray[np.int64], out: object = None, rng: np.random.Generator | None = None) -> Frames:
-        access = self._random_access("reading chosen frames")
+    def _read(
+        self,
+        numbers: NDArray[np.int64],
+        transforms: object = None,
+        out: object = None,
+        rng: np.random.Generator | None = None,
+    ) -> Frames:
+        access, conversions = self._random_access("reading chosen frames"), self._conversions_for(transforms)
         if (loop := self._loop) is not None:
             loop.reset()
-        return access.read(numbers, out, rng or self._draws())
+        return access.read(numbers, out, rng or (self._generator() if conversions.is_random else None), conversions)
 
-    def frames(self, indices: Any, out: object = None) -> Frames:
+    def frames(self, indices: Any, out: object = None, transforms: Any = None) -> Frames:
         """The frames with these numbers, in this order. `out` is an array of the result's shape to write them to."""
         length = len(self._random_access("`frames`"))
-        return self._read(np.atleast_1d(frame_numbers(indices, length, self._name)), out)
+        return self._read(np.atleast_1d(frame_numbers(indices, length, self._name)), transforms, out)
 
-    def frames_at(self, seconds: Any, *, nearest: bool = False, tolerance: float | None = None) -> Frames:
+    def frames_at(
+        self, seconds: Any, *, nearest: bool = False, tolerance: float | None = None, transforms: Any = None
+    ) -> Frames:
         """The frames on screen at these times or, with `nearest`, those whose own times are closest.
 
         A frame that appears more than `tolerance` seconds from its time raises `OutOfRangeError`.
         """
-        return self._read(frames_on_screen(seconds, self._timeline("`frames_at`"), self._name, nearest, tolerance))
+        numbers = frames_on_screen(seconds, self._timeline("`frames_at`"), self._name, nearest, tolerance)
+        return self._read(numbers, transforms)
 
-    def frames_between(self, start: float | None, stop: float | None, fps: float | None = None) -> Frames:
+    def frames_between(
+        self, start: float | None, stop: float | None, fps: float | None = None, *, transforms: Any = None
+    ) -> Frames:
         """The frames that appear from `start` until just before `stop`; with `fps`, those on screen at that rate."""
         timeline = self._timeline("`frames_between`")
         start, stop, fps = map(optional_seconds, ("start", "stop", "fps"), (start, stop, fps))
         if fps is not None:
-            return self._read(timeline.grid(start, stop, fps))
+            return self._read(timeline.grid(start, stop, fps), transforms)
         span = timeline.between(start, stop)
-        return self._read(np.arange(span.start, span.stop))
+        return self._read(np.arange(span.start, span.stop), transforms)
 
-    def sample(self, sampler: Sampler, seed: int | None = None) -> Frames:
+    def sample(self, sampler: Sampler, seed: int | None = None, transforms: Any = None) -> Frames:
         """The frames that a sampler picks. A `seed` fixes its random choices, and the transforms', for this call."""
-        return self._sample(sampler, seed, None, None)
+        return self._sample(sampler, seed, None, None, transforms)
 
-    def _sample(self, sampler: Sampler, seed: int | None, start: float | None, stop: float | None) -> Frames:
+    def _sample(
+        self, sampler: Sampler, seed: int | None, start: float | None, stop: float | None, transforms: object = None
+    ) -> Frames:
+        numbers, rng = self._choose(sampler, seed, start, stop)
+        return self._read(numbers, transforms, rng=rng)
+
+    def _choose(
+        self, sampler: Sampler, seed: int | None, start: float | None, stop: float | None
+    ) -> tuple[NDArray[np.int64], np.random.Generator]:
+        """The frames, and the generator that goes on to draw the transforms."""
         if not isinstance(sampler, Sampler):
             raise ArgumentTypeError(f"sampler must be one of mediaio.samplers, such as Uniform(8), not {sampler!r}")
         timeline = self._timeline("sampling")
         rng = self._generator() if seed is None else generator(seed)
-        return self._read(sampler._in_span(timeline, start, stop, rng), rng=rng)
+        return sampler._in_span(timeline, start, stop, rng), rng
 
-    def chunks(self, size: int) -> Iterator[Frames]:
-        """All the frames in order, `size` at a time, in bounded memory. The source need not seek."""
-        access, size = self._open_access(), positive("size", size)
-        return self._while_open(access.chunks(size, self._conversions.draw(self._draws())))
+    def chunks(
+        self, size: int, sampler: Sampler | None = None, *, seed: int | None = None, transforms: Any = None
+    ) -> Iterator[Frames]:
+        """What `sample` would give, `size` frames at a time (or clips, if it has that axis), in bounded memory.
+
+        Without a sampler these are all the frames, and the source need not seek.
+        """
+        access, size, conversions = self._open_access(), positive("size", size), self._conversions_for(transforms)
+        if isinstance(access, OnePass) and isinstance(sampler, All | None):
+            drawn = self._draw(conversions) if seed is None else conversions.draw(generator(seed))
+            conversion = drawn.for_clips(size)
+            return self._while_open(laid_out(access.blocks(size, conversion), conversion, access.video))
+        numbers, rng = self._choose(All() if sampler is None else sampler, seed, None, None)
+        access = self._random_access("sampling")
+        numbers = np.atleast_1d(frame_numbers(numbers, len(access), self._name))
+        return self._while_open(chunks_of(access, numbers, size, conversions, rng))
 
     def _while_open(self, chunks: Iterator[_Item]) -> Iterator[_Item]:
         while self._open_access():
@@ -275,13 +315,13 @@ class VideoReader:
                 return
 
     def __iter__(self) -> Iterator[Array]:
-        return map(_only_frame, self.chunks(1))
+        return map(_only_frame, self._while_open(self._open_access().blocks(1, self._draw(self._conversions))))
 
     def __reversed__(self) -> Iterator[Array]:
         """The frames from the last to the first, in bounded memory."""
         access = self._random_access("`reversed`")
-        return self._while_open(Reversal(access, self._conversions.draw(self._draws())).frames())
+        return self._while_open(Reversal(access, self._draw(self._conversions)).frames())
 
 
-def _only_frame(frames: Frames) -> Array:
-    return frames.data[0]
+def _only_frame(block: Block) -> Array:
+    return block.data[0]

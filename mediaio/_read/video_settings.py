@@ -52,16 +52,12 @@ class VideoSettings:
     def of(cls, *, device: object, transforms: object, dtype: Any, filter: Any, **others: Any) -> Self:
         """From the arguments as the caller gives them."""
         chain, dtype = normalise(transforms), ArrayFormat(dtype=dtype).dtype
-        dtype, filter = (
-            (dtype == "uint8" and implied_dtype(chain)) or dtype,
-            None if filter is None else describe(filter),
-        )
+        filter = None if filter is None else describe(filter)
         return cls(device=str(device), transforms=chain, dtype=dtype, filter=filter, **others)
 
     def __post_init__(self) -> None:
-        on_gpu, _ = parse_device(self.decoding.device)
-        if self.output.dtype == "bfloat16" and not on_gpu:
-            raise ArgumentError("dtype='bfloat16' needs device='cuda', as NumPy has none; use 'float16' or 'float32'")
+        parse_device(self.decoding.device)
+        _ = self.output
         if self.on_error not in ("raise", "repeat"):
             raise ArgumentError(f"on_error={self.on_error!r} is not 'raise' or 'repeat'")
         check_picture_switches(self.tone_map, self.deinterlace, self.square_pixels)
@@ -97,7 +93,14 @@ class VideoSettings:
 
     @lazy_property
     def output(self) -> ArrayFormat:
-        return ArrayFormat(self.format, self.dtype, self.layout, tone_map=bool(self.tone_map))
+        return self.output_for(self.transforms)
+
+    def output_for(self, chain: Chain) -> ArrayFormat:
+        """A cast in the chain counts if `dtype` has its default."""
+        dtype = (self.dtype == "uint8" and implied_dtype(chain)) or self.dtype
+        if dtype == "bfloat16" and not parse_device(self.device)[0]:
+            raise ArgumentError("dtype='bfloat16' needs device='cuda', as NumPy has none; use 'float16' or 'float32'")
+        return ArrayFormat(self.format, dtype, self.layout, tone_map=bool(self.tone_map))
 
     @lazy_property
     def hdr_warning(self) -> HdrWarning:

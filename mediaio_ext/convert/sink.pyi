@@ -13,6 +13,7 @@ class Plan:
         transposed: bool,
         output: Any,
         recipe: Any,
+        frames: int = 1,
     ) -> None: ...
 
 class Sink:

@@ -77,9 +77,11 @@ cdef class Plan:
 
     The steps along `rows` and `columns` are ("flip",), ("crop", start, count), ("pad", before, count) and ("resize",
     count, interpolation, antialias). If they make too large a filter, OverflowError has its number of weights.
+
+    In a planar layout, each channel holds the planes of so many `frames` before the next channel begins.
     """
 
-    def __cinit__(self, int height, int width, rows, columns, bint transposed, output, recipe):
+    def __cinit__(self, int height, int width, rows, columns, bint transposed, output, recipe, int64_t frames=1):
         global plans_made
         cdef mio_axis_map down, across
         memset(&down, 0, sizeof(down))
@@ -92,6 +94,7 @@ cdef class Plan:
             fold(&across, columns)
             self.describe(output, recipe)
             self.tabulate(&down, &across, recipe.tints)
+            self.plan.channel_step = frames * down.count * across.count if self.plan.planar else 1
             # Bicubic overshoots, and torchvision clamps after its horizontal pass. Otherwise the order is free, and
             # the pass along rows, which is the slower one, is done where there are fewer of them.
             self.plan.columns_first = not transposed if recipe.bicubic else (
@@ -103,7 +106,7 @@ cdef class Plan:
 
     cdef int describe(self, output, recipe) except -1:
         cdef mio_plan *plan = &self.plan
-        plan.format, plan.dtype, plan.planar = FORMATS[output.format], DTYPES[output.dtype], output.layout == "NCHW"
+        plan.format, plan.dtype, plan.planar = FORMATS[output.format], DTYPES[output.dtype], output.layout != "NHWC"
         plan.channels = 1 if plan.format == MIO_FORMAT_GRAY else 4 if plan.format == MIO_FORMAT_RGBA else 3
         plan.peak = 255 if plan.dtype == MIO_UINT8 else 65535 if plan.dtype == MIO_UINT16 else 1
         plan.matrix, plan.full_range, plan.tone_map = output.matrix, output.full_range, output.tone_map
@@ -126,7 +129,6 @@ cdef class Plan:
         self.data, plan.layers = values, down.layers
         for i in range(words):
             values[i] = tints[i // 4][i % 4] if i % 4 < plan.channels else 0
-        plan.channel_step = <long long>down.count * across.count if plan.planar else 1
         words = put_axis(plan, &plan.rows, down, pixel if plan.transposed else line, values, words)
         put_axis(plan, &plan.columns, across, line if plan.transposed else pixel, values, words)
         return 0
@@ -181,7 +183,7 @@ cdef class Sink:
         return picture.width == self.plan.width > 0 and picture.height == self.plan.height
 
     cdef int write(self, const mio_picture *picture, uintptr_t destination) except -1 nogil:
-        """Convert a picture that the sink accepts into the compact frame at `destination`."""
+        """Convert a picture that the sink accepts into the frame at `destination`."""
         with gil:
             raise NotImplementedError
 
