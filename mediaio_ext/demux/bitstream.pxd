@@ -10,6 +10,7 @@ cdef extern from "demux/headers/headers.h" nogil:
     enum:
         MIO_ENTRY, MIO_RESTART, MIO_DISPOSABLE, MIO_BIDIRECTIONAL, MIO_HIDDEN, MIO_BROKEN, MIO_IRREGULAR
         MIO_TWO_PICTURES, MIO_TOP_FIELD, MIO_BOTTOM_FIELD, MIO_INTERLACED, MIO_SEQUENCE_END, MIO_ORIENTED
+        MIO_MAY_HIDE
     ctypedef struct mio_headers:
         uint32_t traits
         uint32_t signature
@@ -35,7 +36,8 @@ cdef struct SectionRules:
     int preamble_size
 
 # Follows H.264's frame_num, which shows where a reference picture was lost. No decoder reports that. `bits` is the
-# field's width, or 0 where it need not be unbroken. Later sequence headers replace it.
+# field's width, or 0 where it need not be unbroken. Later sequence headers replace it. `number` is that of the latest
+# reference picture.
 cdef struct NumberState:
     uint32_t bits, signature, traits, number
     bint begun
@@ -44,8 +46,11 @@ cdef struct NumberState:
 cdef class OrderParser:
     cdef AVCodecParserContext *parser
     cdef AVCodecContext *context
+    cdef bint may_hide
+    cdef uint8_t picture_sets[64]
 
     cdef int open(self, Codec codec) except -1 nogil
+    cdef bint hides(self, uint32_t traits, int length_size, const uint8_t *data, size_t size) noexcept nogil
     cdef int32_t order_of(self, const AVPacket *packet) noexcept nogil
 
 

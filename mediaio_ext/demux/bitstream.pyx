@@ -38,6 +38,7 @@ cdef extern from "demux/headers/headers.h" nogil:
     mio_headers mio_read_headers(int, int, const uint8_t *, size_t)
     void mio_read_light(int, int, const uint8_t *, size_t, mio_light *)
     void mio_read_sequence(int, int, const uint8_t *, size_t, mio_sequence *)
+    bint mio_hevc_hides(int, const uint8_t *, size_t, uint8_t *)
     size_t mio_copy_preamble(int, int, const uint8_t *, size_t, uint8_t *)
     size_t mio_to_start_codes(int, int, const uint8_t *, size_t, uint8_t *)
     size_t mio_h264_second_picture(const uint8_t *, size_t)
@@ -144,6 +145,9 @@ cdef class OrderParser:
     def __cinit__(self, Codec codec=None):
         if codec is not None:
             self.open(codec)
+            if codec.name == "hevc":
+                header = <bytes>read_framing("hevc", codec.extradata)[1]
+                self.hides(mio_read_headers(MIO_HEVC, 0, header, len(header)).traits, 0, header, len(header))
 
     def __dealloc__(self):
         av_parser_close(self.parser)
@@ -158,6 +162,11 @@ cdef class OrderParser:
         if self.parser != NULL:
             self.parser.flags |= PARSER_FLAG_COMPLETE_FRAMES
         return 0
+
+    cdef bint hides(self, uint32_t traits, int length_size, const uint8_t *data, size_t size) noexcept nogil:
+        """Whether a packet with these traits holds an HEVC picture that is decoded but never shown."""
+        self.may_hide |= traits & MIO_MAY_HIDE != 0
+        return self.may_hide and mio_hevc_hides(length_size, data, size, self.picture_sets)
 
     cdef int32_t order_of(self, const AVPacket *packet) noexcept nogil:
         cdef uint8_t *data = NULL
@@ -190,15 +199,18 @@ cdef bint follow_number(NumberState *state, mio_headers *packet) noexcept nogil:
         state.bits, state.signature, state.begun = packet.number_bits, packet.signature, False
     if not 0 < state.bits <= 16 or packet.traits & MIO_HIDDEN:
         return False
-    cdef uint32_t number = packet.number >> 16 - state.bits
+    cdef uint32_t number = (packet.number & 0xFFFF) >> 16 - state.bits
     cdef bint after_reference = not state.traits & MIO_DISPOSABLE
-    # The count rises after each reference picture, and any picture may start it again.
-    cdef bint jumps = number - state.number & (1u << state.bits) - 1 > <uint32_t>after_reference and number > 1
+    # The count rises after each reference picture, and any picture may start it again. Some encoders let it rise
+    # only with the next reference picture, so the pictures between are not gone by.
+    cdef bint jumps = number - state.number & (1u << state.bits) - 1 > 1 and number > 1
     jumps = jumps and not (state.traits | packet.traits) & MIO_BROKEN
     cdef bint lacks = state.begun and (jumps or (not after_reference and state.traits & LACKS_A_REFERENCE != 0))
     lacks = lacks and not packet.traits & MIO_ENTRY
     packet.traits |= LACKS_A_REFERENCE if lacks else 0
-    state.traits, state.number, state.begun = packet.traits, number, True
+    if not (state.begun and packet.traits & MIO_DISPOSABLE) or state.traits & MIO_BROKEN:
+        state.number = packet.number >> 32 - state.bits
+    state.traits, state.begun = packet.traits, True
     return lacks
 
 
@@ -235,7 +247,7 @@ cdef bint is_disposable(const SectionRules *rules, const mio_headers *packet) no
 
 cdef bint contradicts(uint32_t signature, int reorder, const mio_headers *packet) noexcept nogil:
     """Whether a packet shows what an MP4's tables can't: another format, no picture, a lost one, or another order."""
-    cdef uint32_t unlisted = MIO_HIDDEN | MIO_IRREGULAR | MIO_TWO_PICTURES | LACKS_A_REFERENCE
+    cdef uint32_t unlisted = MIO_HIDDEN | MIO_IRREGULAR | MIO_TWO_PICTURES | MIO_MAY_HIDE | LACKS_A_REFERENCE
     return packet.signature not in (0, signature) or packet.traits & (unlisted | (0 if reorder else MIO_BIDIRECTIONAL))
 
 
@@ -292,6 +304,9 @@ cdef void fill_rows(Packets packets, int syntax, int length_size, OrderParser pa
         row[i].checksum += row[i].headers.traits & HAS_PALETTE
         if parser is not None:
             row[i].order = parser.order_of(packet)
+            # Such a picture is like one that an edit list hides.
+            if parser.hides(row[i].headers.traits, length_size, packet.data, packet.size):
+                row[i].headers.traits |= FLAGGED_DISCARD
         if syntax == MIO_H264 and row[i].order != INT32_MIN:
             if parser.parser.picture_structure == AV_PICTURE_STRUCTURE_TOP_FIELD:
                 row[i].headers.traits |= MIO_TOP_FIELD

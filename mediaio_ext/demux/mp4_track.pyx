@@ -33,6 +33,7 @@ from mediaio_ext.demux.bitstream cimport (
     MIO_H264,
     MIO_HEVC,
     MIO_INTERLACED,
+    MIO_MAY_HIDE,
     MIO_ORIENTED,
     MIO_OTHER,
     MIO_RESTART,
@@ -324,7 +325,9 @@ cdef class Mp4Track:
                 return False
             drifted |= packets[i].parameters not in (0, self.headers.parameters)
             self.keys[i] = packets[i].traits & MIO_ENTRY and (packets[i].parameters or not drifted)
-        if not self.keys[0] or self.headers.traits & MIO_INTERLACED or not self.rank(packets, count, ranks):
+        if not self.keys[0] or self.headers.traits & (MIO_INTERLACED | MIO_MAY_HIDE):
+            return False
+        if not self.rank(packets, count, ranks):
             return False
         for j in range(count):
             for i in range(j):

@@ -1,6 +1,7 @@
 /* libFuzzer's entry to the header parsers. Buffers have their exact size, with none of the padding that packets have. */
 #include <assert.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "demux/headers/headers.h"
 
@@ -23,6 +24,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     mio_light light = {0};
     mio_read_light(syntax, length_size, data, size, &light);
     assert(light.has_display || !light.display[0]);
+
+    uint8_t sets[64] = {0};
+    assert(!mio_hevc_hides(length_size, data, size, sets) || memcmp(sets, (uint8_t[64]){0}, sizeof sets));
 
     uint8_t *out = malloc(2 * size);
     assert(mio_copy_preamble(syntax, length_size, data, size, out) <= 2 * size);

@@ -21,6 +21,7 @@ enum {
     MIO_INTERLACED = 1 << 10,   /* its sequence header allows field pictures */
     MIO_SEQUENCE_END = 1 << 11,
     MIO_ORIENTED = 1 << 12,     /* carries a display orientation */
+    MIO_MAY_HIDE = 1 << 13,     /* HEVC: its picture parameter set lets a picture say that it is not to be shown */
 };
 
 typedef struct {
@@ -29,7 +30,7 @@ typedef struct {
     uint32_t parameters; /* a hash of the headers that later packets rely on; 0 without any */
     uint16_t layer;      /* HEVC: the picture's temporal layer */
     uint16_t top_layer;  /* HEVC: the highest layer that its sequence header allows */
-    uint32_t number;      /* H.264: the 16 bits from frame_num on */
+    uint32_t number;      /* H.264: the 16 bits from frame_num on, of its first picture and, above them, its last */
     uint32_t number_bits; /* H.264: how many of them its sequence header gives to frame_num; 0 if it allows gaps */
 } mio_headers;
 
@@ -56,6 +57,9 @@ mio_headers mio_read_headers(int syntax, int length_size, const uint8_t *data, s
 void mio_read_sequence(int syntax, int length_size, const uint8_t *data, size_t size, mio_sequence *sequence);
 /* Adds what these units say to `light`, which starts as zeros. */
 void mio_read_light(int syntax, int length_size, const uint8_t *data, size_t size, mio_light *light);
+/* Whether an HEVC packet's picture has pic_output_flag cleared. `sets` starts as zeros, and follows the picture
+ * parameter sets of all packets from the first that is MIO_MAY_HIDE on. */
+int mio_hevc_hides(int length_size, const uint8_t *data, size_t size, uint8_t sets[64]);
 /* Copies the headers that a decoder must have seen, even if it starts later. `out` holds 2 * size bytes. */
 size_t mio_copy_preamble(int syntax, int length_size, const uint8_t *data, size_t size, uint8_t *out);
 /* Replaces length prefixes with start codes. `out` holds 2 * size bytes. */

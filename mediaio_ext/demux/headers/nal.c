@@ -76,9 +76,9 @@ void mio_read_sequence(int syntax, int length_size, const uint8_t *data, size_t 
 static mio_headers conclude(mio_headers h, const units *u, int pictures, int others, int unknown)
 {
     if (u->broken || (!pictures && (unknown || !others)))
-        h.traits = (h.traits & MIO_INTERLACED) | MIO_BROKEN;
+        h.traits = (h.traits & (MIO_INTERLACED | MIO_MAY_HIDE)) | MIO_BROKEN;
     else if (!pictures)
-        h.traits = (h.traits & (MIO_INTERLACED | MIO_SEQUENCE_END)) | MIO_HIDDEN;
+        h.traits = (h.traits & (MIO_INTERLACED | MIO_MAY_HIDE | MIO_SEQUENCE_END)) | MIO_HIDDEN;
     if (h.parameters || h.signature || h.traits & MIO_SEQUENCE_END)
         h.traits &= ~MIO_DISPOSABLE;
     return h;
@@ -98,7 +98,8 @@ mio_headers mio_h264_headers(units u)
             pictures += read_code(&b) == 0;
             uint32_t slice = read_code(&b) % 5;
             read_code(&b);
-            h.number = read_bits(&b, 16);
+            uint32_t number = read_bits(&b, 16);
+            h.number = number << 16 | (pictures > 1 ? h.number & 0xffff : number);
             unknown += !pictures;
             intra &= pictures > 1 || slice == 2;
             h.traits |= (slice == 1 ? MIO_BIDIRECTIONAL : 0) | (type == 5 && pictures == 1 ? MIO_ENTRY | MIO_RESTART : 0);
@@ -109,9 +110,10 @@ mio_headers mio_h264_headers(units u)
             if (type == 6)
                 h.traits |= sei_traits(b) & ~RETAGGED;
             if (type == 7) {
-                h.signature = hash_unit(h.signature, &u);
                 mio_sequence sequence = mio_h264_sequence(b);
-                h.number_bits = sequence.number_bits, h.traits |= sequence.interlaced ? MIO_INTERLACED : 0;
+                /* With several sets, a slice may go by any of them. */
+                h.number_bits = !h.signature || h.number_bits == sequence.number_bits ? sequence.number_bits : 0;
+                h.signature = hash_unit(h.signature, &u), h.traits |= sequence.interlaced ? MIO_INTERLACED : 0;
             }
             if (type == 8)
                 h.parameters = hash_unit(h.parameters, &u);
@@ -138,6 +140,37 @@ size_t mio_h264_second_picture(const uint8_t *data, size_t size)
     return size;
 }
 
+/* The four bits of a picture parameter set from output_flag_present_flag on. */
+enum { HAS_OUTPUT_FLAG = 8, EXTRA_SLICE_BITS = 7 };
+
+static uint8_t read_picture_set(const units *u, uint32_t *id)
+{
+    bits b = bits_of(u->unit + 2, u->size - 2, 1);
+    *id = read_code(&b);
+    read_code(&b), read_bits(&b, 1);
+    return read_bits(&b, 4);
+}
+
+int mio_hevc_hides(int length_size, const uint8_t *data, size_t size, uint8_t sets[64])
+{
+    for (units u = units_of(MIO_HEVC, length_size, data, size); size && next_unit(&u);) {
+        uint32_t type = u.unit[0] >> 1, id;
+        if (u.size < 3 || u.unit[0] & 1 || u.unit[1] >> 3)
+            continue;
+        if (type == 34) {
+            uint8_t set = read_picture_set(&u, &id);
+            sets[id & 63] = set;
+        } else if (type <= 21 && u.unit[2] >> 7) {
+            bits b = bits_of(u.unit + 2, u.size - 2, 1);
+            read_bits(&b, 1 + (type >= 16));
+            uint8_t set = sets[read_code(&b) & 63];
+            read_bits(&b, set & EXTRA_SLICE_BITS), read_code(&b);
+            return set & HAS_OUTPUT_FLAG && !read_bits(&b, 1) && !b.overrun;
+        }
+    }
+    return 0;
+}
+
 mio_headers mio_hevc_headers(units u)
 {
     mio_headers h = {0};
@@ -162,8 +195,11 @@ mio_headers mio_hevc_headers(units u)
                 h.signature = hash_unit(h.signature, &u);
                 h.top_layer = u.unit[2] >> 1 & 7;
             }
-            if (type == 34)
+            if (type == 34) {
+                uint32_t id;
                 h.parameters = hash_unit(h.parameters, &u);
+                h.traits |= read_picture_set(&u, &id) & HAS_OUTPUT_FLAG ? MIO_MAY_HIDE : 0;
+            }
             if (type == 36 || type == 37)
                 h.traits |= MIO_SEQUENCE_END;
             if (type == 39)
