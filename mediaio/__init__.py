@@ -64,6 +64,7 @@ if TYPE_CHECKING:
     from mediaio._write.video_stream import VideoStream
     from mediaio._write.write_functions import write_audio, write_video
     from mediaio._write.writer import Writer
+    from mediaio_ext.demux.stream_header import ContentLightLevel, DolbyVision, MasteringDisplay
 
 __all__ = [
     "ArgumentError",
@@ -76,6 +77,7 @@ __all__ = [
     "ClipLoader",
     "ClosedError",
     "CodecConfig",
+    "ContentLightLevel",
     "DecodeError",
     "DecoderInfo",
     "DestinationError",
@@ -83,6 +85,7 @@ __all__ = [
     "DestinationNotFoundError",
     "DestinationPermissionError",
     "DestinationTimeoutError",
+    "DolbyVision",
     "EncodeError",
     "EncoderInfo",
     "Failure",
@@ -96,6 +99,7 @@ __all__ = [
     "HardwareError",
     "LimitError",
     "LoaderStats",
+    "MasteringDisplay",
     "MediaError",
     "MediaInfo",
     "MediaWarning",
@@ -144,7 +148,9 @@ _HOMES = {
     "Clip": "_read.read_clip",
     "ClipLoader": "_loader.clip_loader",
     "CodecConfig": "_torchaudio.codec_config",
+    "ContentLightLevel": "_demux.probing",
     "DecoderInfo": "_decode.decoder_factory",
+    "DolbyVision": "_demux.probing",
     "EncoderInfo": "_write.encoders",
     "Failure": "_loader.failures",
     "Filter": "_filters.graph_description",
@@ -153,6 +159,7 @@ _HOMES = {
     "Frames": "_read.frames",
     "Group": "_read.segments",
     "LoaderStats": "_loader.loader_stats",
+    "MasteringDisplay": "_demux.probing",
     "MediaInfo": "_demux.probing",
     "Progress": "_edit.progress",
     "Samples": "_read.samples",

@@ -53,7 +53,9 @@ def _lines(name: str, info: MediaInfo) -> Iterator[str]:
     for stream in info.streams:
         cover = isinstance(stream, VideoInfo) and stream.attached_picture
         language = stream.metadata.get("language", "und")
-        facts = _joined(stream.codec, *_details(stream), _rate(stream.bit_rate), language != "und" and language)
+        codec = f"unknown codec {stream.codec_tag}" if stream.codec == "unknown" and stream.codec_tag else stream.codec
+        encrypted = stream.encrypted and "encrypted"
+        facts = _joined(codec, encrypted, *_details(stream), _rate(stream.bit_rate), language != "und" and language)
         yield f"  stream {stream.index}: {'cover art' if cover else stream.media_type}, {facts}"
         yield from _tags(stream.metadata, "    ")
 
@@ -66,17 +68,23 @@ def _details(stream: StreamInfo) -> list[object]:
     if isinstance(stream, AudioInfo):
         return [
             f"{stream.sample_rate} Hz",
-            {1: "mono", 2: "stereo"}.get(stream.channels, f"{stream.channels} channels"),
+            stream.channel_layout or {1: "mono", 2: "stereo"}.get(stream.channels, f"{stream.channels} channels"),
         ]
     if not isinstance(stream, VideoInfo):
         return []
     tags = stream.color_space, stream.color_primaries, stream.color_transfer, stream.color_range
+    display, light, dolby = stream.mastering_display, stream.content_light_level, stream.dolby_vision
     return [
         f"{stream.width}x{stream.height}",
         stream.fps and not stream.attached_picture and f"{stream.fps:.5g} fps",
         stream.frame_count and f"{stream.frame_count:,} frames",
         stream.pixel_format and f"{stream.pixel_format} ({stream.bit_depth}-bit)",
         "/".join(dict.fromkeys(filter(None, tags))),
+        stream.field_order not in (None, "progressive") and f"interlaced ({stream.field_order})",
+        display and f"mastered at {display.min_luminance:g} to {display.max_luminance:g} nits",
+        light and light.max_content and f"MaxCLL {light.max_content}",
+        light and light.max_average and f"MaxFALL {light.max_average}",
+        dolby and f"Dolby Vision profile {dolby.profile}.{dolby.bl_signal_compatibility_id}",
         stream.rotation and f"rotated by {stream.rotation} degrees",
         stream.mirrored and "mirrored",
         stream.pixel_aspect_ratio != 1 and f"pixel aspect {stream.pixel_aspect_ratio:.4g}",

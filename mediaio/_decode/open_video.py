@@ -17,6 +17,7 @@ from mediaio._decode.frame_targets import Block, FrameTarget, States
 from mediaio._decode.indexed_frames import IndexedFrames
 from mediaio._decode.pipe_feeder import PipeFeeder
 from mediaio._decode.pipe_frames import PipeFrames
+from mediaio._demux.encryption import key_hint
 from mediaio._demux.mp4_packets import Mp4Packets
 from mediaio._demux.packet_inspector import Section
 from mediaio._demux.packet_reader import PacketReader
@@ -121,7 +122,8 @@ class OpenVideo:
         count = min(share + 2, 2 * _MOST_PIPE_THREADS) if eager and not options.threads and count > 1 else count
         # NVDEC can't make anything of what comes before a live stream's first keyframe.
         midway = midway or bool(first) or options.demands_hardware
-        feeder = PipeFeeder(factory, codec, count, index.reorder if index else 0, midway=midway)
+        reorder = index.reorder if index else 0
+        feeder = PipeFeeder(factory, codec, count, reorder, midway=midway, hint=key_hint(self.header))
         slack = 0.0 if index is None else self.timeline.slack()
         self._pipe = PipeFrames(feeder, self.reader, self.stream, index, first or 0, slack)
         return self._pipe
@@ -154,7 +156,8 @@ class OpenVideo:
 
     @property
     def orientation(self) -> Orientation:
-        return Orientation.from_matrix(self.first.format.display_matrix or self.packets.display_matrix)
+        matrix = self.first.format.display_matrix or self.packets.display_matrix
+        return Orientation.from_matrix(matrix, self.packets.crop)
 
     @property
     def format(self) -> VideoFormat:

@@ -12,7 +12,7 @@ import numpy as np
 from mediaio._decode.decoder_factory import DecoderFactory, OpenDecoder
 from mediaio._decode.frame_targets import DAMAGED, LOST, WHOLE, FrameTarget
 from mediaio._decode.packets_in_flight import FEWEST_PACKETS, FedPacket, PacketsInFlight
-from mediaio._demux.packet_inspector import Section
+from mediaio._demux.packet_inspector import Rows, Section
 from mediaio._demux.picture_format import PictureFormat, check_refusal
 from mediaio._errors import ClosedError, FormatError
 from mediaio._index.packet_classifier import ClassifiedPacket, PacketClassifier
@@ -55,7 +55,10 @@ class PipeFeeder:
     sign of damage, and when pictures turn out to be reordered further. With `midway`, it starts at an entry point.
     """
 
-    def __init__(self, factory: DecoderFactory, codec: Codec, threads: int, reorder: int, *, midway: bool) -> None:
+    def __init__(
+        self, factory: DecoderFactory, codec: Codec, threads: int, reorder: int, *, midway: bool, hint: str = ""
+    ) -> None:
+        """`hint` ends the error for a stream of which nothing can be decoded."""
         self.first = Section(0, _UNKNOWN, codec.extradata, enterable=False)
         """The first section. It is settled once a frame has arrived."""
         self.passed_over = 0
@@ -65,7 +68,7 @@ class PipeFeeder:
         """Those whose frames were due before the one that has arrived. The caller empties both."""
         self.truncated = self.finished = False
         self.options = factory.options
-        self._factory, self._codec = factory, codec.name
+        self._factory, self._codec, self._hint = factory, codec.name, hint
         # With more threads, an MPEG-4 placeholder at the very end becomes a frame.
         self._threads = 1 if codec.name == "mpeg4" else threads
         # Nothing would come of what precedes the first keyframe but errors, which frame threads could blame on it.
@@ -95,6 +98,11 @@ class PipeFeeder:
             self._waiting += self._classifier.add(batch)
 
     @property
+    def last_rows(self) -> Rows:
+        """Those of the latest packet that was pushed, whether or not it has a frame."""
+        return self._classifier.last_rows
+
+    @property
     def sees_damage(self) -> bool:
         return bool(self._in_flight.faults)
 
@@ -105,7 +113,7 @@ class PipeFeeder:
     def check_not_empty(self) -> None:
         if self._in_flight.last is None:
             check_refusal(getattr(self._decoder and self._decoder.native, "last_error", ""), self._factory.name)
-            raise FormatError(f"{self._factory.name}: no frame of its {self._codec} stream can be decoded")
+            raise FormatError(f"{self._factory.name}: no frame of its {self._codec} stream can be decoded{self._hint}")
 
     def advance(self) -> FedPacket | None:
         """Decode up to the next frame, which can then be written. None if that needs more packets, or at the end."""

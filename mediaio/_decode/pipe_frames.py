@@ -13,6 +13,7 @@ from mediaio._arrays.device import Device, Fence
 from mediaio._decode.frame_targets import LOST, Block, FrameTarget
 from mediaio._decode.packets_in_flight import FedPacket
 from mediaio._decode.pipe_feeder import Destination, PipeFeeder, PipeFrame
+from mediaio._demux.empty_packets import end_of_empty_packets
 from mediaio._demux.mp4_end import last_frame_length
 from mediaio._demux.packet_reader import PacketReader
 from mediaio._index.frame_clock import FrameClock, Rounding, Timing
@@ -112,7 +113,7 @@ class PipeFrames:
         self._due: deque[tuple[FedPacket, bool]] = deque()  # each with whether its frame is lost
         self._unsettled: deque[PipeFrame] = deque()  # the first may only lack its end
         self._first_rows = self._last_rows = np.empty(0, bits.ROW)
-        self._latest, self._lengths_are_own = -1, True
+        self._latest, self._lengths_are_own, self._highest_stamp = -1, True, math.nan
         self._all_shown = "skip_frame" not in feeder.options.codec_options
 
     def ready(self) -> bool:
@@ -132,7 +133,12 @@ class PipeFrames:
         return bool(self._due)
 
     def _last_length(self, clock: FrameClock) -> float:
-        if self._lengths_are_own or self.feeder.truncated:
+        if self.feeder.truncated:
+            return 0
+        stays = end_of_empty_packets(self._reader, self._stream, self.feeder.last_rows[0]) - self._highest_stamp
+        if stays > self._last_rows["duration"][0]:
+            return stays
+        if self._lengths_are_own:
             return 0
         dts = int(self._first_rows["dts"][0]), int(self._last_rows["dts"][0])
         return last_frame_length(self._reader, self._stream, self.count, clock.span, dts)
@@ -157,6 +163,7 @@ class PipeFrames:
             self._timing = self._timing.for_packets(rows)
             self._clock = FrameClock(self._timing)
         ticks, guessed = self._timing.stamp(rows[0]), self._timing.sparse and self._timing.guesses(rows).item()
+        self._highest_stamp = self._highest_stamp if math.isnan(ticks) else max(ticks, self._highest_stamp)
         self._clock.expect(fed.number, ticks, guessed=guessed, entry=fed.number == fed.entry)
         return self._clock
 

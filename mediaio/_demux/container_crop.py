@@ -14,9 +14,6 @@ from typing import NamedTuple
 
 from mediaio._demux import matroska_elements, mp4_boxes
 from mediaio._demux.mp4_boxes import Read
-from mediaio._io.forward_only import HEAD_SIZE
-from mediaio._io.source import Source
-from mediaio_ext.demux.container import Container
 from mediaio_ext.demux.stream_description import FFMPEG_KNOWS_CROP
 from mediaio_ext.demux.stream_header import NO_CROP, Crop, StreamHeader
 
@@ -32,19 +29,12 @@ class StatedCrop(NamedTuple):
     stretch: Fraction = Fraction(1)  # what libavformat's pixel aspect ratio is to be multiplied by
 
 
-def stated_crops(source: Source, container: Container, kind: str) -> dict[int, StatedCrop]:
-    """By stream, for a container whose header has just been read."""
-    if kind not in ("mov", "matroska", "hls"):
-        return {}
-    videos = [header for header in container.streams() if header.media_type == "video" and not header.attached_picture]
+def stated_crops(read: Read, size: int, headers: Sequence[StreamHeader], kind: str) -> dict[int, StatedCrop]:
+    """By stream, given `size` of a file's bytes and the headers that libavformat has just read from them."""
+    videos = [header for header in headers if header.media_type == "video" and not header.attached_picture]
     # These serve where the header is out of our reach: in a playlist's segment, or far into a pipe.
     crops = {each.index: StatedCrop(each.crop, (each.height, each.width)) for each in videos if any(each.crop)}
-    if videos and kind != "hls" and source.demuxer is None:
-        # A pipe keeps its start, but to read further than the demuxer has might mean to wait.
-        size = (source.size or 1 << 62) if source.seekable else min(container.position or 0, HEAD_SIZE)
-        read = mp4_boxes.windowed(
-            lambda at, count: source.content.read(at, min(count, size - at)) if at < size else b""
-        )
+    if videos and kind in ("mov", "matroska"):
         crops.update((clean_apertures if kind == "mov" else pixel_crops)(read, size, videos))
     return crops
 

@@ -60,15 +60,20 @@ _STREAM_START = re.compile(
 _NOT_TEXT = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f\xf8-\xff]")
 _NOT_ALLOWED = re.compile(r"Protocol '(\w+)' not on whitelist")
 _NOT_OPENED = re.compile(r"Impossible to open '(.*)'")
-_BAD_OPTION = re.compile(r"Error setting option|Unable to parse|out of range")
+_BAD_OPTION = re.compile(r"Error setting option|Unable to parse|out of range|Invalid decryption key len")
 # Meant for some kinds of source, and accepted with all, so that one set of options can serve a mixed list.
 _SOURCE_OPTIONS = frozenset({"headers", "ca_file", "storage_options"})
 
 
-def open_container(source: Source) -> Container:
-    """Read the header and nothing more. The source stays the caller's to close, after the container."""
+def open_container(source: Source, flags: str = "") -> Container:
+    """Read the header and nothing more. The source stays the caller's to close, after the container.
+
+    `flags` are added to the caller's `fflags` option.
+    """
     options = source.opening.options or {}
     settings = ffmpeg_options(options, _SOURCE_OPTIONS | (source.used_options - {"protocol_whitelist"}))
+    if flags:
+        settings["fflags"] = settings.get("fflags", "") + flags
     with translated(source.name):
         if source.demuxer is not None:
             opened = _open_by_name(source, source.demuxer, settings)
@@ -82,6 +87,18 @@ def open_container(source: Source) -> Container:
             f"`ffmpeg -h demuxer={demuxer}` lists this format's; those for fsspec go in options['storage_options']."
         )
     return opened
+
+
+def header_bytes(source: Source, container: Container) -> tuple[mp4_boxes.Read, int]:
+    """How to read again what a container that has just been opened has read, and how many bytes are within reach."""
+    # A pipe keeps its start, but to read further than the demuxer has might mean to wait.
+    size = (source.size or 1 << 62) if source.seekable else min(container.position or 0, HEAD_SIZE)
+    size = size if source.demuxer is None else 0
+
+    def read(at: int, count: int) -> bytes:
+        return source.content.read(at, min(count, size - at)) if at < size else b""
+
+    return mp4_boxes.windowed(read), size
 
 
 def _open_by_name(source: Source, demuxer: str, settings: dict[str, str]) -> Container:

@@ -49,6 +49,10 @@ def sample_entries(read: Read, size: int) -> Iterator[tuple[int, bytes, Span]]:
                     yield track_id, kind, (content[0], min(content[1], end))
 
 
+def is_fragmented(read: Read, size: int) -> bool:
+    return any(boxes_at(read, (0, size), b"moov", b"mvex"))
+
+
 def windowed(read: Read) -> Read:
     """Walking the boxes takes dozens of reads of a few bytes, most of them close to the last."""
     start, window = 0, b""

@@ -10,9 +10,9 @@ import struct
 from itertools import islice
 
 from mediaio._demux import mp4_boxes
+from mediaio._demux.container_opening import header_bytes
 from mediaio._demux.mp4_boxes import Read, Span
 from mediaio._demux.packet_reader import PacketReader
-from mediaio._io.forward_only import HEAD_SIZE
 
 
 def last_frame_length(reader: PacketReader, stream: int, frames: int, span: float, dts: tuple[int, int]) -> float:
@@ -35,11 +35,7 @@ def last_frame_length(reader: PacketReader, stream: int, frames: int, span: floa
 
 def _edited_length(reader: PacketReader, track_id: int) -> int:
     """The ticks that both a track's media header and its one edit say it lasts; 0 if it has no such edit."""
-    source = reader.source
-    if source.demuxer is not None:
-        return 0
-    size = (source.size or 1 << 62) if source.seekable else min(reader.container.position or 0, HEAD_SIZE)
-    read = mp4_boxes.windowed(lambda at, count: source.content.read(at, min(count, size - at)) if at < size else b"")
+    read, size = header_bytes(reader.source, reader.container)
     for movie in islice(mp4_boxes.boxes_at(read, (0, size), b"moov"), 1):
         for track in mp4_boxes.boxes_at(read, movie, b"trak"):
             if _after_dates(read, track, b"tkhd")[0] == track_id:

@@ -8,10 +8,11 @@ import errno
 from collections.abc import Iterable
 from fractions import Fraction
 
-from mediaio._demux import first_packets
-from mediaio._demux.container_crop import fitted, stated_crops
-from mediaio._demux.container_opening import open_container
-from mediaio._errors import ClosedError
+from mediaio._demux import encryption, first_packets
+from mediaio._demux.container_crop import StatedCrop, fitted, stated_crops
+from mediaio._demux.container_opening import header_bytes, open_container
+from mediaio._demux.mp4_boxes import is_fragmented
+from mediaio._errors import ClosedError, FormatError
 from mediaio._io.source import Source
 from mediaio._runtime.fork import PerProcess
 from mediaio_ext.core import log
@@ -65,7 +66,16 @@ class PacketReader:
         self.kind = container.format_name.partition(",")[0]
         """The first of the demuxer's names, such as "mov" or "matroska"."""
         self.is_mp4 = self.kind == "mov"
-        crops = stated_crops(self.source, container, self.kind)
+        crops: dict[int, StatedCrop] = {}
+        self._protected: dict[int, encryption.Protection] = {}
+        self._in_order, stated = False, []
+        if self.kind in ("mov", "matroska", "hls"):
+            (read, size), stated = header_bytes(self.source, container), container.streams()
+            crops = stated_crops(read, size, stated, self.kind)
+            self._protected = encryption.protected_streams(read, size, stated, self.kind)
+            # libavformat decrypts a sample by the fragment that it has read last, so it must not read them in advance.
+            if self._protected and self.is_mp4 and self.source.seekable and is_fragmented(read, size):
+                self._in_order, container = True, open_container(self.source, flags="+ignidx")
         # A crop is checked against the size of a decoded picture.
         self._probe |= not self.is_mp4 or bool(crops)
         if self._probe:
@@ -76,6 +86,17 @@ class PacketReader:
         self.headers = [_started(header) if self.is_mp4 else header for header in container.streams()]
         for stream, crop in crops.items():
             self.headers[stream] = fitted(self.headers[stream], crop)
+        self.duration = None if container.duration is None or container.duration < 0 else container.duration / 1e6
+        """The file's, in seconds, as far as the header tells."""
+        for header in stated if self._in_order else ():
+            self.headers[header.index] = dataclasses.replace(self.headers[header.index], duration=header.duration)
+            self.duration = max(self.duration or 0, float((header.duration or 0) * header.time_base))
+        self.locked: set[int] = set()
+        """The streams of which nothing can be read, because they are encrypted and there is no key."""
+        for stream, protection in self._protected.items():
+            self.headers[stream] = dataclasses.replace(self.headers[stream], encrypted=True)
+            if encryption.is_locked(protection, self.source.opening.options):
+                self.locked.add(stream)
         self.codecs = [Codec.of(container, header.index) for header in self.headers]
         starts = [
             header.start_time * header.time_base
@@ -109,13 +130,13 @@ class PacketReader:
         taken, size, more = Packets(first_packets.MOST_PACKETS), 0, True
         with contextlib.suppress(FFmpegError):  # Whoever reads that far will meet it again.
             while more and size < first_packets.MOST_BYTES and any(each.wants_more for each in watched.values()):
-                self.read_on(batch := Packets(1), -1, 1)
+                self._demux(batch := Packets(1), -1, 1)
                 taken.extend(batch)
                 size, more = size + batch.size, bool(batch) and len(taken) < first_packets.MOST_PACKETS
                 if batch and (each := watched.get(batch.stream(0))):
                     each.add(batch)
         taken.unread(self.container)
-        self.fresh = True
+        self.fresh, self.container.undecrypted = True, -1
         for stream, each in watched.items():
             stated, self.headers[stream] = self.headers[stream].frame_rate, (header := each.header())
             if header.frame_rate not in (None, stated):
@@ -145,8 +166,13 @@ class PacketReader:
     def select(self, streams: Iterable[int]) -> None:
         """Have the demuxer skip all other streams."""
         if (wanted := set(streams)) != self._selected:
+            if wanted & self.locked:
+                raise self._refusal(min(wanted & self.locked))
             self._selected = wanted
             self.container.select(wanted)
+
+    def _refusal(self, stream: int) -> FormatError:
+        return encryption.refusal(self.name, self.container.streams()[stream], self._protected.get(stream))
 
     def rewind(self) -> None:
         """Go to the first packet, with the streams probed. Only opening again is sure to get there."""
@@ -154,8 +180,14 @@ class PacketReader:
             self._probe, self._container = True, None
         _ = self.container
 
-    def seek(self, stream: int, ticks: int) -> bool:
-        """Go to a packet at or before a time. False if the demuxer can't."""
+    def seek(self, stream: int, ticks: int, *, checked: bool = False) -> bool:
+        """Go to a packet at or before a time. False if the demuxer can't.
+
+        After a seek, encrypted fragments may be decrypted wrongly. So that is only for a caller that has `checked`
+        packets: one that compares them with what a plain read gave.
+        """
+        if self._in_order and not checked:
+            return False
         container, self.fresh = self.container, False
         return container.seek_time(stream, ticks)
 
@@ -165,6 +197,13 @@ class PacketReader:
 
     def read_on(self, batch: Packets, stream: int, most_bytes: int) -> bool:
         """Add a stream's next packets to a batch, or with -1 any stream's, going past damage. False at the end."""
+        more = self._demux(batch, stream, most_bytes)
+        # After a clear lead, only the packets themselves say that they are encrypted.
+        if (container := self._container) is not None and container.undecrypted >= 0:
+            raise self._refusal(container.undecrypted)
+        return more
+
+    def _demux(self, batch: Packets, stream: int, most_bytes: int) -> bool:
         container, self.fresh = self.container, False
         log.last_error()
         errors = 0

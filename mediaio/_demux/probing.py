@@ -22,10 +22,13 @@ from mediaio._public import public
 from mediaio_ext.core.errors import FFmpegError
 from mediaio_ext.demux.container import bit_depth
 from mediaio_ext.demux.packets import Packets
-from mediaio_ext.demux.stream_header import StreamHeader
+from mediaio_ext.demux.stream_header import NO_CROP, ContentLightLevel, DolbyVision, MasteringDisplay, StreamHeader
 
 # The packets through which a stream of unknown size is searched for a keyframe.
 _LONGEST_SEARCH = 1000
+
+for _part in (MasteringDisplay, ContentLightLevel, DolbyVision):
+    public(_part)
 
 
 @public
@@ -45,6 +48,9 @@ class StreamInfo:
     default: bool
     """Whether the file marks it as the one to play."""
     metadata: dict[str, str] = field(hash=False)
+    codec_tag: str | None = None
+    """The container's own code for the codec (its FourCC), such as "avc1"."""
+    encrypted: bool = False
 
     def to_dict(self) -> dict[str, Any]:
         """The fields, as data that `json.dumps` takes."""
@@ -57,7 +63,7 @@ class VideoInfo(StreamInfo):
     """A video stream. The names of pixel formats and colour tags are FFmpeg's."""
 
     width: int
-    """As displayed, so after rotation."""
+    """As displayed, so after the container's crop and the rotation."""
     height: int
     fps: float | None
     """The average frame rate."""
@@ -77,6 +83,11 @@ class VideoInfo(StreamInfo):
     color_transfer: str | None
     attached_picture: bool
     """Whether it is cover art."""
+    field_order: str | None = None
+    """As ffprobe names it: "progressive"; or for interlaced video "tt", "bb", "tb" or "bt"."""
+    mastering_display: MasteringDisplay | None = None
+    content_light_level: ContentLightLevel | None = None
+    dolby_vision: DolbyVision | None = None
 
 
 @public
@@ -87,6 +98,8 @@ class AudioInfo(StreamInfo):
     sample_rate: int
     channels: int
     sample_format: str | None
+    channel_layout: str | None = None
+    """FFmpeg's name, such as "stereo" or "5.1(side)". None where the file gives only the number of channels."""
 
 
 @public
@@ -143,7 +156,7 @@ def probe(
             )
         return MediaInfo(
             format=demuxer.format_name,
-            duration=None if demuxer.duration is None or demuxer.duration < 0 else demuxer.duration / 1e6,
+            duration=reader.duration,
             bit_rate=demuxer.bit_rate or None,
             metadata=demuxer.metadata(),
             streams=tuple(map(stream_info, headers)),
@@ -155,11 +168,11 @@ def probe(
 def _first_picture(reader: PacketReader, header: StreamHeader) -> PictureFormat | None:
     """The format at the first entry point, if one comes soon and can be decoded."""
     codec = reader.codecs[header.index]
-    if not codec.decoders():
+    if not codec.decoders() or header.index in reader.locked:
         return None
     reader.select([header.index])
     inspector = Inspector(codec, reader.name)
-    with contextlib.suppress(LimitError, FFmpegError):
+    with contextlib.suppress(LimitError, FormatError, FFmpegError):
         for _ in range(1 if header.width else _LONGEST_SEARCH):
             batch = Packets(1)
             more = reader.read_on(batch, header.index, 1)
@@ -178,7 +191,8 @@ def as_decoded(header: StreamHeader, picture: PictureFormat) -> StreamHeader:
     matrix = picture.display_matrix or header.display_matrix
     # For a stream of which it has seen nothing, FFmpeg gives the container's clock as the frame rate.
     rate = header.frame_rate if header.width else None
-    return dataclasses.replace(header, **changes, display_matrix=matrix, sample_aspect_ratio=aspect, frame_rate=rate)
+    header = dataclasses.replace(header, **changes, display_matrix=matrix, sample_aspect_ratio=aspect, frame_rate=rate)
+    return header if min(header.cropped_size) > 0 else dataclasses.replace(header, crop=NO_CROP)
 
 
 def stream_info(header: StreamHeader) -> StreamInfo:
@@ -192,11 +206,11 @@ def video_info(header: StreamHeader) -> VideoInfo:
     """The public description of a video stream."""
     rotation, mirrored = orientation_of(header.display_matrix)
     sideways = rotation in (90, 270)
-    aspect = header.sample_aspect_ratio or 1
+    aspect, (height, width) = header.sample_aspect_ratio or 1, header.cropped_size
     return VideoInfo(
         **_common(header),
-        width=header.height if sideways else header.width,
-        height=header.width if sideways else header.height,
+        width=height if sideways else width,
+        height=width if sideways else height,
         fps=None if header.frame_rate is None else float(header.frame_rate),
         frame_count=header.frame_count or None,
         pixel_format=header.pixel_format,
@@ -209,13 +223,21 @@ def video_info(header: StreamHeader) -> VideoInfo:
         color_primaries=header.color_primaries,
         color_transfer=header.color_transfer,
         attached_picture=header.attached_picture,
+        field_order=header.field_order,
+        mastering_display=header.mastering_display,
+        content_light_level=header.content_light_level,
+        dolby_vision=header.dolby_vision,
     )
 
 
 def audio_info(header: StreamHeader) -> AudioInfo:
     """The public description of an audio stream."""
     return AudioInfo(
-        **_common(header), sample_rate=header.sample_rate, channels=header.channels, sample_format=header.sample_format
+        **_common(header),
+        sample_rate=header.sample_rate,
+        channels=header.channels,
+        sample_format=header.sample_format,
+        channel_layout=header.channel_layout,
     )
 
 
@@ -239,6 +261,8 @@ def _common(header: StreamHeader) -> dict[str, Any]:
         "bit_rate": header.bit_rate or None,
         "default": header.default,
         "metadata": dict(header.metadata),
+        "codec_tag": header.codec_tag or None,
+        "encrypted": header.encrypted,
     }
 
 

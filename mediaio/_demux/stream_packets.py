@@ -89,7 +89,7 @@ class StreamPackets:
     def seek(self, ticks: int) -> bool:
         """Go to a packet at or before a time. False if the demuxer can't."""
         self._next = None
-        return self.reader.seek(self.stream, ticks)
+        return self.reader.seek(self.stream, ticks, checked=True)
 
     def read_on(self, batch: Packets, most_bytes: int) -> bool:
         """Add the next packets to a batch. False at the end."""

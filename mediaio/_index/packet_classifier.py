@@ -74,6 +74,7 @@ class PacketClassifier:
 
     def __init__(self, codec: Codec, name: str) -> None:
         self._inspector, self._codec = Inspector(codec, name), codec.name
+        self.last_rows: Rows = np.empty(0, bits.ROW)
         self._reorder = ReorderDepth()
         self._held: list[ClassifiedPacket] = []
         self._unexplained = 0  # how many more packets it takes to tell what a corrupt flag meant
@@ -84,7 +85,7 @@ class PacketClassifier:
         """Take a batch of one packet, and return those that are ready."""
         sections = self._inspector.sections
         known = len(sections)
-        rows = self._inspector.inspect(batch)
+        self.last_rows = rows = self._inspector.inspect(batch)
         begun = sections[-1] if len(sections) > known else None
         del sections[:-1]
         traits = int(rows["traits"][0])

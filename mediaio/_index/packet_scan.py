@@ -7,6 +7,8 @@ import math
 import numpy as np
 
 from mediaio._demux import truncation
+from mediaio._demux.empty_packets import end_of_empty_packets
+from mediaio._demux.encryption import key_hint
 from mediaio._demux.packet_inspector import Inspector, Rows, Section, has, lost_bytes
 from mediaio._demux.packet_reader import BATCH_BYTES, BATCH_PACKETS
 from mediaio._demux.picture_format import PictureFormat, check_refusal, check_size
@@ -44,8 +46,8 @@ class _Scan:
         inspector = Inspector(stream.codec, stream.name)
         parts: list[Rows] = []
         contiguous, more = False, True
-        # Other decoders may go by the flags that come with a packet.
-        self_contained = self.codec in bits.SYNTAXES or stream.codec.intra_only
+        # Other decoders may go by the flags that come with a packet, and only libavformat decrypts.
+        self_contained = (self.codec in bits.SYNTAXES or stream.codec.intra_only) and not stream.header.encrypted
         # No rule of the clock makes a frame much earlier than its container says.
         last = (math.inf if timing.origin is None else timing.origin) + (until + LONGEST_SLIP) / timing.time_base
         beyond = 0
@@ -55,7 +57,7 @@ class _Scan:
             parts.append(inspector.inspect(batch))
             beyond += int((timing.stamps(parts[-1]) > last).sum()) if last < math.inf else 0
             if len(parts) == 1 and len(batch) and stream.reader.is_mp4 and self_contained:
-                first = parts[0][0]  # it differs from the file's bytes if it was decrypted, or lies in another file
+                first = parts[0][0]  # it differs from the file's bytes if it lies in another file
                 contiguous = stream.reader.container.read_bytes(
                     int(first["position"]), int(first["size"])
                 ) == batch.data(0)
@@ -69,6 +71,7 @@ class _Scan:
             contiguous and not has(rows, bits.PALETTE | bits.EXTRADATA).any(),
         )
         self.entries = np.flatnonzero(has(rows, bits.ENTRY))
+        self._at_end = not more
         self.truncated = not more and truncation.ends_early(stream.reader, self.packets)
         if stream.reader.kind == "mpeg":
             # It flags only the pack that the file ends in, and with it the whole frames that end there.
@@ -135,8 +138,11 @@ class _Scan:
         layout = Layout.arrange(pictures, shown, is_entry, second_fields)
         lengths = rows["duration"].copy()
         lengths[second_fields - 1] += lengths[second_fields]
-        timing = self._timing
-        timestamps, end = frame_times(timing, layout, timing.stamps(rows), lengths, timing.guesses(rows))
+        timing, stamps = self._timing, self._timing.stamps(rows)
+        if self._at_end and not self.truncated:
+            last, until = layout.packet_of[-1], end_of_empty_packets(self.stream.reader, self.stream.stream, rows[-1])
+            lengths[last] = np.fmax(lengths[last], until - np.fmax.reduce(stamps[layout.packet_of]))
+        timestamps, end = frame_times(timing, layout, stamps, lengths, timing.guesses(rows))
         reorder = min(reorder_depth(pictures), MOST_REORDER)
         corrupt, sections = np.flatnonzero(lost_bytes(rows) | has(rows, bits.LACKS_REFERENCE)), tuple(self.sections)
         return Index(method, self.packets, layout, sections, timestamps, end, reorder, self.truncated, corrupt)
@@ -171,9 +177,11 @@ class _Scan:
     def _count_all(self) -> Count:
         name = self.stream.name
         count = self._count(range(len(self.rows)))
-        if count.format is None:
+        # A wrong key gives noise, in which a decoder finds a picture now and then.
+        if count.format is None or (self.stream.header.encrypted and 2 * len(set(count.faults)) > len(self.rows)):
             check_refusal(count.last_error, name)
             reason = f" ({count.last_error})" if count.last_error else ""
+            reason += key_hint(self.stream.header)
             raise FormatError(f"{name}: no frame of its {self.codec} stream can be decoded{reason}")
         check_size(count.format.height, count.format.width, name)
         if not self.sections:

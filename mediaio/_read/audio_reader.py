@@ -38,6 +38,7 @@ from mediaio._read.audio_settings import AudioSettings
 from mediaio._read.pickling import restoring
 from mediaio._read.samples import Samples
 from mediaio._runtime.fork import PerProcess
+from mediaio_ext.demux.codec import layout_of_mask
 
 _PICKLE_VERSION = 1
 _ITERATION_CHUNK = 4096
@@ -206,7 +207,9 @@ class AudioReader:
         track = self._use(lambda ranges: ranges.track)
         # The header of AAC with band replication gives half the rate, and may give half the channels.
         decoded = {"sample_rate": track.format.sample_rate, "channels": track.format.data.shape[1]}
-        return dataclasses.replace(audio_info(track.header), **decoded)
+        # An MP4's header leaves the layout to the decoder.
+        layout = layout_of_mask(track.format.layout) or track.header.channel_layout
+        return dataclasses.replace(audio_info(track.header), **decoded, channel_layout=layout)
 
     def __getitem__(self, index: int | slice) -> NDArray[Any]:
         """(samples, channels) for a slice; one sample's channels for a number."""

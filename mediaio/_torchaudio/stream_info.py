@@ -66,6 +66,6 @@ def source_stream(header: StreamHeader) -> SourceStream:
     if header.media_type == "audio":
         return SourceAudioStream(*common, float(header.sample_rate), header.channels)
     if header.media_type == "video":
-        height, width = Orientation.from_matrix(header.display_matrix).displayed(header.height, header.width)
+        height, width = Orientation.from_matrix(header.display_matrix).displayed(*header.cropped_size)
         return SourceVideoStream(*common, width, height, float(header.frame_rate or 0))
     return SourceStream(*common)

@@ -17,8 +17,9 @@ from libavcodec cimport (
     avcodec_parameters_copy,
     avcodec_parameters_free,
 )
-from libavutil cimport AVDictionary, av_dict_free, av_freep, av_mallocz
+from libavutil cimport AVChannelLayout, AVDictionary, av_channel_layout_from_mask, av_dict_free, av_freep, av_mallocz
 from libc.errno cimport ENOMEM
+from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 
 from mediaio_ext.convert.frame cimport layout_name
@@ -125,3 +126,9 @@ cdef list open_codec(AVCodecContext *context, options):
         return list(read_dictionary(settings))
     finally:
         av_dict_free(&settings)
+
+
+def layout_of_mask(uint64_t mask):
+    """FFmpeg's name for the channel layout that has these speakers; None for 0."""
+    cdef AVChannelLayout layout
+    return layout_name(&layout) if av_channel_layout_from_mask(&layout, mask) >= 0 else None

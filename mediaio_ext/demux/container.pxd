@@ -16,6 +16,7 @@ cdef class Container:
     cdef int unread_count, unread_at
     cdef int64_t *frame_lengths
     cdef int frame_length_count
+    cdef public int undecrypted
     cdef readonly list unused_options
 
     cdef int read(self, AVPacket *packet) except -1 nogil

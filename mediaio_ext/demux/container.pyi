@@ -11,6 +11,7 @@ TS_DISCONT: int
 NO_BYTE_SEEK: int
 
 class Container:
+    undecrypted: int
     def __init__(
         self,
         guard: CallbackGuard,

@@ -6,10 +6,12 @@ from posix.unistd cimport getpid
 
 from allocation cimport can_allocate
 from libavcodec cimport (
+    AV_PKT_DATA_ENCRYPTION_INFO,
     AVDISCARD_ALL,
     AVDISCARD_DEFAULT,
     av_packet_clone,
     av_packet_free,
+    av_packet_get_side_data,
     av_packet_move_ref,
     av_packet_unref,
 )
@@ -67,6 +69,15 @@ cdef extern from "<errno.h>":
     enum:
         ECANCELED
 
+cdef extern from "libavutil/encryption_info.h" nogil:
+    ctypedef struct AVSubsampleEncryptionInfo:
+        unsigned bytes_of_protected_data
+    ctypedef struct AVEncryptionInfo:
+        AVSubsampleEncryptionInfo *subsamples
+        unsigned subsample_count
+    AVEncryptionInfo *av_encryption_info_get_side_data(const uint8_t *, size_t)
+    void av_encryption_info_free(AVEncryptionInfo *)
+
 cdef enum:
     MAX_PIXELS = 16384 * 16384
     # Microseconds that avformat_find_stream_info may listen to a live source, by default, with data arriving.
@@ -81,6 +92,8 @@ cdef class Container:
 
     `opener(url, options)` supplies the ByteSource for each further file that the demuxer asks for, such as a
     playlist's segments, or None to leave it to FFmpeg.
+
+    `undecrypted` is a selected stream that has given an encrypted packet since the last seek or `select`, or -1.
     """
 
     def __cinit__(
@@ -94,6 +107,7 @@ cdef class Container:
         self.guard = guard
         self.stream = stream
         self.process = getpid()
+        self.undecrypted = -1
         try:
             fill_dictionary(&settings, options)
             if opener is not None:
@@ -167,6 +181,8 @@ cdef class Container:
             self.unread_at += 1
         elif not self.demux(packet):
             return 0
+        if packet.side_data_elems and self.context.streams[packet.stream_index].discard != AVDISCARD_ALL:
+            self.undecrypted = packet.stream_index if is_encrypted(packet) else self.undecrypted
         if self.frame_lengths != NULL and packet.stream_index < self.frame_length_count:
             if packet.duration < self.frame_lengths[packet.stream_index] * 2 // 3:
                 packet.duration = self.frame_lengths[packet.stream_index]
@@ -248,7 +264,7 @@ cdef class Container:
     def select(self, indices):
         """Have the demuxer skip every other stream."""
         self.require_open()
-        wanted = set(indices)
+        wanted, self.undecrypted = set(indices), -1
         for i in range(self.context.nb_streams):
             self.context.streams[i].discard = AVDISCARD_DEFAULT if i in wanted else AVDISCARD_ALL
 
@@ -277,6 +293,7 @@ cdef class Container:
         if code >= 0:
             self.lost = False
             self.drop_unread()
+            self.undecrypted = -1
         return code >= 0
 
     def streams(self):
@@ -388,6 +405,21 @@ cdef int close_nested(AVFormatContext *context, AVIOContext *opened) noexcept wi
         return nested.default_close(context, opened)
     nested.streams = others
     return 0
+
+
+cdef bint is_encrypted(const AVPacket *packet) noexcept nogil:
+    """A demuxer that has no key attaches what decrypting would take. That may say that no byte is protected."""
+    cdef size_t size = 0
+    cdef unsigned i
+    cdef const uint8_t *data = av_packet_get_side_data(packet, AV_PKT_DATA_ENCRYPTION_INFO, &size)
+    cdef AVEncryptionInfo *info = NULL if data == NULL else av_encryption_info_get_side_data(data, size)
+    if info == NULL:
+        return False
+    cdef bint encrypted = info.subsample_count == 0
+    for i in range(info.subsample_count):
+        encrypted |= info.subsamples[i].bytes_of_protected_data > 0
+    av_encryption_info_free(info)
+    return encrypted
 
 
 cdef const AVInputFormat *find_demuxer(str name) except? NULL:

@@ -73,6 +73,8 @@ class StreamHeader:
     attached_picture: bool
     default: bool
     metadata: dict[str, str]
+    encrypted: bool = False
+    """Whether some of its packets may be, as they lie in the file."""
 
     width: int = 0
     height: int = 0

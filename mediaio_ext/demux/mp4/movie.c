@@ -137,7 +137,9 @@ static int read_tables(const mio_box *found, uint64_t file_size, mio_track *trac
     track->tag = next_box(&rest, &track->stsd);
     int depth = field(track->stsd, 74, 2) & 31;
     track->has_palette = depth == 1 || depth == 2 || depth == 4 || depth == 8;
-    return field(found[STSD], 4, 4) == 1 && track->tag && track->tag != TAG("encv") && in_this_file(found[DREF]) &&
+    /* Only libavformat decrypts, and after a clear lead the first samples do not show the need. */
+    int encrypted = track->tag == TAG("encv") || track->tag == TAG("enca") || track->tag == TAG("aavd");
+    return field(found[STSD], 4, 4) == 1 && track->tag && !encrypted && in_this_file(found[DREF]) &&
            track->samples && EXISTS(found[STCO]) != EXISTS(found[CO64]) &&
            (same_size ? same_size * track->samples <= file_size : table(found[STSZ], 8, 4, &sizes)) &&
            table(found[track->wide_chunks ? CO64 : STCO], 4, 4 << track->wide_chunks, &track->chunks) &&

@@ -1,0 +1,41 @@
+"""An empty video packet means that the picture stays. So a stream that ends in such packets outlasts its last frame."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from mediaio._demux.container_opening import header_bytes
+from mediaio._demux.packet_reader import PacketReader
+from mediaio_ext.demux import bitstream as bits
+from mediaio_ext.demux.packets import sample_table
+
+_AVI_CHUNK_HEADER = 8
+
+
+def end_of_empty_packets(reader: PacketReader, stream: int, row: np.void) -> float:
+    """The tick at which they end, or NaN if none can follow the last frame. `row` is a whole stream's last packet.
+
+    Demuxers that drop them still count them in the stream's length.
+    """
+    header = reader.headers[stream]
+    if not row["size"] and row["pts"] != bits.NO_TIME and not row["traits"] & bits.DISCARD:
+        return int(row["pts"] + row["duration"])
+    if header.duration and (_lists_one_last(reader, stream) or (reader.kind, header.codec) == ("ogg", "theora")):
+        return (header.start_time or 0) + header.duration
+    if reader.kind == "avi" and row["dts"] != bits.NO_TIME and header.frame_count > row["dts"] + 1:
+        size = (reader.source.size if reader.source.seekable else reader.container.position) or 0
+        stated = 8 + int.from_bytes(header_bytes(reader.source, reader.container)[0](4, 4), "little")
+        # The count is believed only of a whole file that has room for so many chunks.
+        needed = row["position"] + row["size"] + _AVI_CHUNK_HEADER * (header.frame_count - row["dts"] - 1)
+        return header.frame_count if max(stated, needed) <= size else math.nan
+    return math.nan
+
+
+def _lists_one_last(reader: PacketReader, stream: int) -> bool:
+    """Whether an MP4's last sample is empty, and is not hidden by its edit list."""
+    if not reader.is_mp4:
+        return False
+    _, sizes, _, _, hidden = sample_table(reader.container, stream)
+    return len(sizes) > 0 and not (sizes[-1] or hidden[-1])
