@@ -17,7 +17,7 @@ from mediaio._edit.route import Cut, Route
 from mediaio._edit.stages import StagePipeline
 from mediaio._filters.running_graph import AudioFormat, sample_dtype
 from mediaio._index.frame_clock import LONGEST_SLIP
-from mediaio._write.audio_encoder import AudioEncoder, AudioEncoding, check_audio
+from mediaio._write.audio_encoder import AudioEncoder, AudioEncoding
 from mediaio._write.containers import has_even_rate
 from mediaio._write.output_file import OutputTrack
 from mediaio_ext.demux.packets import Packets
@@ -27,8 +27,6 @@ from mediaio_ext.demux.stream_header import StreamHeader
 _BATCH = 16384
 _DEPTH = 4
 _FORMATS = {"u8": "s16", "s16": "s16", "s32": "s32", "s64": "dbl", "dbl": "dbl"}
-# These codecs know 5.1 only with its last pair at the back.
-_WITHOUT_SIDES = ("aac", "opus", "vorbis")
 
 
 class EncodedAudio(Route):
@@ -52,8 +50,6 @@ class EncodedAudio(Route):
         format = _FORMATS.get((header.sample_format or "").removesuffix("p"), "flt")
         if format == "flt" and settings.codec is None and track.output.container.name in ("wav", "w64"):
             settings = dataclasses.replace(settings, codec="pcm_s16le")  # which, unlike floats, everything reads
-        if check_audio(settings, track.output, format).codec in _WITHOUT_SIDES:
-            layout = layout.removesuffix("(side)")
         self._format = AudioFormat(rate, header.channels, layout, format, Fraction(1, rate))
         self._dtype = sample_dtype(format)
         self._encoder: AudioEncoder | None = AudioEncoder(track, settings, self._format)

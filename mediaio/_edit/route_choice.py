@@ -68,8 +68,16 @@ class Chooser:
                 f"{self._reader.name} has no stream that was asked for and that {self._output.name} can hold; it has "
                 + (", ".join(f"{header.media_type} ({header.codec})" for header in self._reader.headers) or "none")
             )
+        self._warn_of_idle_audio_arguments(routes)
         routes.sort(key=lambda route: route.header.index)
         return [*routes, *self._extras()]
+
+    def _warn_of_idle_audio_arguments(self, routes: list[RouteChoice]) -> None:
+        request = self._request
+        idle = request.audio_changes + ["audio_stream"] * bool(request.audio_streams)
+        if idle and not any(route.header.media_type == "audio" for route in routes):
+            why = f"{self._output.name} gets" if self._of_type("audio") else f"{self._reader.name} has"
+            warn(f"{why} no audio, so {' and '.join(idle)} can have no effect")
 
     def _of_type(self, media_type: str) -> list[StreamHeader]:
         return [one for one in self._reader.headers if one.media_type == media_type and not one.attached_picture]

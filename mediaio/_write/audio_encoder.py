@@ -8,16 +8,20 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
-from mediaio._errors import ArgumentError, EncodeError
+from mediaio._audio.resampling import Resampler
+from mediaio._errors import ArgumentError, EncodeError, warn
 from mediaio._filters.running_graph import AudioFormat, Graph, audio_frame
 from mediaio._io.ffmpeg_errors import translated
 from mediaio._write import encoders
+from mediaio._write.channel_layouts import Placement, layout_options, place
 from mediaio._write.encoders import EncoderInfo
 from mediaio._write.output_file import OutputFile, OutputTrack
-from mediaio_ext.convert.frame import Frame, default_layout
+from mediaio_ext.convert.frame import Frame, speakers_of
 from mediaio_ext.core.descriptions import EncoderTraits
+from mediaio_ext.decode.audio_block import AudioBlock
 
 _PCM = {"u8": "pcm_u8", "s16": "pcm_s16le", "s32": "pcm_s32le", "flt": "pcm_f32le", "dbl": "pcm_f64le"}
 # Their times can't be negative, so a lossy encoder's delay would shift every stream.
@@ -26,13 +30,20 @@ _BY_PRECISION = ("u8", "s16", "s32", "flt", "s64", "dbl")
 _SAMPLES_PER_FRAME = 16384
 # These list no rates, but their files are always played at this one.
 _ONLY_RATES = {"adpcm_g722": (16000,), "gsm": (8000,), "amr_nb": (8000,), "amr_wb": (16000,)}
+# Each word is the start of the name of a lossy codec whose bit rate follows from its sample rate.
+_FIXED_RATE = (
+    "pcm_", "adpcm_ima", "adpcm_ms", "adpcm_adx", "adpcm_argo", "adpcm_g722", "adpcm_swf", "adpcm_yamaha", "aptx",
+    "gsm", "dfpwm", "nellymoser", "ra_144", "roq_dpcm", "wavpack",
+)  # fmt: skip
+# libswresample loses samples of an input that is not longer than its filter. This many, at the lower rate, are.
+_SHORT = 64
 # Containers round times, so only a larger step than this is a gap.
 _JITTER = Fraction(2, 1000)
 
 
 @dataclass(frozen=True, kw_only=True)
 class AudioEncoding:
-    """The audio encoder's settings, as `Writer.add_audio` takes them. The last three override its choices."""
+    """The audio encoder's settings, as `Writer.add_audio` takes them. The next three override its choices."""
 
     codec: str | None = None
     bit_rate: int | str | None = None
@@ -41,6 +52,8 @@ class AudioEncoding:
     sample_rate: int | None = None
     channels: int | None = None
     sample_format: str | None = None
+    has_speakers: bool = True
+    """False if the source's layout is only the usual one for its number of channels, as an array's is."""
 
 
 def check_audio(settings: AudioEncoding, output: OutputFile, sample_format: str = "flt") -> EncoderTraits:
@@ -60,32 +73,59 @@ def _options(settings: AudioEncoding, traits: EncoderTraits, name: str) -> dict[
     return encoders.bit_rate_option(settings.bit_rate, traits, name) | dict(settings.options)
 
 
-def plan_audio(settings: AudioEncoding, output: OutputFile, source: AudioFormat) -> tuple[EncoderTraits, AudioFormat]:
-    """The encoder, and what it will be given."""
+def _idle_setting(settings: AudioEncoding, traits: EncoderTraits) -> str | None:
+    """What to warn of, if the encoder is going to ignore a setting."""
+    by_quality = "qscale" in settings.options.get("flags", "")
+    if settings.bit_rate is not None and traits.codec.startswith(_FIXED_RATE):
+        return f"the bit rate has no effect, as {traits.name} can't be given one"
+    if settings.bit_rate is not None and (by_quality or "b" in settings.options):
+        return f"the bit rate has no effect beside the option {'flags=+qscale' if by_quality else 'b'}"
+    if "global_quality" in settings.options and not by_quality:
+        return "the option global_quality has no effect without flags=+qscale"
+    return None
+
+
+@dataclass(frozen=True)
+class AudioPlan:
+    """An audio encoder, what it will be given, and how the channels of `filtered` get there."""
+
+    traits: EncoderTraits
+    filtered: AudioFormat
+    target: AudioFormat
+    placement: Placement
+
+    def tail(self) -> list[tuple[str, str]]:
+        """The filters that make `target`."""
+        given, target = self.filtered, self.target
+        wanted = f"sample_fmts={target.format}:sample_rates={target.sample_rate}:channel_layouts={target.layout}"
+        steps = [("aformat", wanted)]
+        renames = self.placement.in_order and given.channels == target.channels and given.layout != target.layout
+        if renames and speakers_of(given.layout):  # or libswresample would mix by speaker
+            numbers = "|".join(map(str, range(target.channels)))
+            steps.insert(0, ("channelmap", f"map={numbers}:channel_layout={target.layout}"))
+        return steps
+
+
+def plan_audio(settings: AudioEncoding, output: OutputFile, source: AudioFormat) -> AudioPlan:
     traits, name = check_audio(settings, output, source.format), output.name
     filtered = Graph.simple(settings.filter, source, name=name).outputs[0] if settings.filter else source
     assert isinstance(filtered, AudioFormat)
-    return traits, _target(settings, traits, filtered, name)
+    channels = settings.channels or filtered.channels
+    placed = channels == filtered.channels and (settings.has_speakers or filtered.layout != source.layout)
+    placement = place(filtered.layout if placed else f"{channels}C", channels, traits, name)
+    rate, format = _rate_and_format(settings, traits, filtered, name)
+    target = AudioFormat(rate, channels, placement.layout, format, Fraction(1, rate))
+    return AudioPlan(traits, filtered, target, placement)
 
 
-def _target(settings: AudioEncoding, traits: EncoderTraits, source: AudioFormat, name: str) -> AudioFormat:
-    """The nearest to `source` that the encoder takes."""
+def _rate_and_format(settings: AudioEncoding, traits: EncoderTraits, source: AudioFormat, name: str) -> tuple[int, str]:
+    """The nearest to those of `source` that the encoder takes."""
     rate = settings.sample_rate or source.sample_rate
     rates = sorted(traits.sample_rates or _ONLY_RATES.get(traits.codec, ()))
     if rates and rate not in rates:
         if settings.sample_rate:
             raise ArgumentError(f"{name}: {traits.name} can't write {rate} Hz; it takes {', '.join(map(str, rates))}")
         rate = next((higher for higher in rates if higher > rate), rates[-1])
-    channels = settings.channels or source.channels
-    layout = (
-        source.layout if channels == source.channels and not source.layout.endswith("C") else default_layout(channels)
-    )
-    fitting = [option for option, count in traits.layouts if count == channels]
-    if traits.layouts and not fitting:
-        counts = ", ".join(map(str, sorted({count for _, count in traits.layouts})))
-        raise ArgumentError(
-            f"{name}: {traits.name} can't write {channels} channels, only {counts}; mix them, or use WAV"
-        )
     format = settings.sample_format
     if format is None:
         have = _BY_PRECISION.index(source.format.removesuffix("p"))
@@ -95,8 +135,18 @@ def _target(settings: AudioEncoding, traits: EncoderTraits, source: AudioFormat,
         raise ArgumentError(
             f"{name}: {traits.name} can't write {format!r} samples; it takes {', '.join(traits.formats)}"
         )
-    return AudioFormat(
-        rate, channels, fitting[0] if fitting and layout not in fitting else layout, format, Fraction(1, rate)
+    return rate, format
+
+
+def _warn_of_speakers(plan: AudioPlan, name: str) -> None:
+    had, has = plan.filtered.layout, plan.target.layout
+    if had == has:
+        outcome = "keep their order, but have no speakers"
+    else:
+        outcome = f"keep their order, but will be played as {has}" if plan.placement.in_order else f"are mixed to {has}"
+    warn(
+        f"{name}: {plan.traits.name} has no layout {had}, so the channels {outcome}. FLAC and WAV keep any layout, and "
+        "the audio filter aformat=channel_layouts=5.1 mixes by speaker"
     )
 
 
@@ -110,56 +160,81 @@ class AudioEncoder:
     def __init__(self, track: OutputTrack, settings: AudioEncoding, source: AudioFormat) -> None:
         output = track.output
         name, self._track = output.name, track
-        traits, target = plan_audio(settings, output, source)
+        plan = self._plan = plan_audio(settings, output, source)
+        traits, target = plan.traits, plan.target
         self.target = target
         # Arrays can be laid out as planes on their way into a frame, which spares them the graph.
         planar = dataclasses.replace(source, format=target.format)
-        self._array_format = planar if source.format.removesuffix("p") == target.format.removesuffix("p") else source
-        self._source, self._filter = source, settings.filter
+        self._source = planar if source.format.removesuffix("p") == target.format.removesuffix("p") else source
+        self._filter = settings.filter
         self._graph: Graph | None = None
-        self._end: int | None = None
+        self._end = 0
         self._encoded = False
+        resamples = source.sample_rate == plan.filtered.sample_rate != target.sample_rate
+        self._lacking = _SHORT * -(-source.sample_rate // target.sample_rate) if resamples else 0
+        self._held: list[tuple[NDArray[Any], int]] = []  # the first arrays and their pts, while more are lacking
         reason = "it was asked for" if settings.codec else f"it is the default for {output.container.name}"
         self.info = EncoderInfo(traits.name, False, reason)
-        self._encoder = encoders.new_encoder(traits, _options(settings, traits, name), output.container, name)
+        options = layout_options(target.layout, target.channels, traits) | _options(settings, traits, name)
+        self._encoder = encoders.new_encoder(traits, options, output.container, name)
         with translated(f"{name}: {traits.name} can't write {target.layout} at {target.sample_rate} Hz", EncodeError):
             self._encoder.open_audio(target.format, target.layout, target.sample_rate)
             track.stream.set_codec(self._encoder.codec(), target.time_base)
         self._errors = translated(f"{name}: {traits.name}", EncodeError)
         track.ready()
+        if idle := _idle_setting(settings, traits):
+            warn(f"{name}: {idle}")
+        if plan.placement.moves_speakers:
+            _warn_of_speakers(plan, name)
 
     @property
     def position(self) -> int:
         """The pts that follows what has been written."""
-        return self._end or 0
+        return self._end
 
     def write_array(self, samples: NDArray[Any], pts: int | None = None) -> None:
-        """(samples, channels), in the dtype of the source's format. A stream takes either arrays or frames."""
-        self._source = self._array_format
-        start = self.position if pts is None else pts
-        for first in range(0, len(samples), _SAMPLES_PER_FRAME):
-            self.write(audio_frame(samples[first : first + _SAMPLES_PER_FRAME], self._source, start + first))
+        """(samples, channels), in the dtype of the source's format. Without a pts, they follow those before."""
+        if not len(samples):
+            return
+        start = self._end if pts is None else pts
+        self._end = start + len(samples)
+        if len(samples) < self._lacking:
+            self._lacking -= len(samples)
+            self._held.append((samples.copy(), start))
+            return
+        held, self._held, self._lacking = self._held, [], 0
+        for array, first in (*held, (samples, start)):
+            self._push(array, first)
 
-    def write(self, frame: Frame) -> None:
-        """A frame without a pts follows the one before."""
-        source, target = self._source, self.target
-        if self._end is None and (self._filter or source != target):
-            wanted = f"sample_fmts={target.format}:sample_rates={target.sample_rate}:channel_layouts={target.layout}"
-            self._graph = Graph(self._filter or "anull", [source], [[("aformat", wanted)]], self._track.output.name)
-        start = frame.pts = self.position if frame.pts is None else frame.pts
-        self._end = start + frame.samples
-        if self._graph is None:
-            self._encode(frame, source.time_base)
-        else:
-            self._graph.push(frame)
-            self._encode_filtered(self._graph)
+    def _push(self, samples: NDArray[Any], pts: int) -> None:
+        source = self._source
+        if self._graph is None and (self._filter or source != self.target):
+            self._graph = Graph(self._filter or "anull", [source], [self._plan.tail()], self._track.output.name)
+        for first in range(0, len(samples), _SAMPLES_PER_FRAME):
+            frame = audio_frame(samples[first : first + _SAMPLES_PER_FRAME], source, pts + first)
+            if self._graph is None:
+                self._encode(frame, source.time_base)
+            else:
+                self._graph.push(frame)
+                self._encode_filtered(self._graph)
 
     def finish(self) -> None:
+        end = self._push_short() if self._held else self._end
         if self._graph is not None:
-            self._graph.end(self.position)
+            self._graph.end(end)
             self._encode_filtered(self._graph)
         if self._encoded:  # FLAC would give a packet even for no samples.
             self._encode(None, self.target.time_base)
+
+    def _push_short(self) -> int:
+        """Resample as the readers do, since the graph would lose some of so few. Returns the pts of their end."""
+        source, rate = self._source, self.target.sample_rate
+        block = AudioBlock(np.concatenate([array for array, _ in self._held]), source.sample_rate)
+        resampler = Resampler(rate, source.channels, block.data.dtype)
+        samples = np.concatenate([resampler.convert(block), resampler.flush()])
+        self._source = dataclasses.replace(source, sample_rate=rate, time_base=Fraction(1, rate))
+        self._push(samples, pts := self._held[0][1] * rate // source.sample_rate)
+        return pts + len(samples)
 
     def _encode_filtered(self, graph: Graph) -> None:
         for frame in graph.ready():

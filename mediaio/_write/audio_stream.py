@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import numbers
 from fractions import Fraction
 from typing import Any
@@ -38,7 +39,7 @@ class AudioStream(Stream):
             check_simple(settings.filter, "audio", output.name)
         check_audio(settings, output)
         super().__init__(output, "audio")
-        self._settings = settings
+        self._settings = dataclasses.replace(settings, has_speakers=False)
         self._what = f"{output.name}: the samples"
         self._first: tuple[int, str] | None = None
         self._encoder: AudioEncoder | None = None

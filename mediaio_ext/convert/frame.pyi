@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from mediaio_ext.convert.sink import Sink
 
 def default_layout(channels: int) -> str: ...
+def speakers_of(name: str) -> list[str]: ...
 
 class Frame:
     pts: int | None

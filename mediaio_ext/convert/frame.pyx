@@ -14,6 +14,7 @@ from libavutil cimport (
     av_channel_layout_default,
     av_channel_layout_describe,
     av_channel_layout_from_string,
+    av_channel_layout_uninit,
     av_frame_alloc,
     av_frame_free,
     av_frame_get_buffer,
@@ -31,11 +32,16 @@ from libavutil cimport (
 )
 from libc.limits cimport INT_MAX
 from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from mediaio_ext.convert.picture cimport MIO_RGB, MIO_YUV, mio_picture
 from mediaio_ext.convert.sink cimport Sink
 from mediaio_ext.core.log cimport check, text
+
+
+cdef extern from "<libavutil/channel_layout.h>" nogil:
+    int av_channel_layout_channel_from_index(const AVChannelLayout *, unsigned int)
+    int av_channel_name(char *, size_t, int)
 
 ctypedef fused sample:
     uint8_t
@@ -69,6 +75,21 @@ def default_layout(int channels):
     cdef AVChannelLayout layout
     av_channel_layout_default(&layout, channels)
     return layout_name(&layout)
+
+
+def speakers_of(str name):
+    """The speaker of each channel of a layout, such as "FL". Empty if the channels are in no known order."""
+    cdef AVChannelLayout layout
+    cdef char speaker[32]
+    memset(&layout, 0, sizeof(layout))
+    speakers = []
+    if av_channel_layout_from_string(&layout, name.encode()) >= 0:
+        for index in range(layout.nb_channels):
+            if (channel := av_channel_layout_channel_from_index(&layout, index)) >= 0:
+                av_channel_name(speaker, sizeof(speaker), channel)
+                speakers.append(text(speaker))
+    av_channel_layout_uninit(&layout)
+    return speakers
 
 
 cdef class Frame:
