@@ -34,15 +34,15 @@ class AudioClock:
     """Maps `elapsed`, the seconds of sound before a sample, to seconds from the start of the file, and back.
 
     The sound is a series of stretches, each without a gap. `first` is the container's time of the first sample, and
-    `origin` that of the file's start.
+    `origin` that of the file's start. Without `overlaps`, a time that goes back is always a restart.
     """
 
-    def __init__(self, first: float, origin: float, time_base: Fraction) -> None:
+    def __init__(self, first: float, origin: float, time_base: Fraction, *, overlaps: bool = True) -> None:
         self.packets = 0
         """How many have been added."""
         self.horizon = first - origin
         """No later packet changes what plays before this time."""
-        self._origin = origin
+        self._origin, self._longest_overlap = origin, LONGEST_SLIP if overlaps else 0.0
         # Two times that were each rounded to a tick can be a whole tick apart.
         self._tolerance = max(1.01 * float(time_base), _LEAST_SHIFT)
         self._starts, self._times = [0.0], [first - origin]
@@ -70,6 +70,14 @@ class AudioClock:
         """For a stream that may never end."""
         old = max(bisect.bisect_right(self._starts, elapsed) - 1, 0)
         del self._starts[:old], self._times[:old]
+
+    def begin(self, time: float) -> None:
+        """Say when the first sample plays, before anything is added."""
+        self._times[0] = self.horizon = time
+
+    def follow(self, stamp: float, elapsed: float) -> None:
+        """Take the container's time of a packet as a restart of its clock, and not as a gap."""
+        self._origin = stamp - self.time(elapsed)
 
     def hurry(self) -> None:
         """Believe a large shift now, without waiting for the packets that say more exactly how large it is."""
@@ -106,7 +114,7 @@ class AudioClock:
 
     def _shift(self, elapsed: float, shift: float) -> None:
         time = self.time(elapsed) + shift
-        if shift < -LONGEST_SLIP or time < self._times[-1]:
+        if shift < -self._longest_overlap or time < self._times[-1]:
             self._origin += shift  # a clock that restarts is continued
         else:
             self._starts.append(elapsed)

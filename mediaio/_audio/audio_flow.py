@@ -21,7 +21,8 @@ _LONGEST_VORBIS_PACKET = 4096
 class AudioFlow:
     """Decodes an audio stream in order, for StreamReader and transcode.
 
-    Sound that can't be decoded is left out, and `warn` is told. `wanted` is a format for `AudioRanges`.
+    Sound that can't be decoded is left out, and `warn` is told; if none can be, that is a `DecodeError`. `wanted` is a
+    format for `AudioRanges`.
     """
 
     def __init__(
@@ -31,7 +32,8 @@ class AudioFlow:
         self.ranges: AudioRanges | None = None
         """None until the first packets have been decoded."""
         self._options, self._warn, self._wanted = options, warn, wanted
-        self._warned = False
+        self._warned, self._from_start = False, not packets.midway
+        self._failure: DecodeError | None = None  # of the first packets; later ones may yet be sound
         self.restart(-math.inf)
 
     def restart(self, start: float) -> None:
@@ -95,8 +97,15 @@ class AudioFlow:
             assert isinstance(packets, SharedPackets)
             packets.queue.extend(queued)
         except DecodeError as error:
-            self._report(f"lacks sound, as {str(error).removeprefix(f'{packets.name}: ')}")
+            self._failure = self._failure or error
             packets.midway, self.ended = True, not isinstance(packets, SharedPackets) or packets.ended
+            if self.ended and self._from_start:
+                raise self._failure from None
+        if self._failure is not None and (self.ranges is not None or self.ended):
+            if self.ranges is not None and not self.ranges.track.head.samples and self._from_start:
+                self.ranges, self.ended = None, True
+                raise self._failure
+            self._report(f"lacks sound, as {str(self._failure).removeprefix(f'{packets.name}: ')}")
         return self.ranges
 
     def _report(self, problem: str) -> None:

@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from mediaio._arrays.device import HOST
+from mediaio._audio.audio_clock import AudioClock
 from mediaio._audio.audio_run import AudioRun
 from mediaio._audio.audio_track import START, AudioEntry, AudioTrack
-from mediaio._audio.filtered_run import FilteredRun
+from mediaio._audio.filtered_run import FilteredRun, output_clock
 from mediaio._audio.resampling import Audio, Resampler, copy
 from mediaio._errors import DecodeError, LimitError
 
@@ -100,6 +101,7 @@ class AudioRanges:
         filter: str | None = None,
     ) -> None:
         self.track, self._filter, self._warn = track, filter, warn
+        self._clock: AudioClock = track.clock if filter is None else output_clock(track)
         self._cursors: list[AudioCursor] = []
         self._length: int | None = None
         self.dtype = np.dtype(track.format.data.dtype if dtype is None else dtype)
@@ -113,7 +115,7 @@ class AudioRanges:
 
     def _filtered(self) -> FilteredRun:
         run, double = AudioRun(self.track, START, self._warn), self.dtype.name in ("float64", "int32")
-        return FilteredRun(run, self.track, self._filter or "anull", double=double)
+        return FilteredRun(run, self.track, self._clock, self._filter or "anull", double=double)
 
     def _cursor(self, sample: int) -> AudioCursor:
         """One that stands at a sample, or at the end if that comes first."""
@@ -145,12 +147,12 @@ class AudioRanges:
         return self._length
 
     def time(self, sample: int) -> float:
-        return self.track.clock.time(sample / self.sample_rate)
+        return self._clock.time(sample / self.sample_rate)
 
     @property
     def decided(self) -> int:
         """The samples before this one have their final times, if they have been decoded."""
-        return math.ceil(min(self.track.clock.decided * self.sample_rate - _SLACK, END))
+        return math.ceil(min(self._clock.decided * self.sample_rate - _SLACK, END))
 
     def settled_time(self, sample: int) -> float:
         """That of a sample which has just been read. It may take the next few packets to tell."""
@@ -166,7 +168,7 @@ class AudioRanges:
 
     def _sample_at(self, time: float) -> int:
         """The first that plays at or after a time, or the first of which that is not yet known."""
-        clock = self.track.clock
+        clock = self._clock
         return math.ceil(min(clock.elapsed(min(time, clock.horizon)) * self.sample_rate - _SLACK, END))
 
     def read(self, start: int, stop: int) -> tuple[int, Audio]:
@@ -176,7 +178,7 @@ class AudioRanges:
 
     def locate(self, start: float) -> AudioCursor:
         """A cursor at the first sample that plays at or after a time."""
-        clock = self.track.clock
+        clock = self._clock
         self.track.survey(start)
         cursor = self._cursor(self._sample_at(start))
         while clock.horizon < start and cursor.advance(self._samples_in(start - clock.horizon)):
@@ -186,7 +188,7 @@ class AudioRanges:
 
     def between(self, start: float, stop: float) -> tuple[int, Audio]:
         """As `read`, for the samples that play from one time until another."""
-        clock, cursor = self.track.clock, self.locate(start)
+        clock, cursor = self._clock, self.locate(start)
         expected = self._samples_in(stop - max(start, self.time(cursor.position))) + 1 if stop > start else 0
         return cursor.position, self._gather(cursor, expected, lambda: (self._sample_at(stop), clock.horizon >= stop))
 
@@ -248,7 +250,7 @@ class AudioRanges:
         """
         rate, stop = self.sample_rate, first + len(data)
         lost = [[math.ceil(edge * rate - _SLACK) for edge in span] for span in self.track.lost.items()]
-        jumps = (math.ceil((edge - 1e-9) * rate) for edge in self.track.clock.jumps(first / rate, stop / rate))
+        jumps = (math.ceil((edge - 1e-9) * rate) for edge in self._clock.jumps(first / rate, stop / rate))
         edges = sorted({first, stop, *(edge for edge in chain(jumps, *lost) if first < edge < stop)})
         for since, until in pairwise(edges):
             yield self.time(since), data[since - first : until - first], any(a <= since < b for a, b in lost)

@@ -10,11 +10,12 @@ import numpy as np
 
 from mediaio._audio.audio_track import AudioEntry, AudioTrack, format_of
 from mediaio._audio.numbered_packets import AudioPackets, NumberedPackets
+from mediaio._demux import truncation
 from mediaio._types import Ints
 from mediaio_ext.decode.audio_block import AudioBlock, Decoded
 from mediaio_ext.decode.audio_decoder import AudioDecoder
 from mediaio_ext.demux import bitstream as bits
-from mediaio_ext.demux.audio_headers import packet_times
+from mediaio_ext.demux.audio_frames import frame_spans
 from mediaio_ext.demux.packets import Packets
 
 TRUNCATED = "is truncated; what it holds before the cut can be read"
@@ -38,7 +39,7 @@ class AudioRun:
         self._next, self._format = entry.first, track.format
         self._begun = entry.sample > 0
         self._unconfirmed: AudioBlock | None = None
-        self.ended = False
+        self.ended = self._ends_in_frame = False
         self.sample = entry.sample - self._pre_roll(entry.packet)
         self._elapsed = self.sample / track.format.sample_rate
 
@@ -67,7 +68,7 @@ class AudioRun:
         if self._successor is not None:
             _discard(self._successor, batch)
         blocks = [] if self._unconfirmed is None else [self._lose(self._unconfirmed)]
-        self._unconfirmed = None
+        self._unconfirmed, self._ends_in_frame = None, False
         if batch.packets is track.head.batch:
             self._opened, decoded = track.decoded_head()
             blocks += self._checked(batch, decoded)
@@ -97,8 +98,10 @@ class AudioRun:
         missing = min(batch.missing, due - round(self._elapsed * self._format.sample_rate))
         blocks = [self._lose(self._silence(missing))] if missing > 0 else []
         at = 0
-        for new, counts, error in decoded:
+        for new, counts, error, unclean in decoded:
             stop = at + len(counts)
+            for position in unclean:
+                self._report_leftovers(batch.packets, position)
             new = self._as_counted(self._next + at, new, counts, batch.samples[at : stop - (error is not None)])
             new = self._without_padding(new, counts, batch.ticks[at:stop])
             if new:
@@ -142,7 +145,13 @@ class AudioRun:
         end = self._track.declared_end
         if end is None or not blocks or ticks[-1] == bits.NO_TIME:
             return blocks
-        room = round((end - int(ticks[-1])) * float(self._track.header.time_base) * blocks[-1].sample_rate)
+        header, last, rate = self._track.header, int(ticks[-1]), blocks[-1].sample_rate
+        tick = float(header.time_base)
+        room = round((end - last) * tick * rate)
+        if 0 < room < counts[-1]:
+            counted = self._elapsed * rate + int(counts[:-1].sum())
+            if (last - (header.start_time or 0)) * tick * rate > counted + 0.5:
+                room = round((self._track.end_after_gaps - last) * tick * rate)
         # A file that goes on well beyond its declared end has a wrong header, or more fragments.
         if room <= 0 or not 0 < (excess := int(counts[-1]) - room) <= len(blocks[-1].data):
             return blocks
@@ -156,7 +165,7 @@ class AudioRun:
         self._elapsed = edges[-1]
         if self._numbered is not None and 0 <= (seen := clock.packets - first) < len(counts):
             elapsed = np.interp(counts.cumsum() - counts, list(accumulate(lengths, initial=0)), edges)
-            stamps = packet_times(ticks, counts, self._numbered.tick)
+            stamps = self._numbered.stamps(first, ticks, counts)
             if self._track.codec == "opus" and clock.packets == self._numbered.regular > 0:
                 # Its decoder may lag by a few samples, which is no gap.
                 self._track.lag = self._numbered.counted / self._format.sample_rate - elapsed[seen]
@@ -166,9 +175,17 @@ class AudioRun:
         samples = int(batch.samples[position])
         if samples:
             return self._silence(samples if samples > 0 else self._track.frame)
-        if not batch.packets.data(position).lstrip(b"\0").startswith(_TAGS):
-            self._warn("has bytes among its audio that are not audio; they are left out")
+        if problem := junk_problem(batch.packets.data(position)):
+            self._warn(problem)
         return None
+
+    def _report_leftovers(self, packets: Packets, position: int) -> None:
+        """Of a packet whose frames were decoded."""
+        _, start, stop, cut, _ = frame_spans(self._track.stream.codec, packets, np.array([position]))[:, 0].tolist()
+        data = packets.data(position)
+        self._ends_in_frame = bool(cut)
+        for problem in filter(None, map(junk_problem, (data[:start], b"" if cut else data[stop:]))):
+            self._warn(problem)
 
     def _silence(self, samples: int) -> AudioBlock:
         data = self._format.data
@@ -182,12 +199,28 @@ class AudioRun:
 
     def _finish(self) -> list[AudioBlock]:
         track, self.ended = self._track, True
-        stated = track.stated_seconds
-        ends_early = track.codec == "flac" and self._numbered is None and self._elapsed < stated - 1e-6
-        if self._unconfirmed is not None or track.packets.truncated or ends_early:
+        reader, header, rest = track.stream.reader, track.header, self._decoder.drain()
+        seconds = self._elapsed + sum(len(block.data) / block.sample_rate for block in rest)
+        in_frame = self._unconfirmed is not None or self._ends_in_frame
+        if (
+            (in_frame and not truncation.splits_frames(reader, header))
+            or track.packets.truncated
+            or (not track.stream.midway and truncation.falls_short(reader, header, seconds))
+            or (not reader.source.seekable and truncation.ends_early(reader))  # any other was asked on opening
+        ):
             self._warn(TRUNCATED)
+        if truncation.goes_on_unread(reader):
+            self._warn(truncation.UNREAD)
         track.clock.finish()
-        return self._decoder.drain()
+        return rest
+
+
+def junk_problem(data: bytes) -> str | None:
+    """What to warn of, given bytes that are no frame's. Tags and stuffing are in order."""
+    data = data.lstrip(b"\0")
+    # An APE tag need not have a header, but always has a footer.
+    is_harmless = data.startswith(_TAGS) or b"APETAGEX" in data or not data.strip(b"\xff")
+    return None if is_harmless else "has bytes among its audio that are not audio; they are left out"
 
 
 def _decode(decoder: AudioDecoder, packets: Packets) -> Iterator[Decoded]:
@@ -200,7 +233,7 @@ def _decode(decoder: AudioDecoder, packets: Packets) -> Iterator[Decoded]:
 def _discard(decoder: AudioDecoder, batch: AudioPackets) -> int:
     """Decode for the sake of the decoder's state. Returns how many samples fewer came out than went in."""
     at = held = 0
-    for _, counts, error in _decode(decoder, batch.packets):
+    for _, counts, error, _ in _decode(decoder, batch.packets):
         held += int((batch.samples[at : at + len(counts)] - counts)[: -1 if error else None].sum())
         at += len(counts)
     return held

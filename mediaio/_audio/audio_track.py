@@ -7,6 +7,7 @@ every decode, the full one too, changes to a fresh decoder at fixed packets, and
 
 from __future__ import annotations
 
+import functools
 import math
 from dataclasses import dataclass
 from fractions import Fraction
@@ -15,9 +16,11 @@ from typing import NamedTuple
 import numpy as np
 
 from mediaio._audio.audio_clock import AudioClock
+from mediaio._audio.mp4_padding import packets_end, stated_end
 from mediaio._audio.numbered_packets import Head, NumberedPackets, joined
 from mediaio._audio.timed_packets import TimedPackets, timed_packets
 from mediaio._decode.decode_options import DecodeOptions
+from mediaio._demux import truncation
 from mediaio._demux.picture_format import default_decoder
 from mediaio._demux.stream_packets import StreamPackets
 from mediaio._errors import ArgumentError, DecodeError
@@ -116,11 +119,15 @@ class AudioTrack:
             self.packets = NumberedPackets(stream, head, self.clock)
         self.restarts = self._restarts() if self.codec in _RESTARTS and not options.continuous else None
         header = self.header
-        declares = stream.reader.is_mp4 and header.frame_count and self.codec != "alac"
-        self.declared_end = (header.start_time or 0) + header.duration if declares and header.duration else None
+        self.declared_end = stated_end(stream.reader, header)
         """In ticks. An MP4 declares padding by ending within its last packet, which FFmpeg before 9 overlooks."""
         self.stated_seconds = _seconds(header.duration, header.time_base)
         """How long the header says that the stream is, or 0."""
+
+    @functools.cached_property
+    def end_after_gaps(self) -> int:
+        """`declared_end` for a stream whose times don't just count its samples. Finding it takes some reading."""
+        return max(packets_end(self.stream.reader, self.header) or 0, self.declared_end or 0)
 
     def new_decoder(self) -> AudioDecoder:
         return open_decoder(self.stream, self._options)
@@ -140,7 +147,7 @@ class AudioTrack:
         results: list[Decoded] = []
         blocks: list[AudioBlock] = []
         counts: list[int] = []
-        refused, reason, ends_badly = 0, "it holds no samples", False
+        refused, reason, ends_badly = 0, "none of it gives samples", False
         while len(counts) - counts.count(0) < 2 and refused < _MOST_REFUSED:
             self.stream.read_on(packet := Packets(1), 1)
             if not packet:
@@ -166,10 +173,29 @@ class AudioTrack:
                 lag = int(rows["samples"].sum()) - (int(rows["priming"][0]) or decoder.delay) - samples
                 samples += lag if 0 < lag < _SHORTEST_OPUS_PACKET else 0
             return Head(packets, batch, samples, blocks[0].sample_rate, counts[-1]), blocks[0]
-        if refused or not (self.header.sample_rate and self.header.channels):
+        if refused or not (self.header.sample_rate and self.header.channels) or self._lacks_its_sound(packets):
             raise DecodeError(f"{self.name}: its audio can't be decoded: {reason}. It is damaged, or cut short.")
         empty = AudioBlock(np.empty((0, self.header.channels), np.float32), self.header.sample_rate)
         return Head(packets, batch, 0, empty.sample_rate, 0), empty
+
+    def _lacks_its_sound(self, packets: list[Packets]) -> bool:
+        """Whether a stream that gave no samples should have. A parser or a decoder may refuse them without a word."""
+        stream, reader = self.stream, self.stream.reader
+        if stream.midway:
+            return False
+        if not packets and sum(header.media_type in ("audio", "video") for header in reader.headers) > 1:
+            return truncation.falls_short(reader, self.header, 0)
+        rows = SampleCounter(stream.codec).count(joined(packets))
+        if rows["priming"].any() or rows["padding"].any() or rows["discarded"].any():
+            return False
+        # A decoder's delay can swallow a packet or two.
+        if np.count_nonzero(rows["samples"]) > (2 if self.codec != "flac" else 0):
+            return True
+        return (
+            truncation.falls_short(reader, self.header, 0)
+            or truncation.ends_early(reader)
+            or (not packets and truncation.has_flac_frames(reader))
+        )
 
     def _new_clock(self, block: AudioBlock) -> AudioClock:
         header, reader = self.header, self.stream.reader
@@ -179,8 +205,10 @@ class AudioTrack:
         # Some demuxers count the priming into a stream's start. Without video, no other clock has to agree.
         alone = not has_video and (header.start_time is None or start == header.start_time * header.time_base)
         if not self.stream.midway and (start is None or alone or reader.container.format_flags & NO_TIMESTAMPS):
-            return AudioClock(first, first, header.time_base)
-        return AudioClock(first, min(float(start or 0), first), header.time_base)
+            origin = first
+        else:
+            origin = min(float(start or 0), first)
+        return AudioClock(first, origin, header.time_base, overlaps=(reader.kind, self.codec) != ("ogg", "vorbis"))
 
     def _restarts(self) -> Restarts:
         period, pre_roll = _HE_AAC_RESTARTS if self.codec == "aac" and self.frame > 1024 else _RESTARTS[self.codec]
@@ -212,10 +240,12 @@ class AudioTrack:
             first = packet - self.restarts.pre_roll
         elif self.codec == "mp3":
             first = packet - _MP3_OVERLAP
-            earlier = self.packets.sizes[: max(first, 0)][: -_RESERVOIR - 1 : -1]
+            earlier = self.packets.frame_sizes(max(first - _RESERVOIR, 0), max(first, 0))[::-1]
             first -= int(np.searchsorted(np.cumsum(np.maximum(earlier - _MP3_OVERHEAD, 1)), _RESERVOIR)) + 1
+        elif self.codec == "vorbis" and packet > 0:  # It overlaps the last packet that was not empty.
+            first = int(np.searchsorted(starts, starts[packet])) - 1
         else:
-            first = packet - (self.codec == "vorbis")
+            first = packet
         return START if first < self.head_packets or packet <= 0 else AudioEntry(first, packet, int(starts[packet]))
 
     def reaches(self, sample: int) -> bool:

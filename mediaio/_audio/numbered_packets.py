@@ -10,15 +10,19 @@ from typing import NamedTuple
 import numpy as np
 
 from mediaio._audio.audio_clock import AudioClock, telling
+from mediaio._demux import truncation
 from mediaio._demux.packet_reader import BATCH_BYTES, BATCH_PACKETS
 from mediaio._demux.stream_packets import PacketMap, StreamPackets
 from mediaio._errors import SourceError
 from mediaio._runtime.fork import PerProcess
-from mediaio._types import Ints
+from mediaio._types import Floats, Ints
 from mediaio_ext.demux import bitstream as bits
 from mediaio_ext.demux.audio_headers import SampleCounter, declare_trims, mp3_frame_sizes, packet_times, tabulate
 from mediaio_ext.demux.mp4_track import has_plain_tables
 from mediaio_ext.demux.packets import Packets, sample_table
+
+ELEMENTARY = ("mp3", "aac", "ac3", "eac3", "dts", "loas")
+"""The demuxers of bare frames, whose times libavformat makes up."""
 
 _POSITION, _SIZE, _TIME, _SAMPLES, _PRIMING, _PADDING, _START = range(7)
 _SEEK_SPACING = 16
@@ -77,7 +81,10 @@ class NumberedPackets:
         self._placed.set(True)
         self.counted = head.samples
         """The samples of the regular packets."""
-        self.tick = float(stream.header.time_base)
+        self._tick = float(stream.header.time_base)
+        self._timed = 0 if stream.reader.kind in ELEMENTARY else math.inf  # how many packets' times mean anything
+        self._junk: dict[int, int] = {}  # by packet, the bytes in it that are no frame's
+        self._ends_short = False
         self._scale = Fraction(0)  # decoded samples to stated ones; 0 if the headers are no guide
         if head.packets:
             self._learn_head()
@@ -94,9 +101,17 @@ class NumberedPackets:
         """The first sample of each regular packet. Those of the head count as 0."""
         return self._table[_START, : self.regular]
 
-    @property
-    def sizes(self) -> Ints:
-        return self._table[_SIZE, : self._known]
+    def frame_sizes(self, first: int, stop: int) -> Ints:
+        """The bytes of some packets, less any junk."""
+        junk = [self._junk.get(packet, 0) for packet in range(first, stop)] if self._junk else 0
+        return self._table[_SIZE, first:stop] - junk
+
+    def stamps(self, first: int, ticks: Ints, samples: Ints) -> Floats:
+        """The times in seconds of the packets from `first` on; NaN where they tell nothing."""
+        times = packet_times(ticks, samples, self._tick)
+        if self._timed < first + len(times):
+            times[max(int(self._timed) - first, 0) :] = math.nan
+        return times
 
     def _learn_head(self) -> None:
         head, codec = self._head, self._stream.codec.name
@@ -184,8 +199,18 @@ class NumberedPackets:
 
     def _append(self, packets: Packets, counted: np.ndarray) -> Ints:
         """Returns the columns of those at the start that are like the head's last, and have nothing to trim."""
+        stream, first = self._stream, self._known
         new = self._extend(bits.describe(packets, "", 0)["checksum"])
-        return new[:, : tabulate(packets, counted, new, self._scale, self._signature)]
+        plain = tabulate(packets, counted, new, self._scale, self._signature)
+        kind = stream.reader.kind
+        if kind == "ogg" and self._timed == math.inf and not new[_SIZE].all():
+            # The demuxer counts back from the end of each page, and takes empty packets for whole ones.
+            self._timed = first + int(new[_SIZE].argmin())
+        if stream.codec.name == "mp3" and stream.seekable and (junk := counted["junk"]).any():
+            self._junk |= {first + int(at): int(junk[at]) for at in np.flatnonzero(junk)}
+        if kind in truncation.SIZED_PACKETS and len(counted):
+            self._ends_short = bool(counted["corrupt"][-1])
+        return new[:, :plain]
 
     def _place(self, new: Ints) -> None:
         """Count the next packets as regular."""
@@ -195,8 +220,8 @@ class NumberedPackets:
         ends = samples.cumsum() + self.counted
         new[_START] = starts = ends - samples
         self.counted = int(ends[-1])
+        self._clock.add(self.stamps(self.regular, new[_TIME], samples), starts / self._head.sample_rate)
         self.regular += count
-        self._clock.add(packet_times(new[_TIME], samples, self.tick), starts / self._head.sample_rate)
 
     def _place_alike(self, new: Ints) -> None:
         """The same, and faster, for packets that all have a time and the head's length."""
@@ -207,12 +232,12 @@ class NumberedPackets:
         self.counted += count * frame
         self.regular += count
         told = telling(np.diff(new[_TIME]) != (int(step) if step.denominator == 1 else math.nan))
-        times = packet_times(new[_TIME, told], new[_SAMPLES, told], self.tick)
+        times = self.stamps(self.regular - count, new[_TIME, told], new[_SAMPLES, told])
         self._clock.add(times, new[_START, told] / self._head.sample_rate, count - len(told))
 
     def _finish(self) -> None:
         self._complete = True
-        self.truncated |= self._stream.reader.was_cut
+        self.truncated |= self._stream.reader.was_cut or self._ends_short
         if self._clock.packets == self._known:
             self._clock.finish()
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from mediaio._audio.numbered_packets import AudioPackets, Head
+from mediaio._demux import truncation
 from mediaio._demux.packet_reader import BATCH_BYTES, BATCH_PACKETS
 from mediaio._demux.stream_packets import StreamPackets
 from mediaio._errors import FormatError
@@ -69,13 +70,14 @@ class TimedPackets:
         self._left: deque[tuple[int | None, int | None]] = deque(maxlen=_MOST_LEFT)  # those two, before each seek
         self.reached = 0
         """The stream has at least so many samples."""
+        self._ends_short = False
         self._slip = 0  # by how much the file's numbers have jumped to values that were not believed
         self._placed = PerProcess(bool)  # a forked child has a demuxer of its own
         self._placed.set(True)
 
     @property
     def truncated(self) -> bool:
-        return self._stream.reader.was_cut
+        return self._stream.reader.was_cut or self._ends_short
 
     def _start(self, packet: Packets) -> int:
         ticks = int(bits.describe(packet, "", 0)["pts"][0])
@@ -148,6 +150,8 @@ class TimedPackets:
             else:
                 self._stream.read_on(packets := Packets(min(count, BATCH_PACKETS)), BATCH_BYTES)
             counted = self._counter.count(packets)
+            if self._sample_bytes and packets:
+                self._ends_short = truncation.ends_within_block(packets.size, self._sample_bytes)
             if not packets or counted["samples"][0] > 0:
                 return packets, counted
             if len(packets) > 1:

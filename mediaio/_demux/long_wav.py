@@ -38,13 +38,15 @@ def find_chunk(
     return None
 
 
-def outgrown_length(read: Callable[[int, int], bytes], size: int) -> int | None:
+def outgrown_length(read: Callable[[int, int], bytes], size: int, *, piped: bool = False) -> int | None:
     """The bytes of samples in a WAV of `size` bytes, if they are more than its header can say."""
     if size < _LEAST_PLACEHOLDER or (head := read(0, 8))[:4] != b"RIFF":
         return None
     if (data := find_chunk(read, b"data", "little")) is None:
         return None
     (start, stated), riff_end = data, 8 + int.from_bytes(head[4:], "little")
+    if piped and stated in (0, _WRAP - 1):  # FFmpeg reads these to the end
+        return None
     wraps, trailer = divmod(size - start - stated, _WRAP)
     if wraps > 0 and trailer < _LONGEST_TRAILER and stated != _WRAP - 1 and (stated or riff_end > start):
         return stated + wraps * _WRAP

@@ -2,32 +2,61 @@
 
 from __future__ import annotations
 
-from mediaio._demux import mp4_boxes
+from mediaio._demux import long_wav, mp4_boxes, sound_files
 from mediaio._demux.packet_reader import PacketReader
 from mediaio._demux.stream_packets import PacketMap
+from mediaio._errors import NotSeekableError
+from mediaio._io.forward_only import HEAD_SIZE
 from mediaio_ext.demux.stream_header import StreamHeader
 
+UNREAD = "is a WAV that is longer than its header can say, and the rest was not read. Pass a source that can seek"
+SIZED_PACKETS = frozenset({"mov", "wv", "tta", "ape", "mpc", "mpc8", "rm", "ast", "nut"})
+"""The containers that state each packet's size, so that a last one which the demuxer calls corrupt was cut."""
+
+_STATE_LENGTH = {"flac", "wv", "tta", "ape", "tak"}
+_PACK = b"\0\0\1\xba"
 _TS_PACKET, _TS_SYNC = 188, 0x47
 _TAIL = 1 << 16  # holds the largest Ogg page
 _END_UNMARKED = {"mpeg", "nut", "h264", "m4v", "mpegvideo", "mjpeg", "jpeg_pipe"}
 _MATROSKA_SEGMENT = b"\x18\x53\x80\x67"
 _ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
+_NUT_INDEX = bytes.fromhex("4e58dd672f23e64e")
 _OGG_PAGE, _OGG_HEADER = b"OggS\0", 27
 
 
 def ends_early(reader: PacketReader, packets: PacketMap | None = None) -> bool:
-    size, read = reader.source.size, reader.container.read_bytes
-    if reader.was_cut or size is None or not reader.source.seekable:
+    """A source that can't seek shows it only once it has been read to its end."""
+    source = reader.source
+    if reader.was_cut or source.demuxer is not None:
         return reader.was_cut
+    if source.seekable:
+        return source.size is not None and _is_cut(reader, source.size, packets)
+    try:
+        size = reader.container.position or 0
+        return _is_cut(reader, size, packets) and not source.content.read(size, 1)
+    except NotSeekableError:
+        return False
+
+
+def _is_cut(reader: PacketReader, size: int, packets: PacketMap | None) -> bool:
+    content = reader.source.content
+
+    def read(at: int, count: int) -> bytes:  # Reading any further could wait for a live source.
+        if not reader.source.seekable and HEAD_SIZE <= at < size - _TAIL:  # A server would be asked for all again.
+            return b""
+        return content.read(at, min(count, size - at)) if at < size else b""
+
     match reader.kind:
         case "mov":
             return any(end > size for kind, (_, end) in mp4_boxes.boxes(read, (0, size)) if kind in (b"mdat", b"moof"))
-        case "avi" | "wav":
+        case "avi":
             return size < 8 + int.from_bytes(read(4, 4), "little") < 0xFFFFFFFF
         case "matroska":
             return size < _matroska_end(read(0, 1024))
         case "flv":  # each tag is followed by its length
             length = int.from_bytes(read(max(size - 4, 0), 4), "big")
+            if not reader.source.seekable and _TAIL - 4 < length < min(size, 1 << 24):
+                return False
             return not 11 <= length < size - 4 or int.from_bytes(read(size - 3 - length, 3), "big") != length - 11
         case "mpegts":
             pieces = _last_ts_packets(reader)
@@ -40,7 +69,54 @@ def ends_early(reader: PacketReader, packets: PacketMap | None = None) -> bool:
             return read(size - 1, 1) not in (b";", b"\0")
         case "yuv4mpegpipe" if packets is not None and len(packets.sizes):
             return bool(packets.positions[-1] + packets.sizes[-1] < size)
-    return False
+        case "nut":  # It ends with its index, and that with its own length and a checksum.
+            start = size - int.from_bytes(read(max(size - 12, 0), 8))
+            is_too_far = not reader.source.seekable and start < size - _TAIL
+            return start < 0 or not (is_too_far or read(start, 8) == _NUT_INDEX)
+        case "mpeg":
+            return _pes_packet_is_cut(read(max(size - _TAIL, 0), _TAIL))
+    return sound_files.is_cut(reader.kind, read, size)
+
+
+def falls_short(reader: PacketReader, header: StreamHeader, seconds: float) -> bool:
+    """Whether an audio stream that ends after so many seconds is shorter than the exact length that it states."""
+    return reader.kind in _STATE_LENGTH and seconds < (header.duration or 0) * header.time_base - 1e-6
+
+
+def has_flac_frames(reader: PacketReader) -> bool:
+    """Whether the source is a FLAC file in which anything but a tag follows the metadata."""
+    return reader.kind == "flac" and sound_files.has_flac_frames(reader.source.content.read)
+
+
+def splits_frames(reader: PacketReader, header: StreamHeader) -> bool:
+    """Whether the container holds the stream as plain bytes, so that a whole file may end within a frame."""
+    return reader.kind in ("avi", "wav", "mpeg") and header.codec in ("mp1", "mp2", "mp3", "ac3", "dts")
+
+
+def ends_within_block(size: int, block: int) -> bool:
+    """Given the bytes of a stream's last packets. RIFF and IFF add one to an odd number."""
+    return size % block > block % 2
+
+
+def goes_on_unread(reader: PacketReader) -> bool:
+    """Whether the demuxer has passed over the rest of a piped WAV, as its sizes had wrapped around."""
+    if reader.kind != "wav" or reader.source.seekable:
+        return False
+    return long_wav.outgrown_length(reader.source.content.read, reader.container.position or 0, piped=True) is not None
+
+
+def _pes_packet_is_cut(tail: bytes) -> bool:
+    """Walks the last pack of a program stream."""
+    at = tail.rfind(_PACK)
+    while 0 <= at < len(tail) and tail.startswith(_PACK[:3], at):
+        header = tail[at : at + 14].ljust(14, b"\0")
+        if header[3] == _PACK[3]:
+            at += 14 + (header[13] & 7) if header[4] >> 6 == 1 else 12
+        elif header[3] > _PACK[3]:
+            at += 6 + int.from_bytes(header[4:6])
+        else:
+            break
+    return at > len(tail)
 
 
 def _asf_end(head: bytes) -> int:
@@ -54,7 +130,8 @@ def _ogg_page_is_cut(tail: bytes) -> bool:
     if not page.startswith(_OGG_PAGE):
         return False
     body = _OGG_HEADER + sum(page[_OGG_HEADER - 1 : _OGG_HEADER])
-    return len(page) < body + sum(page[_OGG_HEADER:body])
+    end = body + sum(page[_OGG_HEADER:body])
+    return len(page) < end or (len(page) > end and _OGG_PAGE.startswith(page[end:]))
 
 
 def _matroska_end(head: bytes) -> int:
@@ -69,8 +146,8 @@ def _matroska_end(head: bytes) -> int:
 
 
 def _last_ts_packets(reader: PacketReader) -> list[bytes]:
-    size = reader.source.size or 0
-    tail = reader.container.read_bytes(max(size - _TAIL, 0), _TAIL)
+    size = (reader.source.size if reader.source.seekable else reader.container.position) or 0
+    tail = reader.source.content.read(max(size - _TAIL, 0), min(size, _TAIL))
     for spacing in (_TS_PACKET, 192, 204):
         for start in range(spacing):
             if set(tail[start::spacing]) == {_TS_SYNC}:

@@ -7,11 +7,14 @@ from fractions import Fraction
 
 import numpy as np
 
+from mediaio._audio.mp4_padding import packets_end, stated_end
+from mediaio._edit.audio_sieve import AudioSieve
 from mediaio._edit.copy_routes import TimedCopy
-from mediaio._edit.route import Cut
+from mediaio._edit.route import Cut, Route
 from mediaio._edit.timed_seek import PRE_ROLL
 from mediaio._types import Ints
 from mediaio._write.output_file import OutputTrack
+from mediaio_ext.demux.audio_frames import reframed
 from mediaio_ext.demux.audio_headers import SampleCounter
 from mediaio_ext.demux.packets import Packets
 from mediaio_ext.demux.stream_header import StreamHeader
@@ -34,11 +37,41 @@ class AudioCopy(TimedCopy):
         self._samples = 0
         self._next: int | None = None
         self._moved = 0
+        self._sieve = AudioSieve(cut.reader, header, cut.problems)
+        self._stated_end = stated_end(cut.reader, header)
 
     def feed(self, batch: Packets) -> None:
+        if (frames := self._sieve.sift(batch)) is None:
+            return
         if self._counter is not None:
-            self._samples = int(self._counter.count(batch)["samples"][0])
-        super().feed(batch)
+            self._samples = int(self._counter.count(frames)["samples"][0])
+        if self._stated_end is not None:
+            frames = self._with_own_duration(frames)
+        super().feed(frames)
+
+    def _with_own_duration(self, batch: Packets) -> Packets:
+        """libavformat ends an MP4's last packet with the media header, which the copy would declare as padding."""
+        packet = Packet.of(batch, 0)
+        if packet.dts is not None and packet.dts + packet.duration == self._stated_end:
+            end = packets_end(self._cut.reader, self.header) or 0
+            if end > self._stated_end:
+                return reframed(batch, 0, 0, packet.size, 0, end - packet.dts)
+        return batch
+
+    def feed_many(self, batch: Packets, positions: Ints, rows: Ints) -> None:
+        if len(positions) > 1 and rows[2, -1] + rows[3, -1] == self._stated_end:
+            self.feed_many(batch, positions[:-1], rows[:, :-1])
+            positions, rows = positions[-1:], rows[:, -1:]
+        if len(positions) > 1 and self._sieve.passes_all(batch, positions, rows):
+            super().feed_many(batch, positions, rows)
+            self._sieve.passed(rows)
+        else:
+            Route.feed_many(self, batch, positions, rows)
+
+    def finish(self) -> None:
+        if not self.done:
+            self._sieve.finish()
+        super().finish()
 
     def _take_many(self, batch: Packets, positions: Ints, times: Ints, *, plain: bool = True) -> None:
         if (times[0, -1] + times[2, -1]) * self._tick > -PRE_ROLL:

@@ -16,6 +16,8 @@ HEAD_SIZE = 1 << 20
 """This much of the start is kept, so that the source can be examined and then opened, even more than once."""
 
 _SKIP_SIZE = 1 << 18
+# So much stays readable behind the latest read, for the signs of a cut at a container's end.
+_TAIL_SIZE = 1 << 17
 
 Read = Callable[[int], bytes]
 
@@ -41,7 +43,7 @@ class Sequential:
         self._read = read
         self._restart = restart
         self._head = bytearray()
-        self._last = b""  # What the latest read gave; it ends at _position.
+        self._last = bytearray()  # What the latest reads gave; it ends at _position.
         self._position = 0
         self._ended = False
         self._connected = PerProcess(bool)  # whether `_read` can be used
@@ -61,7 +63,7 @@ class Sequential:
                     self._start_again()
                 self._advance(min(offset + size - self._position, _SKIP_SIZE))
             start = offset - self._position + len(self._last)
-            return self._last[start : start + size]
+            return bytes(self._last[start : start + size])
 
     def _advance(self, size: int) -> None:
         try:
@@ -72,12 +74,14 @@ class Sequential:
             raise
         if self._position == len(self._head) < HEAD_SIZE:
             self._head += data
-        self._last, self._position, self._ended = data, self._position + len(data), not data
+        del self._last[:-_TAIL_SIZE]
+        self._last += data
+        self._position, self._ended = self._position + len(data), not data
 
     def _start_again(self) -> None:
         if self._restart is not None:
             self._read = self._restart()
-            self._last, self._position, self._ended = b"", 0, False
+            self._last, self._position, self._ended = bytearray(), 0, False
             self._connected.set(True)
         elif self._connected.get():
             raise failure(self._name, errno.ESPIPE)

@@ -28,3 +28,5 @@ class Decoded(NamedTuple):
     """The samples that came out after each packet that was taken."""
     error: str | None
     """Why the last of those packets gave nothing, if the decoder refused it."""
+    unclean: tuple[int, ...] = ()
+    """The batch's packets that held something besides whole frames, which was passed over."""

@@ -5,6 +5,7 @@ import numpy as np
 cimport cython
 from cpython.buffer cimport PyBuffer_FillInfo
 from libavcodec cimport (
+    AV_PKT_FLAG_DISCARD,
     AVCodec,
     AVCodecContext,
     AVPacket,
@@ -19,10 +20,13 @@ from libavutil cimport (
     AV_CHANNEL_ORDER_NATIVE,
     AV_NOPTS_VALUE,
     AVERROR_EOF,
+    AVERROR_INVALIDDATA,
     AVFrame,
     AVSampleFormat,
+    av_channel_layout_copy,
     av_frame_alloc,
     av_frame_free,
+    av_frame_get_buffer,
     av_frame_unref,
     av_get_bytes_per_sample,
     av_get_sample_fmt_name,
@@ -35,6 +39,16 @@ from libc.string cimport memcpy, memset
 from posix.unistd cimport getpid
 
 from mediaio_ext.core.log cimport check, take_last_error, text
+from mediaio_ext.demux.audio_frames cimport (
+    AMR_NB_FRAMES,
+    AMR_WB_FRAMES,
+    Framing,
+    Span,
+    amr_frame_size,
+    find_frames,
+    framing_of,
+    is_amr_silence,
+)
 from mediaio_ext.demux.codec cimport Codec, open_codec
 from mediaio_ext.demux.packets cimport Packets
 
@@ -138,6 +152,7 @@ cdef class AudioDecoder:
     cdef Stretch *stretches
     cdef int count, pid
     cdef bint rate_lags
+    cdef Framing framing
     cdef readonly list unused_options
     cdef readonly int delay
 
@@ -155,7 +170,7 @@ cdef class AudioDecoder:
         self.context.pkt_timebase.num, self.context.pkt_timebase.den = time_base.numerator, time_base.denominator
         self.context.thread_count = 1
         self.unused_options = open_codec(self.context, options)
-        self.delay = self.context.delay
+        self.delay, self.framing = self.context.delay, framing_of(codec)
         # These label the first frame after a change of rate with the old rate.
         self.rate_lags = codec.name in ("mp1", "mp2", "mp3")
 
@@ -227,6 +242,48 @@ cdef class AudioDecoder:
             av_frame_unref(frame)
         return samples if samples else error
 
+    cdef int64_t feed_frames(self, const AVPacket *packet, Span span, int packets_left) noexcept nogil:
+        """As `feed`, for the whole frames alone. Decoders make sound of a partial one, and refuse one beside junk."""
+        cdef AVPacket part = packet[0]
+        if span.stop == span.start:
+            return AVERROR_INVALIDDATA
+        part.data, part.size = packet.data + span.start, span.stop - span.start
+        if self.framing.syntax in (AMR_NB_FRAMES, AMR_WB_FRAMES) and self.context.ch_layout.nb_channels == 1:
+            return self.feed_amr(&part, packets_left)
+        return self.feed(&part, packets_left)
+
+    cdef int64_t feed_amr(self, AVPacket *packet, int packets_left) noexcept nogil:
+        """FFmpeg's decoders refuse the frames that stand for a pause."""
+        cdef const uint8_t *end = packet.data + packet.size
+        cdef int64_t result = 0, samples = 0
+        while packet.data < end and result != -ENOMEM:
+            packet.size = amr_frame_size(self.framing.syntax, packet.data[0])
+            if is_amr_silence(self.framing.syntax, packet.data[0]):
+                result = 0 if packet.flags & AV_PKT_FLAG_DISCARD else self.keep_pause(packet.pts, packets_left)
+            else:
+                while packet.data + packet.size < end:  # Speech goes in together, so that it is trimmed once.
+                    if is_amr_silence(self.framing.syntax, packet.data[packet.size]):
+                        break
+                    packet.size += amr_frame_size(self.framing.syntax, packet.data[packet.size])
+                result = self.feed(packet, packets_left)
+            samples += max(result, 0)
+            packet.data, packet.side_data_elems = packet.data + packet.size, 0
+        return samples if samples and result != -ENOMEM else result
+
+    cdef int64_t keep_pause(self, int64_t pts, int packets_left) noexcept nogil:
+        """An AMR frame of silence."""
+        cdef AVFrame *frame = self.frame
+        cdef int samples = 320 if self.framing.syntax == AMR_WB_FRAMES else 160
+        frame.format, frame.sample_rate = self.context.sample_fmt, self.context.sample_rate
+        frame.nb_samples, frame.pts = samples, pts
+        av_channel_layout_copy(&frame.ch_layout, &self.context.ch_layout)
+        cdef bint kept = av_frame_get_buffer(frame, 0) >= 0
+        if kept:
+            memset(frame.extended_data[0], 0, samples * av_get_bytes_per_sample(self.context.sample_fmt))
+            kept = self.keep(frame, packets_left)
+        av_frame_unref(frame)
+        return samples if kept else -ENOMEM
+
     @cython.boundscheck(False)
     def decode(self, Packets packets not None, int start=0):
         """Decode from packet `start` on. It stops early after a packet that fails, or when it has a great deal."""
@@ -237,12 +294,18 @@ cdef class AudioDecoder:
         cdef int64_t result = 0, values = 0
         cdef int taken = 0
         cdef const AVPacket *packet
+        cdef Span span
+        unclean = []
         take_last_error()
         with nogil:
             while start + taken < packets.count and result >= 0 and values < ENOUGH_VALUES:
                 packet = packets.items[start + taken]
+                span = find_frames(self.framing, packet.data, packet.size)
+                if span.start < span.stop and span.stop - span.start < packet.size:
+                    with gil:
+                        unclean.append(start + taken)
                 # An empty packet would be taken for the end of the stream.
-                result = self.feed(packet, packets.count - start - taken - 1) if packet.size else 0
+                result = self.feed_frames(packet, span, packets.count - start - taken - 1) if packet.size else 0
                 samples[taken] = max(result, 0)
                 values += samples[taken] * self.context.ch_layout.nb_channels
                 taken += 1
@@ -253,7 +316,7 @@ cdef class AudioDecoder:
             if error.code == -ENOMEM:
                 raise
             reason = error.message
-        return Decoded(blocks, counts[:taken], reason)
+        return Decoded(blocks, counts[:taken], reason, tuple(unclean))
 
     def drain(self):
         """What the decoder still holds at the end of the stream."""

@@ -6,6 +6,7 @@ cimport cython
 from libavcodec cimport (
     AV_PKT_DATA_NEW_EXTRADATA,
     AV_PKT_DATA_SKIP_SAMPLES,
+    AV_PKT_FLAG_CORRUPT,
     AV_PKT_FLAG_DISCARD,
     AVPacket,
     AVVorbisParseContext,
@@ -21,6 +22,7 @@ from libc.math cimport NAN, fabs
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memchr, memcmp
 
+from mediaio_ext.demux.audio_frames cimport Framing, Span, find_frames, framing_of
 from mediaio_ext.demux.codec cimport Codec
 from mediaio_ext.demux.packets cimport Packets
 
@@ -36,8 +38,11 @@ cdef struct Row:
     int64_t priming
     int64_t padding
     int64_t discarded
+    int64_t corrupt  # the demuxer says that it lacks bytes
+    int64_t junk  # the bytes that belong to no whole frame
 
-ROW = np.dtype([(name, np.int64) for name in ("samples", "signature", "priming", "padding", "discarded")])
+FIELDS = ("samples", "signature", "priming", "padding", "discarded", "corrupt", "junk")
+ROW = np.dtype([(name, np.int64) for name in FIELDS])
 SYNTAXES = {
     "mp1": MPEG, "mp2": MPEG, "mp3": MPEG, "aac": AAC, "ac3": AC3, "eac3": AC3,
     "opus": OPUS, "vorbis": VORBIS, "flac": FLAC, "alac": ALAC,
@@ -61,8 +66,6 @@ cdef uint32_t little_endian(const uint8_t *data) noexcept nogil:
 
 
 cdef void read_mpeg(const uint8_t *data, int size, Row *row) noexcept nogil:
-    while size and not data[0]:  # as the decoder does
-        data, size = data + 1, size - 1
     cdef int version = data[1] >> 3 & 3, layer = 4 - (data[1] >> 1 & 3), rate = data[2] >> 2 & 3
     if size < 4 or big_endian(data, 2) < 0xFFE0 or version == 1 or layer == 4 or rate == 3 or data[2] >> 4 == 15:
         row.samples = 0
@@ -154,10 +157,11 @@ cdef class SampleCounter:
 
     cdef Codec codec
     cdef Syntax syntax
+    cdef Framing framing
     cdef AVVorbisParseContext *vorbis
 
     def __cinit__(self, Codec codec not None):
-        self.codec = codec
+        self.codec, self.framing = codec, framing_of(codec)
         is_pcm = codec.name.startswith("pcm_") and codec.name not in FRAMED_PCM
         self.syntax = PCM if is_pcm else SYNTAXES.get(codec.name, OTHER)
         if self.syntax == VORBIS:
@@ -192,14 +196,18 @@ cdef class SampleCounter:
         if length >= 10:
             row.priming, row.padding = little_endian(side), little_endian(side + 4)
         row.discarded = packet.flags & AV_PKT_FLAG_DISCARD != 0
-        if size == 0:
+        row.corrupt = packet.flags & AV_PKT_FLAG_CORRUPT != 0
+        cdef Span span = find_frames(self.framing, data, size)
+        row.junk = size - (span.stop - span.start)
+        if span.stop == span.start and not span.cut:
             return
+        data, size = data + span.start, size - span.start
         row.samples = UNKNOWN
         if av_packet_get_side_data(packet, AV_PKT_DATA_NEW_EXTRADATA, &length) != NULL:
             return
         if self.syntax == PCM:
             row.samples = av_get_audio_frame_duration2(self.codec.parameters, size) or UNKNOWN
-        elif self.syntax == MPEG:
+        elif self.syntax == MPEG and size >= 4:
             read_mpeg(data, size, row)
         elif self.syntax == AAC:
             read_aac(data, size, row)
