@@ -15,6 +15,7 @@ from mediaio_ext.demux.stream_header import StreamHeader
 # and FairPlay's.
 _PROTECTED = {b"encv": 78, b"enca": 28, b"aavd": 28, b"drmi": 78, b"drms": 28}
 _FAIRPLAY = b"drmi", b"drms"
+_LONGEST_SEARCH = 32 << 10
 _KEY_OPTIONS = ("decryption_key", "decryption_keys", "activation_bytes", "audible_key")
 # The Matroska demuxer gives an encrypted track this tag, and can't decrypt it.
 _MATROSKA_KEY_TAG = "enc_key_id"
@@ -30,9 +31,19 @@ def protected_streams(read: Read, size: int, headers: Sequence[StreamHeader], ki
     """Given `size` of a file's bytes and the headers that libavformat has just read from them."""
     if kind != "mov":
         return {each.index: Protection.UNSUPPORTED for each in headers if _MATROSKA_KEY_TAG in each.metadata}
+    if _is_plainly_clear(read, size):
+        return {}
     tracks = _protected_tracks(read, size)
     ids = {each.index: each.id % (1 << 32) for each in headers if not each.attached_picture}
     return {stream: tracks[track] for stream, track in ids.items() if track in tracks}
+
+
+def _is_plainly_clear(read: Read, size: int) -> bool:
+    """Walking the boxes would add 4% to reading a short M4A. Every protected entry but Audible's has a `sinf` box."""
+    start, end = next(mp4_boxes.boxes_at(read, (0, size), b"moov"), (0, 0))
+    return (
+        end - start <= _LONGEST_SEARCH and b"sinf" not in (movie := read(start, end - start)) and b"aavd" not in movie
+    )
 
 
 def _protected_tracks(read: Read, size: int) -> dict[int, Protection]:

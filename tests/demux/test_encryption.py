@@ -151,6 +151,21 @@ def test_probe_says_so(video, folder, capsys):
     assert "h264, encrypted" in capsys.readouterr().out
 
 
+def test_fragments_keep_their_length_and_can_be_trimmed(folder, tmp_path):
+    assert mediaio.probe(folder / "video-lead.mp4", options=WITH_KEY).duration == pytest.approx(COUNT / makers.FPS)
+    mediaio.transcode(folder / "audio-lead.mp4", tmp_path / "a.m4a", start=3, stop=4, source_options=WITH_KEY)
+    expected = mediaio.read_audio(folder / "audio.mp4", start=3, stop=4).data
+    np.testing.assert_allclose(mediaio.read_audio(tmp_path / "a.m4a").data[:16000], expected, atol=1e-2)
+
+
+def test_a_protected_entry_after_a_clear_one_is_refused(folder):
+    data = (folder / "video-lead.mp4").read_bytes()
+    table = content(data, STSD)
+    second = 8 + int.from_bytes(table[8:12])
+    with pytest.raises(mediaio.FormatError, match=r"is encrypted\. FFmpeg can't"):
+        mediaio.read_video(with_content(data, STSD, table[:8] + table[second:] + table[8:second]), options=WITH_KEY)
+
+
 def test_an_encrypted_matroska_track(folder, tmp_path):
     # ContentEncodings, ContentEncoding: its type, and ContentEncryption with AES and a key's id.
     encodings = bytes.fromhex("6d80 95 6240 92 5033 81 01 5035 8b 47e1 81 05 47e2 84 01020304")
