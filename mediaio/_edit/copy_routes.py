@@ -77,6 +77,9 @@ class TimedCopy(Route):
         if pts < 0 and not self._edit_lists:  # The muxer moves every stream by as much.
             self.start = min(self.start, self._cut.start + pts * self._tick)
         self.position = max(self.position, self._cut.start + (pts + packet.duration) * self._tick)
+        self._put(packet)
+
+    def _put(self, packet: Packet) -> None:
         self.track.write(packet)
 
 

@@ -34,6 +34,8 @@ _CHUNK_BYTES = 64 << 20
 # Without `fn`, a chunk only has to make up for the cost of handing it to another thread.
 _PLAIN_CHUNK = 2
 _BY_CHANNELS = {1: "gray", 3: "rgb", 4: "rgba"}
+# These may move rows and yet keep the height.
+_MOVE_ROWS = T.VerticalFlip, T.RandomVerticalFlip, T.RandomResizedCrop, T.Letterbox
 
 
 def _output_for(request: TranscodeRequest, properties: PictureProperties, *, tones: bool) -> ArrayFormat:
@@ -55,7 +57,8 @@ def _as_sdr(properties: PictureProperties) -> PictureProperties:
     name = re.sub(r"\d\d[lb]e$", "", layout.name)
     shallow = pixel_layout(name) or dataclasses.replace(layout, name="", depth=8)
     matrix, span = (bt709, LIMITED) if layout.family == "yuv" else properties.colour[:2]
-    return dataclasses.replace(properties, layout=shallow, colour=Colour(matrix, span, bt709, bt709))
+    colour, signals = Colour(matrix, span, bt709, bt709), properties.signals.without_light()
+    return dataclasses.replace(properties, layout=shallow, colour=colour, signals=signals)
 
 
 def _size_after(size: tuple[int, int], chain: Chain, seed: int | None) -> tuple[int, int]:
@@ -127,6 +130,7 @@ class Editor:
         except ArgumentError as error:
             raise type(error)(f"{name}: {error}") from None
         self._properties = dataclasses.replace(properties, aspect=aspect)
+        self._unmoved_height = None if any(isinstance(step, _MOVE_ROWS) for step in chain) else shown[0]
         fitting = min(max(_CHUNK_BYTES // self.conversion.frame_bytes, 1), MOST_IN_A_CHUNK)
         self.chunk_size = (request.editing.chunk_size or fitting) if request.editing else _PLAIN_CHUNK
         self._block: Array = None
@@ -171,7 +175,9 @@ class Editor:
         with device_of(gpu):
             array, pictures = self._described(array, len(times))
             if self._first is None:
-                self._writer.open_for_arrays(self._properties, pictures, gpu)
+                signals = self._properties.signals
+                signals = signals if pictures.size[0] == self._unmoved_height else signals.with_rows_moved(self._name)
+                self._writer.open_for_arrays(dataclasses.replace(self._properties, signals=signals), pictures, gpu)
                 self._first, self._gpu = pictures, gpu
             if (pictures, gpu) != (self._first, self._gpu):
                 raise ArgumentError(

@@ -12,11 +12,14 @@ from mediaio._arrays.device import Array
 from mediaio._edit.stages import Stage
 from mediaio._errors import warn
 from mediaio._filters.running_graph import VideoFormat
+from mediaio._index.timeline import LONG_WAIT
 from mediaio._write.colour_tags import after_rgb
 from mediaio._write.containers import PICTURES
 from mediaio._write.encoders import EncoderInfo
 from mediaio._write.output_file import OutputTrack
 from mediaio._write.packing import Packing, Pictures
+from mediaio._write.pixel_formats import warn_of_lost_depth
+from mediaio._write.signalling import Signals
 from mediaio._write.video_encoder import VideoEncoder
 from mediaio._write.video_plan import VideoEncoding, VideoPlan, check_video, plan_video
 from mediaio_ext.convert.frame import Frame
@@ -35,6 +38,7 @@ class PictureProperties:
     aspect: Fraction
     fps: Fraction
     time_base: Fraction
+    signals: Signals
 
 
 def subdivided(time_base: Fraction) -> Fraction:
@@ -84,7 +88,9 @@ class FrameWriter:
         """`gpu` is where the arrays are."""
         given, source = pictures.layout, properties.layout
         if source.family != "yuv" or (given.alpha and not source.alpha):
-            properties = dataclasses.replace(properties, layout=dataclasses.replace(given, depth=source.depth))
+            stays_grey = source.family == given.family == "gray"
+            layout = source if stays_grey else dataclasses.replace(given, depth=source.depth)
+            properties = dataclasses.replace(properties, layout=layout)
         elif given.family != "yuv":
             properties = dataclasses.replace(properties, colour=after_rgb(properties.colour, pictures.colour))
         self._gpu = self._gpu if gpu is None else gpu
@@ -118,7 +124,10 @@ class FrameWriter:
         time_base = plan.time_base(container, fps, subdivided(properties.time_base))
         aspect = properties.aspect.limit_denominator(65535).as_integer_ratio()
         given = dataclasses.replace(given, time_base=time_base, frame_rate=fps, aspect=aspect)
-        self._encoder = VideoEncoder(self._track, plan, given, self._packing.pool if self._packing else None)
+        if not self._settings.pixel_format:
+            warn_of_lost_depth(plan.traits, properties.layout.depth, plan.layout, self._track.output.name)
+        pool = self._packing.pool if self._packing else None
+        self._encoder = VideoEncoder(self._track, plan, given, pool, signals=properties.signals)
         self._ticks, self._even, self.info = Ticks(time_base), plan.needs_even_rate(container), plan.info
         # With no sound to keep in step with, it is better to lose the times than any frames.
         self._counted = self._even and len(self._track.output.tracks) == 1
@@ -146,10 +155,13 @@ class FrameWriter:
         tick = last + 1 if self._counted else wanted if self._even else max(wanted, last + 1)
         if self._even and abs((tick - self._began[0]) * self._ticks.tick - seconds + self._began[1]) > _ROUNDING:
             self._warn_of_rate()
-        # At a constant rate, each tick shows the last frame that has appeared by then.
-        for at in range(last, tick) if self._even else (last,):
-            self._stage.put(partial(self._encode, held, at, 1 if self._even else tick - last))
+        self._show(held, last, tick)
         self._held = frame, max(tick, last)
+
+    def _show(self, frame: Frame, tick: int, end: int) -> None:
+        """At a constant rate, each tick shows the last frame that has appeared by then."""
+        for at in range(tick, end) if self._even else (tick,):
+            self._stage.put(partial(self._encode, frame, at, 1 if self._even else end - tick))
 
     def _warn_of_rate(self) -> None:
         if not self._warned:
@@ -164,8 +176,13 @@ class FrameWriter:
         """When the last frame leaves the screen."""
         if self._held is not None:
             (frame, tick), self._held = self._held, None
-            length = 1 if self._even else max(self._ticks.of(seconds) - tick, 1)
-            self._stage.put(partial(self._encode, frame, tick, length))
+            length = max(self._ticks.of(seconds) - tick, 1)
+            if self._even and (length - 1) * self._ticks.tick > LONG_WAIT:
+                self._warn_of_rate()
+                length = 1 if self._counted else length
+            elif self._even:
+                length = 1
+            self._show(frame, tick, tick + length)
             self._stage.put(self.close)
 
     def _encode(self, frame: Frame, tick: int, length: int | None) -> None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from mediaio._demux.packet_reader import PacketReader
 from mediaio._errors import Problems
+from mediaio._index.timeline import LONG_WAIT
 from mediaio._types import Ints
 from mediaio._write.output_file import OutputTrack
 from mediaio_ext.demux.packets import Packets
@@ -31,6 +32,10 @@ class Cut:
     def zero(self) -> float:
         """`start` by the container's clock."""
         return float(self.reader.start or 0) + self.start + self.shift
+
+    def frame_end(self, end: float, usual_end: float) -> float:
+        """When a frame ends in the destination. One of the usual length stays whole, and a still picture is cut."""
+        return min(end, max(self.stop, usual_end)) if min(end, usual_end) <= self.stop + LONG_WAIT else self.stop
 
 
 class Route:

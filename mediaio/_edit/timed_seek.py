@@ -9,8 +9,8 @@ from collections.abc import Collection
 from mediaio._demux.packet_inspector import Inspector, has
 from mediaio._demux.packet_reader import PacketReader
 from mediaio._demux.stream_choice import default_stream
-from mediaio._index.frame_clock import FrameClock, Timing
-from mediaio._index.timeline import TOLERANCE
+from mediaio._index.frame_clock import FrameClock, Rounding, Timing
+from mediaio._index.timeline import TOLERANCE, float32_error
 from mediaio_ext.demux import bitstream as bits
 from mediaio_ext.demux.packets import Packets
 from mediaio_ext.encode.packet import Packet
@@ -63,16 +63,19 @@ def read_up_to(reader: PacketReader, video: int, time: float) -> tuple[deque[Pac
     inspector, clock = Inspector(codec, reader.name), FrameClock(timing)
     kept: deque[Packets] = deque()
     entry, shift, count = None, 0.0, 0
+    rounding, latest, reach = Rounding(timing), None, time + float(float32_error(time)) + TOLERANCE
     while (batch := reader.read()) is not None:
         kept.append(batch)
         if batch.stream(0) != video:
             continue
         rows, packet, count = inspector.inspect(batch), Packet.of(batch, 0), count + 1
         clock.expect(count, math.nan if packet.dts is None else packet.dts, entry=packet.key)
-        clock.add(count, packet.duration)
+        for ticks in clock.add(count, packet.duration):
+            rounding.add(0.0 if latest is None else (ticks - latest) * timing.tick)
+            latest = ticks
         stated = seconds_of(reader, batch)
         seconds = clock.guess if math.isnan(stated) else stated + clock.shift * timing.tick
-        if seconds > time + TOLERANCE and not packet.discard:
+        if seconds > reach + rounding.slack and not packet.discard:
             break
         if count > 1 and has(rows, bits.ENTRY)[0]:
             bits.prime(codec.name, inspector.sections[-1], batch)

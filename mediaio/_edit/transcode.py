@@ -18,7 +18,7 @@ from mediaio._edit import tags
 from mediaio._edit.progress import Bar, Progress
 from mediaio._edit.transcode_job import Transcoded, TranscodeJob
 from mediaio._edit.transcode_request import Editing, TranscodeRequest, identity
-from mediaio._errors import ArgumentError, ArgumentTypeError
+from mediaio._errors import ArgumentError, ArgumentTypeError, warn
 from mediaio._filters.graph_description import Description, describe
 from mediaio._index.timeline import bounds
 from mediaio._io.ffmpeg_errors import translated
@@ -162,6 +162,8 @@ def transcode(
         subtitles=_switch("subtitles", subtitles),
     )  # fmt: skip
     changes = checked_mapping("metadata", metadata)
+    if seed is not None and not chain:
+        warn("seed has no effect, as there are no transforms")
     output = OutputFile(
         destination, container=container, overwrite=overwrite, options=container_options, timeout=timeout
     )
@@ -208,6 +210,8 @@ def _editing(fn: Any, format: str, dtype: Any, layout: str, chunk_size: int | No
         return None
     if not callable(fn):
         raise ArgumentTypeError(f"fn must be a function from Frames to an array, not {fn!r}")
+    if layout == "CNHW":
+        raise ArgumentError("layout='CNHW' is for the readers; fn is given 'NHWC' or 'NCHW'")
     checked = ArrayFormat(format, "uint8" if dtype is None else dtype, layout)
     return Editing(
         fn=fn,

@@ -29,7 +29,6 @@ from mediaio._edit.transcode_request import TranscodeRequest
 from mediaio._edit.video_copy import VideoCopy, has_display_times
 from mediaio._edit.video_route import EncodedVideo
 from mediaio._errors import DecodeError, EncodeError, OutOfRangeError, Problems, warn
-from mediaio._index.timeline import TOLERANCE
 from mediaio._index.video_track import VideoTrack
 from mediaio._io.ffmpeg_errors import translated
 from mediaio._public import public
@@ -69,6 +68,9 @@ class TranscodeJob:
     def __init__(self, source: PacketReader, output: OutputFile, request: TranscodeRequest) -> None:
         self._source, self._output, self._request = source, output, request
         self._choices = Chooser(source, output, request).routes()
+        video = next((c.how for c in self._choices if c.plays and c.header.media_type == "video"), None)
+        for argument in request.idle_video_arguments(video):
+            warn(f"{output.name}: {argument} has no effect, as {'the video is copied' if video else 'it has no video'}")
         self._encodes = any(choice.how == "encode" for choice in self._choices)
         self._problems, self._backlog = Problems(source.name), deque[Packets]()
         self._pipeline = StagePipeline(source.source.close)
@@ -142,7 +144,7 @@ class TranscodeJob:
         first, keyframe, shift = 0, None, 0.0
         if request.start and copies and indexed:
             first, keyframe = indexed[copies[0]].entry_at(request.start, on_screen=True)
-            keyframe = keyframe if keyframe <= request.start + TOLERANCE else None
+            keyframe = keyframe if keyframe <= indexed[copies[0]].timeline.snap(request.start) else None
         elif request.start and copies:
             self._backlog, keyframe, shift = read_up_to(source, copies[0], request.start)
             first, keyframe = keyframe is not None, keyframe or 0.0
@@ -194,7 +196,9 @@ class TranscodeJob:
                 more = bool(batch) or source.read_on(batch, -1, BATCH_BYTES)
                 # A stream may fall silent for good, and must not keep the others reading.
                 if batch and (not waiting or not source.can_index) and (beside or stop < math.inf):
+                    # Its packet is still handed out, since it may say when a still picture ends.
                     if (seconds := seconds_of(source, batch)) > stop + lag:
+                        _hand_out(batch, routes)
                         break
                     self._catch_up(beside, seconds)
                 for route in _hand_out(batch, routes):

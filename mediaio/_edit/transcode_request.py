@@ -12,7 +12,7 @@ from mediaio._arrays.device import Device
 from mediaio._convert import ArrayFormat, Chain
 from mediaio._decode.decode_options import DecodeOptions
 from mediaio._errors import ArgumentError
-from mediaio._io.source_opening import scheme_of
+from mediaio._io.source_opening import scheme_of, unwrapped
 from mediaio._read.frames import Frames
 from mediaio._write.audio_encoder import AudioEncoding
 from mediaio._write.video_plan import VideoEncoding
@@ -94,6 +94,15 @@ class TranscodeRequest:
             options=how.options or None,
         )
 
+    def idle_video_arguments(self, how: str | None) -> list[str]:
+        """Those that were given and can have no effect, where the video's route is `how`, or there is none."""
+        options, decodes = self.decoding, how == "encode"
+        return _given(
+            stream=options.stream if how is None else None,
+            decoder=None if decodes or options.decoder == "auto" else options.decoder,
+            device=None if decodes else self.gpu,
+        )
+
     @property
     def audio_changes(self) -> list[str]:
         how = self.audio_encoding
@@ -113,6 +122,7 @@ def _given(**arguments: object) -> list[str]:
 
 def identity(place: Any) -> object:
     """What is equal for two names, or open files, that lead to the same bytes."""
+    place = unwrapped(place)
     with contextlib.suppress(AttributeError, OSError, TypeError, ValueError):
         if isinstance(place, str) and (scheme := scheme_of(place)) is not None:
             if scheme != "file":

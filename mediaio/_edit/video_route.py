@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+import re
 from collections.abc import Generator, Iterator
 from fractions import Fraction
 from functools import partial
@@ -23,7 +24,7 @@ from mediaio._edit.frame_writer import FrameWriter, PictureProperties, Ticks, su
 from mediaio._edit.route import Cut, Route
 from mediaio._edit.stages import StagePipeline
 from mediaio._edit.transcode_request import TranscodeRequest
-from mediaio._errors import DecodeError, FilterError
+from mediaio._errors import DecodeError, FilterError, warn
 from mediaio._filters.graph_pictures import Leveller, PictureGraph
 from mediaio._filters.running_graph import VideoFormat, check_simple
 from mediaio._index.frame_clock import USUAL_RATE
@@ -32,18 +33,21 @@ from mediaio._runtime import machine
 from mediaio._write.colour_tags import FULL, LIMITED, after_rgb
 from mediaio._write.output_file import OutputTrack
 from mediaio._write.pixel_formats import layout_of
+from mediaio._write.signalling import PROGRESSIVE, Signals, is_interlaced
 from mediaio._write.video_plan import check_video
 from mediaio_ext.convert.frame import Frame
 from mediaio_ext.convert.sink import Sink
 from mediaio_ext.demux.packets import Packets
 from mediaio_ext.demux.stream_header import StreamHeader
-from mediaio_ext.encode.encoder import colour_of
+from mediaio_ext.encode.encoder import colour_of, field_order_of
 
 _DEPTH = 8
 # The encoder is what takes the time, so decoding need not run far ahead of it.
 _READ_AHEAD_BYTES = 256 << 20
 _KEPT_BLOCK = 4
 _FILTER_COST = "filter= runs on the CPU, so decoding does too"
+# For streams that only their container calls interlaced: their frames have no flag for these filters to clear.
+_DEINTERLACERS = re.compile(r"dif\b|deint|nnedi|field")
 
 
 class EncodedVideo(Route):
@@ -85,7 +89,7 @@ class EncodedVideo(Route):
         self._graph: PictureGraph | None = None
         self._leveller: Leveller | None = None
         self._size: tuple[int, int] | None = None
-        self._damaged = False
+        self._damaged = self._flagged = False
         self._taken = self._last_in = self._last_out = -math.inf
 
     def _planned(self) -> Generator[Block, None, None]:
@@ -174,8 +178,14 @@ class EncodedVideo(Route):
             aspect=1 / aspect if stored.orientation.transpose else aspect,
             fps=fps,
             time_base=stored.time_base,
+            signals=Signals.of(self.header),
         )
+        self._settle_field_order(self._properties.signals.field_order, stored.orientation)
         tones = request.tone_map and self._is_hdr
+        # Tone mapping asks for plain SDR, but gives wrong colours if the base layer is nothing by itself.
+        if (dolby := self.header.dolby_vision) and not (tones and dolby.bl_signal_compatibility_id):
+            harm = "" if dolby.bl_signal_compatibility_id else ", without which its colours are wrong"
+            warn(f"{self.track.output.name} loses the Dolby Vision of {self._name}{harm}; codec='copy' keeps it")
         self._as_arrays = bool(request.editing or request.transforms or tones or self.decoder.hardware)
         self._stored = dataclasses.replace(stored, time_base=subdivided(stored.time_base))
         self._ticks = Ticks(self._stored.time_base)
@@ -184,6 +194,14 @@ class EncodedVideo(Route):
             return editor.conversion, editor.chunk_size
         video.factory.obstacle = video.factory.obstacle or self.decoder.reason  # for later sections too
         return KeptFrames(picture), _KEPT_BLOCK
+
+    def _settle_field_order(self, order: str | None, turn: Orientation) -> None:
+        """`order` is that of pictures that have yet to be turned."""
+        order = PROGRESSIVE if self._request.decoding.deinterlace else order
+        signals = dataclasses.replace(self._properties.signals, field_order=order)
+        if turn.transpose or turn.flip_y or turn.crop[0] % 2:
+            signals = signals.with_rows_moved(self._name)
+        self._properties = dataclasses.replace(self._properties, signals=signals)
 
     def _with_square_pixels(self, stored: VideoFormat) -> VideoFormat:
         turn, size = stored.orientation.with_square_pixels(stored.aspect), (stored.height, stored.width)
@@ -210,7 +228,7 @@ class EncodedVideo(Route):
         for part in block.decoded():
             is_first, self._taken = self._taken == -math.inf, float(part.pts[-1])
             # A still picture's time on screen is cut too.
-            self.position = min(self._taken + float(part.durations[-1]), max(cut.stop, self._taken + self._step))
+            self.position = cut.frame_end(self._taken + float(part.durations[-1]), self._taken + self._step)
             if is_first:
                 part = self._from_start(part)
             if self._editor is not None and self._request.filter is None:
@@ -246,6 +264,9 @@ class EncodedVideo(Route):
         request = self._request
         given = dataclasses.replace(self._stored, format=first.format, colour=first.colour)
         self._properties = dataclasses.replace(self._properties, layout=layout_of(first.format))
+        self._flagged = is_interlaced(order := field_order_of(first))
+        if self._flagged and self._properties.signals.field_order != PROGRESSIVE:
+            self._settle_field_order(order, given.orientation)
         if request.filter is None and given.orientation == Orientation():
             self._leveller = Leveller(given, self._name, colours=True)
         else:
@@ -285,7 +306,29 @@ class EncodedVideo(Route):
             properties = dataclasses.replace(properties, layout=layout, colour=tags)
         if filtered is None:
             return properties
+        if self._request.filter is not None:
+            properties = dataclasses.replace(properties, signals=self._filtered_signals(frame, properties))
+            self._check_filtered_depth(layout.depth)
         aspect = Fraction(*filtered.aspect) if min(filtered.aspect) > 0 else Fraction(1)
         return dataclasses.replace(
             properties, aspect=aspect, fps=filtered.frame_rate or properties.fps, time_base=filtered.time_base
         )
+
+    def _filtered_signals(self, frame: Frame, filtered: PictureProperties) -> Signals:
+        """A filter may have woven or deinterlaced the frames, or mapped their tones."""
+        signals, order = filtered.signals, field_order_of(frame)
+        if is_interlaced(order) and not (self._flagged and signals.field_order == PROGRESSIVE):
+            signals = dataclasses.replace(signals, field_order=order)
+        elif signals.field_order is not None and (self._flagged or _DEINTERLACERS.search(self._request.filter or "")):
+            signals = dataclasses.replace(signals, field_order=PROGRESSIVE)
+        return signals if filtered.colour.transfer == self._properties.colour.transfer else signals.without_light()
+
+    def _check_filtered_depth(self, depth: int) -> None:
+        """FFmpeg converts by itself for a filter that takes only 8 bits."""
+        request, before = self._request, self._properties.layout.depth
+        asked = request.encoding.pixel_format or request.tone_map or "format" in (request.filter or "")
+        if depth < before and not asked:
+            warn(
+                f"{self.track.output.name}: the filter keeps only {depth} of the {before} bits of {self._name}. "
+                "Name a pixel_format to accept the loss"
+            )

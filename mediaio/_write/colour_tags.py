@@ -5,8 +5,9 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
+from mediaio._demux.picture_format import HDR_TRANSFERS
 from mediaio._errors import ArgumentError
-from mediaio_ext.core.descriptions import Colour, PixelLayout
+from mediaio_ext.core.descriptions import Colour, MuxerInfo, PixelLayout
 
 _RGB, _BT709, _BT470BG, _BT601, _BT2020 = 0, 1, 5, 6, 9
 LIMITED, FULL = 1, 2
@@ -17,7 +18,44 @@ _WEIGHTS = {_BT709: (0.2126, 0.0722), _BT2020: (0.2627, 0.0593)}
 _BT601_WEIGHTS = (0.299, 0.114)
 # Other codecs leave the tags to the container, which may drop them; and what has no tags is read as BT.601.
 _SELF_DESCRIBING = {"h264", "hevc", "av1", "vp9", "prores", "mpeg2video"}
-_ONLY_BT601 = {"mjpeg", "vp8", "webp", "theora"}
+# Their decoders name this matrix, whatever the container says.
+_FIXED_MATRIX = {
+    **dict.fromkeys(("mjpeg", "ljpeg", "amv", "vp8", "webp", "theora", "speedhq"), _BT470BG),
+    "dnxhd": _BT709,
+}
+# These have a code for BT.709, and are otherwise read as BT.601.
+_BT709_OR_BT601 = {"utvideo", "dirac"}
+_ALWAYS_FULL = {"mjpeg", "ljpeg", "amv"}
+_SAY_RANGE = {"h264", "hevc", "av1", "vp9"}
+_MATROSKA = {"matroska", "webm"}
+
+
+def matrix_as_read(code: int) -> int:
+    """No tag, and both tags for BT.601, mean the same to a reader."""
+    return _BT601 if code in (Colour().matrix, _BT470BG) else code
+
+
+def _container_tags(container: MuxerInfo, colour: Colour) -> bool:
+    """FFmpeg gives an MP4 its colour box only if all three tags are known."""
+    complete = Colour().matrix not in (colour.matrix, colour.primaries, colour.transfer)
+    return container.name in _MATROSKA or (container.name in ("mp4", "mov") and complete)
+
+
+def _keeps_matrix(codec: str, container: MuxerInfo, colour: Colour) -> bool:
+    if matrix_as_read(colour.matrix) == _BT601 or codec in _SELF_DESCRIBING or codec in _FIXED_MATRIX:
+        return True
+    return colour.matrix == _BT709 if codec in _BT709_OR_BT601 else _container_tags(container, colour)
+
+
+def lost_tag(codec: str, container: MuxerInfo, colour: Colour) -> str | None:
+    """The first of a YUV stream's tags that its readers need and will not find, if any."""
+    in_bitstream = codec in _SELF_DESCRIBING - {"vp9"}
+    if colour.transfer in HDR_TRANSFERS.values() and not (in_bitstream or _container_tags(container, colour)):
+        return "HDR transfer"
+    if not _keeps_matrix(codec, container, colour):
+        return "colour matrix"
+    says_range = codec in _SAY_RANGE | _ALWAYS_FULL or container.name in (*_MATROSKA, "yuv4mpegpipe")
+    return "full range" if colour.range == FULL and not says_range else None
 
 
 def check_matrix(color_matrix: object) -> None:
@@ -26,25 +64,36 @@ def check_matrix(color_matrix: object) -> None:
 
 
 def target_colour(
-    codec: str, source: PixelLayout, tags: Colour, target: PixelLayout, color_matrix: str | None, name: str
+    codec: str,
+    container: MuxerInfo,
+    source: PixelLayout,
+    tags: Colour,
+    target: PixelLayout,
+    color_matrix: str | None,
+    name: str,
 ) -> Colour:
     """The tags of a stream in `target`, made from pictures in `source` that are tagged `tags`.
 
-    YUV keeps its own matrix and range wherever the codec allows, so that its samples need not change.
+    YUV keeps its own matrix and range wherever the file can name them, so that its samples need not change. Elsewhere
+    it gets those that a reader assumes.
     """
     if color_matrix is not None and target.family != "yuv":
         raise ArgumentError(f"{name}: {target.name} is not YUV, so it has no matrix; leave color_matrix out")
-    if color_matrix not in (None, "bt601") and codec in _ONLY_BT601:
-        raise ArgumentError(f"{name}: {codec} is always BT.601; leave color_matrix out")
+    fixed = _FIXED_MATRIX.get(codec)
+    if color_matrix is not None and fixed and MATRICES[color_matrix] != matrix_as_read(fixed):
+        always = "BT.709" if fixed == _BT709 else "BT.601"
+        raise ArgumentError(f"{name}: {codec} is always {always}; leave color_matrix out")
     if target.family != "yuv":
-        same = source.family == target.family == "gray" and tags.range
-        return Colour(_RGB if target.family == "rgb" else Colour().matrix, same or FULL, tags.primaries, tags.transfer)
-    full = target.name.startswith("yuvj") or codec == "mjpeg"
+        # FFmpeg takes grey as full range whatever its tag, and H.264's decoder gives it out as YUV with that tag.
+        return Colour(_RGB if target.family == "rgb" else Colour().matrix, FULL, tags.primaries, tags.transfer)
+    full = target.name.startswith("yuvj") or codec in _ALWAYS_FULL
     if source.family == "yuv":
-        matrix = _BT470BG if codec in _ONLY_BT601 else MATRICES.get(color_matrix or "", tags.matrix)
-        full = full or ((tags.range == FULL or source.name.startswith("yuvj")) and codec in _SELF_DESCRIBING | {"ffv1"})
+        own = tags.matrix if _keeps_matrix(codec, container, tags) else _BT470BG
+        matrix = fixed or MATRICES.get(color_matrix or "", own)
+        says_range = codec in _SAY_RANGE or (codec == "ffv1" and container.name in _MATROSKA)
+        full = full or ((tags.range == FULL or source.name.startswith("yuvj")) and says_range)
         return tags._replace(matrix=matrix, range=FULL if full else tags.range and LIMITED)
-    matrix = MATRICES.get(color_matrix or "", _BT709 if codec in _SELF_DESCRIBING else _BT470BG)
+    matrix = MATRICES.get(color_matrix or "", fixed or (_BT709 if codec in _SELF_DESCRIBING else _BT470BG))
     # Arrays are taken to be sRGB, whose primaries are BT.709's, and which players show unchanged under its curve.
     primaries = tags.primaries if tags.primaries != Colour().primaries else _BT2020 if matrix == _BT2020 else _BT709
     transfer = tags.transfer if tags.transfer != Colour().transfer else _BT709

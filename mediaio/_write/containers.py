@@ -16,6 +16,7 @@ MP4_FAMILY = frozenset({"mp4", "mov", "ipod", "3gp", "3g2", "f4v", "psp"})
 PICTURES = frozenset({"image2", "image2pipe"})
 MAY_BE_EMPTY = frozenset({"wav", "aiff", "au", "caf", "flac"})
 _EVEN_RATE = PICTURES | {"avi", "yuv4mpegpipe", "mxf", "dv"}
+_MOST_DELAY = 65535
 _BY_SCHEME = {"rtmp": "flv", "rtmps": "flv", "rtsp": "rtsp", "rtp": "rtp_mpegts", "udp": "mpegts", "srt": "mpegts"}
 # FFmpeg's own defaults for these are codecs that browsers don't play.
 _H264_AND_AAC = {"mpegts", "flv", "rtsp", "rtp_mpegts"}
@@ -137,6 +138,16 @@ def has_even_rate(info: MuxerInfo) -> bool:
     return info.name in _EVEN_RATE or not info.timestamps
 
 
+def final_delay(info: MuxerInfo, seconds: Fraction) -> dict[str, str]:
+    """The option for the muxers that would give the last frame the duration of the one before."""
+    if info.name not in ("gif", "apng") or not seconds:
+        return {}
+    if info.name == "gif":
+        return {"final_delay": str(min(max(round(100 * seconds), 2), _MOST_DELAY))}
+    seconds = min(seconds, Fraction(_MOST_DELAY))
+    return {"final_delay": str(seconds.limit_denominator(_MOST_DELAY // math.ceil(seconds)))}
+
+
 def default_options(
     info: MuxerInfo, *, seekable: bool, rereadable: bool, video: bool, clocks: Sequence[Fraction], tags: Collection[str]
 ) -> dict[str, str]:
@@ -155,6 +166,8 @@ def default_options(
         options["movflags"] = "+frag_keyframe+delay_moov+default_base_moof"
         if not video:
             options["frag_duration"] = "1000000"
+    if info.name == "mp4":
+        options["strict"] = "unofficial"  # for Dolby Vision's record, and the stereo and 360-degree boxes
     if any(tag.lower() not in _MP4_TAGS for tag in tags):
         options["movflags"] += "+use_metadata_tags"
     # Edit lists count in these ticks, so the usual milliseconds would round the length of each stream.

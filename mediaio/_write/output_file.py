@@ -54,7 +54,7 @@ class OutputTrack:
         self.media_type = media_type
         self.stream = OutStream()
         self.is_ready = False
-        self.packets = 0
+        self.packets = self.last_duration = 0
         self.edit = edit_lists.Edit()
 
     def ready(self) -> None:
@@ -65,7 +65,7 @@ class OutputTrack:
     def write(self, packet: Packet) -> None:
         """Take a packet whose times are in the time base that was given to `stream.set_codec`. Any thread may."""
         self.output.check_picture_count(self.packets + 1)
-        self.packets += 1
+        self.packets, self.last_duration = self.packets + 1, packet.duration
         self.output.write(self, packet)
 
 
@@ -254,6 +254,8 @@ class OutputFile:
         self.tracks = [track for track in self.tracks if track.is_ready]
         self.start_if_ready()
         with self._calling():
+            for track in self.tracks[:1] if "final_delay" not in self._chosen else ():
+                muxer.configure(containers.final_delay(self.container, track.last_duration * track.stream.time_base))
             muxer.end()
             edits = [track.edit for track in self.tracks if track.media_type == "video"]
             if any(edit != edit_lists.Edit() for edit in edits) and self.takes_edits and self._outlet is not None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 
-from mediaio._errors import ArgumentError, ArgumentTypeError
+from mediaio._errors import ArgumentError, ArgumentTypeError, warn
 from mediaio._write.encoders import all_encoders
 from mediaio_ext.convert.packer import pixel_layout
 from mediaio_ext.core.descriptions import EncoderTraits, PixelLayout
@@ -50,12 +50,25 @@ def stored_as(traits: EncoderTraits, layout: PixelLayout) -> PixelLayout:
     return dataclasses.replace(layout_of(_NVENC[layout.name]), depth=layout.depth) if is_nvenc(traits) else layout
 
 
-def _too_deep(traits: EncoderTraits, depth: int, name: str) -> ArgumentError:
+def _deep_encoders(depth: int) -> str:
     known = all_encoders()
     able = [key for key in _DEEP_ENCODERS if key in known and any(one.depth >= depth for one in _layouts(known[key]))]
+    return ", ".join(map(repr, able))
+
+
+def warn_of_lost_depth(traits: EncoderTraits, depth: int, layout: PixelLayout, name: str) -> None:
+    """For a `layout` that the caller did not name."""
+    if layout.depth < depth:
+        warn(
+            f"{name}: {traits.name} keeps {layout.depth} of the {depth} bits here. Use a codec and a pixel_format that "
+            f"keep more ({_deep_encoders(min(depth, 16))}), or name a pixel_format to accept the loss"
+        )
+
+
+def _too_deep(traits: EncoderTraits, depth: int, name: str) -> ArgumentError:
     best = max(_layouts(traits), key=lambda layout: (layout.family != "gray", layout.depth))
     return ArgumentError(
-        f"{name}: {traits.name} can't keep {depth} bits. Use a codec that can ({', '.join(map(repr, able))}), "
+        f"{name}: {traits.name} can't keep {depth} bits. Use a codec that can ({_deep_encoders(depth)}), "
         f"or pass pixel_format={best.name!r} to reduce the depth to {best.depth}"
     )
 
@@ -81,19 +94,22 @@ def default_layout(traits: EncoderTraits, source: PixelLayout, lossless: bool, n
         )
     if source in layouts or (source.name and not traits.formats and traits.codec != "wrapped_avframe"):
         return source
-    depth = source.depth if lossless else min(source.depth, 10)
+    if source.family != "gray":  # Depth is not worth the colour.
+        layouts = [layout for layout in layouts if layout.family != "gray"] or layouts
+    most = max(10, *(layout.depth for layout in layouts)) if source.name else 10
+    depth = source.depth if lossless else min(source.depth, most)
     layouts = [layout for layout in layouts if layout.depth >= min(depth, 16)]
     if not layouts:
         raise _too_deep(traits, depth, name)
     if traits.codec == "gif":
         return layout_of("pal8")
-    chroma = source.chroma_shift if lossless or source.name else (1, 1)
-
-    family = source.family if lossless else "yuv"
+    is_grey = source.family == "gray"
+    chroma = source.chroma_shift if lossless or (source.name and not is_grey) else (1, 1)
+    family = source.family if lossless or (source.name and is_grey) else "yuv"
 
     def needed(layout: PixelLayout) -> int:
         # Two more bits are enough for RGB to survive the trip through YUV.
-        return depth + 2 if layout.family == "yuv" and family != "yuv" else depth
+        return depth + 2 if lossless and layout.family == "yuv" and family != "yuv" else depth
 
     def cost(layout: PixelLayout) -> tuple[int, ...]:
         return (

@@ -26,6 +26,21 @@ _LOSSLESS = {
 }
 _SPEED = {"libvpx-vp9": {"row-mt": "1"}, "libaom-av1": {"row-mt": "1", "cpu-used": "6"}}
 _RATE_CONTROL = {"b", "crf", "cq", "qp", "rc", "global_quality", "lossless", "qmin", "qmax", "maxrate"}
+_QUALITY = {"crf", "cq", "qp", "global_quality"}
+# Lossy codecs whose size is set by their profile or their format.
+_NO_BIT_RATE = {"prores", "dvvideo", "cfhd", "gif", "cljr", "webp", "jpegls"}
+
+
+def idle_setting(traits: EncoderTraits, crf: float | None, bit_rate: object, options: Mapping[str, str]) -> str | None:
+    """Says why `crf` or `bit_rate` can have no effect, if that is so."""
+    if bit_rate is not None and traits.codec in _NO_BIT_RATE:
+        return f"bit_rate has no effect, as {traits.name} has no rate control"
+    # x264 and x265 prefer a quality to a rate. Other encoders take the two together.
+    preferred = {"crf", "qp"} if traits.name.startswith("libx26") else set()
+    for argument, value, rivals in (("bit_rate", bit_rate, preferred | {"b"}), ("crf", crf, _QUALITY)):
+        if value is not None and (found := sorted(rivals & options.keys())):
+            return f"{argument} has no effect, as the option {found[0]!r} overrules it"
+    return None
 
 
 def check_crf(crf: object) -> None:

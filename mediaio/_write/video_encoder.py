@@ -9,12 +9,14 @@ from fractions import Fraction
 from mediaio._errors import ArgumentError, EncodeError, HardwareError, LimitError
 from mediaio._filters.running_graph import EXACT_SCALING, Graph, VideoFormat
 from mediaio._io.ffmpeg_errors import forward_log, translated
-from mediaio._write import nvenc, quality
-from mediaio._write.colour_tags import FULL, SCALER_NAMES
+from mediaio._write import nvenc, quality, signalling
+from mediaio._write.colour_tags import FULL, SCALER_NAMES, matrix_as_read
 from mediaio._write.containers import MP4_FAMILY
 from mediaio._write.decode_times import DecodeTimes, reach_the_end
 from mediaio._write.encoders import new_encoder
 from mediaio._write.output_file import OutputTrack
+from mediaio._write.pixel_formats import layout_of
+from mediaio._write.signalling import Signals
 from mediaio._write.video_plan import VideoPlan
 from mediaio_ext.convert.frame import Frame
 from mediaio_ext.encode.encoder import Hardware
@@ -27,10 +29,10 @@ _PALETTE = "split[frames][copy];[copy]palettegen=stats_mode=single[palette];[fra
 _FASTEST_GIF = 50
 
 
-def _conversion(plan: VideoPlan, source: VideoFormat) -> str | None:
+def _conversion(plan: VideoPlan, source: VideoFormat, *, interlaced: bool) -> str | None:
     """The filters that bring frames to the plan's format and colour, if they are not in it."""
     target = plan.colour
-    same_matrix = plan.layout.family != "yuv" or _matrix(source.colour[0]) == _matrix(target.matrix)
+    same_matrix = plan.layout.family != "yuv" or matrix_as_read(source.colour[0]) == matrix_as_read(target.matrix)
     same_range = plan.layout.family != "yuv" or _is_full(source.format, source.colour[1]) == (target.range == FULL)
     if source.format == plan.layout.name and same_matrix and same_range:
         return None
@@ -39,6 +41,10 @@ def _conversion(plan: VideoPlan, source: VideoFormat) -> str | None:
     scale = f"scale=flags={EXACT_SCALING}"
     if source.width % 2:
         scale += "+full_chroma_inp"  # Or RGB is read in pairs, and the last pixel is mixed with what follows the row.
+    if interlaced and not source.height % 4:
+        scale += ":interl=1"  # Or chroma is averaged across the two fields.
+    if layout_of(source.format).family == "gray":
+        scale += ":in_range=pc"
     if plan.layout.family != "rgb":
         scale += f":out_range={'pc' if target.range == FULL else 'tv'}"
     if plan.layout.family == "yuv" and target.matrix in SCALER_NAMES:
@@ -53,10 +59,6 @@ def _check_parameters(plan: VideoPlan, name: str) -> None:
             raise ArgumentError(f"{name}: {line}")
 
 
-def _matrix(code: int) -> int:
-    return 6 if code in (2, 5) else code  # No tag, and both tags for BT.601.
-
-
 def _is_full(pixel_format: str, range: int) -> bool:
     return range == FULL or pixel_format.startswith("yuvj")
 
@@ -66,7 +68,7 @@ class VideoEncoder:
 
     `source` describes the frames that will be written, with a frame rate, and a time base that the plan allows. They
     are converted only if they are not in the plan's format. `pool` is for frames that are on the plan's GPU. `steady`
-    says that the frames are expected to come at the frame rate.
+    says that the frames are expected to come at the frame rate. `signals` are put into the bitstream and the container.
     """
 
     def __init__(
@@ -77,6 +79,7 @@ class VideoEncoder:
         pool: Hardware | None = None,
         *,
         steady: bool = False,
+        signals: Signals | None = None,
     ) -> None:
         assert source.frame_rate is not None
         output = track.output
@@ -96,12 +99,19 @@ class VideoEncoder:
             raise ArgumentError(
                 f"{self._name}: a GIF plays at most {_FASTEST_GIF} frames a second; pass filter='fps=50'"
             )
-        conversion = _conversion(plan, source)
+        signals = signals or Signals()
+        conversion = _conversion(plan, source, interlaced=signalling.is_interlaced(signals.field_order))
         self._graph = (conversion and Graph(conversion, [source], [[("format", plan.layout.name)]], self._name)) or None
         if pool is None and plan.gpu is not None:
             pool = nvenc.shared_context(plan.gpu, self._name)
-        options = quality.merge(quality.timing_options(plan.traits, self._usual_duration, steady), plan.options)
+        options = quality.merge(
+            quality.timing_options(plan.traits, self._usual_duration, steady),
+            signalling.encoder_options(signals, plan, source.height, output.container, self._name),
+            plan.options,
+        )
         self._encoder = new_encoder(plan.traits, options, output.container, self._name)
+        if field_order := signalling.encoded_field_order(signals, plan.traits.codec):
+            self._encoder.set_field_order(field_order)
         size = source.height, source.width
         try:
             with self._errors:
@@ -110,6 +120,7 @@ class VideoEncoder:
                 )
                 _check_parameters(plan, self._name)
                 track.stream.set_codec(self._encoder.codec(), source.time_base, source.frame_rate)
+                track.stream.set_light(signals.mastering_display, signals.content_light_level)
         except LimitError as error:
             if plan.gpu is None:
                 raise

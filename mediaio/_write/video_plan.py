@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import partial
 
-from mediaio._errors import ArgumentError, HardwareError
+from mediaio._demux.picture_format import HDR_TRANSFERS
+from mediaio._errors import ArgumentError, HardwareError, warn
 from mediaio._write import colour_tags, encoders, nvenc, pixel_formats, quality
 from mediaio._write.containers import has_even_rate
 from mediaio._write.encoders import EncoderInfo
@@ -45,9 +46,13 @@ class VideoPlan:
     """For NVENC."""
     fallback: Callable[[], VideoPlan] | None = None
     """Plans for software, where NVENC was chosen without being asked for."""
+    cautions: tuple[str, ...] = ()
+    """What the caller is warned of when it is carried out."""
 
     def carry_out(self, start: Callable[[VideoPlan], None]) -> None:
         """`start` opens an encoder. Only then does it show whether all of a GPU's sessions are taken."""
+        for caution in self.cautions:
+            warn(caution)
         try:
             start(self)
         except HardwareError as error:
@@ -111,7 +116,7 @@ def plan_video(
     reason = "it was asked for" if settings.codec else f"it is the default for {output.container.name}"
     if is_nvenc(candidates[0]):
         try:
-            return _plan(settings, candidates[0], source, tags, size, _chosen_gpu(settings, gpu, name), reason, name)
+            return _plan(settings, candidates[0], source, tags, size, _chosen_gpu(settings, gpu, name), reason, output)
         except HardwareError as error:
             raise _unavailable(candidates[0].name, str(error), name) from None
     if gpu is not None and settings.codec is None:
@@ -122,14 +127,14 @@ def plan_video(
                 raise HardwareError(f"this FFmpeg has no NVENC encoder for {candidates[0].codec}")
             if settings.options or settings.crf == 0:
                 raise HardwareError(f"the settings are taken to be {candidates[0].name}'s, as no codec is named")
-            plan = _plan(settings, hardware, source, tags, size, gpu, f"the frames are on cuda:{gpu}", name)
+            plan = _plan(settings, hardware, source, tags, size, gpu, f"the frames are on cuda:{gpu}", output)
             return replace(plan, fallback=partial(plan_video, settings, output, source, tags, size, None))
         except (ArgumentError, HardwareError) as error:
             reason = str(error).removeprefix(f"{name}: ")
     errors = []
     for traits in candidates:
         try:
-            return _plan(settings, traits, source, tags, size, None, reason, name)
+            return _plan(settings, traits, source, tags, size, None, reason, output)
         except ArgumentError as error:
             errors.append(error)
     raise errors[0]
@@ -176,9 +181,9 @@ def _plan(
     size: tuple[int, int],
     gpu: int | None,
     reason: str,
-    name: str,
+    output: OutputFile,
 ) -> VideoPlan:
-    lossless = quality.is_lossless(traits, settings.crf, settings.options)
+    lossless, name = quality.is_lossless(traits, settings.crf, settings.options), output.name
     if gpu is not None:
         nvenc.require(gpu, traits.codec, None, size, lossless)
     if settings.pixel_format is None:
@@ -188,11 +193,38 @@ def _plan(
     pixel_formats.check_size(traits, layout, size, name)
     if gpu is not None:
         nvenc.require(gpu, traits.codec, layout, size, lossless)
+    colour = colour_tags.target_colour(
+        traits.codec, output.container, source, tags, layout, settings.color_matrix, name
+    )
     return VideoPlan(
         traits,
         EncoderInfo(traits.name, traits.hardware, reason),
         pixel_formats.stored_as(traits, layout),
-        colour_tags.target_colour(traits.codec, source, tags, layout, settings.color_matrix, name),
+        colour,
         _options(settings, traits, name),
         gpu,
+        cautions=tuple(f"{name}: {text}" for text in _cautions(settings, traits, layout, colour, output.container)),
     )
+
+
+def _cautions(
+    settings: VideoEncoding, traits: EncoderTraits, layout: PixelLayout, colour: Colour, container: MuxerInfo
+) -> Iterator[str]:
+    if idle := quality.idle_setting(traits, settings.crf, settings.bit_rate, settings.options):
+        yield idle
+    lost = colour_tags.lost_tag(traits.codec, container, colour) if layout.family == "yuv" else None
+    if lost is not None:
+        cure = "pass tone_map=True to transcode" if "HDR" in lost else "leave color_matrix and pixel_format out"
+        yield (
+            f"{traits.codec} in {container.name!r} can't note its {lost}, so readers will show other colours. "
+            f"Write .mkv, or {cure}"
+        )
+    chosen = settings.codec or settings.pixel_format or quality.is_lossless(traits, settings.crf, settings.options)
+    plays = layout.depth == 8 and (layout.family == "gray" or layout.chroma_shift == (1, 1))
+    if container.name in ("mp4", "ipod") and traits.codec == "h264" and not (chosen or plays):
+        is_hdr = colour.transfer in HDR_TRANSFERS.values()
+        cure = "tone_map=True and pixel_format='yuv420p'" if is_hdr else "pixel_format='yuv420p'"
+        yield (
+            f"it will be H.264 in {layout.name}, which most browsers and phones can't play. For a file that they can, "
+            f"pass {cure}; to keep the format, name a codec, such as codec='hevc'"
+        )

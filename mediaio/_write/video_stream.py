@@ -14,7 +14,7 @@ from mediaio._arrays import foreign_arrays
 from mediaio._arrays.device import Array
 from mediaio._errors import ArgumentError, ArgumentTypeError, warn
 from mediaio._filters.running_graph import Steps, VideoFormat, check_simple
-from mediaio._write import colour_tags
+from mediaio._write import colour_tags, pixel_formats
 from mediaio._write.output_file import OutputFile
 from mediaio._write.packing import CHANNELS, Packing, Pictures, device_of
 from mediaio._write.picture_filter import PictureFilter
@@ -218,6 +218,8 @@ class VideoStream(Stream):
     def _start(self, pictures: Pictures, gpu: int | None, *, steady: bool) -> None:
         output, fps, plan = self._output, self._fps, self._plan(pictures, gpu)
         encoded, aspect, wanted = pictures, (1, 1), None
+        if self._format == "gray" and not self._settings.pixel_format:  # Its values are often measurements.
+            pixel_formats.warn_of_lost_depth(plan.traits, pictures.layout.depth, plan.layout, output.name)
         if self._filter is not None:
             filtered = self._filter.output
             encoded, aspect, fps = self._filter.pictures, filtered.aspect, filtered.frame_rate or fps

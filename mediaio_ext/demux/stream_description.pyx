@@ -55,15 +55,6 @@ cdef extern from "libavutil/channel_layout.h" nogil:
     enum:
         AV_CHANNEL_ORDER_UNSPEC
 
-cdef extern from "libavutil/mastering_display_metadata.h" nogil:
-    ctypedef struct AVMasteringDisplayMetadata:
-        AVRational display_primaries[3][2]
-        AVRational white_point[2]
-        AVRational min_luminance, max_luminance
-        int has_primaries, has_luminance
-    ctypedef struct AVContentLightMetadata:
-        unsigned MaxCLL, MaxFALL
-
 FFMPEG_KNOWS_CROP = bool(MIO_FFMPEG_KNOWS_CROP)
 # By AVFieldOrder.
 FIELD_ORDERS = (None, "progressive", "tt", "bb", "tb", "bt")

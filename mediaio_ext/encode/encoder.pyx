@@ -13,6 +13,7 @@ from libavcodec cimport (
     AVCodec,
     AVCodecContext,
     AVCodecDescriptor,
+    AVFieldOrder,
     av_codec_is_encoder,
     av_codec_iterate,
     avcodec_alloc_context3,
@@ -89,6 +90,13 @@ from mediaio_ext.encode.packet cimport Packet
 from mediaio_ext.io.bytestream cimport fill_dictionary
 
 from mediaio_ext.core.descriptions import Colour, EncoderTraits
+from mediaio_ext.demux.stream_description import FIELD_ORDERS
+
+
+cdef extern from "include/compat.h" nogil:
+    int mio_frame_later_field(const AVFrame *)
+    void mio_frame_set_interlaced(AVFrame *, int)
+    void mio_frame_set_progressive(AVFrame *)
 
 
 cdef enum:
@@ -112,6 +120,7 @@ cdef class Encoder:
     cdef AVAudioFifo *samples
     cdef int process
     cdef bint opened
+    cdef bint progressive, interlaced, top_first
     cdef public int64_t position  # The pts that the next sample to be given will have.
 
     def __cinit__(self, str name not None, options, bint global_header):
@@ -140,6 +149,12 @@ cdef class Encoder:
                 avcodec_free_context(&self.context)
             av_frame_free(&self.staged)
             av_audio_fifo_free(self.samples)
+
+    def set_field_order(self, str order not None):
+        """Before opening, by ffprobe's name for it. An interlaced frame of an interlaced stream keeps its own."""
+        self.unopened(AVMEDIA_TYPE_VIDEO).field_order = <AVFieldOrder><int>FIELD_ORDERS.index(order)
+        self.progressive = order == "progressive"
+        self.interlaced, self.top_first = not self.progressive, order.startswith("t")
 
     def open_video(self, str format, size, time_base, frame_rate, aspect, colour, Hardware hardware=None):
         """Tags that the options have set win over `colour`. With a pool in `hardware`, frames must come from it."""
@@ -222,6 +237,10 @@ cdef class Encoder:
         self.staged.colorspace, self.staged.color_range = context.colorspace, context.color_range
         self.staged.color_primaries, self.staged.color_trc = context.color_primaries, context.color_trc
         self.staged.sample_aspect_ratio = context.sample_aspect_ratio
+        if self.progressive:
+            mio_frame_set_progressive(self.staged)
+        elif self.interlaced and mio_frame_later_field(self.staged) < 0:
+            mio_frame_set_interlaced(self.staged, self.top_first)
         return self.send(self.staged, packets)
 
     cdef int send_samples(self, Frame frame, list packets) except -1:
@@ -268,6 +287,11 @@ def colour_of(Frame frame not None):
     return Colour(
         <int>f.colorspace, <int>f.color_range, <int>f.color_primaries, <int>f.color_trc, <int>f.chroma_location
     )
+
+
+def field_order_of(Frame frame not None):
+    """By ffprobe's names: "tt" if its top field is shown first, and "bb" if its bottom one is."""
+    return ("progressive", "bb", "tt")[mio_frame_later_field(frame.frame) + 1]
 
 
 cdef list options_of(const AVClass *kind):

@@ -1,6 +1,11 @@
 """What a muxer is to say about one stream."""
 
-from libavcodec cimport avcodec_parameters_copy
+from libavcodec cimport (
+    AV_PKT_DATA_CONTENT_LIGHT_LEVEL,
+    AV_PKT_DATA_MASTERING_DISPLAY_METADATA,
+    AVPacketSideDataType,
+    avcodec_parameters_copy,
+)
 from libavformat cimport (
     avformat_alloc_context,
     avformat_free_context,
@@ -9,13 +14,23 @@ from libavformat cimport (
     mio_stream_copy_side_data,
 )
 from libavutil cimport AVRational, av_dict_free
+from libc.string cimport memset
 
 from mediaio_ext.core.log cimport check
 from mediaio_ext.demux.codec cimport Codec
 from mediaio_ext.demux.container cimport Container
+from mediaio_ext.demux.stream_description cimport AVContentLightMetadata, AVMasteringDisplayMetadata
 from mediaio_ext.io.bytestream cimport fill_dictionary
 
 from fractions import Fraction
+
+
+cdef extern from "include/compat.h" nogil:
+    int mio_stream_set_side_data(AVStream *, AVPacketSideDataType, const void *, size_t)
+
+
+cdef AVRational ratio(double value, int parts) noexcept:
+    return AVRational(<int>min(max(value * parts + 0.5, 0), 2e9), parts)
 
 
 cdef class OutStream:
@@ -53,6 +68,23 @@ cdef class OutStream:
             check(mio_stream_copy_side_data(self.stream, source))
         else:
             check(mio_stream_copy_picture_side_data(self.stream, source))
+
+    def set_light(self, display, level):
+        """HDR10's mastering display and content light level, for the container. Either may be None."""
+        cdef AVMasteringDisplayMetadata m
+        cdef AVContentLightMetadata light
+        if display is not None:
+            memset(&m, 0, sizeof(m))
+            for i, axis in enumerate("xy"):
+                for k, colour in enumerate(("red", "green", "blue")):
+                    m.display_primaries[k][i] = ratio(getattr(display, f"{colour}_{axis}"), 50000)
+                m.white_point[i] = ratio(getattr(display, f"white_point_{axis}"), 50000)
+            m.min_luminance, m.max_luminance = ratio(display.min_luminance, 10000), ratio(display.max_luminance, 10000)
+            m.has_primaries, m.has_luminance = display.red_x > 0, display.max_luminance > 0
+            check(mio_stream_set_side_data(self.stream, AV_PKT_DATA_MASTERING_DISPLAY_METADATA, &m, sizeof(m)))
+        if level is not None:
+            light.MaxCLL, light.MaxFALL = level.max_content, level.max_average
+            check(mio_stream_set_side_data(self.stream, AV_PKT_DATA_CONTENT_LIGHT_LEVEL, &light, sizeof(light)))
 
     def set_aspect_ratio(self, ratio):
         """The shape of a pixel, where the container is to overrule the codec."""

@@ -76,11 +76,42 @@ static inline void mio_frame_set_progressive(AVFrame *frame)
 #endif
 }
 
+static inline void mio_frame_set_interlaced(AVFrame *frame, int top_first)
+{
+#ifdef AV_FRAME_FLAG_INTERLACED
+    frame->flags |= AV_FRAME_FLAG_INTERLACED | (top_first ? AV_FRAME_FLAG_TOP_FIELD_FIRST : 0);
+#endif
+#if LIBAVUTIL_VERSION_MAJOR < 60
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+    frame->interlaced_frame = 1;
+    frame->top_field_first = top_first;
+#pragma GCC diagnostic pop
+#endif
+}
+
 /* Whether side data is still true of the pictures once they are turned upright and encoded again. */
 static inline int mio_survives_encoding(enum AVPacketSideDataType type)
 {
-    return type == AV_PKT_DATA_MASTERING_DISPLAY_METADATA || type == AV_PKT_DATA_CONTENT_LIGHT_LEVEL ||
-           type == AV_PKT_DATA_SPHERICAL || type == AV_PKT_DATA_STEREO3D || type == AV_PKT_DATA_ICC_PROFILE;
+    return type == AV_PKT_DATA_SPHERICAL || type == AV_PKT_DATA_STEREO3D || type == AV_PKT_DATA_ICC_PROFILE;
+}
+
+/* Give a stream a copy of some side data, in place of any of that type. */
+static inline int mio_stream_set_side_data(AVStream *stream, enum AVPacketSideDataType type, const void *data,
+                                           size_t size)
+{
+#if LIBAVCODEC_VERSION_INT >= AV_VERSION_INT(60, 31, 100)
+    AVCodecParameters *codec = stream->codecpar;
+    AVPacketSideData *side =
+        av_packet_side_data_new(&codec->coded_side_data, &codec->nb_coded_side_data, type, size, 0);
+    uint8_t *copy = side ? side->data : NULL;
+#else
+    uint8_t *copy = av_stream_new_side_data(stream, type, size);
+#endif
+    if (!copy)
+        return AVERROR(ENOMEM);
+    memcpy(copy, data, size);
+    return 0;
 }
 
 /* Add the side data of `from` that is of types that `to` lacks. */
@@ -89,30 +120,18 @@ static inline int mio_survives_encoding(enum AVPacketSideDataType type)
 static inline int mio_stream_add_side_data(AVStream *to, const AVStream *from, int all)
 {
 #if LIBAVCODEC_VERSION_INT >= AV_VERSION_INT(60, 31, 100)
-    AVCodecParameters *target = to->codecpar;
-    for (int i = 0; i < from->codecpar->nb_coded_side_data; i++) {
-        const AVPacketSideData *side = &from->codecpar->coded_side_data[i];
-        if (!all && !mio_survives_encoding(side->type))
-            continue;
-        if (av_packet_side_data_get(target->coded_side_data, target->nb_coded_side_data, side->type))
-            continue;
-        AVPacketSideData *copy =
-            av_packet_side_data_new(&target->coded_side_data, &target->nb_coded_side_data, side->type, side->size, 0);
-        if (!copy)
-            return AVERROR(ENOMEM);
-        memcpy(copy->data, side->data, side->size);
-    }
+    const AVPacketSideData *side = from->codecpar->coded_side_data;
+    int count = from->codecpar->nb_coded_side_data;
 #else
-    for (int i = 0; i < from->nb_side_data; i++) {
-        const AVPacketSideData *side = &from->side_data[i];
-        if (av_stream_get_side_data(to, side->type, NULL) || (!all && !mio_survives_encoding(side->type)))
-            continue;
-        uint8_t *copy = av_stream_new_side_data(to, side->type, side->size);
-        if (!copy)
-            return AVERROR(ENOMEM);
-        memcpy(copy, side->data, side->size);
-    }
+    const AVPacketSideData *side = from->side_data;
+    int count = from->nb_side_data;
 #endif
+    for (int i = 0; i < count; i++) {
+        if (mio_stream_side_data(to, side[i].type, 0) || (!all && !mio_survives_encoding(side[i].type)))
+            continue;
+        if (mio_stream_set_side_data(to, side[i].type, side[i].data, side[i].size) < 0)
+            return AVERROR(ENOMEM);
+    }
     return 0;
 }
 

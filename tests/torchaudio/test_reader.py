@@ -242,7 +242,7 @@ def test_a_gpus_chunk_is_not_written_until_its_fence_has_been_waited_for():
     unsafe, conversion = [], Conversion((1, 1), Orientation(), (), ArrayFormat("gray"))
     gatherer = BlockGatherer(conversion, Fenced(), 2, "test")
     for number in range(7):
-        address = gatherer.place(PipeFrame(number, number, number + 1, settled=2, state=0))[1]
+        address = gatherer.place(PipeFrame(number, number, number + 1, settled=2, state=0), 0.0)[1]
         assert len(unsafe) == 1 and not 0 <= address - unsafe[0].ctypes.data < 2
         ctypes.memset(address, number, 1)
     assert [block.data.ravel().tolist() for block in gatherer.blocks(partial=True)] == [[0, 1], [2, 3], [4, 5], [6]]
