@@ -28,11 +28,12 @@ class BlockGatherer:
     """Has frames written into blocks of `size`, which may be changed at any time.
 
     A block is handed out when its frames' times are settled and, with `durations`, when its last frame's end is too.
-    Frames that are known to appear before `start` are left out; with `trim`, not one that `Timeline.trim` may take.
+    Frames that are known to appear before `start` are left out; with `trim`, not one that `Timeline.trim` may take
+    for the span up to `stop`.
     """
 
     def __init__(self, target: FrameTarget, device: Device, size: int, name: str, *, durations: bool = True) -> None:
-        self.size, self.start, self.trim = size, -math.inf, False
+        self.size, self.start, self.stop, self.trim = size, -math.inf, math.inf, False
         self._target, self._device, self._name, self._needed = target, device, name, 1 + durations
         self._blocks: deque[tuple[Any, Addresses, list[PipeFrame]]] = deque()
         self._spare: tuple[Any, Addresses, Fence] | None = None
@@ -40,20 +41,23 @@ class BlockGatherer:
     def __len__(self) -> int:
         return sum(len(frames) for _, _, frames in self._blocks)
 
-    def _is_early(self, frame: PipeFrame, slack: float) -> bool:
+    def _is_early(self, frame: PipeFrame, slack: float, following: PipeFrame | None = None) -> bool:
         if not frame.settled or frame.time >= self.start:
             return False
-        if frame.settled < 2:  # Until the next frame comes, this one may last for any time.
+        if frame.settled < 2 and following is None:  # Until the next frame comes, this one may last for any time.
             return not self.trim and frame.time < self.start - LONG_WAIT
-        if frame.end < self.start - LONG_WAIT:
+        # A time that follows a gap is not settled at once, but can only become earlier.
+        end = frame.end if frame.settled > 1 or following is None else following.time
+        if end < self.start - LONG_WAIT:
             return True
-        return part_within([frame.time], frame.end, slack, self.start, math.inf, trim=self.trim, last=self.trim)[0] > 0
+        last = self.trim and following is None
+        return part_within([frame.time], end, slack, self.start, self.stop, trim=self.trim, last=last)[0] > 0
 
     def place(self, frame: PipeFrame, slack: float) -> Destination | None:
         if frame.time < self.start and self._is_early(frame, slack):
             return None
         held = self._blocks[0][2] if len(self._blocks) == 1 else ()
-        if len(held) == 1 and held[0].time < self.start and self._is_early(held[0], slack):
+        if len(held) == 1 and held[0].time < self.start and self._is_early(held[0], slack, frame):
             self._blocks[0][2].clear()  # Its end is known only now. The new frame takes its place.
         if not self._blocks or len(self._blocks[-1][2]) == len(self._blocks[-1][1]):
             self._blocks.append((*self._allocate(), []))

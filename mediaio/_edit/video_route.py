@@ -122,7 +122,7 @@ class EncodedVideo(Route):
             if self._gatherer is None:
                 target, size = self._begin()
                 self._gatherer = BlockGatherer(target, self._video.device, size if self._editor else 1, self._name)
-                self._gatherer.start, self._gatherer.trim = self._cut.start, True
+                self._gatherer.start, self._gatherer.stop, self._gatherer.trim = self._cut.start, self._cut.stop, True
             # A chunk that reaches the stop need not be filled.
             last = frames.write([self._gatherer])
             self._collect(partial=last is not None and last.time >= self._cut.stop)

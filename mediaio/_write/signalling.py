@@ -108,7 +108,7 @@ def encoder_options(signals: Signals, plan: VideoPlan, height: int, container: M
 
 def _light_values(signals: Signals, encoder: str) -> tuple[str | None, str | None]:
     display, level = signals.mastering_display, signals.content_light_level
-    light = level and f"{level.max_content},{level.max_average}"
+    light = f"{level.max_content},{level.max_average}" if level else None
     if display is None:
         return None, light
 

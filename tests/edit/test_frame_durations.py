@@ -112,10 +112,10 @@ def test_a_copy_from_a_rounded_keyframe_starts_there(rounded, tmp_path, piped, f
 
 
 @both_sources
-@pytest.mark.filterwarnings("ignore:.*constant rate")
 def test_a_browsers_rate_of_1000_is_not_encoded(tmp_path, piped):
     frames = "-f lavfi -i testsrc=s=64x48:r=30:d=0.5,settb=1/1000,setpts=PTS+random(0)*14"
     clock = "-fps_mode passthrough -enc_time_base 1/1000 -r 1000"
     ffmpeg(frames, clock, "-c:v libvpx -deadline realtime -live 1", source := tmp_path / "in.webm")
-    mediaio.transcode(opened(source, piped), tmp_path / "out.avi")
+    with pytest.warns(mediaio.MediaWarning, match="constant rate"):
+        mediaio.transcode(opened(source, piped), tmp_path / "out.avi")
     assert duration(tmp_path / "out.avi") == pytest.approx(0.5, abs=0.05)

@@ -128,7 +128,7 @@ def test_a_crop_is_applied_by_an_encode_and_kept_or_warned_of_by_a_copy(hdr10, t
 @pytest.fixture(scope="module", params=["t", heavy("b")])
 def interlaced(tmp_path_factory, request):
     path, first = tmp_path_factory.mktemp("interlaced") / "in.ts", request.param
-    ffmpeg(f"-f lavfi -i testsrc2=s=96x64:d=0.2,setfield={first}ff -flags +ildct+ilme -c:v mpeg2video", path)
+    ffmpeg(f"-f lavfi -i testsrc2=s=96x64:d=0.2 -vf setfield={first}ff -flags +ildct+ilme -c:v mpeg2video", path)
     assert fields_of(path) == first
     return path, first
 
