@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from mediaio._arrays.device import HOST
-from mediaio._audio.audio_clock import AudioClock
 from mediaio._audio.audio_run import AudioRun
 from mediaio._audio.audio_track import START, AudioEntry, AudioTrack
 from mediaio._audio.filtered_run import FilteredRun, output_clock
@@ -101,7 +100,7 @@ class AudioRanges:
         filter: str | None = None,
     ) -> None:
         self.track, self._filter, self._warn = track, filter, warn
-        self._clock: AudioClock = track.clock if filter is None else output_clock(track)
+        self._clock = output_clock(track, filter)
         self._cursors: list[AudioCursor] = []
         self._length: int | None = None
         self.dtype = np.dtype(track.format.data.dtype if dtype is None else dtype)

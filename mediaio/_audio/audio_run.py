@@ -173,11 +173,21 @@ class AudioRun:
 
     def _stand_in(self, batch: AudioPackets, position: int) -> AudioBlock | None:
         samples = int(batch.samples[position])
-        if samples:
+        if samples and not self._is_false_frame(batch, position):
             return self._silence(samples if samples > 0 else self._track.frame)
         if problem := junk_problem(batch.packets.data(position)):
             self._warn(problem)
         return None
+
+    def _is_false_frame(self, batch: AudioPackets, position: int) -> bool:
+        """Whether a refused packet is junk in which ADTS's demuxer, which checks no more, found a sync word."""
+        track, numbered = self._track, self._numbered
+        if numbered is None or self._next + position < numbered.regular or track.stream.reader.kind != "aac":
+            return False
+        if (self._format.sample_rate, self._format.layout) != (track.format.sample_rate, track.format.layout):
+            return False
+        # These bytes hold the profile and the rate.
+        return not track.head.batch.data(len(track.head.batch) - 1).startswith(batch.packets.data(position)[:3])
 
     def _report_leftovers(self, packets: Packets, position: int) -> None:
         """Of a packet whose frames were decoded."""

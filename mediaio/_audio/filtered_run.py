@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from fractions import Fraction
 
 import numpy as np
@@ -21,12 +22,17 @@ _FRAME = 1024
 _MOST_SECONDS = 10
 # Filters round times, so a smaller step than this is no gap.
 _ROUNDING = Fraction(1, 1000)
+# These fill gaps or cut them out, and their output's times say so. Of the others, some close gaps only because they
+# number their output afresh, as loudnorm does, so they keep the track's clock.
+_MOVES_GAPS = re.compile(r"\batrim\b|\baresample\b.*\b(async|min_comp|first_pts)\b", re.DOTALL)
 # A graph that gives more than this many times its input, and so many seconds besides, is taken to have no end.
 _MOST_GROWTH, _LONGEST_TAIL = 10, 600
 
 
-def output_clock(track: AudioTrack) -> AudioClock:
-    """A clock for what a filter makes of a track. Its `packets` count samples."""
+def output_clock(track: AudioTrack, description: str | None) -> AudioClock:
+    """The clock for what a graph makes of a track. The `packets` of a new one count samples."""
+    if not _MOVES_GAPS.search(description or ""):
+        return track.clock
     clock = AudioClock(track.clock.time(0), 0.0, _ROUNDING)
     clock.horizon = min(clock.horizon, 0.0)  # The filter may fill in the time before a late start.
     return clock
@@ -35,7 +41,7 @@ def output_clock(track: AudioTrack) -> AudioClock:
 class FilteredRun:
     """An `AudioRun` from the first sample, through a graph. `double` keeps more than float32's precision.
 
-    The graph is given the samples' times, and `clock` learns from what comes out which gaps are left.
+    The graph is given the samples' times, and a `clock` that is not the track's learns which gaps are left.
     """
 
     sample = 0
@@ -110,7 +116,7 @@ class FilteredRun:
     def _time(self, frame: Frame) -> None:
         """Tell the clock of a frame that has come out, unless an earlier run has."""
         clock, rate = self._clock, self.format.sample_rate
-        if self._given < clock.packets:
+        if clock is self._track.clock or self._given < clock.packets:
             return
         stamp = math.nan if frame.pts is None else float(frame.pts * self._graph.outputs[0].time_base)
         if not self._given and frame.pts is not None:

@@ -109,7 +109,8 @@ class AudioSieve:
         if is_flac and ends[-1:] == [stop] and batch.data(0)[-3:] != bytes(3):
             return stop  # Its checksum only happens to end in a zero.
         found = next((end for end in ends[:_MOST_TRIES] if self._decodes(reframed(batch, 0, start, end, 0))), start)
-        if found == start and (signature >= 0 or batch.data(0)[:2] in (b"\xff\xf8", b"\xff\xf9")):
+        is_usual = signature >= 0 and self._signature in (None, signature)  # or junk has happened to hold a sync word
+        if found == start and (is_usual or batch.data(0)[:2] in (b"\xff\xf8", b"\xff\xf9")):
             self._last_problem = _FRAME_LOST
         return found
 

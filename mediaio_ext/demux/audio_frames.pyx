@@ -167,6 +167,13 @@ cdef int leading_zeros(const uint8_t *data, int size) noexcept nogil:
     return count
 
 
+cdef bint is_mpeg_junk(Framing framing, const uint8_t *data, int size) noexcept nogil:
+    """Containers mistake the layer, and joined files change the rate, but a header with both wrong is an accident."""
+    if frame_size(MPEG_FRAMES, data, size) == NO_FRAME:
+        return True
+    return size >= 4 and mpeg_layer(data) != framing.layer and 0 != framing.sample_rate != mpeg_rate(data)
+
+
 cdef int mpeg_frame_after_junk(Framing framing, const uint8_t *data, int size) noexcept nogil:
     """The start of the frame that ends the packet, or else its size. Junk is full of headers of other formats."""
     cdef int at, head
@@ -190,7 +197,7 @@ cdef Span find_frames(Framing framing, const uint8_t *data, int size) noexcept n
         return Span(0, size, False, -1)
     if syntax == MPEG_FRAMES:
         start = leading_zeros(data, size)
-        if start < size and frame_size(syntax, data + start, size - start) == NO_FRAME:
+        if start < size and is_mpeg_junk(framing, data + start, size - start):
             start = mpeg_frame_after_junk(framing, data, size)
         if start == size:
             return Span(0, 0, False, -1)

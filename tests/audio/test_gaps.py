@@ -16,7 +16,7 @@ CODECS = {"ts": "aac", "mka": "pcm_s16le", "webm": "libopus", "flv": "aac"}
 
 
 def onset(samples):
-    return np.argmax(np.abs(samples[:, 0]) > 0.3) / 48000
+    return np.argmax(np.abs(samples[:, 0]) > 0.3 * np.abs(samples).max()) / 48000
 
 
 @pytest.mark.parametrize("extension", mostly_heavy(CODECS, ["ts", "mka"]))
@@ -32,8 +32,8 @@ def test_aresample_fills_a_gap(extension, tmp_path):
     reader.add_audio_stream(4096, filter_desc=f"{FILL},aformat=flt")
     assert onset(np.concatenate([chunk for (chunk,) in reader.stream()])) == pytest.approx(expected, abs=0.025)
     # The gap is counted once, whether a filter fills it or not.
-    for graph in (None, "volume=1", FILL):
-        part = read_audio(path, start=1.8, filter=graph)
+    for graph in (None, "volume=1", "loudnorm", "atrim=end=2.4", FILL):
+        part = read_audio(path, start=1.8, filter=graph, sample_rate=48000)
         assert part.pts + onset(part.data) == pytest.approx(expected, abs=0.025), graph
 
 

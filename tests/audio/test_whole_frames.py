@@ -98,6 +98,19 @@ def test_what_follows_the_last_frame_is_neither_decoded_nor_copied(name, ending,
     assert len(warned) == (ending is JUNK and name != "a.aac")  # ADTS's demuxer passes over junk by itself
 
 
+@pytest.mark.parametrize("name", ["a.mp3", "a.aac"])
+def test_junk_that_holds_sync_words_is_still_junk(name, tmp_path):
+    layer_2, adts = b"\xff\xe4\x22\x79", b"\xff\xf1\x6c\x80\x10\x1f\xfc"  # both at other rates
+    data = made(name).read_bytes() + 3 * ((layer_2 if name == "a.mp3" else adts) + JUNK)
+    for way, read in WAYS.items():
+        samples, warned = with_warnings(read, data)
+        assert_allclose(samples, decode(made(name)), atol=1e-6, err_msg=way)
+        assert ["not audio" in message for message in warned] == [True]
+    with pytest.warns(mediaio.MediaWarning, match="not audio"):
+        mediaio.transcode(data, copy := tmp_path / "copy.mka")
+    assert bytes_of_packets(copy) == bytes_of_packets(made(name))
+
+
 def test_a_tag_and_junk_between_joined_mp3_files_leave_no_trace_in_a_copy(tmp_path):
     data, copy = made("a.mp3").read_bytes(), tmp_path / "copy.mp4"
     frames = bytes_of_packets(made("a.mp3"))
