@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from itertools import accumulate
 
 import numpy as np
 
@@ -160,11 +159,13 @@ class AudioRun:
 
     def _time(self, first: int, ticks: Ints, counts: Ints, blocks: list[AudioBlock]) -> None:
         """Move on by these blocks, and tell the clock of the packets that only decoding could place."""
-        clock, lengths = self._track.clock, [len(block.data) for block in blocks]
-        edges = list(accumulate((len(block.data) / block.sample_rate for block in blocks), initial=self._elapsed))
+        clock, samples, edges = self._track.clock, [0], [self._elapsed]
+        for block in blocks:
+            samples.append(samples[-1] + len(block.data))
+            edges.append(edges[-1] + len(block.data) / block.sample_rate)
         self._elapsed = edges[-1]
         if self._numbered is not None and 0 <= (seen := clock.packets - first) < len(counts):
-            elapsed = np.interp(counts.cumsum() - counts, list(accumulate(lengths, initial=0)), edges)
+            elapsed = np.interp(counts.cumsum() - counts, samples, edges)
             stamps = self._numbered.stamps(first, ticks, counts)
             if self._track.codec == "opus" and clock.packets == self._numbered.regular > 0:
                 # Its decoder may lag by a few samples, which is no gap.

@@ -95,7 +95,7 @@ def _after_id3(read: Read) -> int:
     head = read(0, 10)
     if len(head) < 10 or not head.startswith(b"ID3"):
         return 0
-    return 10 + sum((byte & 127) << 7 * place for place, byte in enumerate(head[:5:-1])) + 10 * bool(head[5] & 16)
+    return 10 + (head[6] << 21 | head[7] << 14 | head[8] << 7 | head[9]) + 10 * bool(head[5] & 16)
 
 
 def _mp3_is_cut(read: Read, size: int) -> bool:
