@@ -173,7 +173,8 @@ def test_a_filter_applies_to_the_audio():
 
 def test_no_track_and_no_frames():
     mute = flash_and_beep("aac.mp4", "whole", "-an")
-    assert read_clip(mute, samplers.Uniform(2), sample_rate=16000).audio is None
+    with pytest.warns(mediaio.MediaWarning, match="sample_rate can have no effect"):
+        assert read_clip(mute, samplers.Uniform(2), sample_rate=16000).audio is None
     with pytest.raises(mediaio.NoSuchStreamError, match="no stream 1"):
         read_clip(mute, audio_stream=1)
     with pytest.raises(mediaio.ArgumentError, match="sample_rate"):

@@ -42,6 +42,24 @@ def test_a_wav_past_4_gib_is_read_whole(stated, tmp_path):
     assert_array_equal(read_audio(end, dtype="int16").data[-100:], last)
 
 
+@pytest.mark.heavy
+def test_a_piped_wav_whose_sizes_wrapped_around_warns():
+    size, format = 2**32 + 40000, (b"fmt ", 16, 1, 2, 48000, 192000, 4, 16)
+    header = struct.pack("<4sI4s4sIHHIIHH4sI", b"RIFF", 40036, b"WAVE", *format, b"data", 40000)
+
+    class Long:
+        position = 0
+
+        def read(self, count):
+            count = min(count, 44 + size - self.position)
+            data = header[self.position :][:count].ljust(count, b"\xf0")
+            self.position += count
+            return data
+
+    with pytest.warns(mediaio.MediaWarning, match="longer than its header can say"):
+        assert len(read_audio(Long())) == 10000
+
+
 @pytest.mark.filterwarnings("error")
 def test_a_piped_wav_does_not_state_its_length_and_is_not_truncated():
     data = ffmpeg("-f lavfi -i sine=r=8000:d=1 -f wav -")

@@ -380,8 +380,8 @@ def test_truncated_audio_warns(movies, tmp_path):
     assert len(caught) == 1
 
 
-def test_audio_that_is_all_damage_warns(tmp_path):
+def test_audio_that_is_all_damage_is_an_error(tmp_path):
     data = ffmpeg("-f lavfi -i sine=d=0.3 -c:a aac -movflags +faststart", tmp_path / "a.m4a").read_bytes()
     start = data.index(b"mdat") + 4
-    with pytest.warns(mediaio.MediaWarning, match="its audio can't be decoded"):
-        assert not list(audio_of(data[:start].ljust(len(data), b"\x55")).stream())
+    with pytest.raises(mediaio.DecodeError, match="its audio can't be decoded"):
+        list(audio_of(data[:start].ljust(len(data), b"\x55")).stream())
