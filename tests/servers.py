@@ -10,8 +10,9 @@ import socket
 import ssl
 import subprocess
 import threading
+import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -25,6 +26,10 @@ class Request:
     method: str
     target: str
     headers: dict[str, str]  # with names in lower case
+    time: float
+
+
+Answer = tuple[int, bytes, dict[str, str]]
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,9 @@ class WebServer:
         self.redirects: dict[str, str] = {}
         self.authorization: str | None = None  # the header that every request must have
         self.statuses: list[int] = []  # answers for the next requests
+        self.rule: Callable[[Request], Answer | None] = lambda _: None  # may answer with a status, body and headers
+        self.latency = 0.0  # seconds before each answer
+        self.speed: float | None = None  # bytes a second, on each connection
         self.chunked = False  # send no Content-Length
         self.drop_after: int | None = None  # cut every response after this many bytes of its body
         self.drop_at: int | None = None  # never send the byte at this offset or later: hang up instead
@@ -62,6 +70,7 @@ class WebServer:
         self.stalled = threading.Event()
         self.requests: list[Request] = []
         self.connections = 0
+        self.sockets: set[socket.socket] = set()
         self.bytes_sent = 0
         self.stopping = threading.Event()
         self._server = _Server(("127.0.0.1", 0), _Handler)
@@ -77,6 +86,14 @@ class WebServer:
     def url(self, name: str = "", login: str = "") -> str:
         return f"{self._scheme}://{login and login + '@'}127.0.0.1:{self._server.server_port}/{name}"
 
+    def round_trips(self) -> int:
+        """The longest chain of requests in which each came a `latency` or more after the one before."""
+        count, answered = 0, 0.0
+        for arrival in sorted(request.time for request in self.requests):
+            if arrival >= answered:
+                count, answered = count + 1, arrival + self.latency
+        return count
+
     def __enter__(self) -> WebServer:
         self._environment = mock.patch.dict(os.environ, no_proxy="127.0.0.1")
         self._environment.start()
@@ -87,12 +104,16 @@ class WebServer:
         self.stopping.set()
         self._server.shutdown()
         self._server.server_close()
+        for connection in list(self.sockets):  # Clients keep theirs, and the next server may get this port.
+            with contextlib.suppress(OSError):
+                socket.socket.shutdown(connection, socket.SHUT_RDWR)
         self._environment.stop()
 
 
 class _Server(ThreadingHTTPServer):
     owner: WebServer
     block_on_close = False
+    request_queue_size = 256
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         """Clients hang up and refuse certificates on purpose."""
@@ -107,6 +128,11 @@ class _Handler(BaseHTTPRequestHandler):
         super().setup()
         self.owner = self.server.owner
         self.owner.connections += 1
+        self.owner.sockets.add(self.connection)
+
+    def finish(self) -> None:
+        self.owner.sockets.discard(self.connection)
+        super().finish()
 
     def log_message(self, format: str, *args: Any) -> None:
         pass
@@ -125,9 +151,14 @@ class _Handler(BaseHTTPRequestHandler):
                     other[end].sendall(data)
 
     def do_GET(self) -> None:
-        self._record()
+        request = self._record()
         owner, name = self.owner, unquote(urlsplit(self.path).path[1:])
-        if owner.statuses:
+        if owner.latency:
+            time.sleep(owner.latency)
+        if (answer := owner.rule(request)) is not None:
+            self._answer(answer[0], len(answer[1]), **answer[2])
+            self.wfile.write(answer[1])
+        elif owner.statuses:
             self._answer(owner.statuses.pop(0))
         elif owner.authorization not in (None, self.headers["Authorization"]):
             self._answer(401)
@@ -138,9 +169,10 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             self._send_file(owner.files[name])
 
-    def _record(self) -> None:
+    def _record(self) -> Request:
         headers = {key.lower(): value for key, value in self.headers.items()}
-        self.owner.requests.append(Request(self.command, self.path, headers))
+        self.owner.requests.append(request := Request(self.command, self.path, headers, time.monotonic()))
+        return request
 
     def _answer(self, status: int, length: int | None = 0, **headers: str) -> None:
         self.send_response(status)
@@ -160,8 +192,11 @@ class _Handler(BaseHTTPRequestHandler):
         self._answer(status, None if owner.chunked else stop - start, **headers)
         limits = [owner.drop_at, owner.stall_at, None if owner.drop_after is None else start + owner.drop_after]
         end = min([stop, *(limit for limit in limits if limit is not None)])
+        began = time.monotonic()
         for offset in range(start, end, 1 << 16):
             part = data[offset : min(end, offset + (1 << 16))]
+            if owner.speed is not None:
+                time.sleep(max(began + (offset + len(part) - start) / owner.speed - time.monotonic(), 0))
             owner.bytes_sent += len(part)
             self.wfile.write(b"%x\r\n%b\r\n" % (len(part), part) if owner.chunked else part)
         if end < stop:

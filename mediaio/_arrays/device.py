@@ -13,7 +13,7 @@ import numpy as np
 from mediaio._arrays import host_memory
 from mediaio._errors import ArgumentError, ArgumentTypeError, LimitError
 from mediaio._runtime import machine
-from mediaio._runtime.memory_budget import Budget
+from mediaio._runtime.memory_budget import HOST_BUDGET, Budget, host_limit
 
 if TYPE_CHECKING:
     from mediaio_ext.cuda.driver import Context
@@ -45,12 +45,11 @@ class Device:
     name = "cpu"
     context: Context | None = None
 
-    def __init__(self) -> None:
-        self.budget = Budget(self._read_ahead_limit)
+    def __init__(self, budget: Budget | None = None) -> None:
+        self.budget = budget or Budget(self._read_ahead_limit)
 
     def _read_ahead_limit(self) -> int:
-        chosen = machine.megabytes_from_environment("MEDIAIO_READ_AHEAD_MB")
-        return min(1 << 30, machine.available_memory() // 4) if chosen is None else chosen
+        return host_limit()
 
     def empty(self, shape: Shape, dtype: np.dtype[Any], name: str) -> Array:
         size = math.prod(shape) * dtype.itemsize
@@ -118,7 +117,7 @@ class Device:
         return view
 
 
-HOST = Device()
+HOST = Device(HOST_BUDGET)
 
 
 def parse_device(device: object) -> tuple[bool, int | None]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -17,6 +17,7 @@ from mediaio._errors import ClosedError, DecodeError
 from mediaio._index.frame_index import Index
 from mediaio._index.video_track import VideoTrack
 from mediaio._io.ffmpeg_errors import translated
+from mediaio._io.source import Expectation
 from mediaio._runtime import tracing
 from mediaio._runtime.exit_hooks import end_thread_if_exiting
 from mediaio._types import Addresses, Bools, Ints
@@ -25,6 +26,8 @@ from mediaio_ext.core.errors import DriverError, StaleIndex
 from mediaio_ext.decode.decoder import UNSHOWN, Setup
 from mediaio_ext.decode.run_job import RunJob, Task
 from mediaio_ext.demux.packet_table import Runs
+
+_NOTHING = Expectation()
 
 
 class TrackSetups:
@@ -73,6 +76,8 @@ class DecodeJob(RunJob):
         self._factory, self._name = setups.factory, setups.track.name
         self._memory: deque[tuple[int, Array]] = deque()
         self._fence: Fence | None = None
+        # A decoder that is kept between requests goes on from mid-run, and the cache's own read-ahead suits that.
+        self._to_fetch, self._fetching = setups.track.stream.source.remote and not open_ended, _NOTHING
         self.on_engines = False
         self.met_damage = False
         """Until then, every frame's state is WHOLE."""
@@ -89,6 +94,19 @@ class DecodeJob(RunJob):
         for array, addresses in parts:
             self._memory.append((self.room + addresses.size, array))
             self.provide(addresses, fence is not None)
+        if self._to_fetch:
+            self._to_fetch, source = False, self._setups.track.stream.source
+            self._fetching = source.expect(self._byte_ranges(), gradual=self.room < len(self.states))
+
+    def _byte_ranges(self) -> Iterator[tuple[int, int]]:
+        positions, sizes = self.index.packets.positions, self.index.packets.sizes
+        for first, stop, *_ in self._runs:
+            yield int(positions[first]), int(positions[stop - 1] + sizes[stop - 1])
+
+    def cancel(self, *, wait: bool) -> None:
+        super().cancel(wait=wait)
+        if self._fetching is not _NOTHING:
+            self._fetching.close()
 
     def wait(self, frames: int) -> None:
         """Until the first `frames` frames are settled."""

@@ -24,7 +24,7 @@ from mediaio._io.ffmpeg_options import ffmpeg_options
 from mediaio._io.forward_only import HEAD_SIZE, in_memory
 from mediaio._io.named_sources import find_demuxer
 from mediaio._io.redaction import redact
-from mediaio._io.source import SEEK_REMEDY, Source
+from mediaio._io.source import SEEK_REMEDY, SOURCE_OPTIONS, Source
 from mediaio_ext.core.errors import FFmpegError
 from mediaio_ext.demux.audio_headers import holds_sync
 from mediaio_ext.demux.container import Container, demuxer_named
@@ -61,8 +61,6 @@ _NOT_TEXT = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f\xf8-\xff]")
 _NOT_ALLOWED = re.compile(r"Protocol '(\w+)' not on whitelist")
 _NOT_OPENED = re.compile(r"Impossible to open '(.*)'")
 _BAD_OPTION = re.compile(r"Error setting option|Unable to parse|out of range|Invalid decryption key len")
-# Meant for some kinds of source, and accepted with all, so that one set of options can serve a mixed list.
-_SOURCE_OPTIONS = frozenset({"headers", "ca_file", "storage_options"})
 
 
 def open_container(source: Source, flags: str = "") -> Container:
@@ -71,7 +69,7 @@ def open_container(source: Source, flags: str = "") -> Container:
     `flags` are added to the caller's `fflags` option.
     """
     options = source.opening.options or {}
-    settings = ffmpeg_options(options, _SOURCE_OPTIONS | (source.used_options - {"protocol_whitelist"}))
+    settings = ffmpeg_options(options, SOURCE_OPTIONS | (source.used_options - {"protocol_whitelist"}))
     if flags:
         settings["fflags"] = settings.get("fflags", "") + flags
     with translated(source.name):
@@ -79,7 +77,7 @@ def open_container(source: Source, flags: str = "") -> Container:
             opened = _open_by_name(source, source.demuxer, settings)
         else:
             opened = _open_bytes(source, settings)
-    if unknown := [key for key in opened.unused_options if key in options and key not in _SOURCE_OPTIONS]:
+    if unknown := [key for key in opened.unused_options if key in options and key not in SOURCE_OPTIONS]:
         demuxer = opened.format_name.partition(",")[0]
         opened.close()
         raise ArgumentError(

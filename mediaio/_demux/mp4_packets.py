@@ -6,7 +6,7 @@ from typing import Self
 
 from mediaio._demux.packet_reader import PacketReader
 from mediaio._demux.stream_packets import StreamPackets
-from mediaio._io.source import Source, SourceOptions
+from mediaio._io.source import SOURCE_OPTIONS, Source, SourceOptions
 from mediaio._runtime.fork import lazy_property
 from mediaio_ext.demux.codec import Codec
 from mediaio_ext.demux.mp4_track import Mp4Track
@@ -15,7 +15,7 @@ from mediaio_ext.demux.stream_header import NO_CROP, Crop
 
 def needs_demuxer(opening: SourceOptions, stream: int | None) -> bool:
     """Whether the caller asks for what only libavformat can tell or do."""
-    return stream is not None or opening.container is not None or bool(opening.options)
+    return stream is not None or opening.container is not None or not SOURCE_OPTIONS.issuperset(opening.options or ())
 
 
 class Mp4Packets(StreamPackets):

@@ -101,14 +101,15 @@ class StreamPackets:
         sizes = packets.sizes[first : min(stop, first + BATCH_PACKETS)]
         most_bytes = BATCH_BYTES if self.source.remote else _LOCAL_FETCH_BYTES
         count = max(int(sizes.cumsum().searchsorted(most_bytes)), 1)
-        with self.lock.get():
-            if packets.contiguous:
-                batch = Packets(count)
-                if batch.read(self.source.content, packets.positions[first : first + count], sizes):
-                    return batch
-            elif found := self._find(packets, anchors, first, count):
-                self._next = first + count
-                return found
+        if packets.contiguous:  # No lock is needed, so one run's wait for a remote source holds up no other.
+            batch = Packets(count)
+            if batch.read(self.source.content, packets.positions[first : first + count], sizes):
+                return batch
+        else:
+            with self.lock.get():
+                if found := self._find(packets, anchors, first, count):
+                    self._next = first + count
+                    return found
         raise SourceError(f"{self.name} has changed since it was opened; open it again")
 
     def _find(self, packets: PacketMap, anchors: Ints, first: int, count: int) -> Packets | None:

@@ -12,12 +12,12 @@ import stat
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from mediaio._errors import ArgumentTypeError
 from mediaio._io.archive_members import member_range
-from mediaio._io.block_cache import BlockCache
+from mediaio._io.block_cache import BlockCache, CachedSource
 from mediaio._io.forward_only import Patient, Sequential
 from mediaio._io.local_sources import absolute, open_buffer, open_descriptor, printable
 from mediaio._io.redaction import redact
@@ -55,18 +55,11 @@ def open_object(file: Any, timeout: float | None) -> Source:
     waiter = Waiter(name, timeout)
     reader = _ObjectReader(file, waiter)
     size = waiter.call(reader.measure)
-    read: Callable[[int, int], bytes | memoryview]
-    if size is None:
-        read = Sequential(name, Patient(reader.read_on, waiter).read).read
-    else:
-        read = BlockCache(lambda offset, count: waiter.call(lambda: reader.read_at(offset, count)), size).read
-    return Source(
-        name,
-        CallbackBytes(failures(name, timeout), read, size, size is not None),
-        remote=True,
-        portable=None if size is None else reader.picklable,
-        release=waiter.close,
-    )
+    if size is not None:
+        cache = BlockCache(reader.read_at, size, waiter=waiter)
+        return CachedSource(name, cache, timeout, portable=reader.picklable, release=waiter.close)
+    read = Sequential(name, Patient(reader.read_on, waiter).read).read
+    return Source(name, CallbackBytes(failures(name, timeout), read, None, False), remote=True, release=waiter.close)
 
 
 def _name(file: object) -> str:

@@ -20,15 +20,14 @@ from urllib.parse import quote, unquote_to_bytes
 
 from mediaio._errors import FormatError, LimitError, SourcePermissionError
 from mediaio._io.redaction import name_of
-from mediaio._io.source import Source, failures
+from mediaio._io.source import HLS_SIGNATURE, LARGEST_PLAYLIST, Source, failures
 from mediaio._io.source_opening import open_source, scheme_of
 from mediaio_ext.io.bytestream import ByteSource, CallbackBytes, MemoryBytes, decrypt
 
 if TYPE_CHECKING:
     from mediaio._io.http_client import HttpClient
 
-SIGNATURE = b"#EXTM3U"
-_LARGEST_PLAYLIST = 64 << 20
+SIGNATURE = HLS_SIGNATURE
 _LARGEST_ENCRYPTED_SEGMENT = 512 << 20
 _URI_ATTRIBUTE = re.compile(r'(?<=[:,])URI="([^"]*)"')
 _AFTER_PATH = re.compile(r"(?:[?#]|::(?![0-9a-fA-F:.]*\])).*")  # A query, a fragment or an fsspec chain, but not IPv6.
@@ -65,7 +64,7 @@ class Hls:
         self._listed: dict[str, deque[dict[str, str]]] = {}  # each playlist's latest versions: aliases by address
         self._aliases: dict[str, str] = {}
         self._addresses: dict[str, str] = {}
-        self._client: HttpClient | None = None
+        self._client: HttpClient | None = source.http_client
         self._opened: weakref.WeakSet[Source] = weakref.WeakSet()
         self._address = _address_of(source) or _file_url(os.path.join(os.getcwd(), "playlist.m3u8"))
         self.url = self._alias(self._address)
@@ -103,8 +102,6 @@ class Hls:
         """End the reads in progress."""
         for source in list(self._opened):
             source.close()
-        if self._client is not None:
-            self._client.close()
 
     def _open(self, address: str) -> Source:
         scheme = scheme_of(address)
@@ -124,7 +121,7 @@ class Hls:
             # The caller's credentials are for the host that the caller named, not for one that it redirected to.
             home = str(self._source.portable()) if self._source.url else ""
             self._client = self._client or HttpClient(home, self._opening.timeout, self._opening.options or {})
-            source = open_http(address, self._client, owned=False)
+            source = open_http(address, self._client)
         else:
             source = open_source(address, self._opening)
         self._opened.add(source)
@@ -138,7 +135,7 @@ class Hls:
             return listed.setdefault(address, self._alias(address))
 
         lines, listed = [], {self._address: self.url}
-        for raw in _read_whole(source, 0, None, _LARGEST_PLAYLIST).splitlines():
+        for raw in _read_whole(source, 0, None, LARGEST_PLAYLIST).splitlines():
             line = os.fsdecode(raw).strip()
             if line.startswith("#"):
                 lines.append(_URI_ATTRIBUTE.sub(lambda match: f'URI="{alias(match[1])}"', line))

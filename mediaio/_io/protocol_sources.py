@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from mediaio._errors import SourceError
-from mediaio._io.block_cache import BlockCache
+from mediaio._io.block_cache import BlockCache, CachedSource
 from mediaio._io.ffmpeg_errors import translated
 from mediaio._io.ffmpeg_options import ffmpeg_options
 from mediaio._io.forward_only import Sequential
@@ -43,17 +43,12 @@ def open_protocol(url: str, timeout: float | None, options: Mapping[str, Any]) -
 
     client = _Client(name, connect)
     first = client.connections.get()
-    read: Callable[[int, int], bytes | memoryview]
-    read = Sequential(name, client.read).read if first.size is None else BlockCache(client.read_at, first.size).read
-    return Source(
-        name,
-        CallbackBytes(failures(name, timeout), read, first.size, first.size is not None),
-        remote=True,
-        url=url,
-        portable=lambda: url,
-        release=switch.close,
-        used_options=settings.keys() - first.unused_options,
-    )
+    used = settings.keys() - first.unused_options
+    details: dict[str, Any] = {"url": url, "portable": lambda: url, "release": switch.close, "used_options": used}
+    if first.size is not None:
+        return CachedSource(name, BlockCache(client.read_at, first.size), timeout, **details)
+    content = CallbackBytes(failures(name, timeout), Sequential(name, client.read).read, None, False)
+    return Source(name, content, remote=True, **details)
 
 
 class _Client:

@@ -17,6 +17,11 @@ def redact(text: str) -> str:
     return "::".join(_QUERY.sub(r"\1", _CREDENTIALS.sub("", part)) for part in _CHAIN.split(text))
 
 
+def without_login(url: str) -> str:
+    """The URL without its user name and password."""
+    return _CREDENTIALS.sub("", url)
+
+
 def name_of(url: str) -> str:
     """The URL without its credentials and query, for messages."""
     return redact(url.replace(" ", "%20").encode(errors="backslashreplace").decode())

@@ -8,7 +8,7 @@ import os
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 from mediaio._errors import (
     ArgumentTypeError,
@@ -21,9 +21,17 @@ from mediaio._errors import (
     SourcePermissionError,
     SourceTimeoutError,
 )
+from mediaio._io.redaction import without_login
 from mediaio_ext.io.bytestream import ByteSource
 
 SEEK_REMEDY = "Pass a path, bytes, a file object that can seek, or a URL whose server accepts Range requests."
+SOURCE_OPTIONS = frozenset({"headers", "ca_file", "storage_options"})
+"""Meant for some kinds of source, and accepted with all, so that one set of options can serve a mixed list."""
+HLS_SIGNATURE = b"#EXTM3U"
+LARGEST_PLAYLIST = 64 << 20
+
+RemoteStamp: TypeAlias = tuple[int, str | None]
+"""A remote file's size, and its ETag or whatever else changes with its content."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +41,13 @@ class SourceOptions:
     container: str | None = None
     options: Mapping[str, Any] | None = None
     timeout: float | None = 30.0
+
+
+class Expectation:
+    """Byte ranges that a source has been told of. This base is for sources that gain nothing by that."""
+
+    def close(self) -> None:
+        """They have been read, or are no longer needed."""
 
 
 class Source:
@@ -69,6 +84,8 @@ class Source:
         """Set where there are no bytes to read, because this demuxer opens `url` itself."""
         self.used_options = frozenset(used_options)
         """The caller's options that were meant for the source and not for the demuxer."""
+        self.http_client: Any = None
+        """The HttpClient that opened it, whose credentials and cookies serve what a playlist names too."""
         self._portable = portable
         self._stamp = stamp
         self._release = release
@@ -83,6 +100,17 @@ class Source:
         for dependent in self._dependents:
             if (close := dependent()) is not None:
                 close()
+
+    def expect(self, ranges: Iterable[tuple[int, int]], *, gradual: bool = False) -> Expectation:
+        """Say which (start, stop) byte ranges will be read, so that a remote source fetches them side by side.
+
+        With `gradual`, the reader may stop at any time, and read-ahead grows with what it has read.
+        """
+        return Expectation()
+
+    def read_once(self, offset: int, size: int) -> bytes:
+        """Bytes within the source. A remote one fetches exactly these, and does not cache them."""
+        return self.content.read(offset, size)
 
     def close_with(self, method: Callable[[], None]) -> None:
         """Have `close` call a bound method too, if its object is still alive by then."""
@@ -102,6 +130,17 @@ class Source:
     def stamp(self) -> Hashable:
         """Plain data that tells the content, as it was on opening, from a later version. None if unknown."""
         return self._stamp
+
+    def identity(self) -> tuple[str, Hashable] | None:
+        """Its path or URL, and its stamp: the same in every process while the content is. None if it lacks either.
+
+        The URL keeps its query, which may choose the content but may also hold a signature. So store only a hash.
+        """
+        if self._stamp is None or self._portable is None:
+            return None
+        place = self._portable()
+        address = place if isinstance(place, str) else getattr(place, "shard", None)
+        return None if address is None else (without_login(address), self._stamp)
 
 
 class SourceFile:
@@ -161,6 +200,12 @@ def failure(name: str, number: int, timeout: float | None = None) -> MediaError:
             error = SourceError(f"{name} could not be read: {os.strerror(number)}.")
     error.errno = number
     return error
+
+
+def may_pass(error: BaseException) -> bool:
+    """Whether an error says more about the moment than about the source, and so is not worth remembering."""
+    lasting = FileNotFoundError | IsADirectoryError | PermissionError
+    return isinstance(error, OSError | MemoryError) and not isinstance(error, lasting)
 
 
 def failures(name: str, timeout: float | None = None) -> Callable[[int], MediaError]:

@@ -1,4 +1,4 @@
-"""Picks the client for a URL. Each is imported on first use, as is this module: `ssl` and fsspec load slowly."""
+"""Picks the client for a URL. Each is imported on first use, as is this module: urllib3 and fsspec load slowly."""
 
 from __future__ import annotations
 
@@ -12,13 +12,13 @@ from mediaio._io.local_sources import open_path
 from mediaio._io.named_sources import open_live
 from mediaio._io.protocol_sources import open_protocol, speaks
 from mediaio._io.redaction import name_of
-from mediaio._io.source import Source
+from mediaio._io.source import RemoteStamp, Source
 
 _SESSIONS = {"rtsp": "rtsp", "rtsps": "rtsp", "satip": "rtsp", "rtp": "rtp"}
 
 
-def open_url(url: str, timeout: float | None, options: Mapping[str, Any]) -> Source:
-    """Open a str that starts with `scheme://`."""
+def open_url(url: str, timeout: float | None, options: Mapping[str, Any], known: RemoteStamp | None = None) -> Source:
+    """Open a str that starts with `scheme://`. A stamp that is `known` from an earlier opening saves a request."""
     scheme, _, rest = url.partition("://")
     scheme = scheme.lower()
     url = f"{scheme}://{rest}"
@@ -28,14 +28,14 @@ def open_url(url: str, timeout: float | None, options: Mapping[str, Any]) -> Sou
         from mediaio._io.http_client import HttpClient
         from mediaio._io.http_source import open_http
 
-        return open_http(url, HttpClient(url, timeout, options), owned=True)
+        return open_http(url, HttpClient(url, timeout, options), known)
     if scheme in _SESSIONS:
         return open_live(url, _SESSIONS[scheme], timeout)
     if speaks(scheme):
         return open_protocol(url, timeout, options)
     from mediaio._io.fsspec_source import open_filesystem
 
-    return open_filesystem(url, timeout, options)
+    return open_filesystem(url, timeout, options, known)
 
 
 def path_of(url: str) -> str:

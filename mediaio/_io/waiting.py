@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import errno
 import threading
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
+from mediaio._errors import MediaError, SourceTimeoutError
 from mediaio._io.source import failure
 from mediaio._runtime.fork import PerProcess
 
@@ -63,14 +65,46 @@ class Waiter:
         self.name = name
         self.timeout = timeout
         self.closed = False
+        self.setback = ""
+        """Why a request is being tried again, if one is."""
         self._active_at = 0.0
+        self._wakers: PerProcess[set[Callable[[], None]]] = PerProcess(set)
 
     def close(self) -> None:
         self.closed = True
+        for wake in [*self._wakers.get()]:
+            wake()
+
+    @contextlib.contextmanager
+    def woken_by(self, wake: Callable[[], None]) -> Iterator[None]:
+        """Around a blocking call on another thread, which `close` is to end by calling `wake`."""
+        self._wakers.get().add(wake)
+        try:
+            self._check_open()
+            yield
+        finally:
+            self._wakers.get().discard(wake)
+
+    def _check_open(self) -> None:
+        if self.closed:
+            raise failure(self.name, errno.EBADF)
+
+    def sleep(self, seconds: float) -> None:
+        end = time.monotonic() + seconds
+        while not self.closed and (left := end - time.monotonic()) > 0:
+            time.sleep(min(left, SLICE))
+        self._check_open()
+
+    def timed_out(self) -> MediaError:
+        if not self.setback:
+            return failure(self.name, errno.ETIMEDOUT, self.timeout)
+        return SourceTimeoutError(
+            f"{self.name} sent nothing for {self.timeout:g} s: {self.setback}. Try again later, or raise `timeout`."
+        )
 
     def touch(self) -> None:
         """Note that data has arrived, which starts the timeout again."""
-        self._active_at = time.monotonic()
+        self._active_at, self.setback = time.monotonic(), ""
 
     def until(self, ready: Callable[[float], object]) -> None:
         """Return once `ready(seconds)`, which may block for that long, is true."""
@@ -79,7 +113,7 @@ class Waiter:
             if ready(SLICE):
                 return
             if self.timeout is not None and time.monotonic() - max(started, self._active_at) > self.timeout:
-                raise failure(self.name, errno.ETIMEDOUT, self.timeout)
+                raise self.timed_out()
         raise failure(self.name, errno.EBADF)
 
     def call(self, call: Callable[[], T]) -> T:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 
+from mediaio._runtime import machine
 from mediaio._runtime.fork import PerProcess
 
 
@@ -48,3 +49,26 @@ class Budget:
     def leave(self, owner: object) -> None:
         with self._lock.get():
             self._held.get().pop(owner, None)
+
+    def draw(self, owner: object, size: int) -> bool:
+        """As `take`, for an owner whose account is open only while it holds something."""
+        with self._lock.get():
+            if owner not in self._held.get():
+                self.join(owner)
+            fits = self.take(owner, size)
+            self.repay(owner, 0)
+            return fits
+
+    def repay(self, owner: object, size: int) -> None:
+        with self._lock.get():
+            self.give_back(owner, size)
+            if not self._held.get().get(owner):
+                self.leave(owner)
+
+
+def host_limit() -> int:
+    chosen = machine.megabytes_from_environment("MEDIAIO_READ_AHEAD_MB")
+    return min(1 << 30, machine.available_memory() // 4) if chosen is None else chosen
+
+
+HOST_BUDGET = Budget(host_limit)

@@ -308,6 +308,9 @@ cdef class Mp4Track:
         cdef bint drifted = False
         while count < min(self.count, <int64_t>CHECKED_PACKETS) and size < CHECKED_BYTES and not self.intra_only:
             size, count = size + self.sizes[count], count + 1
+        cdef int64_t span = self.positions[count - 1] + self.sizes[count - 1] - self.positions[0]
+        if self.remote and 0 < span <= 2 * CHECKED_BYTES:  # This has them cached by one request.
+            self.source.fill(self.positions[0], self.scratch.take(span), span, self.guard)
         if size > 1 << 29 or not self.head.read_ranges(self.source, self.guard, self.positions, self.sizes, count):
             return False
         self.learn_headers(self.head.items[0])

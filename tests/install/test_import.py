@@ -47,7 +47,7 @@ def test_importing_loads_only_the_errors():
 def test_no_public_name_loads_an_optional_package_or_the_driver():
     modules, maps = loaded_by("from mediaio import *")
     assert "mediaio._read.video_reader" in modules
-    assert not modules & (OPTIONAL | {"ssl", "http.client", "mediaio_ext.cuda.driver"})
+    assert not modules & (OPTIONAL | {"ssl", "http.client", "urllib3", "mediaio_ext.cuda.driver"})
     assert "libavcodec" in maps
     assert not [name for name in ("libcuda.", "libnvcuvid", "libnvidia", "libavdevice") if name in maps]
 

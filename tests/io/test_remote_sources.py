@@ -79,7 +79,7 @@ def test_dropped_connections_are_resumed(server, files, chunked):
 def test_a_drop_is_never_the_end(server, ranges, chunked):
     server.ranges, server.chunked, server.drop_at = ranges, chunked, 188 * 3000
     with pytest.raises(mediaio.SourceError, match="dropped"):
-        packets(server.url("a.ts"))
+        packets(server.url("a.ts"), timeout=1)
 
 
 def test_a_busy_server_is_asked_again(server):
