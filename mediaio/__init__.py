@@ -44,10 +44,12 @@ if TYPE_CHECKING:
     from mediaio._filters.filter_graph import FilterGraph
     from mediaio._filters.filter_run import FilterOutput
     from mediaio._filters.graph_description import Filter
+    from mediaio._io.tar_members import TarMember
     from mediaio._loader.batch import Batch
     from mediaio._loader.clip_loader import ClipLoader
     from mediaio._loader.failures import Failure
     from mediaio._loader.loader_stats import LoaderStats
+    from mediaio._loader.tar_shards import TarShards
     from mediaio._read.audio_reader import AudioReader, read_audio
     from mediaio._read.frames import Frames
     from mediaio._read.read_clip import Clip, read_clip
@@ -119,6 +121,8 @@ __all__ = [
     "StreamInfo",
     "StreamReader",
     "StreamWriter",
+    "TarMember",
+    "TarShards",
     "Transcoded",
     "VideoInfo",
     "VideoReader",
@@ -167,6 +171,8 @@ _HOMES = {
     "StreamInfo": "_demux.probing",
     "StreamReader": "_torchaudio.stream_reader",
     "StreamWriter": "_torchaudio.stream_writer",
+    "TarMember": "_io.tar_members",
+    "TarShards": "_loader.tar_shards",
     "Transcoded": "_edit.transcode_job",
     "VideoInfo": "_demux.probing",
     "VideoReader": "_read.video_reader",

@@ -16,6 +16,7 @@ from mediaio._io.named_sources import find_demuxer, open_live, open_pictures
 from mediaio._io.object_sources import open_object
 from mediaio._io.redaction import redact
 from mediaio._io.source import Source, SourceOptions
+from mediaio._io.tar_members import TarMember, open_member
 from mediaio_ext.demux.container import NO_FILE
 
 if TYPE_CHECKING:
@@ -30,7 +31,9 @@ class Readable(Protocol):
     def read(self, size: int, /) -> bytes | None: ...
 
 
-SourceLike: TypeAlias = "str | os.PathLike[str] | os.PathLike[bytes] | Buffer | Readable | Mapping[str, Any]"
+SourceLike: TypeAlias = (
+    "str | os.PathLike[str] | os.PathLike[bytes] | Buffer | Readable | Mapping[str, Any] | TarMember"
+)
 
 
 def scheme_of(text: str) -> str | None:
@@ -41,7 +44,7 @@ def scheme_of(text: str) -> str | None:
 
 def check_source(source: object, where: str = "") -> None:
     """Raise ArgumentTypeError for what is no source, without opening anything. `where` is the caller's name for it."""
-    if isinstance(source, str | os.PathLike | bytes | Source) or callable(getattr(source, "read", None)):
+    if isinstance(source, str | os.PathLike | bytes | Source | TarMember) or callable(getattr(source, "read", None)):
         return
     hint = ""
     if isinstance(source, Mapping):
@@ -98,7 +101,18 @@ def _open(source: object, container: str | None, options: Mapping[str, Any] | No
 
     if flags & NO_FILE and demuxer != "image2":
         raise ArgumentTypeError(f"container={container!r} takes a str as its source, not {type(source).__name__}.")
+    if isinstance(source, TarMember):
+        return open_member(source, open_shard(source, timeout, options or {}), timeout)
     return _open_content(source, timeout)
+
+
+def open_shard(member: TarMember, timeout: float | None, options: Mapping[str, Any]) -> Source:
+    """The shard that holds a member. That takes no request."""
+    if scheme_of(member.shard) is None:
+        return open_path(member.shard, timeout)
+    from mediaio._io.url_sources import open_url
+
+    return open_url(member.shard, timeout, {**member._options, **options}, member._stamp)
 
 
 def _open_content(source: Any, timeout: float | None) -> Source:
