@@ -28,8 +28,8 @@ def _parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     add = parser.add_argument
     add("--device", choices=["cpu", "cuda"], default="cpu")
-    add("--workloads", nargs="+", choices=[*workloads, "audio", "training", "transcoding"], metavar="NAME",
-        help=f"any of: {', '.join(workloads)}; or audio, training or transcoding, for all of that table's")  # fmt: skip
+    add("--workloads", nargs="+", choices=[*workloads, "audio", "remote", "training", "transcoding"], metavar="NAME",
+        help=f"any of: {', '.join(workloads)}; or audio, remote, training or transcoding, for that table")  # fmt: skip
     add("--measure", nargs="+", choices=["speed", "costs", "import"], default=["speed"],
         help="speed beside the peers (the default); costs: mediaio's start-up, memory and growth; import: "
         "the time that importing takes")  # fmt: skip
@@ -66,7 +66,7 @@ def _jobs(table: Table, workloads: Sequence[Workload], footage: Footage, options
     else:
         chosen = [each for each in workloads if not each.optional]
         if options.video:  # audio would say nothing about it, and the training jobs' copies of it could fill the disk
-            chosen = [each for each in chosen if each.group not in ("audio", "training")]
+            chosen = [each for each in chosen if each.group not in ("audio", "remote", "training")]
     if any(each.kernels for each in chosen) and not importlib.util.find_spec("torch"):
         print("The training loop is left out, because it needs torch.", file=sys.stderr)
         chosen = [each for each in chosen if not each.kernels]

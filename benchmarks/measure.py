@@ -2,15 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
 from dataclasses import dataclass, replace
+from pathlib import Path
+from urllib.parse import quote
 
 from benchmarks import machine
 from benchmarks.job import Job
 from benchmarks.libraries import MEDIAIO, TORCHCODEC_WORKERS, Library
 from benchmarks.results import Cell, Cost, Row
 from benchmarks.worker import Timing, Worker, WorkerError
-from benchmarks.workloads import Table
+from benchmarks.workloads import CONNECTION_SPEED, LATENCY, Table
+from tests.servers import WebServer
 
 # A library that hangs this often is left out of the remaining rows, rather than have each wait for it.
 _MAX_TIMEOUTS = 2
@@ -57,7 +60,19 @@ def _trial(library: Library, job: Job) -> Job:
     return job
 
 
-def _record(cell: Cell, job: Job, timing: Timing) -> None:
+def _served(job: Job, server: WebServer) -> Job:
+    """The job with URLs for its paths. The server runs in this process, which does nothing else meanwhile."""
+    server.latency, server.speed = LATENCY, CONNECTION_SPEED
+    server.files = {Path(clip.path).name: Path(clip.path).read_bytes() for clip in job.clips}
+    return replace(job, clips=tuple(replace(clip, path=server.url(quote(Path(clip.path).name))) for clip in job.clips))
+
+
+def _record(cell: Cell, job: Job, timing: Timing, server: WebServer | None) -> None:
+    if job.workload.unit == "round trips" and server is not None:
+        cell.rates.append(server.round_trips())
+        if not cell.note:
+            cell.add_note(f"{len(server.requests)} requests, {timing.seconds:.2f} s")
+        return
     if timing.loop_seconds is None:
         cell.rates.append(job.amount / timing.seconds)
         return
@@ -102,22 +117,27 @@ class Race(ExitStack):
                 cells[name] = earlier
             else:
                 cells[name], jobs[name] = Cell(), job if worker.library == MEDIAIO else share
-        self._take_turns(jobs, cells)
+        with WebServer({}) if workload.remote else nullcontext() as server:
+            if server is not None and MEDIAIO.name in jobs:
+                jobs[MEDIAIO.name] = _served(job, server)
+            self._take_turns(jobs, cells, server)
         if workload.peers:
             self._measured |= {(name, same): cell for name, cell in cells.items() if name != MEDIAIO.name}
         row = Row(workload.name, workload.description, workload.unit, workload.target, workload.limit, cells)
         return replace(row, target_kind=workload.target_kind, baseline=next(iter(workload.peers), ""))
 
-    def _take_turns(self, jobs: dict[str, Job], cells: dict[str, Cell]) -> None:
+    def _take_turns(self, jobs: dict[str, Job], cells: dict[str, Cell], server: WebServer | None) -> None:
         """Fills in the cells. A library's job leaves `jobs` when it is not to run again."""
         for turn in range(1 + self._repeats):
             for name, job in list(jobs.items()):
                 worker = self._workers[name]
+                if server is not None:
+                    server.requests.clear()
                 try:
                     if turn == 0:
                         jobs[name] = self._warm_up(worker, job, cells[name])
                         continue
-                    _record(cells[name], job, timing := worker.run(job))
+                    _record(cells[name], job, timing := worker.run(job), server)
                     if turn == 1 and job.workload.peers and name != MEDIAIO.name and timing.seconds > _SLOW_SECONDS:
                         cells[name].add_note("timed once")
                         del jobs[name]
@@ -138,7 +158,7 @@ class Race(ExitStack):
             job, trial = replace(job, reuse_decoders=False), replace(trial, reuse_decoders=False)
             worker.run(trial)
             cell.add_note(f"timed with a new decoder for each file, because reusing them failed ({error.detail})")
-        if job.workload.batch and library != MEDIAIO:
+        if job.workload.batch and library.package != MEDIAIO.package:
             job = replace(job, workers=self._best_workers(worker, trial, cell) if library.loader else None)
             how = f"{library.loader} with {job.workers} workers" if job.workers else f"{job.workload.callers} threads"
             cell.add_note(f"{job.amount} {'samples' if job.workload.samples else 'clips'} from {how}")
@@ -176,7 +196,7 @@ class Race(ExitStack):
 def costs(table: Table, jobs: Sequence[Job], timeout: float) -> Iterator[Cost]:
     """mediaio's start-up and memory. Each job gets a new process, with no warm decoders and no pooled memory."""
     for job in jobs:
-        if job.workload.kernels:  # the time and the memory would be torch's
+        if job.workload.kernels or job.workload.remote:  # the time would be torch's, or the network's
             continue
         # Its further files are there to steady a rate, and would blur a cold start.
         if job.workload.callers == 1 and not job.workload.batch:

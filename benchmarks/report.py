@@ -22,13 +22,15 @@ def _target(row: Row) -> str:
     target = {
         "ratio": f"{row.target:g}x",
         "absolute": f"{row.target:g}%",
+        "at most": f"at most {row.target:g}",
         "extra ms": f"{row.baseline} + {row.target:g} ms",
     }[row.target_kind]
     if row.achieved is None:
         return target
     if row.target_kind == "extra ms":
         return f"{target} {'met' if row.achieved <= row.target else '**missed**'} ({row.achieved:+.2f})"
-    return f"{target} {'met' if row.achieved >= row.target else '**missed**'}"
+    met = row.achieved <= row.target if row.target_kind == "at most" else row.achieved >= row.target
+    return f"{target} {'met' if met else '**missed**'}"
 
 
 def _speed_row(row: Row) -> list[str]:

@@ -54,7 +54,7 @@ class Row:
         if self.target_kind == "ratio":
             return self.ratio
         ours, theirs = (self.cells.get(name, Cell()).rate for name in (MEDIAIO.name, self.baseline))
-        if self.target_kind == "absolute":
+        if self.target_kind in ("absolute", "at most"):
             return ours
         return 1e3 / ours - 1e3 / theirs if ours and theirs else None
 

@@ -107,6 +107,7 @@ class Worker:
 def _serve(connection: Connection, library: Library, table: Table) -> None:
     faulthandler.enable()
     os.dup2(2, 1)  # standard output is for the tables
+    os.environ["no_proxy"] = "127.0.0.1"
     if table.one_core:
         # Before the import, when libraries size their thread pools. Core 0 tends to serve interrupts.
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})

@@ -7,13 +7,14 @@ from typing import Any, Literal
 from benchmarks import machine
 
 Size = tuple[int, int]  # height, width
-# What a target is: mediaio's rate over the best peer's, mediaio's own figure, or the most milliseconds that it may
-# spend on a file beyond the first of the workload's peers.
-TargetKind = Literal["ratio", "absolute", "extra ms"]
+# What a target is: mediaio's rate over the best peer's, mediaio's own figure (at least, or at most), or the most
+# milliseconds that it may spend on a file beyond the first of the workload's peers.
+TargetKind = Literal["ratio", "absolute", "at most", "extra ms"]
 CHUNK = 32
 CLIP_FRAMES, CLIP_STRIDE = 16, 2
 SPEECH_RATE = 16_000
 FPS, CRF = 30, 23  # of what is written
+LATENCY, CONNECTION_SPEED = 0.03, 12e6  # of the server for remote files, in seconds and in bytes a second
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Workload:
 
     name: str
     description: str
-    unit: Literal["frames/s", "files/s", "clips/s", "samples/s", "% of full speed"]
+    unit: Literal["frames/s", "files/s", "clips/s", "samples/s", "% of full speed", "round trips"]
     clips: tuple[str, ...]  # taken in turn
     length: int  # the frames in each file, or seconds of audio; a clip is looped or cut to fit
     # "chunks" streams every frame and "all" keeps them. "spread" is evenly spaced frames.
@@ -40,6 +41,7 @@ class Workload:
     samples: int = 0  # in one timing of "random"
     spread: int = 16  # the frames that "spread" takes
     tone_map: bool = False  # the clip is HDR, and the frames are wanted as SDR
+    remote: bool = False  # mediaio reads the files from a web server, with LATENCY and CONNECTION_SPEED
     stream_chunk: int | None = None  # mediaio reads with StreamReader, in chunks of so many frames
     callers: int = 1  # the threads that read files side by side
     threads: int | None = None  # the decoding threads of each reader; None is the library's best
@@ -68,6 +70,8 @@ class Workload:
         """A name that chooses it together with others."""
         if self.is_audio:
             return "audio"
+        if self.remote:
+            return "remote"
         if self.tone_map:
             return "tone-map"
         return "transcoding" if self.audio_codec else "training" if self.peers else self.name
@@ -223,6 +227,14 @@ _BUSY_STEP = replace(_SMALL_CLIPS, name="busy-step", unit="% of full speed", fil
 _TEN_MINUTES = Workload("ten-minutes", "64 evenly spaced frames of ten minutes of 1080p, resized to 252x448",
                         "files/s", ("h264_1080p",), 18_000, "spread", size=(252, 448), files=2, spread=64,
                         peers=("TorchCodec",), peer_share=1, target=12)
+_REMOTE = (
+    Workload("remote-sparse", "16 evenly spaced frames of a 9 MB MP4 of 720p at a URL, resized to 224x224",
+             "round trips", ("h264_720p",), 1060, "spread", size=(224, 224), remote=True, peers=("mediaio",),
+             target=5, target_kind="at most"),
+    Workload("remote-loader", "small-clips from URLs, beside the same from files", "clips/s", ("h264_256p",), 300,
+             "clip", size=(224, 224), files=64 * _CORES, distinct=True, batch=32, remote=True,
+             peers=("mediaio-local",), target=0.8),
+)
 
 TABLES = (
     Table("NVDEC", "cuda", False, "an NVIDIA H200", (
@@ -264,6 +276,7 @@ TABLES = (
         replace(_LOADER_CPU, target=1.3, limit=17, optional=True),
     ), (_chunks_4k(300), *_LOADER_GROWTH)),
     Table("Training jobs on all CPU cores", "cpu", False, "", _ON_CORES, ()),
+    Table("Remote files on all CPU cores", "cpu", False, "", _REMOTE, ()),
     Table("Audio on one CPU core", "cpu", True, "", (*_audio(), *map(_small_audio, ("wav", "flac", "mp3"))), ()),
     Table("Writing on all CPU cores", "cpu", False, "", (
         _write("write", 540, 60, "medium"),

@@ -110,6 +110,7 @@ LIBRARIES = (
     TORCHCODEC_WORKERS,
     Library("mediaio-untoned", "mediaio", ("cpu", "cuda"), reads=False),
     Library("mediaio-zscale", "mediaio", ("cpu",), reads=False),
+    Library("mediaio-local", "mediaio", ("cpu",), reads=False),
     Library("SPDL", "spdl", ("cpu", "cuda"), optional_reuse=True, loader="its pipeline"),
     Library("PyNvVideoCodec", "PyNvVideoCodec", ("cuda",), optional_reuse=True),
     Library("decord", "decord", ("cpu",)),
