@@ -56,7 +56,11 @@ class AudioSieve:
             return False
         if self._framed and self._signature < 0:
             return False
-        return not self._counts_time or rows[1].tolist() == [self._end, *(rows[1] + rows[3])[:-1].tolist()]
+        if not self._counts_time:
+            return True
+        if self._end is None or self._met_empty:
+            return False
+        return bool((np.append(self._end, (rows[1] + rows[3])[:-1]) - rows[1]).max() <= _LONGEST_VORBIS_BLOCK)
 
     def passed(self, rows: Ints) -> None:
         """Those packets have gone on."""
@@ -104,10 +108,7 @@ class AudioSieve:
         is_first = self._signature is None and stop - start == batch.size
         if (signature < 0 and not self._framed) or (signature >= 0 and is_first) or not self._codec.decoders():
             return stop
-        is_flac = self._header.codec == "flac"
-        ends = flac_frame_ends(batch, 0) if is_flac and signature < 0 else [stop]
-        if is_flac and ends[-1:] == [stop] and batch.data(0)[-3:] != bytes(3):
-            return stop  # Its checksum only happens to end in a zero.
+        ends = flac_frame_ends(batch, 0) if self._header.codec == "flac" and signature < 0 else [stop]
         found = next((end for end in ends[:_MOST_TRIES] if self._decodes(reframed(batch, 0, start, end, 0))), start)
         is_usual = signature >= 0 and self._signature in (None, signature)  # or junk has happened to hold a sync word
         if found == start and (is_usual or batch.data(0)[:2] in (b"\xff\xf8", b"\xff\xf9")):

@@ -238,8 +238,8 @@ def frame_spans(Codec codec not None, Packets packets not None, const int64_t[:]
 
 
 cdef bint is_flac_frame(const uint8_t *data, int size) noexcept nogil:
-    """Its checksum says so. Zeros after a frame would leave that right."""
-    if size < 8 or data[0] != 0xFF or not data[size - 1]:
+    """Its checksum says so. Zeros after a frame would leave that right, but it may itself be two."""
+    if size < 8 or data[0] != 0xFF or leading_zeros(data + size - 3, 3) == 3:
         return False
     return av_crc(av_crc_get_table(AV_CRC_16_ANSI), 0, data, size) == 0
 
