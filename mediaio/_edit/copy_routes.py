@@ -32,7 +32,10 @@ class TimedCopy(Route):
         self._edit_lists = self.track.output.container.name in MP4_FAMILY
         timing = Timing(given, float((reader.start or 0) / given), float(step / given))
         zero = None if reader.start is None and not cut.start else cut.zero
-        self._times = ClockedTimes(timing, time_base, zero, spliced=bool(reader.container.format_flags & TS_DISCONT))
+        # Matroska has no decode times, and libavformat guesses them wrongly if probing has decoded no picture.
+        undated = reader.kind == "matroska" and self.header.media_type == "video" and not self.header.pixel_format
+        spliced = bool(reader.container.format_flags & TS_DISCONT)
+        self._times = ClockedTimes(timing, time_base, zero, spliced=spliced, undated=undated)
 
     def feed(self, batch: Packets) -> None:
         # One that lacks bytes is held back, because at the end of a truncated file it is left out.

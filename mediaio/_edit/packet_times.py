@@ -5,6 +5,7 @@ Times are rows of pts, dts and durations, in ticks of the destination's time bas
 
 from __future__ import annotations
 
+import heapq
 import math
 from collections import deque
 from fractions import Fraction
@@ -17,6 +18,9 @@ from mediaio._index.frame_index import Index, reorder_depth
 from mediaio._types import Ints
 from mediaio_ext.encode.packet import Packet
 
+# Twice what encoders use for a pyramid of B-frames.
+_ASSUMED_REORDER = 4
+
 
 class ClockedTimes:
     """Mends copied packets' PTS and DTS in one pass.
@@ -24,22 +28,30 @@ class ClockedTimes:
     Without an index, the decode times go through the clock. Other display times follow its restarts.
 
     `zero` is the container's time, in seconds, that becomes 0; without one, the first packet's does. `spliced` says
-    that the container's clock may restart at any keyframe.
+    that the container's clock may restart at any keyframe. With `undated`, the packets' decode times are not to be
+    trusted, and are made from their display times.
     """
 
-    def __init__(self, timing: Timing, time_base: Fraction, zero: float | None, *, spliced: bool) -> None:
+    def __init__(
+        self, timing: Timing, time_base: Fraction, zero: float | None, *, spliced: bool, undated: bool = False
+    ) -> None:
         self._clock, self._step, self._spliced = FrameClock(timing), timing.step, spliced
         self._scale = float(timing.time_base / time_base)
         self._shift = None if zero is None else -round(zero / time_base)
         self._held: deque[tuple[Packet, float | None]] = deque()  # each with the clock's shift, if it is a frame
         self._count, self._last = 0, -(1 << 62)
         self._dated = self._reordered = False
+        self._unused: list[int] | None = [] if undated else None  # a heap of the times that have yet to be a DTS
 
     def add(self, packet: Packet, *, has_frame: bool) -> list[Packet]:
         """The packets that are then ready."""
         if not has_frame and self._count:
             self._held.append((packet, None))
             return self._stamped([])
+        if (unused := self._unused) is not None and packet.pts is not None:
+            step = max(round(self._step), 1)
+            unused += () if unused else range(packet.pts - _ASSUMED_REORDER * step, packet.pts, step)
+            packet.dts = heapq.heappushpop(unused, packet.pts)
         self._reordered |= packet.pts != packet.dts
         # Matroska has no decode times, and libavformat's guesses begin only after the first few packets.
         self._dated |= packet.dts is not None or self._count >= MOST_REORDER
@@ -77,6 +89,7 @@ class ClockedTimes:
         """In place of `add`, for packets whose times need no mending. Otherwise None."""
         pts, dts, durations = times
         regular = self._count and self._shift is not None and not self._held and (pts >= dts).all() and durations.all()
+        regular = regular and self._unused is None
         if not regular or (ticks := self._clock.add_regular(dts.astype(np.float64), durations[-1])) is None:
             return None
         scaled = np.rint(np.stack([ticks + pts - dts, ticks, durations]) * self._scale).astype(np.int64)

@@ -196,9 +196,9 @@ class TranscodeJob:
                 more = bool(batch) or source.read_on(batch, -1, BATCH_BYTES)
                 # A stream may fall silent for good, and must not keep the others reading.
                 if batch and (not waiting or not source.can_index) and (beside or stop < math.inf):
-                    # Its packet is still handed out, since it may say when a still picture ends.
-                    if (seconds := seconds_of(source, batch)) > stop + lag:
-                        _hand_out(batch, routes)
+                    # Video ends by itself: a late frame may still be followed by B-frames that are wanted.
+                    is_video = self._video is not None and routes.get(batch.stream(0)) is self._video
+                    if (seconds := seconds_of(source, batch)) > stop + lag and not is_video:
                         break
                     self._catch_up(beside, seconds)
                 for route in _hand_out(batch, routes):

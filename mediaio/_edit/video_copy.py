@@ -159,6 +159,7 @@ class VideoCopy(TimedCopy):
             self._entry, self._source_lead = pts, pts - (packet.dts or 0)
         self._learn_rounding([packet.dts or 0])
         limit = max(self._wanted, self._needed)
+        self._unwanted = min(self._unwanted, pts) if pts >= self._wanted else self._unwanted
         if pts < self._entry and (self._midway or packet.discard):
             return  # It refers to what came before the keyframe.
         if self._midway and pts <= 0:  # Players enter an edit at the last keyframe, and some files flag every frame.
@@ -174,7 +175,6 @@ class VideoCopy(TimedCopy):
             self._hidden = min(self._hidden, pts)
             self._beyond.append(packet)
         elif pts >= limit:
-            self._unwanted = min(self._unwanted, pts)
             self._beyond.append(packet)
         else:
             self._shown |= pts >= 0

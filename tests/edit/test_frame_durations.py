@@ -87,6 +87,12 @@ def test_a_trim_begins_with_the_picture_on_screen(screen, tmp_path, piped, how, 
         assert duration(out) == pytest.approx(stop - start, abs=0.13 if audio else 2e-3)  # a packet of sound
 
 
+@both_sources
+def test_a_copy_keeps_the_times_of_long_frames(screen, tmp_path, piped):
+    mediaio.transcode(opened(screen, piped), tmp_path / "out.mp4", codec="copy")
+    assert np.diff(frame_times(tmp_path / "out.mp4")) == pytest.approx([10, 10, 10])
+
+
 @pytest.fixture(scope="module")
 def rounded(tmp_path_factory):
     """30 frames a second on a clock of milliseconds. Frames 10 and 40 are rounded down, and 20 and 50 up."""

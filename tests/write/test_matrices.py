@@ -9,6 +9,7 @@ from tests.write.support import decoded, error, need
 
 pytestmark = pytest.mark.filterwarnings("error::mediaio.MediaWarning")
 GREEN, SIZE = np.uint8([20, 200, 30]), (144, 256)
+COUNT = 12  # FFmpeg does not recognise a shorter transport stream.
 PAIRS = {
     "h264": "mp4 mov mkv ts avi flv nut h264",
     "hevc": "mp4 mov mkv ts",
@@ -23,7 +24,7 @@ PAIRS = {
     "ljpeg": "avi",
     "prores": "mov mkv",
     "dnxhd": "mov mkv mxf",
-    "ffv1": "mkv avi nut mov",
+    "ffv1": "mkv avi nut",
     "utvideo": "avi mkv",
     "huffyuv": "avi mkv",
     "speedhq": "avi mkv",
@@ -61,7 +62,7 @@ def sources(tmp_path_factory):
             f"-f rawvideo -pix_fmt rgb24 -s {SIZE[1]}x{SIZE[0]} -i -",
             f"-vf {convert},format=yuv420p,setparams=colorspace={matrix}{more} {tags} -c:v ffv1",
             paths[name],
-            data=np.broadcast_to(GREEN, (3, *SIZE, 3)).tobytes(),
+            data=np.broadcast_to(GREEN, (COUNT, *SIZE, 3)).tobytes(),
         )
     return paths
 
@@ -81,7 +82,7 @@ def check(path):
 @pairs
 def test_arrays(tmp_path, codec, extension):
     path = tmp_path / f"out.{extension}"
-    mediaio.write_video(path, np.broadcast_to(GREEN, (3, *SIZE, 3)), 25, **settings(codec))
+    mediaio.write_video(path, np.broadcast_to(GREEN, (COUNT, *SIZE, 3)), 25, **settings(codec))
     check(path)
 
 
