@@ -45,11 +45,14 @@ if TYPE_CHECKING:
     from mediaio._filters.filter_run import FilterOutput
     from mediaio._filters.graph_description import Filter
     from mediaio._io.tar_members import TarMember
-    from mediaio._loader.batch import Batch
+    from mediaio._loader.audio_loader import AudioLoader
+    from mediaio._loader.batch import AudioBatch, Batch
     from mediaio._loader.clip_loader import ClipLoader
     from mediaio._loader.failures import Failure
     from mediaio._loader.loader_stats import LoaderStats
+    from mediaio._loader.read_many import read_many
     from mediaio._loader.tar_shards import TarShards
+    from mediaio._loader.windows import windows
     from mediaio._read.audio_reader import AudioReader, read_audio
     from mediaio._read.frames import Frames
     from mediaio._read.read_clip import Clip, read_clip
@@ -71,7 +74,9 @@ if TYPE_CHECKING:
 __all__ = [
     "ArgumentError",
     "ArgumentTypeError",
+    "AudioBatch",
     "AudioInfo",
+    "AudioLoader",
     "AudioReader",
     "AudioStream",
     "Batch",
@@ -133,11 +138,13 @@ __all__ = [
     "probe",
     "read_audio",
     "read_clip",
+    "read_many",
     "read_video",
     "samplers",
     "trace",
     "transcode",
     "transforms",
+    "windows",
     "write_audio",
     "write_video",
 ]
@@ -145,7 +152,9 @@ __all__ = [
 # Loading a distribution's FFmpeg takes longer than importing NumPy, so each name is imported when it is first used.
 _MODULES = ("cuda", "ffmpeg_utils", "samplers", "transforms")
 _HOMES = {
+    "AudioBatch": "_loader.batch",
     "AudioInfo": "_demux.probing",
+    "AudioLoader": "_loader.audio_loader",
     "AudioReader": "_read.audio_reader",
     "AudioStream": "_write.audio_stream",
     "Batch": "_loader.batch",
@@ -181,9 +190,11 @@ _HOMES = {
     "probe": "_demux.probing",
     "read_audio": "_read.audio_reader",
     "read_clip": "_read.read_clip",
+    "read_many": "_loader.read_many",
     "read_video": "_read.read_video",
     "trace": "_runtime.tracing",
     "transcode": "_edit.transcode",
+    "windows": "_loader.windows",
     "write_audio": "_write.write_functions",
     "write_video": "_write.write_functions",
 }

@@ -15,6 +15,7 @@ from mediaio._runtime.fork import PerProcess
 from mediaio_ext.io.bytestream import CallbackBytes
 
 _CAPACITY = 256  # blocks
+MOST_CACHED = _CAPACITY * BLOCK_SIZE
 _LARGEST_FETCH = 64  # blocks
 _SHORT_END = 4  # blocks
 _RUNS = 32

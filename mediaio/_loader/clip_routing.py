@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from mediaio._decode.backends.backend import Backend
@@ -69,22 +69,34 @@ class ClipRouter:
         self.queue = RunQueue(scheduler.cores(), pool, cores, feeding)
         self._mixing = pool is not None and options.decoder == "auto"
         self._slots = cores, 0 if pool is None else pool.capacity
-        self._threads, self._paces = options.threads, paces
+        self._threads, self._paces = options.threads or max(self._slots), paces
         self.decoders = sum(self._slots) if self._mixing else self._slots[pool is not None]
         """How many clips can be decoded at once."""
 
-    def job(self, video: IndexedFrames, frames: Ints, target: FrameTarget, among: int) -> tuple[DecodeJob, Work | None]:
+    def job(
+        self,
+        video: IndexedFrames,
+        frames: Ints,
+        targets: Sequence[FrameTarget],
+        choices: Ints | None,
+        clips: int,
+        among: int,
+    ) -> tuple[DecodeJob, Work | None]:
         """A job that is yet to be queued, and what `measure` needs of it.
 
-        It is `among` so many clips that can be in progress together. Where those are few, each gets several decoders.
+        Its `clips` are `among` so many that can be in progress together. Where those are few, each gets several
+        decoders. `targets` and `choices` are as in `DecodeJob`.
         """
         index, factory = video.track.index, video.setups.factory
         shares = 1, 1
-        if among < self.decoders:
-            cores, engines = (max(min(slots // among, self._threads or slots), 1) for slots in self._slots)
-            shares = cores, engines
+        if among < self.decoders or clips > 1:
+            each = (
+                max(min(self._slots[0] // among, self._threads), 1),
+                max(min(self._slots[1] // among, self._threads), 1),
+            )
+            shares = max(min(each[0] * clips, self._slots[0]), 1), max(min(each[1] * clips, self._slots[1]), 1)
         runs = video.track.table(index).plan(frames, shares[shares[1] > shares[0]])
-        job = DecodeJob(video.setups, index, runs, target, open_ended=False)
+        job = DecodeJob(video.setups, index, runs, *targets, choices=choices, open_ended=False)
         on_engines, mixed, work = False, self._mixing, None
         for number in runs.sections:
             section = index.sections[number]
@@ -99,7 +111,7 @@ class ClipRouter:
             shared = spread(runs, pixels, shares[hardware], hardware) if shares[hardware] > 1 else _ALONE
             seconds = self._paces[hardware].seconds(work) if work else 1
             job.admit(hardware, shared.width, shared.threads, seconds, software=not hardware)
-        return job, work if shares == (1, 1) else None
+        return job, work if among >= self.decoders else None
 
     def measure(self, job: DecodeJob, work: Work) -> None:
         self._paces[job.side].record(work, job.spent)

@@ -6,7 +6,8 @@ They use integers alone, so no list is built and no library's version matters. S
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 from mediaio._runtime.fork import lazy_property
 from mediaio_ext.core.sequences import mix
@@ -14,7 +15,23 @@ from mediaio_ext.core.sequences import mix
 _ROUNDS = 8
 # A Feistel network over fewer bits than this favours some orders.
 _FEWEST_HALF_BITS = 3
-_SHUFFLE, _STAND_INS, _CLIP = range(3)
+SHUFFLE, STAND_INS, CLIP = range(3)
+NOT_FETCHED = object()
+
+Candidate = tuple[int, int, object]
+"""A source's number, the seed of its clip, and the item itself if it comes from a stream."""
+
+
+@dataclass(slots=True)
+class Step:
+    """One batch of a rank."""
+
+    places: list[Iterator[Candidate]]
+    """For each place, its own item and then its stand-ins."""
+    spare: int
+    """How many of the last places are there only to even out the ranks."""
+    position: int
+    """Where the epoch stands when every rank has taken this step."""
 
 
 class Permutation:
@@ -56,6 +73,16 @@ class Order:
     process: int = 0
     processes: int = 1
 
+    is_lazy: ClassVar[bool] = False
+    """Whether `walk` runs the caller's code, which may block, and may never end."""
+
+    def in_epoch(self, epoch: int) -> Self:
+        return replace(self, epoch=epoch)
+
+    def fixed(self) -> dict[str, Any]:
+        """What a state records beside the epoch and the position, which means the same only where these do."""
+        return {"version": 1, "sources": self.sources, "shuffle": self.shuffle, "seed": self.seed}
+
     @lazy_property
     def places(self) -> int:
         """The same for every rank."""
@@ -70,12 +97,13 @@ class Order:
     def steps(self) -> int:
         return -(-self.places // self.batch_size)
 
-    def places_of(self, step: int) -> range:
-        return range(step * self.batch_size, min((step + 1) * self.batch_size, self.places))
-
-    def position_after(self, steps: int) -> int:
-        """Where the epoch stands when every rank has taken this many steps."""
-        return min(self.start + steps * self.processes * self.batch_size * self.world_size, self.sources)
+    def walk(self) -> Iterator[Step]:
+        size, position, places = self.batch_size, self.start, range(self.places)
+        for first in places[::size]:
+            position += self.processes * size * self.world_size
+            spare = first + size >= self.places and self._position(places[-1]) >= self.sources
+            after = position if position < self.sources else self.sources
+            yield Step([*map(self.candidates, places[first : first + size])], spare, after)
 
     def _position(self, place: int) -> int:
         step, number = divmod(place, self.batch_size)
@@ -84,18 +112,17 @@ class Order:
 
     @lazy_property
     def _shuffled(self) -> Permutation:
-        return Permutation(self.sources, mix(_SHUFFLE, self.seed, self.epoch))
+        return Permutation(self.sources, mix(SHUFFLE, self.seed, self.epoch))
 
-    def is_spare(self, place: int) -> bool:
-        """Whether the place is there only to even out the ranks."""
-        return place == self.places - 1 and self._position(place) >= self.sources
-
-    def candidates(self, place: int) -> Iterator[tuple[int, int]]:
-        """The place's own source and then, as its stand-ins, every other. Each comes with the seed of its clip."""
+    def candidates(self, place: int) -> Iterator[Candidate]:
+        """The place's own source and then, as its stand-ins, every other."""
         position = self._position(place)
         own = self._shuffled[position % self.sources] if self.shuffle else position % self.sources
-        yield own, mix(_CLIP, self.seed, self.epoch, position, own)
-        others = Permutation(self.sources, mix(_STAND_INS, self.seed, self.epoch, position))
+        yield own, mix(CLIP, self.seed, self.epoch, position, own), NOT_FETCHED
+        yield from self._others(own, position)
+
+    def _others(self, own: int, position: int) -> Iterator[Candidate]:
+        others = Permutation(self.sources, mix(STAND_INS, self.seed, self.epoch, position))
         for turn in range(self.sources):
             if (source := others[turn]) != own:
-                yield source, mix(_CLIP, self.seed, self.epoch, position, source)
+                yield source, mix(CLIP, self.seed, self.epoch, position, source), NOT_FETCHED

@@ -23,7 +23,7 @@ _logger = logging.getLogger("mediaio.loader")
 @public
 @dataclass(frozen=True)
 class Failure:
-    """A source that a `ClipLoader` skipped."""
+    """A source that a loader skipped."""
 
     index: int
     """Its number in `sources`."""
@@ -34,6 +34,8 @@ class Failure:
 
 def lighten(error: Exception) -> Exception:
     """The error without what its tracebacks hold: readers, indexes and whole batches."""
+    if error.__traceback__ is None:  # Several clips may have failed with it.
+        return error
     if not isinstance(error, MediaError):  # probably from the caller's own code
         error.add_note("".join(["It was raised here:\n", *traceback.format_tb(error.__traceback__, -3)]).rstrip())
     link: BaseException | None = error
@@ -73,7 +75,8 @@ class Tally:
         for failure in failures:
             if self._failures.setdefault(failure.index, failure) is failure and read is not None:
                 _logger.warning("Skipped source %d: %s", failure.index, failure.error)
-            self._failed.add(failure.index)
+            if len(self._read) < _ENOUGH_READ:
+                self._failed.add(failure.index)
         if read is not None and len(self._read) < _ENOUGH_READ:
             self._read.add(read)
         if not failures:

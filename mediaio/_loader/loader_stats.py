@@ -6,13 +6,14 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from mediaio._loader.place import Place
 from mediaio._public import public
 
 
 @public
 @dataclass(frozen=True)
 class LoaderStats:
-    """What a `ClipLoader` has delivered, over all its epochs."""
+    """What a loader has delivered, over all its epochs."""
 
     clips: int
     """One for each place in a batch."""
@@ -48,14 +49,15 @@ class StatsMeter:
         self._seconds = self._waited = 0.0
         self._decoders = {"nvdec": 0, "software": 0}
 
-    def add(self, since: float, asked: float, frames: int = 0, decoders: Iterable[str] = ()) -> float:
+    def add(self, since: float, asked: float, places: Iterable[Place] = ()) -> float:
         """Count the time from `since`, of which that from `asked` was spent waiting. Returns the time now."""
         now = time.monotonic()
         self._seconds += now - since
         self._waited += now - asked
-        self._frames += frames
-        for decoder in decoders:
-            self._decoders[decoder] += 1
+        for place in places:
+            self._decoders[place.clips[0].decoder] += 1
+            for clip in place.clips:
+                self._frames += 0 if clip.frames is None else clip.frames.indices.size
         return now
 
     def read(self) -> LoaderStats:

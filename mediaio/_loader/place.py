@@ -1,48 +1,67 @@
-"""A place in a batch, and the sources that are tried for it."""
+"""A place in a batch, the clips that its item asks for, and what becomes of them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Set
+from typing import Any, NamedTuple
 
-from mediaio._io.source import Source
-from mediaio._loader.batch import Loaded
+import numpy as np
+from numpy.typing import NDArray
+
+from mediaio._loader.epoch_order import NOT_FETCHED, Candidate
 from mediaio._loader.failures import Failure
-from mediaio._loader.open_clip import OpenClip
-from mediaio_ext.demux.mp4_track import Mp4Track
-
-NOT_FETCHED = object()
+from mediaio._read.frames import Frames
+from mediaio._read.segments import Segment
 
 
-@dataclass(eq=False, slots=True)
+class Sound(NamedTuple):
+    """A clip's audio. `data` is None if its source has none, and `length` is what its place should hold."""
+
+    data: NDArray[Any] | None
+    length: int
+    filled: NDArray[np.int64] | int
+    start: float = 0.0
+
+
+class WantedClip:
+    """What one part of an item asks of its source and, once that is over, its outcome."""
+
+    frames: Frames | None = None
+    """Without their data, if that is in the batch's memory."""
+    sound: Sound | None = None
+    decoder = "software"
+    name = ""
+    error: BaseException | None = None
+    unopenable = False
+    """Whether no seed has had a say in the error, so that another try would end the same way."""
+
+    def __init__(self, place: Place, part: str | None, segment: Segment, is_first: bool) -> None:
+        self.number, self.index, self.seed, self.siblings = place.number, place.index, place.seed, place.pending
+        self.part, self.is_first = part, is_first
+        """Its name in a Group, or None."""
+        self.start, self.stop = segment.start, segment.stop
+        self.sampler, self.transforms = segment.sampler, segment.transforms
+
+
 class Place:
-    """One thread works on it at a time. Only `close` may come from another."""
+    """The planner's, except while a helper fetches its item."""
 
-    number: int
-    step: int
-    candidates: Iterator[tuple[int, int]]
-    failures: list[Failure] = field(default_factory=list)
-    loaded: Loaded | None = None
+    # The item that is being tried.
+    index = seed = 0
+    item: object = NOT_FETCHED
+    extra: object = None
+    parts: Set[str] = frozenset()
+    """The names in its Group."""
+    clips: tuple[WantedClip, ...] = ()
+    pending = 0
+    """How many of its clips are not yet over."""
+    opened_before = 0
+    """How many sources the loader had opened when this try began."""
+
+    settled = loaded = False
     error: BaseException | None = None
     """One that is no source's fault, and so ends the epoch."""
 
-    # The source that is being tried, and how far that has come.
-    index: int = 0
-    seed: int = 0
-    name: str = ""
-    given: object = NOT_FETCHED
-    source: Source | None = None
-    tables: Mp4Track | None = None
-    clip: OpenClip | None = None
-    opened_before: int = 0
-    """How many sources the loader had opened when this try began."""
-
-    def close(self) -> None:
-        # Its decoders must be cancelled before its source fails.
-        clip, source = self.clip, self.source
-        self.clip = self.source = self.tables = None
-        self.given = NOT_FETCHED
-        if clip is not None:
-            clip.close()
-        if source is not None and not source.content.closed:
-            source.close()
+    def __init__(self, step: int, number: int, spare: bool, candidates: Iterator[Candidate]) -> None:
+        self.step, self.number, self.padded, self.candidates = step, number, spare, candidates
+        self.failures: list[Failure] = []

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import deque
+
 from mediaio._runtime.memory_budget import Budget
 
 # The batch that is due and the next are loaded whatever their size; otherwise decoders would idle between batches.
@@ -15,15 +17,27 @@ class Window:
     """
 
     def __init__(self, prefetch: int | None, useful: int, budget: Budget) -> None:
-        self.head = 0
-        """The next step to be delivered."""
-        self._steps = prefetch or max(useful, _ALWAYS)
-        self.reach = self._steps
-        """The first step that may not begin yet."""
-        self._free = prefetch or _ALWAYS
+        self.head = self.reach = 0
+        """The next step to be delivered, and the first that has not begun."""
+        self.useful = useful
+        """So many places keep the decoders busy."""
+        self._free, self._fixed = prefetch or _ALWAYS, prefetch is not None
+        self._sizes: deque[int] = deque()
+        self._places = 0
         self._budget = budget
         self._share = budget.join(self)
         self._held: dict[int, int] = {}
+
+    @property
+    def has_room(self) -> bool:
+        """Whether another step may begin."""
+        if self.reach - self.head < self._free:
+            return True
+        return not self._fixed and self._places - self._sizes[0] - self._sizes[1] < self.useful
+
+    def begin(self, places: int) -> None:
+        self._sizes.append(places)
+        self.reach, self._places = self.reach + 1, self._places + places
 
     def afford(self, step: int, size: int) -> bool:
         """Whether a batch of so many bytes may have its memory now."""
@@ -31,12 +45,12 @@ class Window:
             self._held[step] = size
         return step in self._held or step < self.head + self._free
 
-    def width(self, size: int) -> int:
-        """How many batches of so many bytes are in progress together."""
-        return min(self._free + self._share // (size or 1), self._steps)
+    def width(self, places: int, size: int) -> int:
+        """How many places are in progress together, if a batch has so many and takes so many bytes."""
+        return min((self._free + self._share // (size or 1)) * places, self._places)
 
     def advance(self) -> None:
-        self.head, self.reach = self.head + 1, self.reach + 1
+        self.head, self._places = self.head + 1, self._places - self._sizes.popleft()
         if size := self._held.pop(self.head + self._free - 1, 0):
             self._budget.give_back(self, size)
 

@@ -19,6 +19,7 @@ from mediaio._io.local_sources import printable
 from mediaio._io.redaction import name_of, redact
 from mediaio._io.source import SourceOptions, read_pieces
 from mediaio._io.source_opening import open_source, scheme_of, unwrapped
+from mediaio._io.tar_members import TarMember
 from mediaio._read.segments import check_item
 
 _PIECE = 1 << 18
@@ -164,6 +165,8 @@ def _check_items(sources: Any) -> None:
 def label(source: object, index: int) -> str:
     """What to call a source that may not open. It holds no credentials."""
     source = unwrapped(source)
+    if isinstance(source, TarMember):
+        return str(source)
     if isinstance(source, str) and scheme_of(source) is not None:
         return name_of(source)
     return printable(os.fsdecode(source)) if isinstance(source, str | os.PathLike) else f"sources[{index}]"

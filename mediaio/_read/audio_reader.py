@@ -260,6 +260,15 @@ class AudioReader:
         low, high = bounds(optional_seconds("start", start), optional_seconds("stop", stop))
         return self._samples(lambda ranges: ranges.between(low, high))
 
+    def _number_at(self, time: float) -> int:
+        """Of the first sample that plays at or after a time, or the length if none does."""
+        return self._use(lambda ranges: ranges.locate(time).position)
+
+    def _extent(self) -> tuple[float, float]:
+        """When the first sample plays, and when the last has ended."""
+        length = len(self)
+        return self._use(lambda ranges: (ranges.time(0), ranges.time(length)))
+
     def _timed(self, start: float, out: NDArray[Any]) -> None:
         """Fill `out` with what plays from `start` on, and with silence where nothing does."""
         step = 1 / self._sample_rate

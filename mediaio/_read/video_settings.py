@@ -64,9 +64,9 @@ class VideoSettings:
         if self.seed is not None:
             generator(self.seed)
 
-    def on(self, device: str) -> Self:
-        """The same for another device. What has been warned of stays so."""
-        moved = replace(self, device=device)
+    def on(self, device: str, **changes: Any) -> Self:
+        """The same for another device, and with any other changes. What has been warned of stays so."""
+        moved = replace(self, device=device, **changes)
         vars(moved)["hdr_warning"] = self.hdr_warning
         return moved
 

@@ -48,7 +48,7 @@ _recorder: PerProcess[_Recorder | None] = PerProcess(lambda: None)
 def trace(path: str | os.PathLike[str]) -> Iterator[None]:
     """Write what this process's threads do inside the block to a file that Perfetto and chrome://tracing show.
 
-    The spans are "demux", "decode" and "convert", and for a `ClipLoader` "open", "audio" and its consumer's "wait".
+    The spans are "demux", "decode" and "convert", and for a loader "open", "audio", "fn" and its consumer's "wait".
     """
     if _recorder.get() is not None:
         raise ArgumentError("a trace is already being written; a process can write one at a time")

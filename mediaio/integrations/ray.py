@@ -8,18 +8,20 @@ import logging
 import math
 import os
 import pickle
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
 import numpy as np
 
 import mediaio
+from mediaio._arrays.foreign_arrays import on_host
 from mediaio._errors import ArgumentError, ArgumentTypeError
 from mediaio._io.local_sources import absolute
 from mediaio._io.source import SourceOptions
-from mediaio._io.source_opening import scheme_of
+from mediaio._io.source_opening import scheme_of, unwrapped
 from mediaio._loader.source_list import as_sequence, label
+from mediaio._read.segments import Group, Segment, as_segment, check_item
 from mediaio.samplers import Sampler
 from mediaio_ext.core.sequences import mix
 
@@ -28,10 +30,13 @@ try:
 except ImportError as error:
     raise ImportError("mediaio.integrations.ray needs Ray: run `pip install 'ray[data]'` (the extra ray)") from error
 
-__all__ = ["Outcome", "read_clips", "transcode"]
+__all__ = ["Outcome", "read_audio", "read_clips", "transcode"]
 
 # Ray Data decides these.
-_NOT_FOR_ROWS = {"batch_size", "shuffle", "rank", "world_size", "prefetch", "drop_last"}
+_NOT_FOR_ROWS = {
+    "batch_size", "batch_sampler", "shuffle", "streaming", "shuffle_buffer", "rank", "world_size", "prefetch",
+    "drop_last",
+}  # fmt: skip
 _FRAME_COLUMNS = {"pts": np.float64, "indices": np.int64, "damaged": np.bool_}
 _FEWEST_TASKS, _MOST_IN_A_TASK = 200, 256
 _MOST_PENDING = 4096
@@ -40,6 +45,7 @@ _logger = logging.getLogger("mediaio.loader")
 
 def _portable(name: Any) -> Any:
     """A worker has its own current directory."""
+    name = unwrapped(name)
     if isinstance(name, os.PathLike) or (isinstance(name, str) and scheme_of(name) is None):
         return absolute(os.fsdecode(name))
     if hasattr(name, "read") or hasattr(name, "write"):
@@ -55,7 +61,7 @@ def _resources(given: Mapping[str, Any] | None, device: object) -> tuple[dict[st
 
 def read_clips(
     sources: Any,
-    sampler: Sampler,
+    sampler: Sampler | None = None,
     *,
     seed: int = 0,
     on_failure: str = "skip",
@@ -67,6 +73,7 @@ def read_clips(
 
     Its columns are `source_index`, `source` (the name), `video`, `pts`, `indices`, `damaged` and `error`, and with a
     `sample_rate` also `audio`. Arrays are on the host. Random draws depend only on `seed` and `source_index`.
+    If any item has an `extra`, that is a column too. A Group has `wrist.video`, `wrist.pts` and so on for each name.
 
     Args:
         sources: As for `ClipLoader`, without file objects.
@@ -78,59 +85,139 @@ def read_clips(
         ray_remote_args: What each task reserves. By default one core, and on "cuda" one GPU.
         loader_options: `ClipLoader`'s arguments that concern one clip, such as `transforms` and `sample_rate`.
     """
+    resources, options = _row_options("read_clips", on_failure, ray_remote_args, loader_options)
+    checked = mediaio.ClipLoader(sources, sampler, seed=seed, prefix=prefix, **options)
+    options |= {"sampler": sampler, "transforms": checked._reading.video.transforms}  # they may have been an iterator
+    return _rows(checked.sources, _ClipRows(int(seed), on_failure, options), resources)
+
+
+def read_audio(
+    sources: Any,
+    *,
+    sample_rate: int,
+    seed: int = 0,
+    on_failure: str = "skip",
+    prefix: str | os.PathLike[str] | None = None,
+    ray_remote_args: Mapping[str, Any] | None = None,
+    **loader_options: Any,
+) -> Any:
+    """As `read_clips`, with `AudioLoader`'s arguments. A row has `audio`, without padding, and its start in `pts`."""
+    resources, options = _row_options("read_audio", on_failure, ray_remote_args, loader_options)
+    options["sample_rate"] = sample_rate
+    checked = mediaio.AudioLoader(sources, seed=seed, prefix=prefix, **options)
+    return _rows(checked.sources, _AudioRows(int(seed), on_failure, options), resources)
+
+
+def _row_options(
+    caller: str, on_failure: str, ray_remote_args: Mapping[str, Any] | None, loader_options: dict[str, Any]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A task's resources, and its loaders' arguments."""
     if on_failure not in ("skip", "keep", "raise"):
         raise ArgumentError(f"on_failure={on_failure!r} is not 'skip', 'keep' or 'raise'")
     if unfit := _NOT_FOR_ROWS & set(loader_options):
-        raise ArgumentError(f"read_clips makes a row of each clip; leave {min(unfit)} to the dataset's own methods")
+        raise ArgumentError(f"{caller} makes a row of each clip; leave {min(unfit)} to the dataset's own methods")
     resources, threads = _resources(ray_remote_args, loader_options.get("device"))
-    options: dict[str, Any] = {"workers": threads} | loader_options
-    checked = mediaio.ClipLoader(sources, sampler, seed=seed, prefix=prefix, **options)
-    options["transforms"] = checked._reading.video.transforms  # they may have been an iterator
-    numbered = [(index, _portable(checked.sources[index])) for index in range(len(checked.sources))]
+    return resources, {"workers": threads} | loader_options
+
+
+def _rows(items: Sequence[Any], rows: _Rows, resources: dict[str, Any]) -> Any:
+    numbered = [(index, _portable_item(items[index], index)) for index in range(len(items))]
+    rows = replace(rows, has_extras=any(getattr(item, "extra", None) is not None for _, item in numbered))
     size = min(math.ceil(len(numbered) / _FEWEST_TASKS), _MOST_IN_A_TASK)
     # Pickled, since Arrow holds neither a mixture of names and bytes nor names that are not valid Unicode.
     tasks = [{"sources": pickle.dumps(numbered[start : start + size])} for start in range(0, len(numbered), size)]
-    read = _Read(sampler, int(seed), on_failure, options)
-    return ray.data.from_items(tasks, override_num_blocks=len(tasks)).flat_map(read.clips, **resources)
+    return ray.data.from_items(tasks, override_num_blocks=len(tasks)).flat_map(rows.clips, **resources)
+
+
+def _portable_item(item: Any, index: int) -> Any:
+    check_item(item, f"sources[{index}]")
+    if isinstance(item, Group):
+        return Group({name: _portable_item(part, index) for name, part in item.parts.items()}, item.extra)
+    return replace(item, source=_portable(item.source)) if isinstance(item, Segment) else _portable(item)
+
+
+def _parts_of(item: Any) -> dict[str | None, Segment]:
+    parts = item.parts.items() if isinstance(item, Group) else [(None, item)]
+    return {name: as_segment(part) for name, part in parts}
 
 
 @dataclass(frozen=True)
-class _Read:
-    sampler: Sampler
+class _Rows:
+    """Makes a task's rows. A part of a Group has its own columns, whose names begin with the part's and a dot."""
+
     seed: int
     on_failure: str
     options: dict[str, Any]
+    has_extras: bool = False
+
+    loader: ClassVar[Any]
 
     def clips(self, task: dict[str, bytes]) -> Iterator[dict[str, Any]]:
-        for index, source in pickle.loads(task["sources"]):
-            row = {"source_index": index, "source": label(source, index)}
-            seed = mix(self.seed, index)
-            loader = mediaio.ClipLoader([source], self.sampler, seed=seed, on_failure="raise", **self.options)
+        for index, item in pickle.loads(task["sources"]):
+            parts = _parts_of(item)
+            row = {"source_index": index, "source": label(next(iter(parts.values())).source, index)}
+            row |= {"extra": getattr(item, "extra", None)} if self.has_extras else {}
+            loader = self.loader([item], seed=mix(self.seed, index), on_failure="raise", **self.options)
+            batch, reason = None, ""
             try:
                 (batch,) = loader
             except mediaio.MediaError as error:
                 if self.on_failure == "raise":
                     raise
                 _logger.warning("Skipped source %d: %s", index, error)
-                if self.on_failure == "keep":
-                    yield row | self._blank(loader) | {"error": _describe(error)}
-            else:
-                yield row | _columns(batch) | {"error": ""}
+                if self.on_failure == "skip":
+                    continue
+                reason = _describe(error)
+            for name, segment in parts.items():
+                columns = self._blank(loader, segment) if batch is None else self._columns(batch, name)
+                row |= {column if name is None else f"{name}.{column}": value for column, value in columns.items()}
+            yield row | self._shared(loader, batch, next(iter(parts.values()))) | {"error": reason}
 
-    def _blank(self, loader: mediaio.ClipLoader) -> dict[str, Any]:
+    def _columns(self, batch: Any, part: str | None) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _blank(self, loader: Any, segment: Segment) -> dict[str, Any]:
         """Arrays without elements. Ray joins a column's arrays only if they have one dtype and one rank."""
-        reading = loader._reading
-        axes = (0, 0) if getattr(self.sampler, "num_clips", None) else (0,)
-        blank = {"video": np.zeros((*axes, 0, 0, 0), reading.video.output.numpy_dtype)}
-        blank |= {name: np.zeros(axes, dtype) for name, dtype in _FRAME_COLUMNS.items()}
-        return blank | ({} if reading.audio is None else {"audio": np.zeros((*axes, 0), reading.audio.dtype)})
+        raise NotImplementedError
+
+    def _shared(self, loader: Any, batch: Any, first: Segment) -> dict[str, Any]:
+        """The columns that an item has once, whatever its parts."""
+        return {}
 
 
-def _columns(batch: mediaio.Batch) -> dict[str, Any]:
-    data = batch.video.data[0]
-    columns = {"video": data if isinstance(data, np.ndarray) else data.get()}
-    columns |= {name: getattr(batch.video, name)[0] for name in _FRAME_COLUMNS}
-    return columns | ({} if batch.audio is None else {"audio": batch.audio.data[0]})
+class _ClipRows(_Rows):
+    loader = mediaio.ClipLoader
+
+    def _columns(self, batch: mediaio.Batch, part: str | None) -> dict[str, Any]:
+        frames = batch.video if part is None else batch.parts[part]
+        return {"video": on_host(frames.data[0])} | {name: getattr(frames, name)[0] for name in _FRAME_COLUMNS}
+
+    def _axes(self, segment: Segment) -> tuple[int, ...]:
+        return (0, 0) if getattr(segment.sampler or self.options["sampler"], "num_clips", None) else (0,)
+
+    def _blank(self, loader: mediaio.ClipLoader, segment: Segment) -> dict[str, Any]:
+        axes, video = self._axes(segment), loader._reading.video
+        output = video.output if segment.transforms is None else video.output_for(segment.transforms)
+        blank = {"video": np.zeros((*axes, 0, 0, 0), output.numpy_dtype)}
+        return blank | {name: np.zeros(axes, dtype) for name, dtype in _FRAME_COLUMNS.items()}
+
+    def _shared(self, loader: mediaio.ClipLoader, batch: Any, first: Segment) -> dict[str, Any]:
+        if (audio := loader._reading.audio) is None:
+            return {}
+        return {"audio": np.zeros((*self._axes(first), 0), audio.dtype) if batch is None else batch.audio.data[0]}
+
+
+class _AudioRows(_Rows):
+    loader = mediaio.AudioLoader
+
+    def _columns(self, batch: mediaio.AudioBatch, part: str | None) -> dict[str, Any]:
+        samples, lengths = (
+            (batch.audio, batch.audio_lengths) if part is None else (batch.parts[part], batch.part_lengths[part])
+        )
+        return {"audio": samples.data[0, : lengths[0]], "pts": float(samples.pts[0])}
+
+    def _blank(self, loader: mediaio.AudioLoader, segment: Segment) -> dict[str, Any]:
+        return {"audio": np.zeros((0, 0), loader._reading.audio.dtype), "pts": math.nan}
 
 
 def _describe(error: BaseException) -> str:

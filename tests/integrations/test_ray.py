@@ -67,6 +67,28 @@ def test_failures_can_be_kept_or_raised(cluster, clips):
         cluster.read_clips(["absent.mp4"], samplers.Uniform(2), on_failure="raise").take_all()
 
 
+def test_segments_and_groups_become_rows(cluster, clips, monkeypatch):
+    monkeypatch.chdir(clips[0].parent)
+    two = samplers.Uniform(2)
+    spans = [mediaio.Segment("all.mp4", start, start + 1, sampler=two, extra=start) for start in (1, 9, 2)]
+    rows = by_index(cluster.read_clips(spans))
+    assert [(barcodes(rows[i]["video"]), rows[i]["extra"]) for i in sorted(rows)] == [([25, 49], 1), ([50, 74], 2)]
+    groups = [mediaio.Group({"top": span, "wrist": "1.mp4"}) for span in spans]
+    rows = by_index(cluster.read_clips(groups, two, on_failure="keep").repartition(1))
+    assert (barcodes(rows[2]["top.video"]), barcodes(rows[2]["wrist.video"])) == ([50, 74], [12, 23])
+    assert rows[1]["error"].startswith("OutOfRangeError") and not rows[1]["wrist.video"].size
+
+
+def test_audio_becomes_rows(cluster):
+    path = flash_and_beep("flac.mkv")
+    items = [mediaio.Segment(path, 0.5, 1.5), "absent.wav", path]
+    rows = by_index(cluster.read_audio(items, sample_rate=8000, on_failure="keep").repartition(1))
+    whole = mediaio.read_audio(path, sample_rate=8000, channels=1).data
+    np.testing.assert_array_equal(rows[0]["audio"], whole[4000:12000])
+    np.testing.assert_array_equal(rows[2]["audio"], whole)
+    assert (rows[0]["pts"], rows[1]["audio"].size) == (0.5, 0)
+
+
 def test_each_file_has_its_own_outcome(cluster, clips, tmp_path):
     def unlucky(frames):
         if barcodes(frames)[0] == 2 * FRAMES:

@@ -10,11 +10,13 @@ import pytest
 
 import mediaio
 from mediaio import ClipLoader, samplers
+from tests.audio.test_clips import flash_and_beep
 from tests.helpers import host
 from tests.loader.support import FRAMES
 
 torch = pytest.importorskip("torch")
 ClipDataset = pytest.importorskip("mediaio.integrations.torch").ClipDataset
+AudioDataset = pytest.importorskip("mediaio.integrations.torch").AudioDataset
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork", "ignore:This DataLoader will create")
 OPTIONS = {"sampler": samplers.RandomClips(2), "batch_size": 3, "shuffle": True}
 
@@ -68,3 +70,42 @@ def test_two_ranks_under_torchrun_stay_in_step(clips, tmp_path):
     assert all(barcode == FRAMES * index for index, _, barcode in places)
     assert sorted(index for index, padded, _ in places if not padded) == [0, 2, 3, 6, 7, 8]
     assert {index for rank in ranks for index in rank["failed"]} == set(broken)
+
+
+@pytest.mark.parametrize("num_workers", [0, 2])
+def test_groups_and_extras_pass_through_a_dataloader(clips, num_workers):
+    items = [mediaio.Group({"a": clips[i], "b": clips[i + 1]}, extra={"label": i}) for i in range(7)]
+    options = {"sampler": OPTIONS["sampler"], "batch_size": 2, "streaming": True, "shuffle_buffer": 3}
+    wrapped = torch.utils.data.DataLoader(ClipDataset(items, **options), batch_size=None, num_workers=num_workers)
+    for tensors, arrays in zip(wrapped, ClipLoader(items, **options), strict=True):
+        assert tensors.extras == arrays.extras
+        np.testing.assert_array_equal(tensors.parts["b"].data, arrays.parts["b"].data)
+        np.testing.assert_array_equal(tensors.video, arrays.parts["a"].data)
+
+
+def test_a_batch_of_plain_sources_still_unpacks_into_eight(clips):
+    batch = next(iter(ClipDataset(clips, **OPTIONS)))
+    assert (len(batch), batch.extras, batch.parts) == (8, [None] * 3, {})
+
+
+def test_torchs_batch_samplers_choose_the_sources(clips):
+    data = torch.utils.data
+    weighted = data.BatchSampler(data.WeightedRandomSampler([0] * 9 + [1], 5), 2, drop_last=False)
+    dataset = ClipDataset(clips, OPTIONS["sampler"], batch_sampler=weighted)
+    assert [batch.source_indices.tolist() for batch in dataset] == [[9, 9], [9, 9], [9]] and len(dataset) == 3
+    shared = data.BatchSampler(data.DistributedSampler(clips, 2, 1), 2, drop_last=False)
+    dataset = ClipDataset(clips, OPTIONS["sampler"], batch_sampler=shared)
+    dataset.set_epoch(3)
+    assert shared.sampler.epoch == 3
+    assert [batch.source_indices.tolist() for batch in dataset] == list(shared)
+
+
+@pytest.mark.parametrize("num_workers", [0, 2])
+def test_audio_batches_become_tensors(num_workers):
+    items = [mediaio.Segment(flash_and_beep("flac.mkv"), i / 2, i / 2 + 1, extra=i) for i in range(5)]
+    options = {"sample_rate": 8000, "seconds": 0.75, "batch_size": 2, "shuffle": True}
+    wrapped = torch.utils.data.DataLoader(AudioDataset(items, **options), batch_size=None, num_workers=num_workers)
+    for tensors, arrays in zip(wrapped, mediaio.AudioLoader(items, **options), strict=True):
+        np.testing.assert_array_equal(tensors.audio, arrays.audio.data)
+        assert (tensors.extras, tensors.pts.tolist()) == (arrays.extras, arrays.audio.pts.tolist())
+        assert tensors.audio_lengths.tolist() == [6000] * len(arrays)

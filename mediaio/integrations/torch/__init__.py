@@ -1,7 +1,15 @@
 """mediaio's classes with torch tensors in place of arrays."""
 
 from mediaio import CodecConfig, StreamWriter  # These take tensors as they are.
-from mediaio.integrations.torch._dataset import ClipDataset, TensorBatch
+from mediaio.integrations.torch._dataset import AudioDataset, AudioTensorBatch, ClipDataset, TensorBatch
 from mediaio.integrations.torch._reader import StreamReader
 
-__all__ = ["ClipDataset", "CodecConfig", "StreamReader", "StreamWriter", "TensorBatch"]
+__all__ = [
+    "AudioDataset",
+    "AudioTensorBatch",
+    "ClipDataset",
+    "CodecConfig",
+    "StreamReader",
+    "StreamWriter",
+    "TensorBatch",
+]

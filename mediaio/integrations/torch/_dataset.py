@@ -1,8 +1,9 @@
-"""ClipLoader as a torch dataset."""
+"""The loaders as torch datasets."""
 
 from __future__ import annotations
 
 import os
+from collections import namedtuple
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -10,7 +11,9 @@ from typing import Any, NamedTuple
 import torch
 
 from mediaio._errors import ArgumentError
-from mediaio._loader.batch import Batch
+from mediaio._loader.audio_loader import AudioLoader
+from mediaio._loader.base_loader import Loader
+from mediaio._loader.batch import AudioBatch, Batch
 from mediaio._loader.clip_loader import ClipLoader
 from mediaio._runtime import machine
 from mediaio.samplers import Sampler
@@ -32,33 +35,69 @@ class TensorBatch(NamedTuple):
     damaged: Any
     audio_lengths: Any
 
+    @property
+    def extras(self) -> list[Any]:
+        """The `extra` of each place's Segment or Group, or None."""
+        return [None] * len(self.padded)
 
-def _tensors(batch: Batch) -> TensorBatch:
-    video = batch.video
-    rest = batch.source_indices, batch.padded, video.pts, video.indices, video.damaged, batch.audio_lengths
-    on_host = (
-        None if array is None else torch.from_numpy(array) for array in (batch.audio and batch.audio.data, *rest)
-    )
-    return TensorBatch(torch.from_dlpack(video), *on_host)
+    @property
+    def parts(self) -> dict[str, TensorFrames]:
+        """The frames of each name of the Groups; empty for other items."""
+        return {}
 
 
-class ClipDataset(ClipLoader, torch.utils.data.IterableDataset):  # type: ignore[misc]
-    """A `mediaio.ClipLoader` that yields `TensorBatch`es, and takes its share from torch.distributed.
+class TensorFrames(NamedTuple):
+    """`mediaio.Frames` as tensors."""
 
-    It makes whole batches on threads, so it needs no DataLoader. If you use one, pass it `batch_size=None`.
-    Unless `rank` and `world_size` are given, they are the default process group's, if there is one by the first use.
-    """
+    data: Any
+    pts: Any
+    duration: Any
+    indices: Any
+    damaged: Any
 
-    def __init__(self, sources: Any, sampler: Sampler, **loader_options: Any) -> None:
+
+# Programs unpack a TensorBatch into eight names, and a DataLoader keeps nothing but a tuple's fields.
+class TensorBatchWithParts(namedtuple("Fields", [*TensorBatch._fields, "extras", "parts"]), TensorBatch):  # type: ignore[misc]
+    """A TensorBatch that has `extras` or `parts`, as two more fields."""
+
+    __slots__ = ()
+
+
+class AudioTensorBatch(NamedTuple):
+    """A `mediaio.AudioBatch` as tensors that share its memory."""
+
+    audio: Any
+    audio_lengths: Any
+    source_indices: Any
+    padded: Any
+    pts: Any
+    extras: list[Any]
+    parts: dict[str, Any]
+    part_lengths: dict[str, Any]
+
+
+def _on_host(*arrays: Any) -> list[Any]:
+    return [None if array is None else torch.from_numpy(array) for array in arrays]
+
+
+class _Dataset(Loader[Any], torch.utils.data.IterableDataset):  # type: ignore[misc]
+    """What makes a loader a dataset."""
+
+    def __init__(self, *arguments: Any, **loader_options: Any) -> None:
         share = {
             name: value for name in ("rank", "world_size") if (value := loader_options.pop(name, None)) is not None
         }
         if len(share) == 1:
             raise ArgumentError("give both rank and world_size, or neither to take them from torch.distributed")
-        super().__init__(sources, sampler, **share, **loader_options)
-        self._follows_group = not share
+        super().__init__(*arguments, **share | loader_options)
+        # Batches from a DistributedSampler are one rank's already.
+        inner = getattr(loader_options.get("batch_sampler"), "sampler", None)
+        self._follows_group = not share and not isinstance(inner, torch.utils.data.DistributedSampler)
         self._shared = torch.zeros(3, dtype=torch.int64).share_memory_()
         self._join_group()
+
+    def _tensors(self, batch: Any) -> Any:
+        raise NotImplementedError
 
     def _join_group(self) -> None:
         group = torch.distributed
@@ -74,15 +113,16 @@ class ClipDataset(ClipLoader, torch.utils.data.IterableDataset):  # type: ignore
         self._join_group()
         return super().__len__()
 
-    def __iter__(self) -> Iterator[TensorBatch]:  # type: ignore[override]
+    def __iter__(self) -> Iterator[Any]:
         self._join_group()
         worker = torch.utils.data.get_worker_info()
         self._shared[_IN_WORKERS] = worker is not None
         if worker is None:
-            return (_tensors(batch) for batch in super().__iter__())
+            return (self._tensors(batch) for batch in super().__iter__())
         epoch, start, _ = self._shared.tolist()
-        order = replace(self._order, epoch=epoch, start=start, process=worker.id, processes=worker.num_workers)
-        return (_tensors(batch) for batch in self._batches(order, self._generation))
+        order = self._order if epoch == self.epoch else self._order.in_epoch(epoch)
+        order = replace(order, start=start, process=worker.id, processes=worker.num_workers)
+        return (self._tensors(batch) for batch in self._batches(order, self._generation))
 
     def _move(self, position: int, *, resuming: bool) -> None:
         super()._move(position, resuming=resuming)
@@ -101,3 +141,41 @@ class ClipDataset(ClipLoader, torch.utils.data.IterableDataset):  # type: ignore
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         self._shared.share_memory_()
+
+
+class ClipDataset(_Dataset, ClipLoader):
+    """A `mediaio.ClipLoader` that yields `TensorBatch`es, and takes its share from torch.distributed.
+
+    It makes whole batches on threads, so it needs no DataLoader. If you use one, pass it `batch_size=None`.
+    Unless `rank` and `world_size` are given, they are the default process group's, if there is one by the first use.
+    """
+
+    def __init__(self, sources: Any, sampler: Sampler | None = None, **loader_options: Any) -> None:
+        super().__init__(sources, sampler, **loader_options)
+
+    def _tensors(self, batch: Batch) -> TensorBatch:
+        video, audio = batch.video, batch.audio and batch.audio.data
+        rest = audio, batch.source_indices, batch.padded, video.pts, video.indices, video.damaged, batch.audio_lengths
+        plain = TensorBatch(torch.from_dlpack(video), *_on_host(*rest))
+        if not batch.parts and all(extra is None for extra in batch.extras):
+            return plain
+        parts = {
+            name: TensorFrames(torch.from_dlpack(part), *_on_host(part.pts, part.duration, part.indices, part.damaged))
+            for name, part in batch.parts.items()
+        }
+        return TensorBatchWithParts(*plain, batch.extras, parts)  # type: ignore[call-arg]
+
+
+class AudioDataset(_Dataset, AudioLoader):
+    """A `mediaio.AudioLoader` that yields `AudioTensorBatch`es. In all else it is like `ClipDataset`."""
+
+    def __init__(self, sources: Any, **loader_options: Any) -> None:
+        super().__init__(sources, **loader_options)
+
+    def _tensors(self, batch: AudioBatch) -> AudioTensorBatch:
+        audio, lengths, indices, padded, pts = _on_host(
+            batch.audio.data, batch.audio_lengths, batch.source_indices, batch.padded, batch.audio.pts
+        )
+        parts = {name: torch.from_numpy(part.data) for name, part in batch.parts.items()}
+        part_lengths = {name: torch.from_numpy(counts) for name, counts in batch.part_lengths.items()}
+        return AudioTensorBatch(audio, lengths, indices, padded, pts, batch.extras, parts, part_lengths)

@@ -1,0 +1,127 @@
+"""How an AudioLoader reads: each visit decodes its clips on a helper's thread, with one of the loader's cores."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mediaio._arguments import generator
+from mediaio._arrays.device import HOST
+from mediaio._errors import ArgumentError, OutOfRangeError
+from mediaio._io.source import Source
+from mediaio._loader.batch import AudioBatch, clips_by_part, stack_sounds
+from mediaio._loader.place import Place, Sound, WantedClip
+from mediaio._loader.source_pool import bytes_held
+from mediaio._loader.visit import Mistake, Visit, call_fn
+from mediaio._read.audio_reader import AudioReader
+from mediaio._read.audio_settings import AudioSettings
+from mediaio._read.read_clip import spooled
+from mediaio._read.samples import Samples
+from mediaio._runtime import scheduler, tracing
+from mediaio_ext.core.scheduler import RunQueue
+
+# Decoders, resamplers and buffers; and the packet map of some hours.
+_BYTES_PER_READER = 2 << 20
+
+
+@dataclass(frozen=True)
+class AudioReading:
+    audio: AudioSettings
+    length: int | None
+    """The samples of each clip, or None for all of its item."""
+    fn: Callable[[Samples, np.random.Generator], Any] | None
+
+
+class OpenedAudio:
+    def __init__(self, source: Source, settings: AudioSettings) -> None:
+        source = spooled(source)
+        self.reader = AudioReader(source, **vars(settings))  # type: ignore[arg-type]
+        self.size = _BYTES_PER_READER + bytes_held(source)
+
+    def close(self) -> None:
+        self.reader.close()
+
+
+class AudioVisit(Visit):
+    medium: AudioMedium
+
+    def open(self, source: Source) -> OpenedAudio:
+        return OpenedAudio(source, self.medium.reading.audio)
+
+    def choose(self) -> None:
+        reader = self.pooled.opened.reader
+        # In order, so that neighbours go on with one decoder.
+        for clip in sorted(self.clips, key=lambda clip: clip.start or 0):
+            try:
+                with tracing.Span("audio", self.pooled.name):
+                    samples = self._read(reader, clip)
+                data = samples.data if self.medium.reading.fn is None else self._augment(samples, clip)
+                clip.sound = Sound(data, len(data), len(data), samples.pts)
+            except Exception as error:
+                clip.error = error
+
+    def _read(self, reader: AudioReader, clip: WantedClip) -> Samples:
+        if (length := self.medium.reading.length) is None:
+            samples = reader._between(clip.start, clip.stop)
+        else:
+            first = 0 if clip.start is None else reader._number_at(clip.start)
+            stop = len(reader) if clip.stop is None else reader._number_at(clip.stop)
+            first += int(generator(clip.seed).integers(max(stop - first - length, 0) + 1))
+            samples = reader._read(first, max(min(first + length, stop), first))
+        if not len(samples) and (clip.start, clip.stop) != (None, None):
+            until = "its end" if clip.stop in (None, math.inf) else f"{clip.stop:g} s"
+            raise OutOfRangeError(f"{self.pooled.name}: no sound plays from {clip.start or 0:g} s to {until}")
+        return samples
+
+    def _augment(self, samples: Samples, clip: WantedClip) -> NDArray[Any]:
+        assert self.medium.reading.fn is not None
+        with tracing.Span("fn", self.pooled.name):
+            data: NDArray[Any] = call_fn(self.medium.reading.fn, samples, clip.seed, HOST)
+        if data.ndim != 2:
+            raise Mistake(ArgumentError(f"fn must return an array of shape (samples, channels), not {data.shape}"))
+        return data[: self.medium.reading.length]
+
+
+class AudioMedium:
+    """It is each batch's `Gathering` too, as their memory is allocated only when the lengths are known."""
+
+    visit: type[Visit] = AudioVisit
+    device = HOST
+    reads_tables = pools_all = False
+
+    def __init__(self, reading: AudioReading, cores: int) -> None:
+        self.reading, self.opening, self.decoders = reading, reading.audio.opening, cores
+        self.queue = RunQueue(scheduler.cores(), None, cores)
+
+    def gathering(self, size: int) -> AudioMedium:
+        return self
+
+    def finish(self, places: Sequence[Place]) -> AudioBatch:
+        parts = {name: self._stack(clips) for name, clips in clips_by_part(places).items()}
+        audio, lengths = next(iter(parts.values()))
+        named = {name: part for name, part in parts.items() if name is not None}
+        return AudioBatch(
+            audio=audio,
+            audio_lengths=lengths,
+            source_indices=np.array([place.index for place in places]),
+            padded=np.array([place.padded for place in places]),
+            extras=[place.extra for place in places],
+            parts={name: samples for name, (samples, _) in named.items()},
+            part_lengths={name: counts for name, (_, counts) in named.items()},
+        )
+
+    def _stack(self, clips: list[WantedClip]) -> tuple[Samples, NDArray[np.int64]]:
+        settings = self.reading.audio
+        assert settings.sample_rate is not None
+        data, lengths = stack_sounds(clips, (), settings, self.reading.length)
+        return Samples(
+            data, settings.sample_rate, np.array([clip.sound.start for clip in clips if clip.sound])
+        ), lengths
+
+    def close(self) -> None:
+        pass

@@ -1,0 +1,138 @@
+"""What the pipeline needs of a medium. Video and audio each supply a `Medium`, a `Visit` and a `Gathering`."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from mediaio._arguments import generator
+from mediaio._arrays.device import Array, Device, Fence
+from mediaio._arrays.foreign_arrays import as_array
+from mediaio._decode.decode_job import DecodeJob
+from mediaio._errors import ArgumentError
+from mediaio._io.named_sources import find_demuxer
+from mediaio._io.source import Source, SourceOptions
+from mediaio._io.source_opening import open_source
+from mediaio._loader.place import Place, WantedClip
+from mediaio._loader.source_pool import PooledSource
+from mediaio._runtime import scheduler
+from mediaio_ext.core.scheduler import Occupancy, RunQueue
+from mediaio_ext.core.sequences import mix
+from mediaio_ext.demux.mp4_track import Mp4Track
+
+_NO_CORE = contextlib.nullcontext()
+
+
+class Mistake(Exception):
+    """Carries an error that is the caller's and no source's, so that no stand-in would help. It ends the epoch."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+
+def check_opening(opening: SourceOptions) -> None:
+    open_source(b"", replace(opening, container=None)).close()
+    if opening.container is not None:
+        find_demuxer(opening.container)
+
+
+def call_fn(fn: Callable[[Any, np.random.Generator], Any], clip: object, seed: int, device: Device) -> Array:
+    """What the caller's function makes of a clip. Its generator is not the one that chose the clip."""
+    result = fn(clip, generator(mix(seed)))
+    try:
+        array, gpu = as_array(result, "what fn returns")
+    except ArgumentError as error:
+        raise Mistake(error) from None
+    if (where := "cpu" if gpu is None else f"cuda:{gpu}") != device.name:
+        raise Mistake(ArgumentError(f"fn must return an array on {device.name}, not on {where}"))
+    return array
+
+
+class Gathering(Protocol):
+    """A batch while its clips are being loaded."""
+
+    def finish(self, places: Sequence[Place]) -> Any:
+        """What the consumer gets. It is called on the consumer's thread."""
+
+
+class Medium(Protocol):
+    """How one loop reads its sources."""
+
+    device: Device
+    queue: RunQueue
+    decoders: int
+    """How many clips can be decoded at once."""
+    opening: SourceOptions
+    reads_tables: bool
+    """Whether local files are opened in groups, with their MP4 tables."""
+    pools_all: bool
+    """Whether plain sources are pooled too, and not only those of Segments and Groups."""
+    visit: type[Visit]
+
+    def gathering(self, size: int) -> Gathering: ...
+
+    def close(self) -> None: ...
+
+
+class Visit:
+    """All the clips that one batch wants of one source. One thread works on it at a time, until `conclude`.
+
+    Its methods are called in the order in which they stand. What they raise is the failure of all its clips.
+    """
+
+    pooled: PooledSource
+    tables: Mp4Track | None = None
+    size: int | None = None
+    """The bytes of a place like those of its clips, while they have yet to be decoded."""
+    jobs: Sequence[DecodeJob] = ()
+    fences: tuple[Fence, ...] = ()
+    """What its jobs must wait for before they are queued."""
+    chores = 0
+    """How many helpers are at work on it."""
+    opens = False
+    """Whether it is the one to open its source."""
+
+    def __init__(self, medium: Any, gathering: Any, step: int, given: object, key: Hashable) -> None:
+        self.medium, self.gathering, self.step, self.given, self.key = medium, gathering, step, given, key
+        self.clips: list[WantedClip] = []
+
+    def is_quick(self) -> bool:
+        """Whether `choose` is sure not to block, so that the planner may call it."""
+        return False
+
+    def open(self, source: Source) -> Any:
+        """What the pool is to keep."""
+        raise NotImplementedError
+
+    def choose(self) -> None:
+        """Decide what each clip holds. If it sets `size`, the steps below follow; otherwise its clips are over."""
+        raise NotImplementedError
+
+    def make_jobs(self, among: int) -> None:
+        """Give the clips their memory and their jobs, of so many places that are in progress together."""
+
+    def conclude(self) -> Sequence[Callable[[], None]]:
+        """Take its finished jobs out of the queue. Returns what is left for helpers to do, side by side."""
+        return ()
+
+    def cancel(self, *, wait: bool) -> None:
+        for job in self.jobs:
+            job.cancel(wait=wait)
+
+    def fail(self, error: BaseException) -> None:
+        self.size = None
+        self.cancel(wait=True)
+        for clip in self.clips:
+            if clip.error is None:
+                clip.error, clip.unopenable = error, error is self.pooled.error
+
+    def core(self, *, reads: bool = True) -> AbstractContextManager[None]:
+        """One of the loader's. Waiting for a remote source takes none."""
+        if reads and ((source := self.pooled.source) is None or source.remote):
+            return _NO_CORE
+        return Occupancy(scheduler.cores(), queue=self.medium.queue)
