@@ -62,6 +62,18 @@ def probability(what: str, value: object) -> float:
     return found[0]
 
 
+def jitter(what: str, value: object, same: float, least: float, most: float) -> tuple[float, float] | None:
+    """A range, from a pair or from a distance to either side of `same`. None if it changes nothing."""
+    found = (0.0,) if value is None else numbers(what, value)
+    low, high = found if len(found) == 2 else (max(same - found[0], least), same + found[0])
+    if len(found) > 2 or not least <= low <= high <= most:
+        raise ArgumentError(
+            f"{what} must be a number from 0 to {most - same:g}, or (lowest, highest) from {least:g} to {most:g}, "
+            f"not {value!r}"
+        )
+    return None if low == high == same else (low, high)
+
+
 def interpolation(owner: str, value: object) -> str:
     name = getattr(value, "value", value)
     if isinstance(name, int):

@@ -13,18 +13,24 @@ from mediaio._errors import ArgumentError
 
 __all__ = [
     "CenterCrop",
+    "ColorJitter",
     "Crop",
+    "Grayscale",
     "HorizontalFlip",
     "Letterbox",
     "Normalize",
     "RandomCrop",
+    "RandomGrayscale",
     "RandomHorizontalFlip",
+    "RandomResize",
     "RandomResizedCrop",
     "RandomVerticalFlip",
     "Resize",
     "Transform",
     "VerticalFlip",
 ]
+
+_LARGEST_FACTOR = 100_000  # The kernels' floats must not overflow.
 
 
 class Transform:
@@ -40,29 +46,74 @@ class Resize(Transform):
 
     `interpolation` is "bilinear", "bicubic", "nearest" or "nearest-exact". `max_size` caps the long side when only the
     short one is given; with `size=None` it is the long side's length.
+
+    The other arguments then keep the shape as well as they can, as Qwen-VL's `smart_resize` does: each side is rounded
+    to a `multiple_of`, and both are scaled until there are at least `min_pixels` and, above all, at most `max_pixels`.
+    With these, `size` may be left out.
     """
 
     size: int | tuple[int, int] | None
     interpolation: str
     max_size: int | None
     antialias: bool
+    max_pixels: int | None = None
+    min_pixels: int | None = None
+    multiple_of: int = 1
 
     def __init__(
         self,
-        size: int | Sequence[int] | None,
+        size: int | Sequence[int] | None = None,
         interpolation: str = "bilinear",
         max_size: int | None = None,
         antialias: bool | None = True,
+        *,
+        max_pixels: int | None = None,
+        min_pixels: int | None = None,
+        multiple_of: int = 1,
     ) -> None:
+        multiple_of = checks.integer("Resize's multiple_of", multiple_of, 1)
         if max_size is not None:
-            max_size = checks.integer("Resize's max_size", max_size, 1)
-        sides = () if size is None and max_size is not None else checks.sides("Resize", size)
+            max_size = checks.integer("Resize's max_size", max_size, multiple_of)
+        if min_pixels is not None:
+            min_pixels = checks.integer("Resize's min_pixels", min_pixels, 0)
+        if max_pixels is not None:
+            max_pixels = checks.integer("Resize's max_pixels", max_pixels, max(multiple_of**2, min_pixels or 0))
+        budgeted = (max_pixels, min_pixels, multiple_of) != (None, None, 1)
+        sides = () if size is None and (max_size is not None or budgeted) else checks.sides("Resize", size)
+        if budgeted and len(sides) == 2:
+            raise ArgumentError(f"Resize's size={size!r} leaves nothing to max_pixels, min_pixels or multiple_of")
+        if min_pixels and max_size is not None:
+            raise ArgumentError("Resize can't keep to both min_pixels and max_size; use max_pixels as the limit")
         if max_size is not None and sides and (len(sides) == 2 or max_size <= sides[0]):
             raise ArgumentError(f"Resize's max_size={max_size} needs a size that is one smaller number, not {size!r}")
         self._set(
             size=sides[0] if len(sides) == 1 else sides or None,
             interpolation=checks.interpolation("Resize", interpolation),
             max_size=max_size,
+            antialias=bool(antialias),
+            max_pixels=max_pixels,
+            min_pixels=min_pixels,
+            multiple_of=multiple_of,
+        )
+
+
+@dataclass(frozen=True, init=False)
+class RandomResize(Transform):
+    """Scale until the short side has a random length, from `min_size` to just under `max_size`, for a whole clip."""
+
+    min_size: int
+    max_size: int
+    interpolation: str
+    antialias: bool
+
+    def __init__(
+        self, min_size: int, max_size: int, interpolation: str = "bilinear", antialias: bool | None = True
+    ) -> None:
+        min_size = checks.integer("RandomResize's min_size", min_size, 1)
+        self._set(
+            min_size=min_size,
+            max_size=checks.integer("RandomResize's max_size", max_size, min_size),
+            interpolation=checks.interpolation("RandomResize", interpolation),
             antialias=bool(antialias),
         )
 
@@ -162,6 +213,56 @@ class RandomVerticalFlip(Transform):
 
     def __init__(self, p: float = 0.5) -> None:
         self._set(p=checks.probability("RandomVerticalFlip's p", p))
+
+
+@dataclass(frozen=True, init=False)
+class ColorJitter(Transform):
+    """Change these four by random amounts and in a random order, which are the same for a whole clip.
+
+    Each is (lowest, highest), or a distance to either side of no change. The first three are factors, and `hue` is a
+    share of a turn, from -0.5 to 0.5. Contrast is about each frame's own mean.
+    """
+
+    brightness: tuple[float, float] | None
+    contrast: tuple[float, float] | None
+    saturation: tuple[float, float] | None
+    hue: tuple[float, float] | None
+
+    def __init__(
+        self,
+        brightness: float | Sequence[float] | None = None,
+        contrast: float | Sequence[float] | None = None,
+        saturation: float | Sequence[float] | None = None,
+        hue: float | Sequence[float] | None = None,
+    ) -> None:
+        self._set(
+            brightness=checks.jitter("ColorJitter's brightness", brightness, 1, 0, _LARGEST_FACTOR),
+            contrast=checks.jitter("ColorJitter's contrast", contrast, 1, 0, _LARGEST_FACTOR),
+            saturation=checks.jitter("ColorJitter's saturation", saturation, 1, 0, _LARGEST_FACTOR),
+            hue=checks.jitter("ColorJitter's hue", hue, 0, -0.5, 0.5),
+        )
+
+
+@dataclass(frozen=True, init=False)
+class Grayscale(Transform):
+    """0.2989 R + 0.587 G + 0.114 B, as one channel or as three equal ones."""
+
+    num_output_channels: int
+
+    def __init__(self, num_output_channels: int = 1) -> None:
+        self._set(num_output_channels=checks.integer("Grayscale's num_output_channels", num_output_channels, 1))
+        if self.num_output_channels not in (1, 3):
+            raise ArgumentError(f"Grayscale's num_output_channels must be 1 or 3, not {num_output_channels}")
+
+
+@dataclass(frozen=True, init=False)
+class RandomGrayscale(Transform):
+    """Make a whole clip grey, with probability `p`. It keeps its channels."""
+
+    p: float
+
+    def __init__(self, p: float = 0.1) -> None:
+        self._set(p=checks.probability("RandomGrayscale's p", p))
 
 
 @dataclass(frozen=True, init=False)

@@ -68,6 +68,6 @@ class ArrayFormat:
         bfloat16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
         return bfloat16
 
-    def shape(self, height: int, width: int) -> tuple[int, int, int]:
-        """Of one frame."""
-        return (height, width, self.channels) if self.layout == "NHWC" else (self.channels, height, width)
+    def shape(self, height: int, width: int, channels: int) -> tuple[int, int, int]:
+        """Of one frame. `Grayscale` may leave it fewer channels than the format has."""
+        return (height, width, channels) if self.layout == "NHWC" else (channels, height, width)

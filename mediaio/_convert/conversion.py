@@ -57,7 +57,7 @@ class Conversion:
         self._recipe = Recipe(shown, chain, output, rng)
         self._plans: dict[tuple[int, int], Plan] = {}
         self._by_length: dict[int, Self] = {}
-        self.shape = output.shape(self._recipe.height, self._recipe.width)
+        self.shape = output.shape(self._recipe.height, self._recipe.width, self._recipe.channels)
         self.dtype = output.numpy_dtype
         self.frame_bytes = math.prod(self.shape) * self.dtype.itemsize
 
@@ -111,7 +111,7 @@ class Conversion:
     def plan(self, height: int, width: int) -> Plan:
         """What a kernel does with a picture of this stored size."""
         if (plan := self._plans.get((height, width))) is None:
-            plan = self._fold(height, width)
+            plan = self._fold(self._recipe, height, width)
             self._plans = (self._plans if len(self._plans) < _KEPT_SIZES else {}) | {(height, width): plan}
         return plan
 
@@ -123,8 +123,9 @@ class Conversion:
         """A new sink for pictures of this stored size. With a context, it writes to that GPU's memory."""
         return new_sink(context).follow(self.plan(height, width))
 
-    def _fold(self, height: int, width: int) -> Plan:
-        recipe, orientation = self._recipe, self._orientation
+    def _fold(self, recipe: Recipe, height: int, width: int) -> Plan:
+        orientation = self._orientation
+        meter = None if recipe.meter is None else self._fold(recipe.meter, height, width)
         vertical = [FLIP] * orientation.flip_y + recipe.vertical
         horizontal = [FLIP] * orientation.flip_x
         if orientation.stretch != 1:
@@ -137,7 +138,9 @@ class Conversion:
         rows = [("resize", self._size[0], "bilinear", True), *rows]
         columns = [("resize", self._size[1], "bilinear", True), *columns]
         try:
-            return Plan(height, width, rows, columns, orientation.transpose, self._output, recipe, self._length or 1)
+            return Plan(
+                height, width, rows, columns, orientation.transpose, self._output, recipe, self._length or 1, meter
+            )
         except OverflowError as error:
             raise LimitError(
                 f"these resizes combine into a filter of {error.args[0]:,} weights; use fewer, or smaller sizes"
@@ -151,4 +154,5 @@ def new_sink(context: Context | None) -> Sink:
     from mediaio_ext.cuda.cuda_sink import CudaSink
 
     gpu = Kernels.of(context.device)
-    return CudaSink(context, gpu.kernel, gpu.allocate, gpu.allocate_pinned)
+    kernels = gpu.function("mio_convert"), gpu.function("mio_convert_adjusted")
+    return CudaSink(context, *kernels, gpu.allocate, gpu.allocate_pinned)

@@ -9,8 +9,10 @@ from typing import Any
 
 from mediaio._errors import HardwareError, LimitError
 
+_CONVERT = ("numbers.h", "picture.h", "plan.h", "tone.h", "adjust.h", "convert.cu")
 KERNELS = {
-    "mio_convert": ("numbers.h", "picture.h", "plan.h", "tone.h", "convert.cu"),
+    "mio_convert": _CONVERT,
+    "mio_convert_adjusted": _CONVERT,
     "mio_pack": ("numbers.h", "pack.h", "pack.cu"),
 }
 _lock = threading.Lock()
@@ -36,10 +38,6 @@ class Kernels:
             # still uses it. Blocks taken on this one are freed only when idle, so any stream may use them at once.
             self._stream = cupy.cuda.Stream(non_blocking=True)
         self._kernels: dict[str, Any] = {}
-
-    @property
-    def kernel(self) -> int:
-        return self.function("mio_convert")
 
     def function(self, name: str) -> int:
         """A kernel's CUfunction, compiled on first use."""

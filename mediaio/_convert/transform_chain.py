@@ -24,7 +24,11 @@ ToDtype.__module__ = "mediaio._filters.chain"  # its name in pickled readers
 
 
 _OWN = {getattr(T, name) for name in T.__all__} - {T.Transform} | {ToDtype}
-_RANDOM = (T.RandomCrop, T.RandomResizedCrop, T.RandomHorizontalFlip, T.RandomVerticalFlip)
+_RANDOM = (
+    T.RandomCrop, T.RandomResize, T.RandomResizedCrop, T.RandomHorizontalFlip, T.RandomVerticalFlip, T.ColorJitter,
+    T.RandomGrayscale,
+)  # fmt: skip
+COLOUR_STEPS = (T.ColorJitter, T.Grayscale, T.RandomGrayscale)
 # torchvision's transforms that have a twin here, with the attributes that are the twin's arguments.
 _TWINS = {
     "Resize": ("size", "interpolation", "max_size", "antialias"),
@@ -33,6 +37,10 @@ _TWINS = {
     "RandomResizedCrop": ("size", "scale", "ratio", "interpolation", "antialias"),
     "RandomHorizontalFlip": ("p",),
     "RandomVerticalFlip": ("p",),
+    "RandomResize": ("min_size", "max_size", "interpolation", "antialias"),
+    "ColorJitter": ("brightness", "contrast", "saturation", "hue"),
+    "Grayscale": ("num_output_channels",),
+    "RandomGrayscale": ("p",),
     "Normalize": ("mean", "std"),
 }
 _WAY_OUT = "apply it to the frames afterwards"

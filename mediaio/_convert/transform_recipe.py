@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from mediaio import transforms as T
 from mediaio._convert.array_format import ArrayFormat
-from mediaio._convert.transform_chain import Chain
+from mediaio._convert.transform_chain import COLOUR_STEPS, Chain
 from mediaio._errors import ArgumentError, LimitError
 
 MAX_SIDE = 1 << 16
@@ -17,13 +18,18 @@ MAX_PIXELS = 1 << 28
 Step = tuple[Any, ...]
 """Along one axis, as `Plan` takes it."""
 FLIP: Step = ("flip",)
+_JITTERED = ("brightness", "contrast", "saturation", "hue")
+# Each format's weights for luma, which are torchvision's.
+_LUMA = {"bgr": (0.114, 0.587, 0.2989), "gray": (1.0, 0.0, 0.0)}
+_RGB_LUMA = (0.2989, 0.587, 0.114)
 
 
 class Recipe:
     """The steps along each displayed axis, and what happens to the values. It builds no tables, so it is quick.
 
-    A value becomes `value * scale + bias`. Each letterbox makes its fill the bias, and adds a tint that restores the
-    earlier bias inside its borders.
+    A pixel goes through the `adjustments`, and then each value becomes `value * scale + bias`. Each letterbox
+    makes its fill the bias, and adds a tint that restores the earlier bias inside its borders. `meter` is the recipe as
+    it was before a change of contrast: it makes the frame whose mean that needs.
     """
 
     def __init__(
@@ -33,6 +39,11 @@ class Recipe:
         self.vertical: list[Step] = []
         self.horizontal: list[Step] = []
         self.bicubic = False
+        self.channels, self.luma = output.channels, _LUMA.get(output.format, _RGB_LUMA)
+        self.adjustments: list[tuple[str, float]] = []
+        self.early: int | None = None
+        """How many of those come before the first resize, once there is one. The others follow the last."""
+        self.meter: Recipe | None = None
         self.scale = [1.0] * output.channels
         self.bias = [0.0] * output.channels
         self.tints: list[list[float]] = []
@@ -52,6 +63,10 @@ class Recipe:
         match transform:
             case T.Resize():
                 size = _resized(self.height, self.width, transform)
+                self._resize(transform, size, transform.interpolation, transform.antialias)
+            case T.RandomResize():
+                short = int(self._rng.integers(transform.min_size, max(transform.max_size, transform.min_size + 1)))
+                size = _resized(self.height, self.width, T.Resize(short))
                 self._resize(transform, size, transform.interpolation, transform.antialias)
             case T.Crop():
                 self._crop(transform, transform.top, transform.left, transform.height, transform.width)
@@ -75,6 +90,47 @@ class Recipe:
                 self._letterbox(transform)
             case T.Normalize():
                 self._normalize(transform)
+            case T.ColorJitter():
+                self._jitter(transform)
+            case T.Grayscale():
+                self._grayscale(transform)
+            case T.RandomGrayscale():
+                self._check_adjustable(transform)
+                if self._rng.random() < transform.p:
+                    self._adjust("saturation", 0.0)
+
+    def _check_adjustable(self, transform: T.Transform) -> None:
+        name = type(transform).__name__
+        if self._output.format == "yuv":
+            raise ArgumentError(f"{name} needs RGB or grey, and format='yuv' gives the samples as they are")
+        if self._normalised or self.tints:
+            raise ArgumentError(f"{name} must come before {'Normalize' if self._normalised else 'Letterbox'}")
+
+    def _adjust(self, kind: str, factor: float) -> None:
+        if kind == "contrast":
+            if self.meter is not None:
+                raise ArgumentError("only one ColorJitter in a chain can change contrast; give that one a wider range")
+            meter = copy.copy(self)
+            vars(meter).update({name: value.copy() for name, value in vars(self).items() if isinstance(value, list)})
+            self.meter = meter
+        if self.channels > 1 or kind in ("brightness", "contrast"):
+            # With red and blue swapped, the hues run the other way round.
+            self.adjustments.append((kind, -factor if (kind, self._output.format) == ("hue", "bgr") else factor))
+
+    def _jitter(self, transform: T.ColorJitter) -> None:
+        self._check_adjustable(transform)
+        rng = self._rng
+        for place in rng.permutation(len(_JITTERED)).tolist():
+            if (bounds := getattr(transform, _JITTERED[place])) is not None:
+                self._adjust(_JITTERED[place], rng.uniform(bounds[0], bounds[1]))
+
+    def _grayscale(self, transform: T.Grayscale) -> None:
+        self._check_adjustable(transform)
+        if transform.num_output_channels > self._output.channels:
+            raise ArgumentError(f"{transform} needs a format that has three channels, such as 'rgb', and not 'gray'")
+        self._adjust("saturation", 0.0)
+        self.channels = 1 if transform.num_output_channels == 1 else 3 if self.channels == 1 else self.channels
+        self.scale, self.bias = [1.0] * self.channels, [0.0] * self.channels
 
     def _check_fits(self, transform: T.Transform, bottom: int, right: int) -> None:
         if bottom > self.height or right > self.width:
@@ -116,6 +172,7 @@ class Recipe:
     def _resize(self, transform: T.Transform, size: tuple[int, int], interpolation: str, antialias: bool) -> None:
         check_limits(transform, *size)
         self.height, self.width = size
+        self.early = len(self.adjustments) if self.early is None else self.early
         self.bicubic |= interpolation == "bicubic"
         self.vertical.append(("resize", self.height, interpolation, antialias))
         self.horizontal.append(("resize", self.width, interpolation, antialias))
@@ -135,7 +192,7 @@ class Recipe:
             raise ArgumentError(f"Letterbox's fill must be from 0 to 255, not {fill}")
         if not self._normalised:
             fill = tuple(value * self._output.peak / 255 for value in fill)
-        if self._output.format == "rgba" and len(fill) in (1, 3):
+        if self.channels == 4 and len(fill) in (1, 3):
             fill = (*fill * (3 // len(fill)), self._opaque())
         fill = self._per_channel("Letterbox's fill", fill)
         self.tints.append([inside - outside for inside, outside in zip(self.bias, fill, strict=True)])
@@ -156,10 +213,11 @@ class Recipe:
         self._normalised = True
 
     def _per_channel(self, what: str, values: tuple[float, ...]) -> tuple[float, ...]:
-        channels = self._output.channels
+        channels = self.channels
         if len(values) not in (1, channels):
+            cause = f"format={self._output.format!r} has" if channels == self._output.channels else "Grayscale leaves"
             raise ArgumentError(
-                f"{what} has {len(values)} values, but format={self._output.format!r} has {channels} "
+                f"{what} has {len(values)} values, but {cause} {channels} "
                 f"channel{'s' if channels > 1 else ''}; give one value, or one for each channel"
             )
         return values * (channels // len(values))
@@ -167,7 +225,8 @@ class Recipe:
 
 def check_values(chain: Chain, output: ArrayFormat) -> None:
     """Refuse what the output's dtype or channels rule out at any frame size."""
-    Recipe((1, 1), tuple(step for step in chain if isinstance(step, T.Normalize | T.Letterbox)), output, None)
+    steps = tuple(step for step in chain if isinstance(step, (T.Normalize, T.Letterbox, *COLOUR_STEPS)))
+    Recipe((1, 1), steps, output, np.random.default_rng(0))
 
 
 def check_limits(transform: object, height: int, width: int) -> None:
@@ -186,4 +245,20 @@ def _resized(height: int, width: int, resize: T.Resize) -> tuple[int, int]:
         short, long = resize.size, resize.size * long // short
     if resize.max_size is not None and (resize.size is None or long > resize.max_size):
         short, long = max(resize.max_size * short // long, 1), resize.max_size
+    short, long = _within_budget(short, long, resize)
     return (long, short) if width <= height else (short, long)
+
+
+def _within_budget(short: int, long: int, resize: T.Resize) -> tuple[int, int]:
+    """The arithmetic is that of Qwen-VL's `smart_resize`, to the last bit, wherever that keeps to `max_pixels`."""
+    unit, most = resize.multiple_of, resize.max_pixels or math.inf
+    sides = [max(round(side / unit), 1) * unit for side in (short, long)]
+    if resize.min_pixels and sides[0] * sides[1] < resize.min_pixels:
+        growth = math.sqrt(resize.min_pixels / (short * long))
+        sides = [math.ceil(side * growth / unit) * unit for side in (short, long)]
+    if sides[0] * sides[1] > most:
+        excess = math.sqrt(short * long / most)
+        sides = [max(math.floor(side / excess / unit), 1) * unit for side in (short, long)]
+        sides[1] = min(sides[1], int(most) // sides[0] // unit * unit)  # A narrow frame's short side can't shrink.
+    longest = sides[1] if resize.max_size is None else resize.max_size // unit * unit
+    return min(sides[0], longest), min(sides[1], longest)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 import re
 from collections.abc import Callable
 from fractions import Fraction
@@ -16,6 +17,7 @@ from mediaio._arguments import generator
 from mediaio._arrays import foreign_arrays
 from mediaio._arrays.device import Array
 from mediaio._convert import ArrayFormat, Chain, Conversion, Orientation, implied_dtype
+from mediaio._convert.transform_chain import COLOUR_STEPS
 from mediaio._decode.frame_targets import Block
 from mediaio._edit.frame_writer import FrameWriter, PictureProperties
 from mediaio._edit.stages import Stage
@@ -45,9 +47,9 @@ def _output_for(request: TranscodeRequest, properties: PictureProperties, *, ton
     if (editing := request.editing) is not None:
         dtype = editing.dtype or implied_dtype(request.transforms) or dtype
         return ArrayFormat(editing.format, dtype, editing.layout, *colour, tones)
-    # YUV needs no conversion there and back, but a letterbox's fill is a colour.
-    filled = any(isinstance(step, T.Letterbox) for step in request.transforms)
-    format = "rgba" if layout.alpha else "rgb" if filled or tones else layout.family
+    # YUV needs no conversion there and back, but a letterbox's fill is a colour, and colours are adjusted in RGB.
+    coloured = any(isinstance(step, (T.Letterbox, *COLOUR_STEPS)) for step in request.transforms)
+    format = "rgba" if layout.alpha else "rgb" if coloured or tones else layout.family
     dtype = "uint16" if tones and request.encoding.pixel_format else dtype
     return ArrayFormat(format, dtype, "NCHW" if format == "yuv" else "NHWC", *colour, tones)
 
@@ -86,13 +88,20 @@ def _aspect_after(aspect: Fraction, size: tuple[int, int], chain: Chain, seed: i
 
 
 def _evened(size: tuple[int, int], chain: Chain, seed: int | None) -> Chain:
-    """Where the last step names only one side, the other is made even."""
-    last = chain[-1] if chain else None
-    if not isinstance(last, T.Resize) or isinstance(last.size, tuple):
+    """Where the last change of size names only one side, the other is made even. A budget makes both so."""
+    if not chain:
         return chain
-    height, width = (
-        side + (side % 2 and side not in (last.size, last.max_size)) for side in _size_after(size, chain, seed)
-    )
+    last = chain[-1]
+    if isinstance(last, COLOUR_STEPS):
+        return (*_evened(size, chain[:-1], seed), last)
+    if not isinstance(last, T.Resize | T.RandomResize):
+        return chain
+    named = (last.size, last.max_size) if isinstance(last, T.Resize) else (None,)
+    if isinstance(named[0], tuple):
+        return chain
+    if isinstance(last, T.Resize) and (last.max_pixels or last.min_pixels or last.multiple_of > 1):
+        return (*chain[:-1], dataclasses.replace(last, multiple_of=math.lcm(last.multiple_of, 2)))
+    height, width = (side + (side % 2 and side not in named) for side in _size_after(size, chain, seed))
     return (*chain[:-1], T.Resize((height, width), last.interpolation, antialias=last.antialias))
 
 
@@ -122,7 +131,9 @@ class Editor:
         self._output, self._name = _output_for(request, properties, tones=tones), name
         if is_hdr and request.editing is not None:
             HdrWarning(request.tone_map, self._output).give(name)
-        shown, chain, seed = orientation.displayed(*size), request.transforms, request.seed
+        # Sizes are worked out beforehand, and must come from the same draws.
+        seed = int(generator(None).integers(1 << 63)) if request.seed is None else request.seed
+        shown, chain = orientation.displayed(*size), request.transforms
         try:
             chain, aspect = _squared(properties.aspect, shown, chain, seed)
             chain = _evened(shown, chain, seed) if writer.needs_even_size() else chain

@@ -86,13 +86,16 @@ class RandomAccess:
     ) -> list[FrameRequest]:
         """One for each row if the transforms are random, as those are drawn for each; or else one for all.
 
-        `conversions` replace the reader's.
+        Rows share a draw if their own would give them different sizes. `conversions` replace the reader's.
         """
         conversions = conversions or self.conversions
         draw = conversions.draw
         if numbers.ndim < 2 or not numbers.size or not conversions.is_random:
             return [FrameRequest(numbers, draw(rng))]
-        return [FrameRequest(row, draw(rng)) for row in numbers.reshape(-1, numbers.shape[-1])]
+        requests = [FrameRequest(row, draw(rng)) for row in numbers.reshape(-1, numbers.shape[-1])]
+        if len(requests) > 1 and len({request.conversion.shape for request in requests}) > 1:
+            return [FrameRequest(numbers, requests[0].conversion)]
+        return requests
 
     def _destination(self, numbers: Ints, conversion: Conversion, out: object) -> Array:
         if out is None:

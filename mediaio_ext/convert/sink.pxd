@@ -32,6 +32,11 @@ cdef extern from "convert/kernels/plan.h" nogil:
         int columns_first
         int layers
         int tints
+        int adjustments
+        int steps
+        int early
+        int meter
+        float luma[3]
         float peak
         float scale[4]
         float bias[4]
@@ -47,9 +52,11 @@ cdef class Plan:
     cdef const void *data
     cdef size_t size
     cdef int64_t serial
+    cdef Plan meter
 
+    cdef bint begins_as(self, Plan other)
     cdef int describe(self, output, recipe) except -1
-    cdef int tabulate(self, const void *rows, const void *columns, tints) except -1
+    cdef int tabulate(self, const void *rows, const void *columns, recipe) except -1
 
 
 cdef class Sink:
@@ -71,4 +78,5 @@ cdef class Sink:
 
 cdef class CpuSink(Sink):
     cdef mio_converter *converter
+    cdef mio_converter *meter
     cdef bint portable

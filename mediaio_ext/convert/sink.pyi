@@ -14,6 +14,7 @@ class Plan:
         output: Any,
         recipe: Any,
         frames: int = 1,
+        meter: Plan | None = None,
     ) -> None: ...
 
 class Sink:

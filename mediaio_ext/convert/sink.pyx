@@ -32,12 +32,17 @@ cdef extern from "convert/kernels/plan.h":
         MIO_FLOAT16
         MIO_BFLOAT16
         MIO_FLOAT32
+        MIO_BRIGHTNESS, MIO_CONTRAST, MIO_SATURATION, MIO_HUE
+        MIO_METER, MIO_METER_SHARED
+    ctypedef struct mio_adjustment:
+        int kind
+        float factor
 
 
 cdef extern from "convert/kernels/convert.h" nogil:
     mio_converter *mio_converter_new(const mio_plan *, const void *, int)
     void mio_converter_free(mio_converter *)
-    void mio_convert(mio_converter *, const mio_picture *, void *)
+    void mio_convert(mio_converter *, mio_converter *, const mio_picture *, void *)
 
 
 cdef dict FORMATS = {
@@ -52,6 +57,9 @@ cdef dict DTYPES = {
 
 cdef dict INTERPOLATIONS = {
     "nearest": MIO_NEAREST, "nearest-exact": MIO_NEAREST_EXACT, "bilinear": MIO_BILINEAR, "bicubic": MIO_BICUBIC,
+}
+cdef dict ADJUSTMENTS = {
+    "brightness": MIO_BRIGHTNESS, "contrast": MIO_CONTRAST, "saturation": MIO_SATURATION, "hue": MIO_HUE,
 }
 cdef int64_t plans_made = 0
 
@@ -79,9 +87,12 @@ cdef class Plan:
     count, interpolation, antialias). If they make too large a filter, OverflowError has its number of weights.
 
     In a planar layout, each channel holds the planes of so many `frames` before the next channel begins.
+    Contrast needs a `meter`: a plan that makes the frame whose mean it takes, and becomes this one's.
     """
 
-    def __cinit__(self, int height, int width, rows, columns, bint transposed, output, recipe, int64_t frames=1):
+    def __cinit__(
+        self, int height, int width, rows, columns, bint transposed, output, recipe, int64_t frames=1, Plan meter=None
+    ):
         global plans_made
         cdef mio_axis_map down, across
         memset(&down, 0, sizeof(down))
@@ -93,7 +104,7 @@ cdef class Plan:
             fold(&down, rows)
             fold(&across, columns)
             self.describe(output, recipe)
-            self.tabulate(&down, &across, recipe.tints)
+            self.tabulate(&down, &across, recipe)
             self.plan.channel_step = frames * down.count * across.count if self.plan.planar else 1
             # Bicubic overshoots, and torchvision clamps after its horizontal pass. Otherwise the order is free, and
             # the pass along rows, which is the slower one, is done where there are fewer of them.
@@ -103,35 +114,59 @@ cdef class Plan:
         finally:
             mio_axis_free(&down)
             mio_axis_free(&across)
+        if (meter is None) == ("contrast" in dict(recipe.adjustments)):
+            raise ValueError("contrast and a meter go together")
+        if meter is not None:
+            self.meter, meter.plan.meter = meter, MIO_METER_SHARED if self.begins_as(meter) else MIO_METER
+
+    cdef bint begins_as(self, Plan other):
+        """Whether it resamples the same pixels, and then makes the other's adjustments first."""
+        cdef const mio_plan *plan = &self.plan
+        return (
+            same_samples(&plan.rows, &other.plan.rows) and same_samples(&plan.columns, &other.plan.columns)
+            and plan.columns_first == other.plan.columns_first and self.tables.startswith(other.tables)
+        )
 
     cdef int describe(self, output, recipe) except -1:
         cdef mio_plan *plan = &self.plan
         plan.format, plan.dtype, plan.planar = FORMATS[output.format], DTYPES[output.dtype], output.layout != "NHWC"
-        plan.channels = 1 if plan.format == MIO_FORMAT_GRAY else 4 if plan.format == MIO_FORMAT_RGBA else 3
+        plan.channels, plan.luma = recipe.channels, recipe.luma
+        if plan.channels not in (1, 3, 4):
+            raise ValueError("a frame has 1, 3 or 4 channels")
         plan.peak = 255 if plan.dtype == MIO_UINT8 else 65535 if plan.dtype == MIO_UINT16 else 1
         plan.matrix, plan.full_range, plan.tone_map = output.matrix, output.full_range, output.tone_map
         for c in range(plan.channels):
             plan.scale[c], plan.bias[c] = recipe.scale[c], recipe.bias[c]
         return 0
 
-    cdef int tabulate(self, const void *rows, const void *columns, tints) except -1:
+    cdef int tabulate(self, const void *rows, const void *columns, recipe) except -1:
+        tints, adjustments = recipe.tints, recipe.adjustments
         cdef mio_plan *plan = &self.plan
         cdef const mio_axis_map *down = <const mio_axis_map *>rows
         cdef const mio_axis_map *across = <const mio_axis_map *>columns
         cdef long long pixel = 1 if plan.planar else plan.channels
         cdef long long line = pixel * (down.count if plan.transposed else across.count)
-        cdef int words = 4 * down.layers
+        cdef int i, words = 4 * down.layers
         if not len(tints) == down.layers == across.layers:
             raise ValueError("each padding needs a step along both axes, and a tint")
-        self.size = 4 * (words + table_words(down) + table_words(across))
+        self.size = 4 * (words + table_words(down) + table_words(across)) + len(adjustments) * sizeof(mio_adjustment)
         self.tables = PyBytes_FromStringAndSize(NULL, self.size)
         cdef float *values = <float *>PyBytes_AsString(self.tables)
         self.data, plan.layers = values, down.layers
         for i in range(words):
             values[i] = tints[i // 4][i % 4] if i % 4 < plan.channels else 0
         words = put_axis(plan, &plan.rows, down, pixel if plan.transposed else line, values, words)
-        put_axis(plan, &plan.columns, across, line if plan.transposed else pixel, values, words)
+        plan.steps = put_axis(plan, &plan.columns, across, line if plan.transposed else pixel, values, words)
+        plan.adjustments = len(adjustments)
+        # Pixels that are only moved may as well be adjusted afterwards, where there are usually fewer.
+        plan.early = min(recipe.early or 0, plan.adjustments) if max(down.taps, across.taps) > 1 else 0
+        for i, (kind, factor) in enumerate(adjustments):
+            (<mio_adjustment *>(values + plan.steps))[i] = mio_adjustment(ADJUSTMENTS[kind], factor)
         return 0
+
+
+cdef bint same_samples(const mio_axis *one, const mio_axis *other) noexcept:
+    return one.count == other.count and one.first == other.first and one.taps == other.taps
 
 
 cdef size_t table_words(const mio_axis_map *axis) noexcept:
@@ -208,18 +243,22 @@ cdef class CpuSink(Sink):
 
     cdef int prepare(self, Plan plan) except -1 nogil:
         mio_converter_free(self.converter)
-        self.converter = mio_converter_new(&plan.plan, plan.data, self.portable)
-        if self.converter == NULL:
+        mio_converter_free(self.meter)
+        self.converter, self.meter = mio_converter_new(&plan.plan, plan.data, self.portable), NULL
+        if plan.meter is not None:
+            self.meter = mio_converter_new(&plan.meter.plan, plan.meter.data, self.portable)
+        if self.converter == NULL or (plan.meter is not None and self.meter == NULL):
             with gil:
                 raise MemoryError
         return 0
 
     def __dealloc__(self):
         mio_converter_free(self.converter)
+        mio_converter_free(self.meter)
 
     cdef int write(self, const mio_picture *picture, uintptr_t destination) except -1 nogil:
         if picture.on_device or not self.accepts(picture):
             with gil:
                 raise ValueError("the picture is on a GPU, or not of the size that the sink was made for")
-        mio_convert(self.converter, picture, <void *>destination)
+        mio_convert(self.converter, self.meter, picture, <void *>destination)
         return 0

@@ -14,6 +14,7 @@ class CudaSink(Sink):
         self,
         context: Context,
         kernel: int,
+        adjusting_kernel: int,
         allocate: Callable[[int], _Memory],
         allocate_pinned: Callable[[int], _Memory],
     ) -> None: ...

@@ -24,6 +24,8 @@ from mediaio_ext.convert.sink cimport Plan, mio_axis, mio_plan
 cdef extern from "convert/kernels/colour.h" nogil:
     ctypedef struct mio_colour:
         pass
+    enum:
+        MIO_SUMS
     void mio_colour_matrix(const mio_picture *, const mio_plan *, mio_colour *)
 
 
@@ -36,6 +38,7 @@ cdef enum:
 
 # cuStreamSynchronize spins, on a core that could be decoding. So a wait that lasts longer than this sleeps instead.
 cdef double LONGEST_SPIN = 200e-6, BETWEEN_QUERIES = 25e-6
+cdef unsigned long long ZEROS[MIO_SERIES * MIO_SUMS]
 
 
 cdef struct Extent:
@@ -58,19 +61,29 @@ cdef Extent extent_of(const mio_picture *picture, int index, const mio_plan *pla
     )
 
 
+cdef Extent joined(Extent one, Extent other) noexcept nogil:
+    return Extent(min(one.start, other.start), max(one.end, other.end))
+
+
+cdef size_t aligned(size_t size) noexcept nogil:
+    return (size + ALIGNMENT - 1) // ALIGNMENT * ALIGNMENT
+
+
 # __dealloc__ needs the context, and must let go of device memory only after the stream is done with it.
 @cython.no_gc_clear
 cdef class CudaSink(Sink):
     """Queues conversions on a stream of its own.
 
-    `kernel` is the CUfunction of kernels/convert.cu. `allocate(size)` returns device memory that no other stream is
-    using, and `allocate_pinned(size)` page-locked host memory. Both have an address in `.ptr`.
+    The kernels are the CUfunctions of kernels/convert.cu. `allocate(size)` returns device memory that no other stream
+    is using, and `allocate_pinned(size)` page-locked host memory. Both have an address in `.ptr`.
     """
 
-    def __cinit__(self, Context context not None, uintptr_t kernel, allocate, allocate_pinned):
+    def __cinit__(
+        self, Context context not None, uintptr_t kernel, uintptr_t adjusting_kernel, allocate, allocate_pinned
+    ):
         cdef CUstream stream = NULL
         self.context = context
-        self.kernel = <CUfunction>kernel
+        self.kernel, self.adjusting_kernel = <CUfunction>kernel, <CUfunction>adjusting_kernel
         self.allocate, self.allocate_pinned = allocate, allocate_pinned
         with nogil:
             context.push()
@@ -97,20 +110,29 @@ cdef class CudaSink(Sink):
                 self.context.pop()
 
     cdef int prepare(self, Plan plan) except -1 nogil:
-        """The driver takes its own copy of the tables at once, and the stream sends that after the queued kernels."""
-        if plan.size > self.tables_size:
+        cdef size_t size = plan.size
+        self.meter.meter = 0
+        if plan.meter is not None:
+            size = aligned(plan.size) + aligned(plan.meter.size) + sizeof(ZEROS)
+        if size > self.tables_size:
             self.finish()
             with gil:
-                self.tables = self.allocate(max(2 * plan.size, <size_t>LEAST_TABLES))
+                self.tables = self.allocate(max(2 * size, <size_t>LEAST_TABLES))
                 self.tables_address = self.tables.ptr
-            self.tables_size = max(2 * plan.size, <size_t>LEAST_TABLES)
-        if not plan.size:
+            self.tables_size = max(2 * size, <size_t>LEAST_TABLES)
+        if plan.meter is not None:
+            self.meter, self.meter_address = plan.meter.plan, self.tables_address + aligned(plan.size)
+            self.sums_address = self.meter_address + aligned(plan.meter.size)
+            self.upload(self.meter_address, plan.meter.data, plan.meter.size)
+        return self.upload(self.tables_address, plan.data, plan.size)
+
+    cdef int upload(self, uintptr_t address, const void *data, size_t size) except -1 nogil:
+        """The driver takes its own copy at once, and the stream sends that after the queued kernels."""
+        if not size:
             return 0
         self.context.push()
         self.busy = True
-        cdef CUresult result = self.context.cu.cuMemcpyHtoDAsync(
-            self.tables_address, plan.data, plan.size, <CUstream>self.stream
-        )
+        cdef CUresult result = self.context.cu.cuMemcpyHtoDAsync(address, data, size, <CUstream>self.stream)
         self.context.pop()
         return self.context.check(result, "cuMemcpyHtoDAsync")
 
@@ -183,17 +205,19 @@ cdef class CudaSink(Sink):
                 continue
             # Components that are interleaved in one plane share a copy.
             extent = extent_of(picture, i, &self.plan)
+            if self.meter.meter:
+                extent = joined(extent, extent_of(picture, i, &self.meter))
             j = 0
             while j < count and (extent.end <= copies[j].start or copies[j].end <= extent.start):
                 j += 1
             if j == count:
                 copies[j] = extent
                 count += 1
-            copies[j] = Extent(min(copies[j].start, extent.start), max(copies[j].end, extent.end))
+            copies[j] = joined(copies[j], extent)
             copy_of[i] = j
         for j in range(count):
             offsets[j] = size
-            size += (copies[j].end - copies[j].start + ALIGNMENT - 1) // ALIGNMENT * ALIGNMENT
+            size += aligned(copies[j].end - copies[j].start)
         for i in range(4):
             if picture.components[i].data != NULL:
                 places[i] = offsets[copy_of[i]] + <uintptr_t>picture.components[i].data - copies[copy_of[i]].start
@@ -245,22 +269,31 @@ cdef class CudaSink(Sink):
         return self.launch(&self.first_staged, count)
 
     cdef int launch(self, const mio_picture *picture, int count) except -1 nogil:
-        cdef mio_plan *plan = &self.plan
+        if self.meter.meter:
+            self.upload(self.sums_address, ZEROS, count * MIO_SUMS * sizeof(ZEROS[0]))
+            self.run(&self.meter, self.meter_address, picture, count)
+        return self.run(&self.plan, self.tables_address, picture, count)
+
+    cdef int run(self, mio_plan *plan, uintptr_t tables, const mio_picture *picture, int count) except -1 nogil:
         cdef mio_colour colour
-        cdef void *arguments[5]
+        cdef long long metered = <long long>self.meter.rows.count * self.meter.columns.count if self.meter.meter else 0
+        cdef CUfunction kernel = self.adjusting_kernel if plan.adjustments or plan.meter else self.kernel
+        cdef void *arguments[7]  # The plain kernel takes the first five.
         # A warp's writes should be neighbours, and in a transposed frame those come from different stored rows.
         cdef unsigned across = 8 if plan.transposed else 32, down = BLOCK_THREADS // across
         mio_colour_matrix(picture, plan, &colour)
         arguments[0] = <void *>picture
         arguments[1] = plan
         arguments[2] = &colour
-        arguments[3] = &self.tables_address
+        arguments[3] = &tables
         arguments[4] = &self.series
+        arguments[5] = &self.sums_address
+        arguments[6] = &metered
         self.context.push()
         self.busy = True
         try:
             self.context.check(self.context.cu.cuLaunchKernel(
-                self.kernel, (plan.columns.count + across - 1) // across, (plan.rows.count + down - 1) // down, count,
+                kernel, (plan.columns.count + across - 1) // across, (plan.rows.count + down - 1) // down, count,
                 across, down, 1, 0, <CUstream>self.stream, arguments, NULL,
             ), "cuLaunchKernel")
         finally:

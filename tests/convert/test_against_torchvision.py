@@ -139,7 +139,7 @@ class Louder(v2.Resize):
 @pytest.mark.parametrize(
     ("transform", "name"),
     [
-        (v2.Compose([v2.ColorJitter()]), "ColorJitter"),
+        (v2.Compose([v2.GaussianBlur(3)]), "GaussianBlur"),
         (v2.RandomCrop(4, padding=1), "padding"),
         (v1.RandomCrop(4, pad_if_needed=True), "pad_if_needed"),
         (v2.Resize(4, Mode.HAMMING), "hamming"),

@@ -131,6 +131,26 @@ def test_a_side_that_a_resize_leaves_open_is_made_even_where_it_must_be(clip, tm
     assert stream_of(tmp_path / name)["width"] == width
 
 
+@pytest.mark.parametrize(
+    ("chain", "sizes"),
+    [
+        ([T.Resize(max_pixels=75 * 91), T.Grayscale()], {(74, 90)}),
+        ([T.Resize(96), T.ColorJitter(0.1)], {(96, 116)}),
+        ([T.RandomResize(51, 54)], {(52, 62), (54, 64)}),
+    ],
+)
+def test_sizes_from_a_budget_or_by_chance_are_even_too(clip, tmp_path, chain, sizes):
+    mediaio.transcode(clip, out := tmp_path / "out.mp4", transforms=chain, stop=0.04, audio=False)
+    assert mediaio.read_video(out).data.shape[1:3] in sizes
+
+
+@pytest.mark.parametrize("step", [T.ColorJitter(0.4, 0.4, 0.4, 0.3), T.Grayscale(), T.Grayscale(3)], ids=repr)
+def test_colours_are_adjusted_as_a_reader_does(clip, tmp_path, device, step):
+    how = {"transforms": step, "seed": 1, "stop": 0.2, "device": device}
+    mediaio.transcode(clip, out := tmp_path / "out.mkv", codec="ffv1", pixel_format="yuv444p", audio=False, **how)
+    assert abs(mediaio.read_video(out).data.astype(int) - host(mediaio.read_video(clip, **how).data)).max() <= 3
+
+
 def test_a_letterbox_is_filled_with_its_colour(clip, tmp_path, device):
     box = T.Letterbox((96, 192), fill=(200, 0, 0))
     mediaio.transcode(clip, out := tmp_path / "out.mp4", transforms=[box], stop=0.1, device=device)

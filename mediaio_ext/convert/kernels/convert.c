@@ -9,6 +9,8 @@
 
 /* Rows that are transposed together, so that whole cache lines of the destination are written at once. */
 enum { STRIP = 64 };
+/* The most that a meter keeps of a frame. It is quicker to resample a larger one again than to fetch it from memory. */
+enum { MOST_KEPT = 8 << 20 };
 
 struct mio_converter {
     mio_plan plan;
@@ -16,13 +18,15 @@ struct mio_converter {
     const mio_arithmetic *arithmetic;
     const void *tables;
     mio_filter filter;
-    int channels;  /* in a scratch row; grey is tone-mapped as three */
+    int channels;  /* in a scratch row; one may be made from three, by tone mapping or an adjustment */
     int size;      /* bytes in a value of the destination */
     int bytes;     /* uint8 without resampling, which is loaded straight to bytes */
     int value;     /* bytes in a value of a scratch row: a word or a float */
     int lead;      /* 1 where loading starts a pixel early, as it must start on a chroma sample */
     int loaded;    /* pixels loaded from each row */
     int slots;     /* rows in the ring */
+    int early;     /* the adjustments that are made as a row is loaded */
+    int keeps;     /* a meter that leaves all its rows in `toned` */
     ptrdiff_t source_pitch, output_pitch, ring_pitch, strip_pitch, toned_pitch;
 
     uint8_t *memory;
@@ -33,10 +37,13 @@ struct mio_converter {
     float *blend_weights;
     uint8_t *source, *resampled, *narrowed, *reversed, *strip;
     float *filled;
-    uint8_t *toned; /* floats */
+    uint8_t *toned; /* three channels of floats, where they are tone-mapped or adjusted */
+    float *means;
 
     const mio_picture *picture;
     mio_colour colour;
+    const mio_converter *meter;
+    float mean;
     mio_converter *for_hdr; /* which takes the pictures that are to be tone-mapped */
 };
 
@@ -53,6 +60,16 @@ static const float *table(const mio_converter *self, int offset)
 static const int *starts(const mio_converter *self, const mio_axis *axis)
 {
     return (const int *)self->tables + axis->starts;
+}
+
+static int widest(const mio_converter *self)
+{
+    return self->loaded > self->plan.columns.count ? self->loaded : self->plan.columns.count;
+}
+
+static const mio_adjustment *steps(const mio_converter *self)
+{
+    return (const mio_adjustment *)table(self, self->plan.steps);
 }
 
 static void *carve(uintptr_t *next, size_t bytes)
@@ -79,7 +96,8 @@ static uintptr_t lay_out(mio_converter *self, uintptr_t next)
     self->narrowed = carve(&next, plan->channels * self->output_pitch);
     self->reversed = carve(&next, plan->channels * self->output_pitch);
     self->filled = carve(&next, round_up(plan->columns.count, MIO_BLOCK) * sizeof(float));
-    self->toned = carve(&next, 3 * self->toned_pitch);
+    self->toned = carve(&next, 3 * self->toned_pitch * (self->keeps ? plan->rows.count : 1));
+    self->means = carve(&next, self->toned_pitch ? widest(self) * sizeof(float) : 0);
     self->strip = carve(&next, plan->transposed ? STRIP * self->strip_pitch : 0);
     return next;
 }
@@ -120,13 +138,18 @@ static mio_converter *build(const mio_plan *plan, const void *tables, int portab
     self->plan = *plan;
     self->tables = tables;
     self->run = portable || !mio_rows_avx2() ? &mio_rows_portable : mio_rows_avx2();
-    int words = self->run->words && plan->dtype == MIO_UINT8 && suits_words(&plan->rows) && suits_words(columns);
+    self->early = tones ? 0 : plan->early;
+    int words = self->run->words && plan->dtype == MIO_UINT8 && suits_words(&plan->rows) && suits_words(columns) &&
+                !self->early;
     self->arithmetic = words ? self->run->words : &self->run->floats;
     self->value = words ? sizeof(int16_t) : sizeof(float);
     self->size = plan->dtype == MIO_UINT8 ? 1 : plan->dtype == MIO_FLOAT32 ? 4 : 2;
-    self->bytes = plan->dtype == MIO_UINT8 && !plan->rows.taps && !columns->taps && !plan->layers && !tones;
-    self->channels = tones && plan->channels == 1 ? 3 : plan->channels;
-    self->toned_pitch = tones ? round_up(columns->count, MIO_BLOCK) * sizeof(float) : 0;
+    int toned = tones || plan->adjustments || plan->meter;
+    self->bytes = plan->dtype == MIO_UINT8 && !plan->rows.taps && !columns->taps && !plan->layers && !toned;
+    self->channels = plan->channels == 1 && (tones || self->early || plan->format != MIO_FORMAT_GRAY) ? 3 : plan->channels;
+    self->toned_pitch = toned ? round_up(columns->count, MIO_BLOCK) * sizeof(float) : 0;
+    self->keeps =
+        plan->meter == MIO_METER_SHARED && plan->channels < 4 && 3 * self->toned_pitch * plan->rows.count <= MOST_KEPT;
     self->lead = columns->first & 1;
     self->loaded = columns->span + self->lead;
     self->slots = plan->rows.taps;
@@ -220,6 +243,8 @@ static void load_row(const mio_converter *self, int y, uint8_t *out)
         line.samples[i] =
             gray ? line.samples[0] : samples(self, i, y, line.subsampled, self->gathered + i * self->source_pitch);
     load(&line, self->loaded, out, self->source_pitch);
+    for (int i = 0; i < self->early; i++)
+        self->run->adjust(plan, steps(self)[i], self->means, self->loaded, out, self->source_pitch);
 
     if (plan->channels == 4) {
         if (picture->components[3].data)
@@ -274,8 +299,8 @@ static void narrow_filled(
     self->run->floats.narrow((const uint8_t *)filled, count, 1, 0, plan->dtype, out);
 }
 
-/* Output row y in the destination's dtype, with its channels `*pitch` bytes apart. */
-static const uint8_t *make_row(const mio_converter *self, int y, ptrdiff_t *pitch)
+/* Output row y as scratch values, with its channels `*pitch` bytes apart. */
+static const uint8_t *resample_row(const mio_converter *self, int y, ptrdiff_t *pitch)
 {
     const mio_plan *plan = &self->plan;
     int resample = plan->columns.taps > 0, early = resample && plan->rows.taps && plan->columns_first;
@@ -283,31 +308,73 @@ static const uint8_t *make_row(const mio_converter *self, int y, ptrdiff_t *pitc
         blend_row(self, y, early, early ? self->resampled : self->source);
     else
         load_row(self, y, self->source);
-    if (self->bytes) {
-        *pitch = self->source_pitch;
-        return self->source + self->lead;
-    }
     if (resample && !early)
         self->arithmetic->resample(&self->filter, self->source, self->resampled);
+    *pitch = resample ? self->output_pitch : self->source_pitch;
+    return resample ? self->resampled : self->source + self->lead * (self->bytes ? 1 : self->value);
+}
 
-    const uint8_t *row = resample ? self->resampled : self->source + self->lead * self->value;
-    ptrdiff_t row_pitch = resample ? self->output_pitch : self->source_pitch;
-    int count = plan->columns.count, toned = self->colour.tone.curve ? 3 : 0;
-    for (int c = 0; c < toned; c++)
-        self->arithmetic->narrow(row + c * row_pitch, count, 1, 0, MIO_FLOAT32, self->toned + c * self->toned_pitch);
-    if (toned)
-        self->run->map_tones(&self->colour.tone, plan->peak, count, self->toned, self->toned_pitch);
+static uint8_t *toned_row(const mio_converter *self, int y)
+{
+    return self->toned + (self->keeps ? 3 * self->toned_pitch * y : 0);
+}
 
-    *pitch = self->output_pitch;
+/* The adjustments from `first` on. A letterbox's borders stay black until they are filled, so their mean is 0. */
+static void adjust_row(const mio_converter *self, int y, int first, uint8_t *floats)
+{
+    const mio_plan *plan = &self->plan;
+    for (int i = first; i < plan->adjustments; i++) {
+        if (steps(self)[i].kind == MIO_CONTRAST && plan->layers) {
+            float mean = self->mean * table(self, plan->rows.covers)[y];
+            for (int x = 0; x < plan->columns.count; x++)
+                self->means[x] = mean * table(self, plan->columns.covers)[x];
+        }
+        self->run->adjust(plan, steps(self)[i], self->means, plan->columns.count, floats, self->toned_pitch);
+    }
+}
+
+/* A resampled row's colour channels as floats, tone-mapped and adjusted. */
+static uint8_t *tone_row(const mio_converter *self, int y, const uint8_t *row, ptrdiff_t pitch)
+{
+    const mio_plan *plan = &self->plan;
+    uint8_t *floats = toned_row(self, y);
+    for (int c = 0; c < 3 && c < self->channels; c++)
+        self->arithmetic->narrow(
+            row + c * pitch, plan->columns.count, 1, 0, MIO_FLOAT32, floats + c * self->toned_pitch);
+    if (self->colour.tone.curve)
+        self->run->map_tones(&self->colour.tone, plan->peak, plan->columns.count, floats, self->toned_pitch);
+    adjust_row(self, y, self->early, floats);
+    return floats;
+}
+
+/* Output row y in the destination's dtype, with its channels `*pitch` bytes apart. */
+static const uint8_t *make_row(const mio_converter *self, int y, ptrdiff_t *pitch)
+{
+    const mio_plan *plan = &self->plan;
+    int count = plan->columns.count, toned = self->toned_pitch ? 3 : 0;
+    const uint8_t *row = NULL;
+    uint8_t *floats = NULL;
+    if (self->meter && self->meter->keeps) {
+        floats = toned_row(self->meter, y);
+        adjust_row(self, y, self->meter->plan.adjustments, floats);
+    } else {
+        row = resample_row(self, y, pitch);
+        if (self->bytes)
+            return row;
+        if (toned)
+            floats = tone_row(self, y, row, *pitch);
+    }
+
     for (int c = 0; c < plan->channels; c++) {
         const mio_arithmetic *arithmetic = c < toned ? &self->run->floats : self->arithmetic;
-        const uint8_t *values = c < toned ? self->toned + c * self->toned_pitch : row + c * row_pitch;
+        const uint8_t *values = c < toned ? floats + c * self->toned_pitch : row + c * *pitch;
         uint8_t *out = self->narrowed + c * self->output_pitch;
         if (plan->layers)
             narrow_filled(self, arithmetic, y, c, values, out);
         else
             arithmetic->narrow(values, count, plan->scale[c], plan->bias[c], plan->dtype, out);
     }
+    *pitch = self->output_pitch;
     return self->narrowed;
 }
 
@@ -361,15 +428,40 @@ static void convert_transposed(const mio_converter *self, uint8_t *origin)
     }
 }
 
-void mio_convert(mio_converter *self, const mio_picture *picture, void *destination)
+/* The converter that takes this picture, made ready for it. */
+static mio_converter *begin(mio_converter *self, const mio_picture *picture)
 {
     if (mio_tone_curve(picture, &self->plan))
         self = self->for_hdr;
-    uint8_t *origin = (uint8_t *)destination + self->plan.origin * self->size;
     self->picture = picture;
     mio_colour_matrix(picture, &self->plan, &self->colour);
     for (int slot = 0; slot < self->slots; slot++)
         self->held[slot] = -1;
+    return self;
+}
+
+static float mean_luma(const mio_converter *meter)
+{
+    const mio_plan *plan = &meter->plan;
+    unsigned long long levels = 0;
+    for (int y = 0; y < plan->rows.count; y++) {
+        ptrdiff_t pitch;
+        const uint8_t *row = resample_row(meter, y, &pitch);
+        levels += meter->run->sum_luma(plan, plan->columns.count, tone_row(meter, y, row, pitch), meter->toned_pitch);
+    }
+    return mio_mean_luma(levels, (long long)plan->rows.count * plan->columns.count, plan->peak);
+}
+
+void mio_convert(mio_converter *self, mio_converter *meter, const mio_picture *picture, void *destination)
+{
+    self = begin(self, picture);
+    self->meter = meter ? begin(meter, picture) : NULL;
+    if (meter) {
+        self->mean = mean_luma(self->meter);
+        for (int x = 0; x < widest(self); x++)
+            self->means[x] = self->mean;
+    }
+    uint8_t *origin = (uint8_t *)destination + self->plan.origin * self->size;
     if (self->plan.transposed)
         convert_transposed(self, origin);
     else

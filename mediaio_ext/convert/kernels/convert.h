@@ -11,6 +11,7 @@ typedef struct mio_converter mio_converter;
 /* NULL when out of memory. The tables must outlive the converter. */
 mio_converter *mio_converter_new(const mio_plan *plan, const void *tables, int portable);
 void mio_converter_free(mio_converter *converter);
-void mio_convert(mio_converter *converter, const mio_picture *picture, void *destination);
+/* `meter` follows the plan's meter, and is NULL if it has none. */
+void mio_convert(mio_converter *converter, mio_converter *meter, const mio_picture *picture, void *destination);
 
 #endif

@@ -1,4 +1,4 @@
-/* Clamping and rounding to each dtype. Shared by C and CUDA, so it includes nothing. */
+/* Small arithmetic, and rounding to each dtype. Shared by C and CUDA, so it includes nothing. */
 #ifndef MIO_NUMBERS_H
 #define MIO_NUMBERS_H
 
@@ -12,6 +12,21 @@ typedef union {
     float value;
     unsigned bits;
 } mio_word;
+
+MIO_INLINE float mio_least(float a, float b)
+{
+    return a < b ? a : b;
+}
+
+MIO_INLINE float mio_most(float a, float b)
+{
+    return a > b ? a : b;
+}
+
+MIO_INLINE float mio_dot(const float *row, float first, float second, float third)
+{
+    return row[0] * first + row[1] * second + row[2] * third;
+}
 
 MIO_INLINE float mio_clamp(float value, float peak)
 {

@@ -8,6 +8,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "adjust.h"
 #include "numbers.h"
 #include "plan.h"
 #include "tone.h"
@@ -72,9 +73,14 @@ typedef struct {
         const uint8_t *in, ptrdiff_t pitch, int rows, int size, int count, uint8_t *out, ptrdiff_t stride);
     /* In place, on three channels of floats. */
     void (*map_tones)(const mio_tone *tone, float peak, int count, uint8_t *row, ptrdiff_t pitch);
+    /* Likewise, with a mean for each pixel. */
+    void (*adjust)(
+        const mio_plan *plan, mio_adjustment step, const float *means, int count, uint8_t *row, ptrdiff_t pitch);
+    /* The sum of `mio_luma_level` over three channels of floats. */
+    unsigned long long (*sum_luma)(const mio_plan *plan, int count, const uint8_t *row, ptrdiff_t pitch);
 } mio_rows;
 
-/* Both versions of `map_tones` are this, as the compiler vectorises it. */
+/* Both versions of the last three are these, as the compiler vectorises them. */
 MIO_INLINE void mio_map_row(
     const mio_tone tone, float peak, int count, float *restrict first, float *restrict second, float *restrict third)
 {
@@ -95,6 +101,36 @@ MIO_INLINE void mio_map_row(
         for (int x = 0; x < width; x++)
             mio_tones_to_signal(&tone, factors[x], peak, first + x, second + x, third + x);
     }
+}
+
+MIO_INLINE void mio_adjust_as(int kind, float factor, const mio_plan *plan, const float *restrict means, int count,
+                              float *restrict first, float *restrict second, float *restrict third)
+{
+    const float luma[3] = {plan->luma[0], plan->luma[1], plan->luma[2]}, peak = plan->peak;
+    for (int x = 0; x < count; x++)
+        mio_adjust(kind, factor, luma, means[x], peak, first + x, second + x, third + x);
+}
+
+MIO_INLINE void mio_adjust_row(
+    const mio_plan *plan, mio_adjustment step, const float *means, int count, uint8_t *row, ptrdiff_t pitch)
+{
+    float *first = (float *)row, *second = (float *)(row + pitch), *third = (float *)(row + 2 * pitch);
+    switch (step.kind) {
+    case MIO_BRIGHTNESS: mio_adjust_as(MIO_BRIGHTNESS, step.factor, plan, means, count, first, second, third); break;
+    case MIO_CONTRAST: mio_adjust_as(MIO_CONTRAST, step.factor, plan, means, count, first, second, third); break;
+    case MIO_SATURATION: mio_adjust_as(MIO_SATURATION, step.factor, plan, means, count, first, second, third); break;
+    default: mio_adjust_as(MIO_HUE, step.factor, plan, means, count, first, second, third);
+    }
+}
+
+MIO_INLINE unsigned long long mio_sum_row(const mio_plan *plan, int count, const uint8_t *row, ptrdiff_t pitch)
+{
+    const float *first = (const float *)row, *second = (const float *)(row + pitch);
+    const float *third = (const float *)(row + 2 * pitch);
+    unsigned long long sum = 0;
+    for (int x = 0; x < count; x++)
+        sum += mio_luma_level(plan->luma, plan->peak, first[x], second[x], third[x]);
+    return sum;
 }
 
 extern const mio_rows mio_rows_portable;

@@ -243,10 +243,22 @@ AVX2 static void map_tones(const mio_tone *tone, float peak, int count, uint8_t 
     mio_map_row(*tone, peak, count, (float *)row, (float *)(row + pitch), (float *)(row + 2 * pitch));
 }
 
+AVX2 static void adjust(
+    const mio_plan *plan, mio_adjustment step, const float *means, int count, uint8_t *row, ptrdiff_t pitch)
+{
+    mio_adjust_row(plan, step, means, count, row, pitch);
+}
+
+AVX2 static unsigned long long sum_luma(const mio_plan *plan, int count, const uint8_t *row, ptrdiff_t pitch)
+{
+    return mio_sum_row(plan, count, row, pitch);
+}
+
 const mio_rows *mio_rows_avx2(void)
 {
     static const mio_rows rows = {
         {load, blend, resample, narrow}, &mio_words_avx2, load_bytes, gather, reverse, interleave, transpose, map_tones,
+        adjust, sum_luma,
     };
     /* F16C is older than AVX2 on every processor, and not every compiler can ask for it. */
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") ? &rows : NULL;

@@ -143,6 +143,18 @@ static void map_tones(const mio_tone *tone, float peak, int count, uint8_t *row,
     mio_map_row(*tone, peak, count, (float *)row, (float *)(row + pitch), (float *)(row + 2 * pitch));
 }
 
+static void adjust(
+    const mio_plan *plan, mio_adjustment step, const float *means, int count, uint8_t *row, ptrdiff_t pitch)
+{
+    mio_adjust_row(plan, step, means, count, row, pitch);
+}
+
+static unsigned long long sum_luma(const mio_plan *plan, int count, const uint8_t *row, ptrdiff_t pitch)
+{
+    return mio_sum_row(plan, count, row, pitch);
+}
+
 const mio_rows mio_rows_portable = {
     {load, blend, resample, narrow}, NULL, load_bytes, gather, reverse, interleave, transpose, map_tones,
+    adjust, sum_luma,
 };

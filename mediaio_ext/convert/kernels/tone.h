@@ -6,16 +6,6 @@
 #include "numbers.h"
 #include "plan.h"
 
-MIO_INLINE float mio_least(float a, float b)
-{
-    return a < b ? a : b;
-}
-
-MIO_INLINE float mio_most(float a, float b)
-{
-    return a > b ? a : b;
-}
-
 /* The mantissa is brought between the square roots of 1/2 and 2, where the series of artanh converges quickly. */
 MIO_INLINE float mio_log2(float x)
 {
@@ -76,11 +66,6 @@ MIO_INLINE float mio_roll_off(float signal)
     float t = (mio_least(signal * (1 / source), 1.0f) - knee) * (1 / (1 - knee)), u = 1.0f - t;
     float spline = u * u * ((1.0f + 2.0f * t) * knee + t * (1 - knee)) + t * t * (3.0f - 2.0f * t) * target;
     return t > 0.0f ? spline * source : 0.0f;
-}
-
-MIO_INLINE float mio_dot(const float *row, float first, float second, float third)
-{
-    return row[0] * first + row[1] * second + row[2] * third;
 }
 
 /* The four steps, from R'G'B' to the plan's channels, in place; both from 0 to `peak`. Each is one long chain of

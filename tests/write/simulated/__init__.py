@@ -32,11 +32,14 @@ def _build(directory, library, source, flags):
     subprocess.run(command, check=True)
 
 
-def _idle_driver(flags):
-    """A libcuda in which every call succeeds and does nothing, which is enough for frames on the host."""
+def idle_driver(flags, others=()):
+    """A libcuda in which every call succeeds and does nothing, which is enough for frames on the host.
+
+    It leaves out `others`, for another file to define.
+    """
     command = [os.environ.get("CC", "cc"), "-E", *flags, "-xc", "-"]
     loader = subprocess.check_output(command, input="#include <ffnvcodec/dynlink_loader.h>", text=True)
-    idle = sorted(set(re.findall(r'"(cu[A-Z]\w+)"', loader)) - {"cuDeviceGet", "cuDevicePrimaryCtxRetain"})
+    idle = sorted(set(re.findall(r'"(cu[A-Z]\w+)"', loader)) - {"cuDeviceGet", "cuDevicePrimaryCtxRetain", *others})
     only_gpu = "int cuDeviceGet(int *device, int number) { return *device = number; }"
     primary = "int cuDevicePrimaryCtxRetain(void **context) { *context = (void *)1; return 0; }"
     return "\n".join([only_gpu, primary, *(f"int {name}(void) {{ return 0; }}" for name in idle)])
@@ -50,7 +53,7 @@ def run(directory, device, cases):
     flags = found.stdout.split()
     _build(directory, "libnvidia-encode.so.1", Path(__file__).with_name("nvenc.c"), flags)
     if device == "cpu":
-        (directory / "driver.c").write_text(_idle_driver(flags))
+        (directory / "driver.c").write_text(idle_driver(flags))
         _build(directory, "libcuda.so.1", directory / "driver.c", flags)
     libraries = os.pathsep.join(filter(None, [str(directory), os.environ.get("LD_LIBRARY_PATH")]))
     done = subprocess.run(

@@ -1,0 +1,62 @@
+"""Reads videos through the real CudaSink and convert.cu, in a process whose libcuda is simulated_gpu.cpp."""
+
+import os
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import mediaio
+from mediaio._convert import conversion
+from mediaio._convert.cuda_kernels import kernel_source
+from tests.write.simulated import idle_driver
+
+
+def read(directory, cases):
+    """The frames for each of a list of (path, read_video's arguments)."""
+    found = subprocess.run(["pkg-config", "--cflags", "ffnvcodec"], capture_output=True, text=True)
+    if found.returncode:
+        pytest.skip("needs NVIDIA's codec headers")
+    (directory / "kernel.cu").write_text(kernel_source())
+    (directory / "idle.c").write_text(idle_driver(found.stdout.split(), {"cuMemcpyHtoDAsync_v2", "cuLaunchKernel"}))
+    sources = ["-xc", "idle.c", "-xc++", Path(__file__).with_suffix(".cpp")]
+    command = [os.environ.get("CXX", "c++"), "-O1", "-shared", "-fPIC", "-I.", "-o", "libcuda.so.1", *sources]
+    subprocess.run(command, check=True, cwd=directory)
+    libraries = os.pathsep.join(filter(None, [str(directory), os.environ.get("LD_LIBRARY_PATH")]))
+    done = subprocess.run(
+        [sys.executable, "-m", __name__],
+        input=pickle.dumps(cases),
+        capture_output=True,
+        cwd=Path(__file__).parents[2],
+        env=os.environ | {"LD_LIBRARY_PATH": libraries},
+    )
+    assert done.returncode == 0, done.stderr.decode()
+    return pickle.loads(done.stdout)
+
+
+def _allocate(size):
+    """Filled, so that what a kernel reads and nobody has sent shows."""
+    memory = np.full(size, 0x5A, np.uint8)
+    return SimpleNamespace(ptr=memory.ctypes.data, memory=memory)
+
+
+def _serve():
+    from mediaio_ext.cuda.cuda_sink import CudaSink
+    from mediaio_ext.cuda.driver import Context
+
+    sinks, results = [], []
+    conversion.Conversion.whole_plan = lambda *_: None
+    conversion.new_sink = lambda _: sinks.append(CudaSink(Context(0), 1, 2, _allocate, _allocate)) or sinks[-1]
+    for path, arguments in pickle.load(sys.stdin.buffer):
+        sinks.clear()
+        results.append(mediaio.read_video(path, **arguments).data)
+        assert sinks, "the frames did not go through a CudaSink"
+    pickle.dump(results, sys.stdout.buffer)
+
+
+if __name__ == "__main__":
+    _serve()

@@ -1,0 +1,56 @@
+"""The CUDA kernel and its sink, run on the host and held to the C kernel, which the other files hold to formulas."""
+
+import numpy as np
+import pytest
+
+import mediaio
+from mediaio import samplers
+from mediaio import transforms as T
+from tests import media
+from tests.convert import simulated_gpu
+from tests.convert.raw_pictures import distance
+from tests.edit.support import ffmpeg
+
+JITTER = T.ColorJitter(0.5, (1.4, 1.8), 0.6, 0.4)
+FLOATS = {"dtype": "float32"}
+CLIPS = samplers.RandomClips(3, num_clips=4)
+CASES = {
+    "plain": ("sdr", {}),
+    "bicubic": ("sdr", {"transforms": [T.Crop(3, 5, 40, 61), T.Resize(23, "bicubic"), T.HorizontalFlip()]}),
+    "half": ("sdr", {"transforms": [T.Letterbox(40, 114), T.Normalize(0.5, 1)], "dtype": "float16"}),
+    "pq": ("smpte2084", {"tone_map": True, "format": "bgr", "transforms": T.Resize(30), **FLOATS}),
+    "hlg": ("arib-std-b67", {"tone_map": True, "format": "gray", "dtype": "uint16"}),
+    "hlg-jitter": ("arib-std-b67", {"tone_map": True, "transforms": [JITTER, T.Resize(30)], **FLOATS}),
+    "jitter": ("sdr", {"transforms": [T.RandomResizedCrop(33), JITTER], "sampler": CLIPS, **FLOATS}),
+    "jitter-then-crop": ("sdr", {"transforms": [JITTER, T.Crop(30, 40, 9, 9)], "format": "bgr", **FLOATS}),
+    "jitter-then-letterbox": ("sdr", {"transforms": [JITTER, T.Letterbox(40, 9)], "format": "rgba", **FLOATS}),
+    "between-resizes": ("sdr", {"transforms": [T.Grayscale(3), T.Resize(60), JITTER, T.Letterbox(40, 9)], **FLOATS}),
+    "jitter-gray": ("sdr", {"transforms": JITTER, "format": "gray"}),
+    "grayscale": ("sdr", {"transforms": [T.Grayscale(), JITTER, T.Normalize(0.5, 2)], **FLOATS}),
+    "cnhw": ("sdr", {"transforms": T.Resize((9, 35)), "layout": "CNHW", "sampler": CLIPS}),
+    "cnhw-turned": ("turned", {"transforms": [T.Resize(20), JITTER], "layout": "CNHW", **FLOATS}),
+}
+TOLERANCES = {"uint8": 1, "uint16": 20, "float16": 1e-3, "float32": 3e-4}
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    """Twenty frames are more than one launch takes, and the fade gives each another mean."""
+    folder = tmp_path_factory.mktemp("gpu")
+    paths = {"turned": media.get("rotate_90").path}
+    for name in ("sdr", "smpte2084", "arib-std-b67"):
+        paths[name] = folder / f"{name}.mkv"
+        tags = "" if name == "sdr" else f"-pix_fmt yuv420p10le -color_trc {name} -color_primaries bt2020"
+        ffmpeg(f"-f lavfi -i testsrc2=s=70x50:d=0.8,fade=out:0:30 {tags} -c:v ffv1", paths[name])
+    cases = [(paths[name], arguments | {"seed": 4}) for name, arguments in CASES.values()]
+    return dict(zip(CASES, zip(cases, simulated_gpu.read(folder, cases), strict=True), strict=True))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_kernels_agree(name, results):
+    (path, arguments), actual = results[name]
+    expected = mediaio.read_video(path, **arguments).data
+    assert actual.dtype == expected.dtype and np.ptp(expected) > 0
+    assert distance(actual, expected).max() <= TOLERANCES[expected.dtype.name]
+    if arguments.get("tone_map"):
+        assert not np.array_equal(expected, mediaio.read_video(path, **arguments | {"tone_map": False}).data)
