@@ -40,6 +40,7 @@ class Workload:
     distinct: bool = False  # each of the files is a copy with a path of its own
     samples: int = 0  # in one timing of "random"
     spread: int = 16  # the frames that "spread" takes
+    snap: float | None = None  # the seconds by which mediaio may move the frames of "spread" or "clip"
     tone_map: bool = False  # the clip is HDR, and the frames are wanted as SDR
     remote: bool = False  # mediaio reads the files from a web server, with LATENCY and CONNECTION_SPEED
     stream_chunk: int | None = None  # mediaio reads with StreamReader, in chunks of so many frames
@@ -72,6 +73,8 @@ class Workload:
             return "audio"
         if self.remote:
             return "remote"
+        if self.snap:
+            return "snap"
         if self.tone_map:
             return "tone-map"
         return "transcoding" if self.audio_codec else "training" if self.peers else self.name
@@ -140,6 +143,13 @@ def _loops(length: int) -> tuple[Workload, ...]:
         replace(_long(length), name="iterate", description="`for frame in video` over 540p", read="iterate"),
         replace(_long(length), name="index-loop", description="`video[i]` in a rising loop over 540p", read="index"),
     )
+
+
+def _snapped(job: Workload, snap: float, target: float | None = None) -> Workload:
+    name, about = f"{job.name}-snap{snap:g}", f"{job.name} with snap={snap:g}, beside the same without"
+    job = replace(job, name=name, description=about, snap=snap, peers=("mediaio-unsnapped",))
+    job = replace(job, peer_share=None) if job.batch else job
+    return replace(job, inexact_peers=False, target=target, measures_limit=False, optional=True)
 
 
 def _audio() -> tuple[Workload, ...]:
@@ -257,6 +267,8 @@ TABLES = (
         _BUSY_STEP,
         *_ON_CORES,
         _TEN_MINUTES,
+        _snapped(_TEN_MINUTES, 5, target=4),
+        *(_snapped(_SMALL_CLIPS, snap) for snap in (1, 5)),
     ), ()),
     Table("One CPU core", "cpu", True, "one AMD EPYC core", (
         replace(_long(600), target=1.6, limit=666),
@@ -275,7 +287,11 @@ TABLES = (
         replace(_MANY_SPARSE, limit=17, optional=True),
         replace(_LOADER_CPU, target=1.3, limit=17, optional=True),
     ), (_chunks_4k(300), *_LOADER_GROWTH)),
-    Table("Training jobs on all CPU cores", "cpu", False, "", _ON_CORES, ()),
+    Table("Training jobs on all CPU cores", "cpu", False, "", (
+        *_ON_CORES,
+        _snapped(replace(_TEN_MINUTES, files=1), 5, target=4),
+        *(_snapped(_ON_CORES[0], snap) for snap in (1, 5)),
+    ), ()),
     Table("Remote files on all CPU cores", "cpu", False, "", _REMOTE, ()),
     Table("Audio on one CPU core", "cpu", True, "", (*_audio(), *map(_small_audio, ("wav", "flac", "mp3"))), ()),
     Table("Writing on all CPU cores", "cpu", False, "", (

@@ -109,6 +109,7 @@ LIBRARIES = (
     Library("TorchCodec", "torchcodec", ("cpu", "cuda"), loader=_DATA_LOADER, audio=True, writes=True),
     TORCHCODEC_WORKERS,
     Library("mediaio-untoned", "mediaio", ("cpu", "cuda"), reads=False),
+    Library("mediaio-unsnapped", "mediaio", ("cpu", "cuda"), reads=False),
     Library("mediaio-zscale", "mediaio", ("cpu",), reads=False),
     Library("mediaio-local", "mediaio", ("cpu",), reads=False),
     Library("SPDL", "spdl", ("cpu", "cuda"), optional_reuse=True, loader="its pipeline"),

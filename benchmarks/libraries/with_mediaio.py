@@ -32,6 +32,7 @@ class Reader(Adapter):
     """On CUDA it insists on NVDEC, so that CPU cores play no part, unless the workload is a hybrid one."""
 
     for_hdr: ClassVar[dict[str, Any]] = {"tone_map": True}
+    snaps: ClassVar[bool] = True
 
     def __init__(self, device: str) -> None:
         super().__init__(device)
@@ -48,9 +49,10 @@ class Reader(Adapter):
     def load(self, job: Job) -> Iterator[Any]:
         workload, training = job.workload, job.workload.read == "clip"
         resize = T.RandomResizedCrop if training else T.Resize
+        snap = workload.snap if self.snaps else None
         loader = mediaio.ClipLoader(
             [clip.path for clip in job.clips],
-            samplers.RandomClips(CLIP_FRAMES, CLIP_STRIDE) if training else _Wanted(job),
+            samplers.RandomClips(CLIP_FRAMES, CLIP_STRIDE, snap=snap) if training else _Wanted(job),
             batch_size=workload.batch or 1,
             transforms=[resize(workload.size)] if workload.size else [],
             shuffle=training,
@@ -108,6 +110,8 @@ class Reader(Adapter):
                 yield from (frame[None] for frame in video)
             elif workload.read == "index":
                 yield from (video[i][None] for i in range(len(video)))
+            elif workload.snap and self.snaps:
+                yield video.sample(samplers.Uniform(workload.spread, snap=workload.snap)).data
             else:
                 yield video[workload.indices(len(video)) or []]
 

@@ -21,6 +21,7 @@ SIZES = ((1, 1), (1, 37), (33, 1), (2, 2), (7, 9), (31, 33), (65, 127), (161, 21
 FORMATS = ("yuv420p", "yuv422p10le", "yuv444p", "yuv411p", "yuva420p", "nv12", "p010le", "gray", "rgb24", "rgba")
 _SURFACES = ("nv12", "p010le", "yuv444p")  # these are on the device already, as from NVDEC
 _STORED = ("yuv420p", "yuv422p10le", "yuv444p", "nv12", "p010le", "gray", "rgb24", "rgba")
+_JITTER = T.ColorJitter(0.4, 0.4, 0.4, 0.2)
 
 
 def _chain(rng, height, width):
@@ -45,8 +46,10 @@ def check_conversion(xp, rng, size, pixel_format):
         "dtype": rng.choice(("uint8", "uint16", "float16", "float32")),
         "layout": rng.choice(("NHWC", "NCHW")),
     }
+    if output["format"] != "yuv" and rng.random() < 0.5:
+        chain.insert(rng.choice((0, len(chain) * (T.Letterbox not in map(type, chain)))), _JITTER)
     expected = convert("native", picture, chain, orientation=orientation, **output)
-    conversion = Conversion(size, orientation, normalise(chain), ArrayFormat(**output))
+    conversion = Conversion(size, orientation, normalise(chain), ArrayFormat(**output), np.random.default_rng(0))
     sink = make_sink("native" if xp is np else "cuda", conversion, *size)
     out, planes = xp.empty(conversion.shape, conversion.dtype), xp.asarray(picture.data)
     if xp is np:
