@@ -14,7 +14,13 @@ LIMITED, FULL = 1, 2
 _CENTRE = 2
 MATRICES = {"bt601": _BT601, "bt709": _BT709, "bt2020": _BT2020}
 SCALER_NAMES = {_BT709: "bt709", _BT470BG: "bt470", _BT601: "smpte170m", _BT2020: "bt2020"}
-_WEIGHTS = {_BT709: (0.2126, 0.0722), _BT2020: (0.2627, 0.0593)}
+_FCC, _SMPTE240M, _BT2020_CL = 4, 7, 10
+_WEIGHTS = {
+    _BT709: (0.2126, 0.0722),
+    _FCC: (0.30, 0.11),
+    _SMPTE240M: (0.212, 0.087),
+    **dict.fromkeys((_BT2020, _BT2020_CL), (0.2627, 0.0593)),
+}
 _BT601_WEIGHTS = (0.299, 0.114)
 # Other codecs leave the tags to the container, which may drop them; and what has no tags is read as BT.601.
 _SELF_DESCRIBING = {"h264", "hevc", "av1", "vp9", "prores", "mpeg2video"}
@@ -100,6 +106,10 @@ def target_colour(
     # Chroma is the mean of the pixels that share it. AV1 has no way to say so.
     location = _CENTRE if codec in ("h264", "hevc") and target.chroma_shift == (1, 1) else 0
     return Colour(matrix, FULL if full else LIMITED, primaries, transfer, location)
+
+
+def as_bt709(colour: Colour) -> Colour:
+    return Colour(_BT709, LIMITED, _BT709, _BT709, colour.chroma_location)
 
 
 def after_rgb(source: Colour, rgb: Colour) -> Colour:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from fractions import Fraction
 
 from mediaio._errors import ArgumentError, ArgumentTypeError
@@ -149,9 +149,18 @@ def final_delay(info: MuxerInfo, seconds: Fraction) -> dict[str, str]:
 
 
 def default_options(
-    info: MuxerInfo, *, seekable: bool, rereadable: bool, video: bool, clocks: Sequence[Fraction], tags: Collection[str]
+    info: MuxerInfo,
+    chosen: Mapping[str, str],
+    *,
+    seekable: bool,
+    rereadable: bool,
+    video: bool,
+    clocks: Sequence[Fraction],
+    tags: Collection[str],
 ) -> dict[str, str]:
-    """`clocks` are the streams' time bases."""
+    """`chosen` are the caller's options, and `clocks` the streams' time bases."""
+    if info.name == "hls" and "delete_segments" not in chosen.get("hls_flags", ""):
+        return {"hls_list_size": "0"}  # FFmpeg lists only the last five segments, as for a live stream.
     if info.name in ("matroska", "webm") and seekable and rereadable:
         return {"cues_to_front": "1"}
     if info.name == "yuv4mpegpipe":

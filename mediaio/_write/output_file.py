@@ -182,6 +182,7 @@ class OutputFile:
             kinds = {track.media_type for track in self.tracks}
             defaults = containers.default_options(
                 self.container,
+                self._chosen,
                 seekable=muxer.seekable,
                 rereadable=self._destination.rereadable,
                 video="video" in kinds,

@@ -121,6 +121,20 @@ def timing_options(traits: EncoderTraits, ticks_per_frame: int, steady: bool) ->
     return {}
 
 
+def keyframe_options(traits: EncoderTraits, frames: int) -> dict[str, str]:
+    """For a caller that forces a keyframe about every so many frames: each is an IDR picture, and there is no other."""
+    # SVT-AV1 may ignore a forced one. For the others, the GOP's size is only to stay out of the way.
+    size = str(min(frames if traits.name == "libsvtav1" else 10 * frames, 1 << 24))
+    options = {"g": size, "forced-idr": "1", "no-scenecut": "1"}
+    if traits.name == "libx265":
+        options["x265-params"] = "scenecut=0"
+    elif traits.name.startswith(("libvpx", "libaom")):
+        options["keyint_min"] = size
+    else:
+        options["sc_threshold"] = "0" if traits.name.startswith("libx264") else "1000000000"
+    return {key: value for key, value in options.items() if key in traits.options}
+
+
 def merge(*layers: Mapping[str, str]) -> dict[str, str]:
     """Later layers win. Lists of flags and of a library's own parameters are joined."""
     merged: dict[str, str] = {}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 import re
 from fractions import Fraction
 
@@ -27,6 +28,13 @@ _logger = logging.getLogger("mediaio")
 _PALETTE = "split[frames][copy];[copy]palettegen=stats_mode=single[palette];[frames][palette]paletteuse=new=1"
 # GIF counts in hundredths of a second, and players take anything under two for ten.
 _FASTEST_GIF = 50
+# Containers round times to milliseconds.
+_EARLY = 1e-3
+
+
+def interval_at(seconds: float, interval: float) -> int:
+    """The number of the interval, counted from time 0, in which a frame appears."""
+    return math.floor((seconds + _EARLY) / interval)
 
 
 def _conversion(plan: VideoPlan, source: VideoFormat, *, interlaced: bool) -> str | None:
@@ -92,6 +100,7 @@ class VideoEncoder:
         self._last: int | None = None
         self._end = 0
         self._lead: int | None = None
+        self._keyframe_interval, self._keyed = plan.keyframe_interval, -1
         self._is_x265 = plan.traits.name == "libx265"
         mended = plan.traits.name in ("h264_nvenc", "hevc_nvenc")
         self._decode_times = DecodeTimes(self._usual_duration) if mended else None
@@ -106,6 +115,9 @@ class VideoEncoder:
             pool = nvenc.shared_context(plan.gpu, self._name)
         options = quality.merge(
             quality.timing_options(plan.traits, self._usual_duration, steady),
+            quality.keyframe_options(plan.traits, math.ceil(plan.keyframe_interval * source.frame_rate))
+            if plan.keyframe_interval
+            else {},
             signalling.encoder_options(signals, plan, source.height, output.container, self._name),
             plan.options,
         )
@@ -119,7 +131,8 @@ class VideoEncoder:
                     plan.layout.name, size, source.time_base, source.frame_rate, source.aspect, plan.colour, pool
                 )
                 _check_parameters(plan, self._name)
-                track.stream.set_codec(self._encoder.codec(), source.time_base, source.frame_rate)
+                self.codec = self._encoder.codec()
+                track.stream.set_codec(self.codec, source.time_base, source.frame_rate)
                 track.stream.set_light(signals.mastering_display, signals.content_light_level)
         except LimitError as error:
             if plan.gpu is None:
@@ -168,10 +181,17 @@ class VideoEncoder:
             frame.pts = round((frame.pts or 0) * graph.outputs[0].time_base / self.time_base)
             self._encode(frame)
 
+    def _opens_interval(self, frame: Frame | None) -> bool:
+        if frame is None or self._keyframe_interval is None:
+            return False
+        seconds = float((frame.pts or 0) * self.time_base)
+        before, self._keyed = self._keyed, interval_at(seconds, self._keyframe_interval)
+        return self._keyed != before
+
     def _encode(self, frame: Frame | None) -> None:
         try:
             with self._errors:
-                packets = self._encoder.encode(frame)
+                packets = self._encoder.encode(frame, key=self._opens_interval(frame))
         except EncodeError as error:
             if "EncodeFrame failed" in str(error):  # all that OpenH264 says of a frame that outgrows its buffer
                 raise EncodeError(f"{error}. It refuses frames that barely compress; use a crf of 23 or more") from None

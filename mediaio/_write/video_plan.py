@@ -32,6 +32,10 @@ class VideoEncoding:
     pixel_format: str | None = None
     color_matrix: str | None = None
     options: Mapping[str, str] = field(default_factory=dict)
+    keyframe_interval: float | None = None
+    """In seconds, counted from the stream's time 0."""
+    bt709: bool = False
+    """Whether it is to be limited-range BT.709 in every tag. The caller sees to the pictures' gamut and tones."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,7 @@ class VideoPlan:
     """Plans for software, where NVENC was chosen without being asked for."""
     cautions: tuple[str, ...] = ()
     """What the caller is warned of when it is carried out."""
+    keyframe_interval: float | None = None
 
     def carry_out(self, start: Callable[[VideoPlan], None]) -> None:
         """`start` opens an encoder. Only then does it show whether all of a GPU's sessions are taken."""
@@ -196,6 +201,7 @@ def _plan(
     colour = colour_tags.target_colour(
         traits.codec, output.container, source, tags, layout, settings.color_matrix, name
     )
+    colour = colour_tags.as_bt709(colour) if settings.bt709 else colour
     return VideoPlan(
         traits,
         EncoderInfo(traits.name, traits.hardware, reason),
@@ -204,6 +210,7 @@ def _plan(
         _options(settings, traits, name),
         gpu,
         cautions=tuple(f"{name}: {text}" for text in _cautions(settings, traits, layout, colour, output.container)),
+        keyframe_interval=settings.keyframe_interval,
     )
 
 

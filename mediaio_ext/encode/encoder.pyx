@@ -53,6 +53,7 @@ from libavutil cimport (
     AVDictionary,
     AVFrame,
     AVOption,
+    AVPictureType,
     AVPixelFormat,
     AVRational,
     AVSampleFormat,
@@ -92,6 +93,9 @@ from mediaio_ext.io.bytestream cimport fill_dictionary
 from mediaio_ext.core.descriptions import Colour, EncoderTraits
 from mediaio_ext.demux.stream_description import FIELD_ORDERS
 
+
+cdef extern from "libavutil/avutil.h" nogil:
+    const AVPictureType KEYFRAME "AV_PICTURE_TYPE_I"
 
 cdef extern from "include/compat.h" nogil:
     int mio_frame_later_field(const AVFrame *)
@@ -208,8 +212,11 @@ cdef class Encoder:
         check(avcodec_parameters_from_context(codec.parameters, self.context))
         return codec
 
-    def encode(self, Frame frame):
-        """The packets that are ready. A picture has its own pts; samples are counted on from `position`."""
+    def encode(self, Frame frame, *, bint key=False):
+        """The packets that are ready. A picture has its own pts; samples are counted on from `position`.
+
+        `key` forces a keyframe.
+        """
         if not self.opened or self.process != getpid():
             raise ValueError("the encoder is not open, or belongs to the parent process")
         packets = []
@@ -217,12 +224,12 @@ cdef class Encoder:
         if self.samples != NULL:
             self.send_samples(frame, packets)
         elif frame is not None:
-            self.send_picture(frame.frame, packets)
+            self.send_picture(frame.frame, key, packets)
         if frame is None:
             self.send(NULL, packets)
         return packets
 
-    cdef int send_picture(self, const AVFrame *frame, list packets) except -1:
+    cdef int send_picture(self, const AVFrame *frame, bint key, list packets) except -1:
         cdef AVCodecContext *context = self.context
         if frame.format != context.pix_fmt or frame.width != context.width or frame.height != context.height:
             raise ValueError("the frame is not of the encoder's size and format")
@@ -232,7 +239,7 @@ cdef class Encoder:
             # FFmpeg 5.1's encoder writes to a picture of its own with this one's stride. A copy has the same as that.
             check(av_frame_make_writable(self.staged))
         # A decoded frame's own type would force the encoder's hand.
-        self.staged.pict_type = AV_PICTURE_TYPE_NONE
+        self.staged.pict_type = KEYFRAME if key else AV_PICTURE_TYPE_NONE
         self.staged.quality = context.global_quality
         self.staged.colorspace, self.staged.color_range = context.colorspace, context.color_range
         self.staged.color_primaries, self.staged.color_trc = context.color_primaries, context.color_trc

@@ -36,6 +36,12 @@ cdef class Packet:
         check(av_packet_ref(packet.packet, batch.at(position)))
         return packet
 
+    def copy(self):
+        """One that shares its bytes, for a second muxer."""
+        cdef Packet packet = Packet()
+        check(av_packet_ref(packet.packet, self.packet))
+        return packet
+
     @property
     def stream(self):
         return self.packet.stream_index

@@ -248,3 +248,11 @@ def test_fsspec():
 def test_a_playlist_with_segments(tmp_path):
     mediaio.write_video(tmp_path / "a.m3u8", FRAMES, 10)
     check_plays(tmp_path / "a.m3u8")
+
+
+def test_a_playlist_lists_every_segment_unless_old_ones_are_deleted(tmp_path):
+    frames, gop = np.zeros((8, 16, 16, 3), np.uint8), {"options": {"g": 1}}
+    for name, flags, listed in (("all", {}, 8), ("live", {"hls_flags": "delete_segments"}, 5)):
+        with mediaio.Writer(tmp_path / f"{name}.m3u8", container_options={"hls_time": 1, **flags}) as writer:
+            writer.add_video(1, **gop).write(frames)
+        assert (tmp_path / f"{name}.m3u8").read_text().count("#EXTINF") == listed
