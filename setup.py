@@ -34,7 +34,8 @@ C_SOURCES = {
     "log": ["core/log_capture.c"],
     "software": ["decode/deinterlace.c", "decode/frame_memory.c"],
     "bitstream": ["demux/headers/*.c"],
-    "mp4_track": ["demux/mp4/movie.c"],
+    "mp4_track": ["demux/mp4/*.c"],
+    "matroska_track": ["demux/matroska/*.c"],
     "sink": [
         "convert/kernels/axis.c",
         "convert/kernels/convert.c",
@@ -42,6 +43,7 @@ C_SOURCES = {
         "convert/kernels/words_*.c",
     ],
     "resample": [],  # for its own loops
+    "block_matching": [],
     "packer": ["convert/kernels/pack*.c"],
 }
 

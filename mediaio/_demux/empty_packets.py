@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from mediaio._demux.container_opening import header_bytes
+from mediaio._demux.packet_columns import PacketColumns
 from mediaio._demux.packet_reader import PacketReader
 from mediaio_ext.demux import bitstream as bits
 from mediaio_ext.demux.packets import sample_table
@@ -14,7 +15,7 @@ from mediaio_ext.demux.packets import sample_table
 _AVI_CHUNK_HEADER = 8
 
 
-def end_of_empty_packets(reader: PacketReader, stream: int, row: np.void) -> float:
+def end_of_empty_packets(reader: PacketReader, stream: int, row: np.void | PacketColumns) -> float:
     """The tick at which they end, or NaN if none can follow the last frame. `row` is a whole stream's last packet.
 
     Demuxers that drop them still count them in the stream's length.

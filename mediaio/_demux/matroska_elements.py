@@ -3,14 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from mediaio._demux.mp4_boxes import Read, Span
 
 _SEGMENT, _SEEK_HEAD, _TRACKS, _CLUSTER = 0x18538067, 0x114D9B74, 0x1654AE6B, 0x1F43B675
 _SEEK, _SEEK_ID, _SEEK_POSITION = 0x4DBB, 0x53AB, 0x53AC
 _TRACK_ENTRY, _TRACK_TYPE, _CODEC_ID, _VIDEO = 0xAE, 0x83, 0x86, 0xE0
+_TRACK_NUMBER, _DEFAULT_DURATION, _CODEC_DELAY, _ENCODINGS = 0xD7, 0x23E383, 0x56AA, 0x6D80
+_TRACK_SCALE = 0x23314F
+_ONE = 0x3F800000, 0x3FF0000000000000  # as either kind of float
 # A walk gives up on an element that has more children than this.
 _MOST_CHILDREN = 256
+
+
+class MatroskaEntry(NamedTuple):
+    """What a track's entry says."""
+
+    number: int
+    is_video: bool  # and libavformat makes a stream of it
+    is_plain: bool  # its blocks are neither compressed nor encrypted, and their times need no correction
+    frame_nanoseconds: int
+    picture: Span
 
 
 def elements(read: Read, span: Span) -> Iterator[tuple[int, Span]]:
@@ -50,15 +64,24 @@ def _tracks(read: Read, segment: Span) -> Span | None:
     return None
 
 
+def tracks(read: Read, size: int) -> Iterator[MatroskaEntry]:
+    segment = next((content for kind, content in elements(read, (0, size)) if kind == _SEGMENT), None)
+    entries = segment and _tracks(read, segment)
+    for kind, entry in elements(read, entries) if entries else ():
+        if kind == _TRACK_ENTRY:
+            fields = dict(elements(read, entry))
+            number, kind, delay, duration = (
+                _number(read, fields.get(each))
+                for each in (_TRACK_NUMBER, _TRACK_TYPE, _CODEC_DELAY, _DEFAULT_DURATION)
+            )
+            is_video = kind == 1 and _CODEC_ID in fields and read(fields[_CODEC_ID][0], 1) == b"V"
+            scaled = _TRACK_SCALE in fields and _number(read, fields[_TRACK_SCALE]) not in _ONE
+            is_plain = not (delay or scaled or _ENCODINGS in fields)
+            yield MatroskaEntry(number, is_video, is_plain, duration, fields.get(_VIDEO, (0, 0)))
+
+
 def video_settings(read: Read, size: int) -> Iterator[dict[int, int]]:
     """For each video track that libavformat makes a stream of, the children of its Video element as numbers."""
-    segment = next((content for kind, content in elements(read, (0, size)) if kind == _SEGMENT), None)
-    tracks = segment and _tracks(read, segment)
-    for kind, entry in elements(read, tracks) if tracks else ():
-        fields = dict(elements(read, entry)) if kind == _TRACK_ENTRY else {}
-        if (
-            _number(read, fields.get(_TRACK_TYPE)) == 1
-            and _CODEC_ID in fields
-            and read(fields[_CODEC_ID][0], 1) == b"V"
-        ):
-            yield {child: _number(read, content) for child, content in elements(read, fields.get(_VIDEO, (0, 0)))}
+    for track in tracks(read, size):
+        if track.is_video:
+            yield {child: _number(read, content) for child, content in elements(read, track.picture)}

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from mediaio._demux.packet_columns import PacketColumns
 from mediaio._demux.picture_format import PictureFormat, read_format
 from mediaio._errors import LimitError
 from mediaio_ext.demux import bitstream as bits
@@ -34,11 +35,11 @@ class Section:
     enterable: bool = True  # False for pictures that come before any entry point, whose headers are unknown
 
 
-def has(rows: Rows, traits: int) -> NDArray[np.bool_]:
+def has(rows: Rows | PacketColumns, traits: int) -> NDArray[np.bool_]:
     return np.asarray(rows["traits"] & traits != 0)
 
 
-def lost_bytes(rows: Rows) -> NDArray[np.bool_]:
+def lost_bytes(rows: Rows | PacketColumns) -> NDArray[np.bool_]:
     """The packets that the container's report of missing bytes is about: the flagged one, or the next.
 
     Joining two recordings gives the same report, so it is not believed just before an entry point.

@@ -68,16 +68,18 @@ class PacketReader:
         self.is_mp4 = self.kind == "mov"
         crops: dict[int, StatedCrop] = {}
         self._protected: dict[int, encryption.Protection] = {}
-        self._in_order, stated = False, []
+        self._in_order, self.is_fragmented, stated = False, False, []
         if self.kind in ("mov", "matroska", "hls"):
             (read, size), stated = header_bytes(self.source, container), container.streams()
             crops = stated_crops(read, size, stated, self.kind)
             self._protected = encryption.protected_streams(read, size, stated, self.kind)
+            matters = bool(self._protected) or any(header.media_type == "video" for header in stated)
+            self.is_fragmented = self.is_mp4 and self.source.seekable and matters and is_fragmented(read, size)
             # libavformat decrypts a sample by the fragment that it has read last, so it must not read them in advance.
-            if self._protected and self.is_mp4 and self.source.seekable and is_fragmented(read, size):
+            if self._protected and self.is_fragmented:
                 self._in_order, container = True, open_container(self.source, flags="+ignidx")
-        # A crop is checked against the size of a decoded picture.
-        self._probe |= not self.is_mp4 or bool(crops)
+        # A crop is checked against the size of a decoded picture. Only fragments say when their streams start.
+        self._probe |= not self.is_mp4 or bool(crops) or self.is_fragmented
         if self._probe:
             container.find_stream_info()
         self.complaint = log.last_error()

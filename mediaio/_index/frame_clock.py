@@ -9,11 +9,11 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from mediaio._demux.packet_columns import PacketColumns
 from mediaio._demux.packet_inspector import Rows
 from mediaio._demux.packet_reader import PacketReader
 from mediaio._index.frame_index import Layout
@@ -62,22 +62,23 @@ class Timing:
     def tick(self) -> float:
         return self.ratio[0] / self.ratio[1]
 
-    def for_packets(self, rows: Rows) -> Timing:
+    def for_packets(self, rows: Rows | PacketColumns) -> Timing:
         """Fall back to decode times if none of these packets has a display time."""
         only = (rows["pts"] == bits.NO_TIME).all() and (rows["dts"] != bits.NO_TIME).any() and not self.sparse
         return replace(self, decode_times=True) if only else self
 
-    def stamps(self, rows: Rows) -> Floats:
+    def stamps(self, rows: Rows | PacketColumns) -> Floats | Ints:
         """Each packet's time in ticks, NaN where it has none."""
         ticks = rows["dts" if self.decode_times else "pts"]
-        return np.where((ticks == bits.NO_TIME) | self.untimed, np.nan, ticks)
+        missing = (ticks == bits.NO_TIME) | self.untimed
+        return np.where(missing, np.nan, ticks) if missing.any() else ticks
 
     def stamp(self, row: np.void) -> float:
         """`stamps` for one packet, in a tenth of the time."""
         ticks = int(row["dts" if self.decode_times else "pts"])
         return math.nan if self.untimed or ticks == bits.NO_TIME else float(ticks)
 
-    def guesses(self, rows: Rows) -> Bools:
+    def guesses(self, rows: Rows | PacketColumns) -> Bools:
         """Which times libavformat made up. At the start of a pipe, it does that before it knows how."""
         return np.asarray((rows["position"] < 0) & self.sparse)
 
@@ -102,8 +103,10 @@ class Rounding:
         """As if each distance had been added."""
         rounding, steps = cls(timing), np.rint((timestamps[1:] - timestamps[:-1]) / timing.tick)
         if len(steps) and timing.rounds:
-            distinct = dict.fromkeys(steps.tolist() if (steps != steps[0]).any() else steps[:1].tolist())
-            rounding._steps.update(map(int, islice(distinct, _ENOUGH_STEPS)))
+            for _ in range(_ENOUGH_STEPS):
+                rounding._steps.add(int(steps[0]))
+                if not len(steps := steps[steps != steps[0]]):
+                    break
             rounding.slack = clock_slack(rounding._steps, timing.tick, timing.step)
         return rounding
 
@@ -125,7 +128,8 @@ class FrameClock:
         self._timing, self._patience = timing, patience
         self._slip = LONGEST_SLIP / timing.tick
         self._ratio = timing.ratio
-        self._zero = self._first = math.nan
+        self._first = self.zero = math.nan
+        """The tick that is the start of the file, once there is a frame."""
         self._unshown: dict[int, tuple[float, bool]] = {}  # each packet's time, and whether that is a guess
         self._entries: list[int] = []
         self._horizon = -1  # the latest packet of those that have been shown
@@ -203,7 +207,7 @@ class FrameClock:
 
     def _set_zero(self, first: float) -> None:
         self._first = first
-        self._zero = first if self._timing.origin is None else min(self._timing.origin, first)
+        self.zero = first if self._timing.origin is None else min(self._timing.origin, first)
 
     def _spread(self, until: float) -> list[float]:
         share = (until - self._latest) / self._tied
@@ -257,20 +261,23 @@ class FrameClock:
 
     def seconds(self, ticks: Any) -> Any:
         """One time or an array of them, from the start of the file."""
-        return (ticks - self._zero) * self._ratio[0] / self._ratio[1]
+        return (ticks - self.zero) * self._ratio[0] / self._ratio[1]
 
 
 def frame_times(
-    timing: Timing, layout: Layout, stamps: Floats, lengths: Ints, guesses: Bools | None = None
+    clock: FrameClock, layout: Layout, stamps: Floats | Ints, lengths: Ints, guesses: Bools | None = None
 ) -> tuple[Floats, float]:
-    """Each frame's time and the end of the last, in seconds, from each packet's time and length in ticks."""
-    clock, packet_of = FrameClock(timing, math.inf), layout.packet_of
-    ticks = clock.add_regular(stamps[packet_of], float(lengths[packet_of[-1]]))
+    """Each frame's time and the end of the last, in seconds, from each packet's time and length in ticks.
+
+    `clock` is a fresh one, with endless patience.
+    """
+    packet_of = layout.packet_of
+    ticks = clock.add_regular(stamps[packet_of].astype(np.float64, copy=False), float(lengths[packet_of[-1]]))
     if ticks is not None:
         return clock.seconds(ticks), float(clock.seconds(clock.finish()[0]))
     entries, times = set(layout.entry_packets.tolist()), []
     pictures = iter((layout.frame_of >= 0).nonzero()[0].tolist())
-    stamp, length, expected = stamps.tolist(), lengths.tolist(), -1
+    stamp, length, expected = stamps.astype(np.float64).tolist(), lengths.tolist(), -1
     guessed = set() if guesses is None else set(guesses.nonzero()[0].tolist())
     for packet in packet_of.tolist():
         while expected < packet:

@@ -17,7 +17,7 @@ from mediaio_ext.core.sequences import steps_after
 from mediaio_ext.demux import frame_layout, snapping
 
 _NONE = np.empty(0, np.int64)
-Method = Literal["tables", "headers", "decode"]
+Method = Literal["tables", "blocks", "headers", "decode"]
 
 
 @dataclass(frozen=True)

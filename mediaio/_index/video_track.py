@@ -13,6 +13,7 @@ from mediaio._demux.stream_packets import StreamPackets
 from mediaio._errors import DecodeError
 from mediaio._index.frame_clock import Rounding, Timing
 from mediaio._index.frame_index import Index
+from mediaio._index.matroska_blocks import index_from_blocks
 from mediaio._index.mp4_tables import index_from_tables
 from mediaio._index.packet_scan import index_from_scan
 from mediaio._index.timeline import Timeline
@@ -28,8 +29,8 @@ class VideoTrack:
 
     def __init__(self, stream: StreamPackets, index: Index | None = None, until: float = math.inf) -> None:
         self.stream, self.name = stream, stream.name
-        index = index_from_tables(stream) if index is None else index
-        self.index = index_from_scan(stream, until) if index is None else index
+        index = index or index_from_tables(stream) or index_from_blocks(stream, until)
+        self.index = index or index_from_scan(stream, until)
         self._table: tuple[Index, PacketTable] | None = None
         self._slack: tuple[Index, float] | None = None
         self._entries_checked = False

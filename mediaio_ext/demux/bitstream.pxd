@@ -21,7 +21,7 @@ cdef extern from "demux/headers/headers.h" nogil:
         uint32_t number_bits
     ctypedef struct mio_sequence:
         uint32_t signature, chroma, reorder
-        int width, height, depth, range, primaries, transfer, matrix
+        int order_bits, width, height, depth, range, primaries, transfer, matrix
         int aspect[2]
         bint has_colour, unusual
 
@@ -56,6 +56,9 @@ cdef class OrderParser:
 
 cdef size_t read_record(int syntax, const uint8_t *data, size_t size, int *length_size, uint8_t *out) noexcept nogil
 cdef void read_sequence(int syntax, int length_size, const uint8_t *data, size_t size, mio_sequence *out) noexcept nogil
+cdef int order_bits_of(
+    int syntax, int length_size, const uint8_t *data, size_t size, const mio_sequence *sequence
+) noexcept nogil
 cdef size_t copy_preamble(int syntax, int length_size, const uint8_t *data, size_t size, uint8_t *out) noexcept nogil
 cdef mio_headers headers_of(int syntax, int length_size, const uint8_t *data, size_t size) noexcept nogil
 cdef SectionRules rules_of(str codec, section) except *

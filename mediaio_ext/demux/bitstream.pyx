@@ -38,6 +38,7 @@ cdef extern from "demux/headers/headers.h" nogil:
     mio_headers mio_read_headers(int, int, const uint8_t *, size_t)
     void mio_read_light(int, int, const uint8_t *, size_t, mio_light *)
     void mio_read_sequence(int, int, const uint8_t *, size_t, mio_sequence *)
+    int mio_read_order(int, int, const uint8_t *, size_t, const mio_sequence *)
     bint mio_hevc_hides(int, const uint8_t *, size_t, uint8_t *)
     size_t mio_copy_preamble(int, int, const uint8_t *, size_t, uint8_t *)
     size_t mio_to_start_codes(int, int, const uint8_t *, size_t, uint8_t *)
@@ -226,6 +227,12 @@ cdef void read_sequence(
     int syntax, int length_size, const uint8_t *data, size_t size, mio_sequence *out
 ) noexcept nogil:
     mio_read_sequence(syntax, length_size, data, size, out)
+
+
+cdef int order_bits_of(
+    int syntax, int length_size, const uint8_t *data, size_t size, const mio_sequence *sequence
+) noexcept nogil:
+    return mio_read_order(syntax, length_size, data, size, sequence)
 
 
 cdef size_t copy_preamble(int syntax, int length_size, const uint8_t *data, size_t size, uint8_t *out) noexcept nogil:

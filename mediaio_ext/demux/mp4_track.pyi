@@ -4,7 +4,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mediaio_ext.core.scheduler import Job
+from mediaio_ext.core.item_job import ItemJob
 from mediaio_ext.demux.codec import Codec
 from mediaio_ext.demux.packets import Packets
 from mediaio_ext.io.bytestream import ByteSource
@@ -20,6 +20,7 @@ class Mp4Track:
     reorder: int
     samples: int
     has_offsets: bool
+    fragmented: bool
     clock: tuple[int, float | None, float]
     display_matrix: tuple[int, ...] | None
     first_packet: Packets
@@ -31,7 +32,7 @@ class Mp4Track:
         self,
     ) -> tuple[_Ints, _Ints, _Ints, _Ints, tuple[_Ints, _Ints, _Ints, NDArray[np.bool_], _Ints, bool]]: ...
 
-class OpeningJob(Job):
+class OpeningJob(ItemJob):
     def __init__(self, tracks: Iterable[Mp4Track]) -> None: ...
 
 def has_plain_tables(source: ByteSource, track_id: int) -> bool: ...

@@ -1,4 +1,4 @@
-"""Indexes an MP4's video from its sample tables, in one call that needs neither libavformat, a decoder nor the GIL.
+"""Indexes an MP4's video from its sample tables and fragments, in one call that needs no decoder and no GIL.
 
 The tables are trusted only as far as the first packets agree with them. Later packets are checked as they are read.
 """
@@ -6,7 +6,6 @@ The tables are trusted only as far as the first packets agree with them. Later p
 import numpy as np
 
 cimport cython
-from cpython.buffer cimport PyBuffer_FillInfo
 from libavcodec cimport AV_CODEC_ID_H264, AV_CODEC_ID_HEVC, AVCodecParameters, AVPacket
 from libavutil cimport (
     AVMEDIA_TYPE_VIDEO,
@@ -19,12 +18,12 @@ from libavutil cimport (
     av_color_space_name,
     av_color_transfer_name,
 )
-from libc.stdint cimport INT32_MIN, INT64_MAX, INT64_MIN, int32_t, int64_t, uint8_t, uint32_t, uint64_t
-from libc.stdlib cimport free, malloc
+from libc.stdint cimport INT32_MAX, INT32_MIN, INT64_MAX, INT64_MIN, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memset
 
+from mediaio_ext.core.allocation cimport Allocation
+from mediaio_ext.core.item_job cimport ItemJob
 from mediaio_ext.core.log cimport reclaim_log, text
-from mediaio_ext.core.scheduler cimport CORES, Job
 from mediaio_ext.demux.bitstream cimport (
     MIO_AV1,
     MIO_BIDIRECTIONAL,
@@ -52,7 +51,7 @@ from mediaio_ext.demux.bitstream cimport (
 from mediaio_ext.demux.codec cimport Codec
 from mediaio_ext.demux.frame_layout cimport Arrangement, arrange_frames
 from mediaio_ext.demux.packets cimport Packets
-from mediaio_ext.io.bytestream cimport ByteSource, CallbackGuard
+from mediaio_ext.io.bytestream cimport ByteSource, CallbackGuard, interrupted
 
 from mediaio_ext.demux.bitstream import SYNTAXES
 
@@ -64,13 +63,22 @@ cdef extern from "demux/mp4/movie.h" nogil:
     ctypedef struct mio_track:
         uint32_t time_scale, samples, tag, audio_scale
         int64_t duration, delay, edit_start, edit_length, audio_start
-        bint edited, has_palette, described, hevc, turned
+        bint edited, fragmented, has_palette, described, hevc, turned
         mio_box ctts, record
         int width, height, primaries, transfer, matrix, range
         int32_t display[9]
+    ctypedef struct mio_samples:
+        int64_t *positions
+        int64_t *sizes
+        int64_t *times
+        int64_t *lengths
+        uint8_t *keys
+        int64_t count, time, last_length
+        bint has_offsets, needs_time
     uint64_t mio_box_header(const uint8_t *, size_t, uint64_t, uint32_t *, size_t *)
     bint mio_find_track(const uint8_t *, size_t, uint64_t, uint32_t, mio_track *)
     bint mio_list_samples(const mio_track *, int64_t *, int64_t *, int64_t *, int64_t *, uint8_t *)
+    bint mio_list_fragment(const mio_track *, uint32_t, mio_box, int64_t, int64_t, mio_samples *)
 
 cdef extern from * nogil:
     uint32_t swap_bytes "__builtin_bswap32"(uint32_t)
@@ -78,6 +86,8 @@ cdef extern from * nogil:
 cdef enum:
     FTYP = 0x66747970
     MOOV = 0x6D6F6F76
+    MOOF = 0x6D6F6F66
+    SIDX = 0x73696478
     WINDOW = 4096
     MOST_BOXES = 64
     LARGEST_MOVIE = 256 << 20
@@ -96,28 +106,6 @@ cdef enum:
     UNSPECIFIED = 2
     LIMITED = 1
     FULL = 2
-
-
-@cython.final
-cdef class Allocation:
-    """Memory that is taken without the GIL, and that arrays can then share."""
-
-    cdef uint8_t *data
-    cdef size_t size
-
-    def __dealloc__(self):
-        free(self.data)
-
-    def __getbuffer__(self, Py_buffer *view, int flags):
-        PyBuffer_FillInfo(view, self, self.data, self.size, False, flags)
-
-    cdef uint8_t *take(self, size_t size) except NULL nogil:
-        free(self.data)
-        self.data, self.size = <uint8_t *>malloc(size + 1), size
-        if self.data == NULL:
-            with gil:
-                raise MemoryError
-        return self.data
 
 
 cdef bint find_track(
@@ -148,7 +136,12 @@ cdef bint find_track(
 def has_plain_tables(ByteSource source not None, uint32_t track_id):
     """Whether a track's tables list all its samples, of which it plays one stretch."""
     cdef mio_track track
-    return source.size > 0 and track_id and find_track(source, CallbackGuard(source), track_id, Allocation(), &track)
+    found = source.size > 0 and track_id and find_track(source, CallbackGuard(source), track_id, Allocation(), &track)
+    return found and not track.fragmented
+
+
+cdef struct Fragment:  # Its box's content follows, padded to whole words.
+    int64_t position, size
 
 
 @cython.final
@@ -163,7 +156,8 @@ cdef class Mp4Track:
     cdef CallbackGuard guard
     cdef OrderParser parser
     cdef Packets head
-    cdef Allocation scratch, memory
+    cdef Allocation scratch, memory, fragments
+    cdef mio_samples listed
     cdef mio_track track
     cdef mio_headers headers
     cdef mio_sequence sequence
@@ -187,7 +181,7 @@ cdef class Mp4Track:
         self.source, self.guard, self.remote = source, CallbackGuard(source), remote
         self.codec = Codec() if codec is None else codec
         self.parser, self.head = OrderParser(), Packets(CHECKED_PACKETS)
-        self.scratch, self.memory = Allocation(), Allocation()
+        self.scratch, self.memory, self.fragments = Allocation(), Allocation(), Allocation()
         if codec is not None:
             self.syntax, self.intra_only = SYNTAXES.get(codec.name, MIO_OTHER), codec.intra_only
             self.track_id, self.examined = track_id, not track_id
@@ -206,6 +200,7 @@ cdef class Mp4Track:
             and find_track(self.source, self.guard, self.track_id, self.scratch, &self.track)
             and not self.track.has_palette
             and (self.track_id or self.describe_codec())
+            and (not self.track.fragmented or self.read_fragments())
             and self.list_samples()
             and self.order_pictures()
             and self.check_head()
@@ -229,16 +224,84 @@ cdef class Mp4Track:
         self.codec.set_extradata(track.record.data, track.record.size)
         return True
 
+    cdef bint read_fragments(self) except -1 nogil:
+        """Keep the `moof` boxes, so that their samples can be counted before they are listed."""
+        cdef uint8_t head[16]
+        cdef int64_t at = 0, size = self.source.size
+        cdef uint64_t length
+        cdef uint32_t kind = 0
+        cdef size_t header = 0
+        cdef int movies = 0
+        cdef Fragment *kept
+        self.guard.begin()
+        while size - at >= 8:
+            if interrupted(<void *>self.guard):
+                self.guard.throw()
+            length = mio_box_header(head, self.source.fill(at, head, 16, self.guard), size - at, &kind, &header)
+            movies, self.listed.needs_time = movies + (kind == MOOV), self.listed.needs_time or kind == SIDX
+            # Every box that may stand here has a name in small letters.
+            if not length or kind & 0xE0E0E0E0U != 0x60606060U or movies > 1 or (kind == MOOF and not movies):
+                return False
+            if length > <uint64_t>(size - at):
+                self.truncated = True
+                break
+            if kind == MOOF:
+                if length > LARGEST_MOVIE:
+                    return False
+                kept = <Fragment *>self.fragments.extend(sizeof(Fragment) + (length - header + 7 & ~7))
+                kept[0] = Fragment(at, length - header)
+                self.source.fill(at + header, <uint8_t *>(kept + 1), kept.size, self.guard)
+            at += length
+        return True
+
+    cdef bint list_fragments(self) noexcept nogil:
+        """Add their samples to those that are `listed`."""
+        cdef size_t at = 0
+        cdef const Fragment *kept
+        while at < self.fragments.size:
+            kept = <Fragment *>(self.fragments.data + at)
+            if not mio_list_fragment(
+                &self.track, self.track_id, mio_box(<uint8_t *>(kept + 1), kept.size), kept.position, self.source.size,
+                &self.listed,
+            ):
+                return False
+            at += sizeof(Fragment) + (kept.size + 7 & ~7)
+        return True
+
+    cdef int64_t *list_all(self) except? NULL nogil:
+        """Eight rows, each one longer than the samples are many. See `list_samples`."""
+        cdef int64_t i, own = self.track.samples, time = 0
+        if not self.list_fragments() or not 0 < own + self.listed.count <= INT32_MAX:
+            return NULL
+        cdef int64_t room = own + self.listed.count + 1
+        cdef int64_t *rows = <int64_t *>self.memory.take(room * 8 * sizeof(int64_t))
+        cdef uint8_t *keys = <uint8_t *>(rows + 7 * room)
+        if own and not mio_list_samples(&self.track, rows, rows + room, rows + 2 * room, rows + 3 * room, keys):
+            return NULL
+        if not self.track.fragmented:
+            return rows
+        for i in range(own):
+            time += rows[3 * room + i]
+        self.listed = mio_samples(
+            rows, rows + room, rows + 2 * room, rows + 3 * room, keys, own, time,
+            rows[3 * room + own - 1] if own else 0, False, self.listed.needs_time,
+        )
+        if not self.list_fragments():
+            return NULL
+        self.fragments.take(0)
+        self.track.samples, self.track.duration = self.listed.count, INT64_MAX
+        return rows
+
     cdef bint list_samples(self) except -1 nogil:
         """Those from the keyframe before the edit to the last that it shows, as far as the file has their bytes."""
+        cdef int64_t *rows = self.list_all()
+        if rows == NULL:
+            return False
         cdef int64_t i, first = 0, room = <int64_t>self.track.samples + 1, stop = self.track.samples
         cdef int64_t start = INT64_MIN, end = INT64_MAX, earliest = INT64_MAX, following = INT64_MAX
         cdef int64_t played = 0, last = -1
-        cdef int64_t *rows = <int64_t *>self.memory.take(room * 8 * sizeof(int64_t))
         cdef int64_t *times = rows + 2 * room
         cdef uint8_t *keys = <uint8_t *>(rows + 7 * room)
-        if not mio_list_samples(&self.track, rows, rows + room, times, rows + 3 * room, keys):
-            return False
         if self.track.edited:
             start, end, stop = self.track.edit_start, self.track.edit_start + self.track.edit_length, 0
         for i in range(self.track.samples):
@@ -263,7 +326,7 @@ cdef class Mp4Track:
         self.lengths, self.keys, self.shown = rows + 3 * room + first, keys + first, keys + room
         while first + self.count < stop and self.positions[self.count] + self.sizes[self.count] <= self.source.size:
             self.count += 1
-        self.truncated = first + self.count < stop
+        self.truncated |= first + self.count < stop
         self.layout = Arrangement(
             self.count, self.count, 0, rows + 4 * room, NULL, self.shown, self.keys,
             rows + 4 * room, rows + 5 * room, rows + 6 * room, keys + 2 * room, 0, 0, False,
@@ -314,7 +377,7 @@ cdef class Mp4Track:
         if size > 1 << 29 or not self.head.read_ranges(self.source, self.guard, self.positions, self.sizes, count):
             return False
         self.learn_headers(self.head.items[0])
-        if self.sequence.reorder and not self.sequence.unusual and self.track.ctts.data == NULL:
+        if self.sequence.reorder and not self.sequence.unusual and not self.stores_offsets():
             return False  # Its pictures may be reordered, and it has only decode times.
         if self.syntax == MIO_OTHER:
             memset(self.keys, True, self.count)
@@ -396,6 +459,9 @@ cdef class Mp4Track:
                     return True
         return False
 
+    cdef bint stores_offsets(self) noexcept nogil:
+        return self.track.ctts.data != NULL or self.listed.has_offsets
+
     cdef int require_trusted(self) except -1:
         if not self.trusted:
             raise ValueError("the track's tables are not trusted")
@@ -429,7 +495,11 @@ cdef class Mp4Track:
     @property
     def has_offsets(self):
         """Whether display times are stored apart from decode times."""
-        return self.track.ctts.data != NULL
+        return self.stores_offsets()
+
+    @property
+    def fragmented(self):
+        return self.track.fragmented
 
     @property
     def clock(self):
@@ -493,39 +563,11 @@ cdef bint has_names(int primaries, int transfer, int matrix) noexcept nogil:
 
 
 @cython.final
-cdef class OpeningJob(Job):
+cdef class OpeningJob(ItemJob):
     """Opens the tracks' sources and examines them, side by side. Whatever fails is left for a later try to report."""
 
-    cdef tuple tracks
-    cdef void **items
-    cdef int count, begun, ended
-
     def __init__(self, tracks):
-        self.tracks = tuple([<Mp4Track?>track for track in tracks])
-        self.items = <void **>malloc((len(self.tracks) + 1) * sizeof(void *))
-        if self.items == NULL:
-            raise MemoryError
-        for track in self.tracks:
-            self.items[self.count], self.count = <void *>track, self.count + 1
-        self.sides[CORES] = True
-
-    def __dealloc__(self):
-        free(self.items)
-
-    cdef int claimable(self, int side, int64_t until) noexcept nogil:
-        return self.count - self.begun
-
-    cdef void *claim(self, int side, int *slots, int64_t until) noexcept nogil:
-        if self.cancelled or self.begun == self.count:
-            return NULL
-        self.begun, slots[0] = self.begun + 1, 1
-        return self.items[self.begun - 1]
+        super().__init__([<Mp4Track?>track for track in tracks])
 
     cdef int work(self, void *task, int64_t until) except -1 nogil:
         return (<Mp4Track>task).read() if (<Mp4Track>task).source.open() else 0
-
-    cdef void release(self, void *task) noexcept nogil:
-        self.ended += 1
-
-    cdef bint finished(self, int64_t until) noexcept nogil:
-        return self.ended == self.count

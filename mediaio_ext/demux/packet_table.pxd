@@ -44,7 +44,7 @@ cdef class PacketTable:
     cdef SectionRules *rules
     cdef int64_t serial, packets, frames, entries, fields, sections
     cdef int reorder
-    cdef bint direct, remote, checked, skips, shared_packets
+    cdef bint direct, remote, checked, knows_hidden, skips, shared_packets
 
     cdef int64_t entry_of(self, int64_t frame) noexcept nogil
     cdef int64_t stop_for(self, int64_t frame) noexcept nogil

@@ -9,6 +9,7 @@ from libc.stdlib cimport free, malloc
 
 from mediaio_ext.demux.bitstream cimport (
     MIO_ENTRY,
+    MIO_HIDDEN,
     MIO_IRREGULAR,
     MIO_OTHER,
     MIO_RESTART,
@@ -72,7 +73,10 @@ cdef class PacketTable:
         self.serial = tables_made = tables_made + 1
         self.content, self.fetch, self.remote, self.direct = content, fetch, remote, packets.contiguous and not remote
         # Where the headers could not tell which packets are frames, they can't tell which are needless.
-        self.reorder, self.checked, self.skips = index.reorder, index.method == "tables", index.method != "decode"
+        self.reorder, self.skips = index.reorder, index.method != "decode"
+        self.checked = index.method in ("tables", "blocks")
+        # Unlike an MP4's tables, a walk of the blocks knows which packets show no picture.
+        self.knows_hidden = index.method == "blocks"
         self.arrays = [
             np.ascontiguousarray(array) for array in (
                 packets.positions, packets.sizes, layout.packet_of, layout.entry_packets, layout.entry_frames,
@@ -190,6 +194,8 @@ cdef class PacketTable:
                 found.restarts = headers.traits & (MIO_RESTART | MIO_IRREGULAR) == MIO_RESTART
             if self.checked:
                 follow_number(&cursor.numbers, &headers)
+                if self.knows_hidden and self.frame_of[first + i] < 0:
+                    headers.traits &= ~MIO_HIDDEN
                 if contradicts(rules.signature, self.reorder, &headers) or (
                     cursor.entering and not i and rules.syntax != MIO_OTHER and not headers.traits & MIO_ENTRY
                 ):

@@ -11,10 +11,12 @@ from tests import media
 from tests.helpers import barcodes, open_case
 
 METHODS = {
-    "tables": ["plain", "vfr", "edit_trim", "late_start", "negative_cts", "hevc_open_gop", "av1", "prores"],
+    "tables": ["plain", "vfr", "edit_trim", "late_start", "negative_cts", "hevc_open_gop", "av1", "prores",
+               "fragmented", "fragmented_hevc", "fragmented_sidx", "truncated_fragmented"],
+    "blocks": ["vfr_mkv", "vp8_altref", "vp9_altref", "av1_webm", "hevc_open_gop_mkv", "browser_webm", "truncated_mkv"],
     "headers": [
-        "edit_two_spans", "remuxed_raw_mp4", "fragmented", "field_pairs_mp4", "vfr_mkv", "vp8_altref", "ts_mid_gop",
-        "raw_h264", "raw_hevc", "avi_bframes", "dvd_ps", "ffv1", "bt601_full",
+        "edit_two_spans", "remuxed_raw_mp4", "alpha", "field_pairs_mp4", "swapped_times", "size_change_webm",
+        "ts_mid_gop", "raw_h264", "raw_hevc", "avi_bframes", "dvd_ps", "ffv1", "bt601_full",
     ],
     "decode": ["xvid_packed", "mpeg4_not_coded", "gif", "wmv"],
 }  # fmt: skip

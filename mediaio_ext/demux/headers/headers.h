@@ -38,6 +38,7 @@ typedef struct {
 typedef struct {
     uint32_t signature;   /* its hash; 0 until one has been read */
     uint32_t number_bits; /* as in mio_headers */
+    int frame_bits, order_bits; /* the widths of frame_num and of the order count in a slice; 0 where there is none */
     uint32_t chroma;      /* 1 to 3, for 4:2:0 to 4:4:4 */
     uint32_t reorder;     /* how many pictures a decoder holds back; 0 if it does not say */
     int interlaced, width, height, depth, aspect[2];
@@ -55,6 +56,8 @@ typedef struct {
 mio_headers mio_read_headers(int syntax, int length_size, const uint8_t *data, size_t size);
 /* Adds what these units say to `sequence`, which starts as zeros. It is unusual if they differ from earlier ones. */
 void mio_read_sequence(int syntax, int length_size, const uint8_t *data, size_t size, mio_sequence *sequence);
+/* The low bits of the order count of a packet's picture; or -1 if it is a field, or there is none. */
+int mio_read_order(int syntax, int length_size, const uint8_t *data, size_t size, const mio_sequence *sequence);
 /* Adds what these units say to `light`, which starts as zeros. */
 void mio_read_light(int syntax, int length_size, const uint8_t *data, size_t size, mio_light *light);
 /* Whether an HEVC packet's picture has pic_output_flag cleared. `sets` starts as zeros, and follows the picture

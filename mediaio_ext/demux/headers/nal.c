@@ -72,6 +72,26 @@ void mio_read_sequence(int syntax, int length_size, const uint8_t *data, size_t 
     }
 }
 
+int mio_read_order(int syntax, int length_size, const uint8_t *data, size_t size, const mio_sequence *sequence)
+{
+    size_t hevc = syntax == MIO_HEVC;
+    for (units u = units_of(syntax, length_size, data, size); size && next_unit(&u);) {
+        if (u.size < 2 || !is_slice(syntax, u.unit[0]))
+            continue;
+        int type = hevc ? u.unit[0] >> 1 : u.unit[0] & 31;
+        bits b = bits_of(u.unit + 1 + hevc, u.size - 1 - hevc, 1);
+        hevc ? read_bits(&b, 1 + (type >= 16)) : read_code(&b);
+        read_code(&b), read_code(&b);
+        read_bits(&b, sequence->frame_bits);
+        if (read_bits(&b, sequence->interlaced))
+            return -1;
+        if (!hevc && type == 5)
+            read_code(&b);
+        return hevc && (type == 19 || type == 20) ? 0 : (int)read_bits(&b, sequence->order_bits);
+    }
+    return -1;
+}
+
 /* A packet without a picture is harmless only if all its units are known to be something else. */
 static mio_headers conclude(mio_headers h, const units *u, int pictures, int others, int unknown)
 {

@@ -100,8 +100,9 @@ mio_sequence mio_h264_sequence(bits b)
     }
     uint32_t number_bits = read_code(&b) + 4;
     uint32_t order_type = read_code(&b);
+    s.frame_bits = number_bits & 31;
     if (order_type == 0)
-        read_code(&b);
+        s.order_bits = (read_code(&b) & 15) + 4;
     if (order_type == 1) {
         read_bits(&b, 1), skip_codes(&b, 2);
         skip_codes(&b, read_code(&b));
@@ -171,7 +172,7 @@ mio_sequence mio_hevc_sequence(bits b)
     int64_t width = read_code(&b);
     read_size(&b, width, read_code(&b), &s);
     read_depth(&b, &s);
-    int order_bits = (read_code(&b) & 15) + 4;
+    s.order_bits = (read_code(&b) & 15) + 4;
     for (int layer = read_bits(&b, 1) ? 0 : lower_layers; layer <= lower_layers; layer++)
         read_code(&b), s.reorder = read_code(&b), read_code(&b);
     skip_codes(&b, 6);
@@ -181,7 +182,7 @@ mio_sequence mio_hevc_sequence(bits b)
         read_bits(&b, 8), skip_codes(&b, 2), read_bits(&b, 1);
     skip_reference_sets(&b, read_code(&b));
     for (uint32_t long_term = read_bits(&b, 1) ? read_code(&b) : 0; long_term && !b.overrun; long_term--)
-        read_bits(&b, order_bits + 1);
+        read_bits(&b, s.order_bits + 1);
     if (read_bits(&b, 3) & 1)
         read_usability(&b, &s);
     return concluded(s, &b);

@@ -1,37 +1,11 @@
-#include "movie.h"
+#include "boxes.h"
 
 #include <string.h>
 
-#define TAG(name) ((uint32_t)(name)[0] << 24 | (name)[1] << 16 | (name)[2] << 8 | (name)[3])
-#define EXISTS(box) ((box).data != NULL)
-
-/* libavformat disbelieves a larger composition offset. */
-#define LARGEST_OFFSET (1 << 28)
-/* Sums of a few such times can't overflow. */
-#define LATEST ((int64_t)1 << 60)
 /* Where the boxes begin in a visual sample entry. */
 enum { ENTRY_FIELDS = 78, UNSPECIFIED = 2 };
 
 static const int32_t IDENTITY[9] = {1 << 16, 0, 0, 0, 1 << 16, 0, 0, 0, 1 << 30};
-
-/* A big-endian field, or 0 beyond the box's end. */
-static uint64_t field(mio_box box, size_t at, size_t width)
-{
-    uint64_t value = 0;
-    for (size_t i = 0; i < width && at + width <= box.size; i++)
-        value = value << 8 | box.data[at + i];
-    return value;
-}
-
-static uint32_t word(const uint8_t *at)
-{
-    return (uint32_t)at[0] << 24 | at[1] << 16 | at[2] << 8 | at[3];
-}
-
-static mio_box after(mio_box box, size_t skipped)
-{
-    return EXISTS(box) && skipped <= box.size ? (mio_box){box.data + skipped, box.size - skipped} : (mio_box){0};
-}
 
 uint64_t mio_box_header(const uint8_t *data, size_t size, uint64_t rest, uint32_t *type, size_t *header)
 {
@@ -40,19 +14,6 @@ uint64_t mio_box_header(const uint8_t *data, size_t size, uint64_t rest, uint32_
     *type = field(head, 4, 4), *header = length == 1 ? 16 : 8;
     length = length == 1 ? field(head, 8, 8) : length ? length : rest;
     return size >= *header && length >= *header ? length : 0;
-}
-
-/* Takes the next box off `rest`. Returns its type; or 0 at the end, where a box that does not fit is left in `rest`. */
-static uint32_t next_box(mio_box *rest, mio_box *content)
-{
-    uint32_t type;
-    size_t header;
-    uint64_t length = mio_box_header(rest->data, rest->size, rest->size, &type, &header);
-    if (!length || length > rest->size || !type)
-        return 0;
-    *content = (mio_box){rest->data + header, length - header};
-    *rest = after(*rest, length);
-    return type;
 }
 
 /* The boxes of one track that are read, in the order of NAMES. */
@@ -107,7 +68,8 @@ static int read_edits(mio_box list, uint32_t movie_scale, mio_track *track)
     uint64_t start = field(list, 8 + i * entry + width, width);
     track->edit_length = rescaled(field(list, 8 + i * entry, width), track->time_scale, movie_scale);
     track->edit_start = start & (LATEST - 1);
-    return i + 1 == count && track->delay < LATEST && start <= empty / 2 && start < LATEST && track->edit_length > 0;
+    return i + 1 == count && track->delay < LATEST && start <= empty / 2 && start < LATEST &&
+           (track->edit_length > 0 || track->fragmented);
 }
 
 /* The entries of a table whose count stands at `at`, if they are all there. */
@@ -140,7 +102,7 @@ static int read_tables(const mio_box *found, uint64_t file_size, mio_track *trac
     /* Only libavformat decrypts, and after a clear lead the first samples do not show the need. */
     int encrypted = track->tag == TAG("encv") || track->tag == TAG("enca") || track->tag == TAG("aavd");
     return field(found[STSD], 4, 4) == 1 && track->tag && !encrypted && in_this_file(found[DREF]) &&
-           track->samples && EXISTS(found[STCO]) != EXISTS(found[CO64]) &&
+           (track->samples || track->fragmented) && EXISTS(found[STCO]) != EXISTS(found[CO64]) &&
            (same_size ? same_size * track->samples <= file_size : table(found[STSZ], 8, 4, &sizes)) &&
            table(found[track->wide_chunks ? CO64 : STCO], 4, 4 << track->wide_chunks, &track->chunks) &&
            table(found[STSC], 4, 12, &track->stsc) && table(found[STTS], 4, 8, &track->stts) &&
@@ -190,19 +152,38 @@ static int is_neither_audio_nor_video(uint32_t handler)
     return 0;
 }
 
+/* Returns whether the track has defaults for its fragments. */
+static int read_defaults(mio_box extends, uint32_t id, mio_track *track)
+{
+    mio_box box;
+    for (uint32_t type; (type = next_box(&extends, &box));)
+        if (type == TAG("trex") && field(box, 4, 4) == id)
+            track->defaults = box;
+    return track->defaults.size >= 24;
+}
+
+static mio_box child(mio_box rest, uint32_t wanted)
+{
+    mio_box box;
+    for (uint32_t type; (type = next_box(&rest, &box));)
+        if (type == wanted)
+            return box;
+    return (mio_box){0};
+}
+
 int mio_find_track(const uint8_t *movie, size_t size, uint64_t file_size, uint32_t id, mio_track *track)
 {
-    mio_box rest = {movie, size}, box, header = {0};
+    mio_box rest = {movie, size}, box, header = {0}, extends = child(rest, TAG("mvex"));
     mio_track audio = {0};
     int matches = 0, others = 0;
     for (uint32_t type; (type = next_box(&rest, &box));) {
         header = type == TAG("mvhd") ? box : header;
-        if (type == TAG("mvex") || type == TAG("cmov"))
+        if ((EXISTS(extends) && !id) || type == TAG("cmov"))
             return 0;
         if (type != TAG("trak"))
             continue;
         mio_box found[KINDS] = {{0}};
-        mio_track each = {0};
+        mio_track each = {.fragmented = EXISTS(extends)};
         uint32_t movie_scale = field(header, after_dates(header), 4);
         if (!collect(box, type, 0, found) || !movie_scale || movie_scale > INT32_MAX)
             return 0;
@@ -215,6 +196,10 @@ int mio_find_track(const uint8_t *movie, size_t size, uint64_t file_size, uint32
         if (id ? field(found[TKHD], after_dates(found[TKHD]), 4) == id : handler == TAG("vide")) {
             if (matches++ || !timed || !plain || !read_tables(found, file_size, &each))
                 return 0;
+            /* What an edit does to fragments depends on libavformat's version, so the caller asks that. */
+            if (each.fragmented && ((each.edited && each.samples) || !read_defaults(extends, id, &each)))
+                return 0;
+            each.edited &= !each.fragmented;
             each.turned = read_matrix(found[TKHD], 40, each.display);
             *track = each;
         } else if (handler == TAG("soun") && timed && plain && field(found[STSZ], 8, 4)) {

@@ -1,0 +1,3 @@
+from mediaio_ext.core.scheduler import Job
+
+class ItemJob(Job): ...
