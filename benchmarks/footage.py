@@ -29,6 +29,10 @@ _RECIPES = {
 # Clips that are encoded from the start of another. Robot data sets use a GOP of 2, to make random frames cheap.
 _DERIVED = {
     "camera_480p": ("h264_720p", "-frames:v 300 -vf scale=640:480 -c:v libx264 -pix_fmt yuv420p -g 2 -crf 30"),
+    "camera_av1": (
+        "h264_720p",
+        "-frames:v 300 -vf scale=640:480 -c:v libsvtav1 -preset 12 -pix_fmt yuv420p -g 2 -crf 30",
+    ),
     "hlg_2160p": (
         "h264_2160p",
         "-frames:v 25 -c:v libx265 -preset ultrafast -pix_fmt yuv420p10le -b:v 20M -x265-params log-level=error "

@@ -54,7 +54,7 @@ class Job:
         """The job cut to this many clips, or samples if it has those."""
         if count and self.workload.samples:
             return replace(self, workload=replace(self.workload, samples=min(count, self.workload.samples)))
-        return replace(self, clips=self.clips[:count])
+        return replace(self, clips=self.clips[:count], sounds=self.sounds[:count])
 
     @property
     def amount(self) -> int:
@@ -97,6 +97,15 @@ class Job:
             count += len(batch)
         if count != len(self.clips):
             raise WrongResultError(f"got {count} clips, not {len(self.clips)}")
+
+    def consume_sounds(self, batches: Iterable[Any]) -> None:
+        """Take a loader's batches of audio, and check each batch's clips, which have one shape."""
+        count = 0
+        for batch in batches:
+            self.check_samples(self.sounds[0], batch[0])
+            count += len(batch)
+        if count != len(self.sounds):
+            raise WrongResultError(f"got {count} clips, not {len(self.sounds)}")
 
     def check_samples(self, sound: Sound, samples: Any) -> None:
         """Check a library's audio. Some leave an encoder's padding on, so the length may be a little off."""

@@ -146,10 +146,12 @@ def _time(adapter: Adapter, job: Job) -> float:
     start = time.perf_counter()
     if numbers:
         job.consume(job.clips[0], adapter.read_samples(job, numbers), total=sum(map(len, numbers)))
+    elif job.workload.batch and job.sounds:
+        job.consume_sounds(adapter.load(job) or ())
     elif job.workload.batch and (batches := adapter.load(job)) is not None:
         job.consume_batches(batches)
     else:
         list(adapter.pool(callers).map(read, job.clips) if callers > 1 else map(read, job.clips))
-    for sound in job.sounds:
+    for sound in () if job.workload.batch else job.sounds:
         job.check_samples(sound, adapter.read_audio(job, sound))
     return time.perf_counter() - start

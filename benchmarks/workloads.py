@@ -47,6 +47,7 @@ class Workload:
     callers: int = 1  # the threads that read files side by side
     threads: int | None = None  # the decoding threads of each reader; None is the library's best
     batch: int | None = None  # the files go through the library's loader, which gives batches of this many clips
+    grouped: bool = False  # mediaio reads the samples as Groups, with ClipLoader, which opens the files in each timing
     hybrid: bool = False  # on a GPU, mediaio may decode on the cores too
     cores_alone: bool = False  # the job's device is the CPU, whatever the table's is
     kernels: int = 0  # the batches feed a training loop, which launches this many torch kernels for each
@@ -225,12 +226,23 @@ _ROBOT = Workload("robot", "a random frame from each of three open 480p files wi
                   "samples/s", ("camera_480p",), 18_000, "random", files=3, distinct=True, samples=4096, callers=12,
                   batch=64, peers=("TorchCodec", _WORKERS), peer_share=768, inexact_peers=True, target=6,
                   measures_limit=True)
-_ON_CORES = (
+_ON_CORES: tuple[Workload, ...] = (
     replace(_SMALL_CLIPS, name="small-clips-cores", description="small-clips on the cores alone", cores_alone=True,
             files=64 * _CORES, peers=(_WORKERS,), peer_share=20 * _CORES, target=1.35),
     replace(_ROBOT, name="robot-cores", description="robot on the cores alone", cores_alone=True,
             samples=96 * _CORES, peers=(_WORKERS,), peer_share=48 * _CORES, target=1.8),
 )
+_ROBOT_LOADER = replace(_ROBOT, name="robot-loader", description="robot as Groups of three cameras, by ClipLoader",
+                        grouped=True)
+_ROBOT_LOADER_CORES = replace(_ON_CORES[1], name="robot-loader-cores", description="robot-loader on the cores alone",
+                              grouped=True)
+_ON_CORES += (
+    _ROBOT_LOADER_CORES,
+    replace(_ROBOT_LOADER_CORES, name="robot-loader-av1", description="robot-loader-cores with AV1",
+            clips=("camera_av1",), target=1.3, measures_limit=False),
+)
+_AUDIO_LOADER = replace(_small_audio("flac"), name="audio-loader", files=1024, batch=32, peers=("soundfile-workers",),
+                        description="5 s of 16 kHz mono FLAC, in padded batches of 32", target_kind="ratio")
 _BUSY_STEP = replace(_SMALL_CLIPS, name="busy-step", unit="% of full speed", files=512, kernels=18_000,
                      description="small-clips feeding 18,000 tiny kernels a batch; no library's wait for its first "
                      "batch counts", peers=(_WORKERS,), target=90, target_kind="absolute", measures_limit=False)
@@ -264,6 +276,7 @@ TABLES = (
         replace(_SMALL_CLIPS, name="small-clips-nvdec", description="small-clips on NVDEC alone", hybrid=False,
                 target=1.35),
         _ROBOT,
+        _ROBOT_LOADER,
         _BUSY_STEP,
         *_ON_CORES,
         _TEN_MINUTES,
@@ -294,6 +307,7 @@ TABLES = (
     ), ()),
     Table("Remote files on all CPU cores", "cpu", False, "", _REMOTE, ()),
     Table("Audio on one CPU core", "cpu", True, "", (*_audio(), *map(_small_audio, ("wav", "flac", "mp3"))), ()),
+    Table("Audio batches on all CPU cores", "cpu", False, "", (_AUDIO_LOADER,), ()),
     Table("Writing on all CPU cores", "cpu", False, "", (
         _write("write", 540, 60, "medium"),
         _write("write-small", 256, 300, "veryfast"),

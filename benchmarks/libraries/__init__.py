@@ -33,7 +33,10 @@ class Adapter(ABC):
         return self._pools[threads]
 
     def load(self, job: Job) -> Iterator[Any] | None:
-        """Batches of (clips, frames, height, width, 3) from the library's own loader; None to use `read` instead."""
+        """Batches of (clips, frames, height, width, 3) from the library's own loader; None to use `read` instead.
+
+        Those of audio are (clips, samples, channels).
+        """
         return None
 
     @abstractmethod
@@ -104,6 +107,7 @@ class Library:
 _DATA_LOADER = "torch's DataLoader"
 MEDIAIO = Library("mediaio", "mediaio", ("cpu", "cuda"), audio=True, writes=True, transcodes=True)
 TORCHCODEC_WORKERS = Library("TorchCodec-workers", "torchcodec", ("cpu", "cuda"), loader=_DATA_LOADER, reads=False)
+SOUNDFILE_WORKERS = Library("soundfile-workers", "soundfile", ("cpu",), loader=_DATA_LOADER, reads=False)
 LIBRARIES = (
     MEDIAIO,
     Library("TorchCodec", "torchcodec", ("cpu", "cuda"), loader=_DATA_LOADER, audio=True, writes=True),
@@ -117,5 +121,6 @@ LIBRARIES = (
     Library("decord", "decord", ("cpu",)),
     Library("PyAV", "av", ("cpu",), reads=False, writes=True),
     Library("soundfile", "soundfile", ("cpu",), reads=False),
+    SOUNDFILE_WORKERS,
     Library("ffmpeg", "", ("cpu",), reads=False, transcodes=True),
 )

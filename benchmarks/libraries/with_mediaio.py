@@ -24,6 +24,21 @@ class _Wanted(samplers.Sampler):
         return np.array(self._workload.indices(len(timeline)) or range(len(timeline)), np.int64)
 
 
+class _Cameras:
+    """A robot data set, which makes each sample's Group when the loader asks for it."""
+
+    def __init__(self, job: Job, numbers: list[list[int]]) -> None:
+        self._files = [(f"camera {k}", clip.path, numbers[k]) for k, clip in enumerate(job.clips)]
+
+    def __len__(self) -> int:
+        return len(self._files[0][2])
+
+    def __getitem__(self, sample: int) -> mediaio.Group:
+        return mediaio.Group(
+            {name: mediaio.Segment(path, sampler=samplers.Indices(own[sample])) for name, path, own in self._files}
+        )
+
+
 def _placement(job: Job) -> dict[str, Any]:
     return {"device": job.device, "decoder": "nvdec" if job.device == "cuda" and not job.workload.hybrid else "auto"}
 
@@ -47,6 +62,10 @@ class Reader(Adapter):
             cupy.cuda.runtime.free(0)  # creates the context
 
     def load(self, job: Job) -> Iterator[Any]:
+        if job.sounds:
+            paths, rate, size = [sound.path for sound in job.sounds], job.sounds[0].sample_rate, job.workload.batch or 1
+            sounds = mediaio.AudioLoader(paths, sample_rate=rate, batch_size=size, on_failure="raise")
+            return (batch.audio.data for batch in sounds)
         workload, training = job.workload, job.workload.read == "clip"
         resize = T.RandomResizedCrop if training else T.Resize
         snap = workload.snap if self.snaps else None
@@ -67,6 +86,13 @@ class Reader(Adapter):
                 self._open[key] = VideoReader(clip.path, **_placement(job))
             return self._open[key].frames(wanted).data
 
+        if job.workload.grouped:
+            groups: Any = _Cameras(job, numbers)
+            loader = mediaio.ClipLoader(
+                groups, batch_size=job.workload.batch or 1, on_failure="raise", **_placement(job)
+            )
+            yield from (part.data[:, 0] for each in loader for part in each.parts.values())
+            return
         for batch in sample_batches(numbers, job.workload.batch or 1):
             yield from list(self.pool(len(job.clips)).map(read, job.clips, batch))
 
