@@ -39,10 +39,18 @@ class Sampler(ABC):
         return False
 
     def _in_span(
-        self, timeline: Timeline, start: float | None, stop: float | None, rng: np.random.Generator
+        self,
+        timeline: Timeline,
+        start: float | None,
+        stop: float | None,
+        rng: np.random.Generator,
+        between: range | None = None,
     ) -> NDArray[np.int64]:
-        """`indices` for the part of a video from `start` until just before `stop`, in the whole video's numbers."""
-        span = timeline.trim(start, stop) if self._by_rate else timeline.between(start, stop)
+        """`indices` for the part of a video from `start` until just before `stop`, in the whole video's numbers.
+
+        `between` is what the timeline's method of that name gives, if the caller has it.
+        """
+        span = timeline.trim(start, stop) if self._by_rate else between or timeline.between(start, stop)
         if not span:
             return self._of_nothing(f"no frame appears in {_span_text(timeline, start, stop)}")
         window = timeline._trimmed(span, start, stop) if self._by_rate else timeline.window(span)
@@ -101,7 +109,12 @@ class _Named(Sampler):
     """A sampler that is told its frames. Times and numbers are the whole video's, whatever span is read."""
 
     def _in_span(
-        self, timeline: Timeline, start: float | None, stop: float | None, rng: np.random.Generator
+        self,
+        timeline: Timeline,
+        start: float | None,
+        stop: float | None,
+        rng: np.random.Generator,
+        between: range | None = None,
     ) -> NDArray[np.int64]:
         frames = self.indices(timeline, rng)
         if (outside := self._outside(frames, timeline, start, stop)).any():

@@ -23,6 +23,7 @@ from mediaio._demux.mp4_packets import needs_demuxer
 from mediaio._errors import ArgumentError, HardwareError, OutOfRangeError, SourceError
 from mediaio._index.timeline import Timeline
 from mediaio._io.source import Source
+from mediaio._loader import joint_lookup
 from mediaio._loader.batch import Readers, SeparateClips, StackedClips
 from mediaio._loader.clip_routing import ClipRouter, Pace, Work
 from mediaio._loader.opened_video import OpenedVideo
@@ -84,6 +85,11 @@ class VideoVisit(Visit):
     def choose(self) -> None:
         self._opened, self._choices = self.pooled.opened, list[_Choice]()
         timeline = self._opened.video.timeline
+        self._spans: dict[WantedClip, range] = {}
+        self._found: dict[WantedClip, Ints] = {}
+        if self.key is not None:
+            self._spans = joint_lookup.spans_of(timeline, self.clips)
+            self._found = joint_lookup.frames_at(timeline, self.clips, self.medium.reading.sampler)
         for clip in self.clips:
             try:
                 self._choices += (choice := self._choose(clip, timeline),)
@@ -101,10 +107,12 @@ class VideoVisit(Visit):
             conversions = opened.conversions(reading.video.transforms if clip.transforms is None else clip.transforms)
         rng = generator(clip.seed) if conversions.is_random or type(sampler) not in _FIXED_SAMPLERS else _NEVER_DRAWN
         start, stop, name = clip.start, clip.stop, opened.video.name
-        if start is None and stop is None:
-            numbers = sampler.indices(timeline, rng)
-        elif not np.size(numbers := sampler._in_span(timeline, start, stop, rng)) and not timeline.between(start, stop):
-            raise OutOfRangeError(f"{name}: no frame appears in {samplers._span_text(timeline, start, stop)}")
+        if clip not in self._spans:
+            numbers = self._found[clip] if clip in self._found else sampler.indices(timeline, rng)
+        else:
+            numbers = sampler._in_span(timeline, start, stop, rng, self._spans[clip])
+            if not (self._spans[clip] or np.size(numbers)):
+                raise OutOfRangeError(f"{name}: no frame appears in {samplers._span_text(timeline, start, stop)}")
         if sampler.__class__ not in _QUICK_SAMPLERS:
             numbers = frame_numbers(numbers, timeline.timestamps.size, name)
         return _Choice(clip, sampler, numbers, opened.access.requests(numbers, rng, conversions))

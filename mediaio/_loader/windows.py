@@ -22,6 +22,7 @@ from mediaio._index.timeline import TOLERANCE, Timeline, bounds, check_count
 from mediaio._io.ffmpeg_errors import translated
 from mediaio._io.source import SEEK_REMEDY, Source
 from mediaio._io.source_opening import open_source
+from mediaio._loader.joint_lookup import first_frames
 from mediaio._loader.source_list import as_sequence
 from mediaio._loader.video_reading import reader_settings
 from mediaio._loader.visit import check_opening
@@ -147,7 +148,7 @@ def _of_frames(timeline: Timeline, segment: Segment, seconds: float, step: float
     end = min(high, timeline.end if timeline.between(timeline.end, None).start == len(timeline) else math.inf)
     # One more, as the last frame may count as on the edge of the window that seems to hold it.
     starts, stops = _spans(origin, np.arange(_count(origin, last, seconds, step) + 1), seconds, step)
-    firsts, ends = (timeline.timestamps.searchsorted(timeline.snap(t)) for t in (starts, np.minimum(stops, end)))
+    firsts, ends = first_frames(timeline, [starts, np.minimum(stops, end)])
     numbers = (firsts < ends)[: ends.searchsorted(frames.stop) + 1].nonzero()[0]
     gapless = len(numbers) and numbers[-1] - numbers[0] + 1 == len(numbers)
     return _Cover(segment, origin, end, range(numbers[0], numbers[-1] + 1) if gapless else numbers)

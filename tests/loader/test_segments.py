@@ -55,6 +55,15 @@ def test_segments_keep_the_sources_times_and_bring_their_own_settings(joined, cl
     assert (batch.extras, batch.parts) == (["a", None, {"b": 1}, None, None], {})
 
 
+@pytest.mark.parametrize("late", [1.0, 99])
+def test_times_that_are_looked_up_together_keep_their_own_rules(joined, late):
+    ats = [samplers.At([0.07, 2]), samplers.At([0.07, 2], nearest=True), samplers.At([3, late]), samplers.At([0.1, 0])]
+    (batch,) = ClipLoader([Segment(joined, sampler=at) for at in ats], batch_size=4)
+    expected = [[1, 50], [2, 50], [75, 25], [2, 0]]
+    assert [barcodes(frames) for frames in batch.video.data] == [expected[i] for i in batch.source_indices]
+    assert batch.padded.tolist() == [False, False, late == 99, False]
+
+
 def test_the_loaders_transforms_need_not_fit_a_segment_that_has_its_own(joined):
     (batch,) = ClipLoader([Segment(joined, transforms=[])], TWO, transforms=T.CenterCrop(999), on_failure="raise")
     assert barcodes(batch.video.data[0]) == [0, 119]
