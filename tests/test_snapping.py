@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 import mediaio
 from mediaio.samplers import Fps, RandomClips, RegularClips, Uniform
 from tests.decode.support import packets_fed
+from tests.decode.test_run_queue import python_calls
 from tests.helpers import barcodes
 from tests.media import makers
 from tests.test_samplers import constant, pick, timeline
@@ -127,6 +128,15 @@ def test_frames_go_to_keyframes_in_their_span_and_in_the_loader(path):
     assert read(path, Uniform(1, snap=9), start=times[1], stop=times[30])[0].indices.tolist() == [keyframes[1]]
     loader = mediaio.ClipLoader([path] * 6, RandomClips(1, snap=1), batch_size=6, on_failure="raise")
     assert set(next(iter(loader)).video.indices[:, 0].tolist()) <= set(keyframes)
+
+
+@pytest.mark.parametrize("sampler", [Uniform(64), RandomClips(16, 2)], ids=repr)
+def test_snapping_takes_few_python_calls(sampler, path):
+    snapped = dataclasses.replace(sampler, snap=2)
+    with mediaio.VideoReader(path) as video:
+        line = video._timeline("sampling")
+        pick(sampler, line)
+        assert python_calls(lambda: pick(snapped, line)) - python_calls(lambda: pick(sampler, line)) <= 10
 
 
 @pytest.mark.parametrize("sampler", [Uniform(3), Fps(2), RandomClips(4), RegularClips(4)], ids=repr)

@@ -123,7 +123,7 @@ cdef class Search:
                     totals[at], links[at] = alone, best
                 totals[at] += weight * self.price(group, shift) + fabs(shift)
         result = np.empty(groups, np.int64)
-        at = self.places[groups - 1] + np.argmin(totals[self.places[groups - 1]:])
+        at = self.places[groups - 1] + np.asarray(totals[self.places[groups - 1]:]).argmin()
         for group in range(groups - 1, -1, -1):
             result[group], at = self.shift(group, at), links[at]
         return result
@@ -140,8 +140,12 @@ def snap(clips, times, table, double seconds, double warp):
     """
     if not clips.size:
         return clips
-    firsts, lasts = np.sort(clips.min(1)), np.sort(clips.max(1))
-    starts = firsts[np.concatenate([[True], firsts[1:] > lasts[:-1]])]
-    frames = np.sort(clips, None)
-    edges = np.append(frames.searchsorted(starts), len(frames))
-    return clips + Search(times, table, frames, edges, seconds, warp).shifts()[starts.searchsorted(clips, "right") - 1]
+    # NumPy's functions for this are in Python, and would take most of the time.
+    ends, frames = np.array([np.minimum.reduce(clips, 1), np.maximum.reduce(clips, 1)]), clips.flatten()
+    ends.sort()
+    frames.sort()
+    firsts, lasts = ends
+    starts = firsts[1:][firsts[1:] > lasts[:-1]]  # of the groups after the first
+    edges = np.zeros(len(starts) + 2, np.int64)
+    edges[1:-1], edges[-1] = frames.searchsorted(starts), len(frames)
+    return clips + Search(times, table, frames, edges, seconds, warp).shifts()[starts.searchsorted(clips, "right")]

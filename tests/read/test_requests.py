@@ -86,6 +86,13 @@ def test_cnhw_on_every_path(options, device):
     check_cnhw(batch.video.data, plain[batch.video.indices])
 
 
+def test_jax_takes_cnhw_without_a_copy():
+    jnp = pytest.importorskip("jax.numpy")
+    with open_case("plain", transforms=SMALL, layout="CNHW") as video:
+        for frames in (video.frames([3]), video.sample(samplers.RegularClips(3, 1, 2)), *video.chunks(37)):
+            assert jnp.from_dlpack(frames).unsafe_buffer_pointer() == frames.data.ctypes.data
+
+
 def test_cnhw_fills_lost_frames_in(device):
     data, options = spoiled("plain", 21, 0), {"device": device, "on_error": "repeat", "transforms": SMALL}
     with mediaio.VideoReader(data, **options) as plain, mediaio.VideoReader(data, layout="CNHW", **options) as video:
