@@ -22,6 +22,7 @@ from typing import Any
 
 from mediaio._arrays.device import Fence
 from mediaio._errors import ClosedError
+from mediaio._io.block_cache import CachedSource
 from mediaio._io.ffmpeg_errors import forward_log
 from mediaio._io.local_sources import UnopenedFile
 from mediaio._io.source_opening import open_source
@@ -42,6 +43,8 @@ from mediaio_ext.core.scheduler import is_in_task
 _VISITS_PER_DECODER = 4
 # Even one core is worth keeping fed from slow sources. Each visit in progress holds a file open.
 _FEWEST_VISITS, _MOST_WAITING = 8, 192
+# So many more for each decoder wait for the network, once a source at a URL has answered.
+_REMOTE_PER_DECODER, _FEWEST_REMOTE = 16, 32
 # The planner wakes when such a part of them is done.
 _GROUPS = 4
 # The consumer wakes this often, so that signals reach it on every platform.
@@ -65,6 +68,8 @@ class EpochPipeline:
         self._medium, self._queue, self._tally = medium, medium.queue, tally
         most = min(_VISITS_PER_DECODER * medium.decoders, medium.decoders + _MOST_WAITING)
         self._window = Window(prefetch, max(most, _FEWEST_VISITS), medium.device.budget)
+        more = max(_REMOTE_PER_DECODER * medium.decoders, _FEWEST_REMOTE)
+        self._useful_if_remote = min(self._window.useful + more, medium.decoders + _MOST_WAITING)
         self._files = FileOpener(medium.opening) if medium.reads_tables else None
         self._pool, self._helpers = SourcePool(keep_open), HelperThreads(self._queue.wake)
         self._filler = BatchFiller(items, order, medium, self._window, self._helpers, skips=tally is not None)
@@ -353,6 +358,8 @@ class EpochPipeline:
             except BaseException as error:
                 pooled.error = error
                 raise
+            if isinstance(pooled.source, CachedSource):
+                self._window.useful = self._useful_if_remote
         if not self._ended:  # From here on, the planner would close the source under us.
             with visit.core():
                 self._choose(visit)

@@ -69,3 +69,11 @@ def test_a_loader_rides_it_out(server, headers):
     refuse(server, 1, 429, headers, after=6)
     loader = mediaio.ClipLoader([server.url(f"a.mp4?{k}") for k in range(12)], samplers.Uniform(1), batch_size=4)
     assert not any(batch.padded.any() for batch in loader) and not loader.failures
+
+
+def test_a_loader_does_not_remember_a_passing_failure(server):
+    server.statuses = [500] * 4
+    urls = [server.url("a.mkv"), server.url("a.mp4"), *(server.url(f"absent{k}") for k in range(8))]
+    loader = mediaio.ClipLoader(urls, samplers.Uniform(1), prefetch=1)
+    held = [int(batch.source_indices[0]) for batch in loader]
+    assert held[:2] == [1, 1] and 0 in held[2:]

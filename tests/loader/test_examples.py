@@ -43,3 +43,11 @@ def test_the_loss_falls(run, framework, device):  # noqa: F811
     pytest.importorskip(framework)
     losses = [float(loss) for loss in re.findall(r"loss ([\d.]+)", run(f"train_{framework}.py", "--device", device))]
     assert losses[-1] < losses[0] / 2
+
+
+def test_tar_shards_give_every_sample_once_with_its_labels(run):  # noqa: F811
+    before, after = run("tar_shards.py").split("resuming")
+    rows = re.findall(r"(\d+): class (\d), a square moves (\w+)", before + after)
+    names = ["right", "left", "down", "up"]
+    assert rows != sorted(rows) == [(f"{key:06}", str(key % 4), names[key % 4]) for key in range(12)]
+    assert (before.count("(4, 8, 48, 48, 3)"), after.count("(4, 8, 48, 48, 3)")) == (1, 2)

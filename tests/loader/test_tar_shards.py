@@ -10,12 +10,12 @@ import fsspec
 import pytest
 
 import mediaio
-from mediaio import TarShards, samplers
+from mediaio import ClipLoader, TarShards, samplers
 from mediaio._io.source import SourceOptions, read_pieces
 from mediaio._io.source_opening import open_source
 from mediaio._loader.shard_names import shard_names
 from tests.helpers import barcodes
-from tests.loader.support import FILES, FRAMES
+from tests.loader.support import FILES, FRAMES, check_barcodes, fingerprint, real
 from tests.servers import WebServer
 
 TWO = samplers.Uniform(2)
@@ -76,6 +76,23 @@ def test_samples_are_read_in_place(shards, clips):
     with mediaio.VideoReader(shards[3].source) as video, pickle.loads(pickle.dumps(video)) as copy:
         assert barcodes(copy[:]) == list(range(3 * FRAMES, 4 * FRAMES))
     assert "secret" not in repr(shards[3]) + repr(shards) and "s-00.tar/3.mp4" in repr(shards[3])
+
+
+def test_a_loader_shuffles_and_resumes_as_with_files(shards, clips, device):
+    settings = {"batch_size": 3, "shuffle": True, "device": device, "on_failure": "raise"}
+    batches = list(loader := ClipLoader(shards, samplers.RandomClips(2), **settings))
+    assert fingerprint(batches) == fingerprint(ClipLoader(clips, samplers.RandomClips(2), **settings))
+    for batch in batches:
+        check_barcodes(batch)
+        assert [int(extra["cls"]) for extra in batch.extras] == batch.source_indices.tolist()
+    next(iter(loader))
+    loader.load_state_dict(loader.state_dict())
+    assert real(loader) == real(batches[1:])
+
+
+def test_a_broken_sample_is_one_failure_with_its_name(made, clips):
+    loader = ClipLoader(made(tar({"a.mp4": clips[0].read_bytes(), "b.mp4": b"no video"})), TWO)
+    assert real(loader) == [0] and [failure.source[-11:] for failure in loader.failures] == ["a.tar/b.mp4"]
 
 
 @pytest.mark.parametrize("shards", ["local"], indirect=True)

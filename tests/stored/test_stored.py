@@ -4,6 +4,7 @@ import json
 import pickle
 from pathlib import Path
 
+import fsspec
 import numpy as np
 
 import mediaio
@@ -45,3 +46,13 @@ def test_pickles_that_name_private_modules():
     assert (stored["chunk"].shape, stored["chunk"].pts) == ((1, 3, 2, 2), 0.04)
     assert (stored["source"].width, stored["output"].width) == (192, 2)
     assert (stored["cache"], stored["limits"].engines) == (mediaio.cuda.CacheInfo(), 7)
+
+
+def test_tar_shards_of_format_1():
+    """An index of a shard at a URL, a member of it, and the shard's bytes."""
+    stored = pickle.loads((HERE / "shards-1.pickle").read_bytes())
+    with fsspec.open("memory://stored/a.tar", "wb") as file:
+        file.write(stored["tar"])
+    assert [segment.extra for segment in stored["shards"]] == [{"__key__": key, "txt": key.encode()} for key in "bc"]
+    assert stored["shards"][0].source == stored["member"]
+    assert mediaio.read_audio(stored["member"], dtype="int16").data.ravel().tolist() == [1, 2, 3]
