@@ -38,9 +38,9 @@ if TYPE_CHECKING:
     from mediaio import cuda, ffmpeg_utils, samplers, transforms
     from mediaio._decode.decoder_factory import DecoderInfo
     from mediaio._demux.probing import AudioInfo, MediaInfo, StreamInfo, VideoInfo, probe
+    from mediaio._edit.edit_output import Transcoded
     from mediaio._edit.progress import Progress
     from mediaio._edit.transcode import transcode
-    from mediaio._edit.transcode_job import Transcoded
     from mediaio._filters.filter_graph import FilterGraph
     from mediaio._filters.filter_run import FilterOutput
     from mediaio._filters.graph_description import Filter
@@ -182,7 +182,7 @@ _HOMES = {
     "StreamWriter": "_torchaudio.stream_writer",
     "TarMember": "_io.tar_members",
     "TarShards": "_loader.tar_shards",
-    "Transcoded": "_edit.transcode_job",
+    "Transcoded": "_edit.edit_output",
     "VideoInfo": "_demux.probing",
     "VideoReader": "_read.video_reader",
     "VideoStream": "_write.video_stream",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
@@ -51,6 +52,33 @@ class KeptFrames:
 
     def whole_plan(self, height: int, width: int) -> None:
         return None
+
+
+def shared_frames(frames: list[Frame]) -> list[Frame]:
+    """Frames with the same pictures, and times of their own."""
+    others, keeper = [Frame() for _ in frames], FrameKeeper()
+    for frame, other in zip(frames, others, strict=True):
+        frame.convert(keeper, other.address)
+    return others
+
+
+class SeveralTargets:
+    """Has the plan write each picture once for each of `targets`. Its frames are asked for so many times each."""
+
+    def __init__(self, targets: Sequence[FrameTarget]) -> None:
+        self.targets = targets
+        self.frame_bytes = sum(target.frame_bytes for target in targets) // len(targets)
+        self.sink, self.whole_plan = targets[0].sink, targets[0].whole_plan
+
+    def allocate(self, device: Device, count: int, name: str) -> tuple[list[Any], Addresses]:
+        parts = [target.allocate(device, count // len(self.targets), name) for target in self.targets]
+        return [data for data, _ in parts], np.stack([addresses for _, addresses in parts], 1).reshape(-1)
+
+    @staticmethod
+    def blocks_in(block: Block) -> list[Block]:
+        """One for each target."""
+        rest = [values[:: len(block.data)] for values in block[1:]]
+        return [Block._make([data, *rest]) for data in block.data]
 
 
 class Block(NamedTuple):

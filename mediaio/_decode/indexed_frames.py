@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Generator
 
+import numpy as np
+
 from mediaio._arrays.device import Array
 from mediaio._decode.decode_job import DecodeJob, TrackSetups
 from mediaio._decode.decoder_factory import DecoderFactory
-from mediaio._decode.frame_targets import FrameTarget, States
+from mediaio._decode.frame_targets import FrameTarget, SeveralTargets, States
 from mediaio._decode.spreading import Allowance, Spread, share_gop, spread
 from mediaio._errors import ClosedError, LimitError
 from mediaio._index.frame_index import Index
@@ -76,7 +78,9 @@ class IndexedFrames:
         # When requests move forwards within a GOP, the decoder is kept between them instead of being drained.
         last, self._last_frame = self._last_frame, self._last_frame if block else int(frames[-1])
         follows = not block and last is not None and runs[0][2] - 1 <= last < frames[0]
-        job = DecodeJob(self.setups, index, runs, target, open_ended=follows)
+        targets = target.targets if isinstance(target, SeveralTargets) else (target,)
+        choices = np.arange(len(frames)) % len(targets) if targets[1:] else None
+        job = DecodeJob(self.setups, index, runs, *targets, choices=choices, open_ended=follows)
         job.admit(hardware, shared.width, shared.threads)
         (RunQueue(None, pool) if hardware else RunQueue(pool)).add([job], summon=False)
         self._jobs.add(job)
@@ -130,7 +134,7 @@ class IndexedFrames:
                 reserved = reserved or (start > 0 and budget.take(account, (shared.width - 1) * decoder_bytes))
                 # Small blocks are allocated several at a time, to save on fences and on waking workers.
                 if job.room < stop or 8 * (reach - job.room) >= reach - stop or reach == len(frames):
-                    self._allocate(job, ready, size, reach if reserved else stop, account)
+                    self._allocate(job, target, ready, size, reach if reserved else stop, account)
                 try:
                     job.wait(stop)
                 except StaleIndex:
@@ -150,10 +154,16 @@ class IndexedFrames:
                 self._jobs.discard(job)
 
     def _allocate(
-        self, job: DecodeJob, ready: deque[tuple[Array, int]], size: int, reach: int, account: object
+        self,
+        job: DecodeJob,
+        target: FrameTarget,
+        ready: deque[tuple[Array, int]],
+        size: int,
+        reach: int,
+        account: object,
     ) -> None:
         """Give the job blocks up to frame `reach`. All but the one that is due count against the budget."""
-        target, budget = job.target, self._device.budget
+        budget = self._device.budget
         parts = []
         for start in range(job.room, reach, size):
             count = min(size, len(job.states) - start)

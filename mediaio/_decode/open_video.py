@@ -183,6 +183,11 @@ class OpenVideo:
         self.index()
         return self.frames.track.timeline
 
+    @property
+    def slack(self) -> float:
+        """As a `Timeline`'s, for the frames of either feeder."""
+        return self.timeline.slack() if self._pipe is None else self._pipe.slack
+
     def within(self, block: Block, start: float, stop: float, *, trim: bool = False) -> tuple[int, int, bool]:
         """Where a span begins and ends in a block from either feeder, and whether it is over with this block.
 

@@ -53,7 +53,7 @@ class AudioCopy(TimedCopy):
         """libavformat ends an MP4's last packet with the media header, which the copy would declare as padding."""
         packet = Packet.of(batch, 0)
         if packet.dts is not None and packet.dts + packet.duration == self._stated_end:
-            end = packets_end(self._cut.reader, self.header) or 0
+            end = packets_end(self.cut.reader, self.header) or 0
             if end > self._stated_end:
                 return reframed(batch, 0, 0, packet.size, 0, end - packet.dts)
         return batch
@@ -86,8 +86,8 @@ class AudioCopy(TimedCopy):
         if pts >= self._stop:
             self.done = True
         elif self._is_wanted(pts, end):
-            if self._cut.alone and self._cut.start and not self._edit_lists and not self.track.packets:
-                self._moved, self.start = pts, self._cut.start + pts * self._tick
+            if self.cut.alone and self.cut.start and not self._edit_lists and not self.track.packets:
+                self._moved, self.start = pts, self.cut.start + pts * self._tick
             if self._edit_lists and end > self._stop:
                 packet.duration = int(self._stop) - pts
             packet.pts = packet.dts = pts - self._moved
@@ -106,6 +106,6 @@ class AudioCopy(TimedCopy):
     def _is_wanted(self, pts: int, end: int) -> bool:
         if self._edit_lists:
             return end * self._tick > -PRE_ROLL
-        if not self._cut.start:
+        if not self.cut.start:
             return pts * self._tick >= -_PRIMING
-        return end > 0 if self._cut.alone else pts >= 0
+        return end > 0 if self.cut.alone else pts >= 0

@@ -6,6 +6,7 @@ import math
 from fractions import Fraction
 
 from mediaio._demux.packet_inspector import has
+from mediaio._demux.packet_reader import PacketReader
 from mediaio._edit.packet_times import ClockedTimes
 from mediaio._edit.route import Cut, Route
 from mediaio._index.frame_clock import Timing
@@ -25,7 +26,7 @@ class TimedCopy(Route):
     """Base class of the stream copies. Its packets' times are in `_tick` seconds, counted from the cut's start."""
 
     def _begin(self, time_base: Fraction, step: Fraction) -> None:
-        reader, cut, given = self._cut.reader, self._cut, self.header.time_base
+        reader, cut, given = self.cut.reader, self.cut, self.header.time_base
         self._tick = float(time_base)
         self._stop = math.inf if cut.stop == math.inf else math.ceil((cut.stop - cut.start) / time_base - 1e-4)
         self._suspect: Packets | None = None
@@ -56,7 +57,7 @@ class TimedCopy(Route):
         end = int((times[0] + times[2]).max())
         inside = plain and self.track.packets and times[0].min() > 0 and end < self._stop
         if inside and self.track.output.started and (final := self._placed(times)) is not None:
-            self.position = max(self.position, self._cut.start + end * self._tick)
+            self.position = max(self.position, self.cut.start + end * self._tick)
             self.track.output.write_many(self.track, batch, positions, final)
             return
         for position, (pts, dts, duration) in zip(positions.tolist(), times.T.tolist(), strict=True):
@@ -78,8 +79,8 @@ class TimedCopy(Route):
 
     def _write(self, packet: Packet, pts: int) -> None:
         if pts < 0 and not self._edit_lists:  # The muxer moves every stream by as much.
-            self.start = min(self.start, self._cut.start + pts * self._tick)
-        self.position = max(self.position, self._cut.start + (pts + packet.duration) * self._tick)
+            self.start = min(self.start, self.cut.start + pts * self._tick)
+        self.position = max(self.position, self.cut.start + (pts + packet.duration) * self._tick)
         self._put(packet)
 
     def _put(self, packet: Packet) -> None:
@@ -92,14 +93,23 @@ class SubtitleCopy(Route):
     def __init__(self, header: StreamHeader, track: OutputTrack, cut: Cut, encoder: str | None) -> None:
         super().__init__(header, track, cut)
         codec, time_base = cut.reader.codecs[header.index], header.time_base
-        self._errors = translated(f"{cut.reader.name}: its subtitles in stream {header.index}")
+        self._errors = _subtitle_errors(cut.reader, header)
         with self._errors:
             self._converter = SubtitleConverter(codec, time_base, encoder) if encoder else None
-            track.stream.set_codec(self._converter.codec() if self._converter else codec, time_base)
-        track.ready()
         self._zero = round(cut.zero / time_base)
         self._stop = round(min(cut.stop - cut.start, 1e9) / time_base)
+        self._scale, self._offset = time_base / track.stream.time_base, round(cut.offset / track.stream.time_base)
         self._last = 0
+
+    @staticmethod
+    def describe(track: OutputTrack, reader: PacketReader, header: StreamHeader, encoder: str | None) -> None:
+        """Make a track ready for such subtitles."""
+        codec, time_base = reader.codecs[header.index], header.time_base
+        with _subtitle_errors(reader, header):
+            track.stream.set_codec(
+                SubtitleConverter(codec, time_base, encoder).codec() if encoder else codec, time_base
+            )
+        track.ready()
 
     def feed(self, batch: Packets) -> None:
         packet: Packet | None = Packet.of(batch, 0)
@@ -115,9 +125,15 @@ class SubtitleCopy(Route):
             with self._errors:
                 packet = self._converter.convert(packet)
         if packet is not None:
-            packet.pts = packet.dts = self._last = max(begin, self._last)
-            packet.duration = max(end - self._last, 0)
+            self._last = max(begin, self._last)
+            packet.pts = packet.dts = round(self._last * self._scale) + self._offset
+            packet.duration = round(max(end - self._last, 0) * self._scale)
+            self.position = self.cut.start + float(self._last * self.header.time_base)
             self.track.write(packet)
+
+
+def _subtitle_errors(reader: PacketReader, header: StreamHeader) -> translated:
+    return translated(f"{reader.name}: its subtitles in stream {header.index}")
 
 
 class StillCopy(Route):

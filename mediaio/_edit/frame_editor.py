@@ -26,6 +26,7 @@ from mediaio._errors import ArgumentError, ArgumentTypeError
 from mediaio._read.frames import Frames
 from mediaio._read.picture_switches import HdrWarning
 from mediaio._read.random_access import frames_of
+from mediaio._types import Floats
 from mediaio._write.colour_tags import FULL, LIMITED, MATRICES
 from mediaio._write.packing import CHANNELS, Pictures, device_of
 from mediaio_ext.convert.packer import pixel_layout
@@ -40,7 +41,7 @@ _BY_CHANNELS = {1: "gray", 3: "rgb", 4: "rgba"}
 _MOVE_ROWS = T.VerticalFlip, T.RandomVerticalFlip, T.RandomResizedCrop, T.Letterbox
 
 
-def _output_for(request: TranscodeRequest, properties: PictureProperties, *, tones: bool) -> ArrayFormat:
+def _output_for(request: TranscodeRequest, chain: Chain, properties: PictureProperties, *, tones: bool) -> ArrayFormat:
     layout, dtype = properties.layout, "uint16" if properties.layout.depth > 8 else "uint8"
     # A stream may change its matrix or range on the way, and the destination has those of the first picture.
     colour = (properties.colour.matrix, properties.colour.range == FULL) if layout.family == "yuv" else (-1, False)
@@ -48,7 +49,7 @@ def _output_for(request: TranscodeRequest, properties: PictureProperties, *, ton
         dtype = editing.dtype or implied_dtype(request.transforms) or dtype
         return ArrayFormat(editing.format, dtype, editing.layout, *colour, tones)
     # YUV needs no conversion there and back, but a letterbox's fill is a colour, and colours are adjusted in RGB.
-    coloured = any(isinstance(step, (T.Letterbox, *COLOUR_STEPS)) for step in request.transforms)
+    coloured = any(isinstance(step, (T.Letterbox, *COLOUR_STEPS)) for step in chain)
     format = "rgba" if layout.alpha else "rgb" if coloured or tones else layout.family
     dtype = "uint16" if tones and request.encoding.pixel_format else dtype
     return ArrayFormat(format, dtype, "NCHW" if format == "yuv" else "NHWC", *colour, tones)
@@ -105,6 +106,20 @@ def _evened(size: tuple[int, int], chain: Chain, seed: int | None) -> Chain:
     return (*chain[:-1], T.Resize((height, width), last.interpolation, antialias=last.antialias))
 
 
+def _fitted(
+    aspect: Fraction, size: tuple[int, int], chain: Chain, seed: int | None, fit: tuple[int, int] | None
+) -> tuple[Chain, Fraction]:
+    """With a last step that brings the picture to the size `fit`, with black bars where it has another shape."""
+    height, width = _size_after(size, chain, seed)
+    if fit is None or fit == (height, width):
+        return chain, aspect
+    if abs(fit[0] * width * aspect / height - fit[1]) < 2:
+        return (*chain, T.Resize(fit)), Fraction(1)
+    place = next((place for place, step in enumerate(chain) if isinstance(step, T.Normalize)), len(chain))
+    squaring = (T.Resize((height, max(round(width * aspect), 1))),) if aspect != 1 else ()
+    return (*chain[:place], *squaring, T.Letterbox(fit), *chain[place:]), Fraction(1)
+
+
 class Editor:
     """Gathers pictures into arrays for transforms and `fn`, and hands them to the encoder.
 
@@ -128,18 +143,21 @@ class Editor:
         self._editing, self._device, self._writer, self._stage = request.editing, request.device, writer, stage
         tones = is_hdr and bool(request.tone_map)
         properties = _as_sdr(properties) if tones else properties
-        self._output, self._name = _output_for(request, properties, tones=tones), name
-        if is_hdr and request.editing is not None:
-            HdrWarning(request.tone_map, self._output).give(name)
+        self._name = name
         # Sizes are worked out beforehand, and must come from the same draws.
         seed = int(generator(None).integers(1 << 63)) if request.seed is None else request.seed
         shown, chain = orientation.displayed(*size), request.transforms
         try:
             chain, aspect = _squared(properties.aspect, shown, chain, seed)
             chain = _evened(shown, chain, seed) if writer.needs_even_size() else chain
+            chain, aspect = _fitted(aspect, shown, chain, seed, writer.fit)
+            self._output = _output_for(request, chain, properties, tones=tones)
             self.conversion = Conversion(size, orientation, chain, self._output, generator(seed))
+            writer.fit = writer.fit or _size_after(shown, chain, seed)
         except ArgumentError as error:
             raise type(error)(f"{name}: {error}") from None
+        if is_hdr and request.editing is not None:
+            HdrWarning(request.tone_map, self._output).give(name)
         self._properties = dataclasses.replace(properties, aspect=aspect)
         self._unmoved_height = None if any(isinstance(step, _MOVE_ROWS) for step in chain) else shown[0]
         fitting = min(max(_CHUNK_BYTES // self.conversion.frame_bytes, 1), MOST_IN_A_CHUNK)
@@ -150,9 +168,9 @@ class Editor:
         self._first: Pictures | None = None
         self._source_gpu = self._gpu = request.gpu
 
-    def take(self, block: Block, zero: float) -> None:
-        """Frames that `conversion` has made. `zero` is the source's time at the destination's 0."""
-        self._stage.put(partial(self._edit, frames_of(block), (block.pts - zero).tolist()))
+    def take(self, block: Block, times: Floats) -> None:
+        """Frames that `conversion` has made, and their times in the destination."""
+        self._stage.put(partial(self._edit, frames_of(block), times.tolist()))
 
     def add(self, write: Callable[[int], object], seconds: float, zero: float, first: int) -> None:
         """A filter's picture, which `write` converts to an address. They are numbered on from `first`."""
@@ -175,7 +193,7 @@ class Editor:
         edges, count = np.array([*self._times, end]) + self._zero, len(self._times)
         data, self._block, self._times, self._count = self._block[:count], None, [], self._count + count
         numbers = np.arange(self._number, self._number + count)
-        self.take(Block(data, numbers, edges[:-1], np.diff(edges), np.zeros(count, np.uint8)), self._zero)
+        self.take(Block(data, numbers, edges[:-1], np.diff(edges), np.zeros(count, np.uint8)), edges[:-1] - self._zero)
 
     def _edit(self, frames: Frames, times: list[float]) -> None:
         with device_of(self._source_gpu):

@@ -10,7 +10,9 @@ from functools import partial
 
 from mediaio._arrays.device import Array
 from mediaio._edit.stages import Stage
-from mediaio._errors import warn
+from mediaio._edit.transcode_request import TranscodeRequest
+from mediaio._errors import ArgumentError, warn
+from mediaio._filters.graph_pictures import Leveller
 from mediaio._filters.running_graph import VideoFormat
 from mediaio._index.timeline import LONG_WAIT
 from mediaio._write.colour_tags import after_rgb
@@ -21,7 +23,7 @@ from mediaio._write.packing import Packing, Pictures
 from mediaio._write.pixel_formats import warn_of_lost_depth
 from mediaio._write.signalling import Signals
 from mediaio._write.video_encoder import VideoEncoder
-from mediaio._write.video_plan import VideoEncoding, VideoPlan, check_video, plan_video
+from mediaio._write.video_plan import VideoPlan, check_video, plan_video
 from mediaio_ext.convert.frame import Frame
 from mediaio_ext.core.descriptions import Colour, PixelLayout
 
@@ -63,13 +65,25 @@ class Ticks:
 
 
 class FrameWriter:
-    """Encodes a transcode's video.
+    """Encodes an edit's video track.
 
-    Open it for frames or for arrays, add them, and `end`. The encoder runs on `stage`.
+    For each piece, open it for frames or for arrays, add them, and `end`. Later pieces are brought to the first one's
+    format. The encoder runs on `stage`.
     """
 
-    def __init__(self, track: OutputTrack, settings: VideoEncoding, gpu: int | None, stage: Stage) -> None:
-        self._track, self._settings, self._gpu, self._stage = track, settings, gpu, stage
+    def __init__(self, track: OutputTrack, request: TranscodeRequest, stage: Stage) -> None:
+        settings, threads = request.encoding, request.decoding.threads
+        if threads and request.gpu is None:  # On a GPU, any option would be taken to rule out NVENC.
+            settings = dataclasses.replace(settings, options={"threads": str(threads), **settings.options})
+        check_video(settings, track.output)
+        self.track, self._settings, self._gpu, self.stage, self._fps = track, settings, request.gpu, stage, request.fps
+        self.fit = request.size
+        """The size that all pieces' pictures are brought to, before `fn`. By default the first one's."""
+        self.origin = 0.0
+        """The present piece's source's time at the destination's 0."""
+        self._opened: tuple[VideoPlan, VideoFormat] | None = None
+        self._leveller: Leveller | None = None
+        self._resident, self._end = False, 0.0
         self.info: EncoderInfo | None = None
         self._encoder: VideoEncoder | None = None
         self._packing: Packing | None = None
@@ -77,10 +91,18 @@ class FrameWriter:
         self._warned = False
 
     def needs_even_size(self) -> bool:
-        encoder = check_video(self._settings, self._track.output)[0]
+        encoder = check_video(self._settings, self.track.output)[0]
         return encoder.codec in ("h264", "hevc", "av1") and "444" not in (self._settings.pixel_format or "")
 
+    def needs_arrays(self, size: tuple[int, int]) -> bool:
+        """Whether pictures of this size must be fitted, or uploaded, on their way."""
+        return self._resident or self.fit not in (None, size)
+
     def open_for_frames(self, properties: PictureProperties, first: Frame) -> None:
+        self.fit = first.height, first.width
+        if self._opened is not None:
+            self._leveller = Leveller(self._opened[1], self.track.output.name, colours=True)
+            return
         given = VideoFormat(first.height, first.width, first.format, properties.time_base, colour=first.colour)
         self._plan(properties, (first.height, first.width)).carry_out(lambda plan: self._start(plan, properties, given))
 
@@ -93,17 +115,28 @@ class FrameWriter:
             properties = dataclasses.replace(properties, layout=layout)
         elif given.family != "yuv":
             properties = dataclasses.replace(properties, colour=after_rgb(properties.colour, pictures.colour))
+        if self._opened is not None:
+            self._pack_as_before(pictures, gpu, *self._opened)
+            return
         self._gpu = self._gpu if gpu is None else gpu
 
         def start(plan: VideoPlan) -> None:
-            packing = self._packing = Packing.for_plan(plan, pictures, gpu, self._track.output.name)
+            packing = self._packing = Packing.for_plan(plan, pictures, gpu, self.track.output.name)
             packed = VideoFormat(*pictures.size, packing.target.name, properties.time_base, colour=plan.colour[:2])
             self._start(plan, properties, packed)
 
         self._plan(properties, pictures.size).carry_out(start)
 
+    def _pack_as_before(self, pictures: Pictures, gpu: int | None, plan: VideoPlan, given: VideoFormat) -> None:
+        name = self.track.output.name
+        if pictures.size != (given.height, given.width):
+            raise ArgumentError(f"{name}: fn must return frames of one size, {given.height}x{given.width}")
+        self._packing = Packing.for_plan(plan, pictures, self._gpu if self._resident else gpu, name)
+        packed = self._packing.target.name, tuple(plan.colour[:2])
+        self._leveller = None if packed == (given.format, given.colour) else Leveller(given, name, colours=True)
+
     def _plan(self, properties: PictureProperties, size: tuple[int, int]) -> VideoPlan:
-        plan = partial(plan_video, self._settings, self._track.output, tags=properties.colour, size=size, gpu=self._gpu)
+        plan = partial(plan_video, self._settings, self.track.output, tags=properties.colour, size=size, gpu=self._gpu)
         if properties.layout.family == "rgb" and (kept := plan(source=properties.layout)).layout.family == "rgb":
             return kept
         # RGB that must become YUV is treated as an array is, and gets the 4:2:0 that plays everywhere.
@@ -114,7 +147,7 @@ class FrameWriter:
         )
 
     def _start(self, plan: VideoPlan, properties: PictureProperties, given: VideoFormat) -> None:
-        container = self._track.output.container
+        container = self.track.output.container
         # The average of a variable rate is no round number, and some codecs have only 16 bits for it.
         fps = (
             properties.fps
@@ -122,23 +155,25 @@ class FrameWriter:
             else properties.fps.limit_denominator(max(60000 // properties.fps, 1))
         )
         time_base = plan.time_base(container, fps, subdivided(properties.time_base))
+        fps, time_base = (self._fps, 1 / self._fps) if self._fps else (fps, time_base)
         aspect = properties.aspect.limit_denominator(65535).as_integer_ratio()
         given = dataclasses.replace(given, time_base=time_base, frame_rate=fps, aspect=aspect)
         if not self._settings.pixel_format:
-            warn_of_lost_depth(plan.traits, properties.layout.depth, plan.layout, self._track.output.name)
+            warn_of_lost_depth(plan.traits, properties.layout.depth, plan.layout, self.track.output.name)
         pool = self._packing.pool if self._packing else None
-        self._encoder = VideoEncoder(self._track, plan, given, pool, signals=properties.signals)
-        self._ticks, self._even, self.info = Ticks(time_base), plan.needs_even_rate(container), plan.info
+        self._encoder = VideoEncoder(self.track, plan, given, pool, signals=properties.signals)
+        self._ticks, self._even = Ticks(time_base), plan.needs_even_rate(container) or self._fps is not None
+        self._opened, self._resident, self.info = (plan, given), pool is not None, plan.info
         # With no sound to keep in step with, it is better to lose the times than any frames.
-        self._counted = self._even and len(self._track.output.tracks) == 1
-        self._warned = container.name in PICTURES
+        self._counted = self._even and len(self.track.output.tracks) == 1 and self._fps is None
+        self._warned = container.name in PICTURES or self._fps is not None
         # GIFs and PNGs often have an alpha plane that is all opaque, but YUV has one only for a reason.
         if (
             properties.layout.family == "yuv"
             and properties.layout.alpha
             and not (plan.layout.alpha or self._settings.pixel_format)
         ):
-            warn(f"{self._track.output.name} loses its transparency; 'png', 'ffv1', 'vp9' and 'prores' keep it")
+            warn(f"{self.track.output.name} loses its transparency; 'png', 'ffv1', 'vp9' and 'prores' keep it")
 
     def add_array(self, picture: Array, seconds: float) -> None:
         """The array may be reused as soon as this returns."""
@@ -148,6 +183,7 @@ class FrameWriter:
     def add(self, frame: Frame, seconds: float) -> None:
         """A frame is held until the next, whose time says how long it lasts."""
         wanted = self._ticks.of(seconds)
+        frame = frame if self._leveller is None else self._leveller.level(frame, seconds)
         if self._held is None:
             self._held, self._began = (frame, wanted), (wanted, seconds)
             return
@@ -161,29 +197,32 @@ class FrameWriter:
     def _show(self, frame: Frame, tick: int, end: int) -> None:
         """At a constant rate, each tick shows the last frame that has appeared by then."""
         for at in range(tick, end) if self._even else (tick,):
-            self._stage.put(partial(self._encode, frame, at, 1 if self._even else end - tick))
+            self.stage.put(partial(self._encode, frame, at, 1 if self._even else end - tick))
 
     def _warn_of_rate(self) -> None:
         if not self._warned:
             self._warned = True
             how = "spaced evenly" if self._counted else "repeated or dropped"
             warn(
-                f"{self._track.output.name}: this codec or container has a constant rate and the source does not, so "
+                f"{self.track.output.name}: this codec or container has a constant rate and the source does not, so "
                 f"frames are {how}. H.264 in .mp4 or .mkv keeps their times"
             )
 
     def end(self, seconds: float) -> None:
-        """When the last frame leaves the screen."""
+        """When the piece's last frame leaves the screen."""
+        self._end = seconds
+
+    def finish(self) -> None:
         if self._held is not None:
             (frame, tick), self._held = self._held, None
-            length = max(self._ticks.of(seconds) - tick, 1)
+            length = max(self._ticks.of(self._end) - tick, 1)
             if self._even and (length - 1) * self._ticks.tick > LONG_WAIT:
                 self._warn_of_rate()
                 length = 1 if self._counted else length
-            elif self._even:
+            elif self._even and self._fps is None:
                 length = 1
             self._show(frame, tick, tick + length)
-            self._stage.put(self.close)
+            self.stage.put(self.close)
 
     def _encode(self, frame: Frame, tick: int, length: int | None) -> None:
         assert self._encoder is not None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import queue
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 Work: TypeAlias = Callable[[], object]
@@ -34,6 +34,12 @@ class Stage:
         self._pipeline.check()
         self._room.get()
         self._queue.put(work)
+
+    def drain(self) -> None:
+        """Wait until what has been given is done."""
+        self.put((done := threading.Event()).set)
+        while not done.wait(_TICK):
+            self._pipeline.check()
 
     def close(self) -> None:
         self._closed = True  # The None alone is lost if Ctrl-C comes just as it is taken.
@@ -65,7 +71,7 @@ class Stage:
 
 
 class StagePipeline:
-    """A transcode's threads.
+    """An edit's threads.
 
     A reader, then the calling thread, then encoders. `interrupt` ends a read that is waiting for its source.
     """
@@ -73,7 +79,7 @@ class StagePipeline:
     def __init__(self, interrupt: Work) -> None:
         self.caller = Stage(self, 1)
         self._encoders: list[Stage] = []
-        self._interrupt = interrupt
+        self._interrupt, self._begun = interrupt, False
         self._errors: list[BaseException] = []
         # Before Python 3.13, a thread whose `join` was interrupted is taken to have ended. So each has an event.
         self._threads: list[tuple[threading.Thread, threading.Event]] = []
@@ -84,8 +90,17 @@ class StagePipeline:
         return not all(ended.is_set() for _, ended in self._threads)
 
     def encoder(self, depth: int) -> Stage:
-        self._encoders.append(Stage(self, depth))
-        return self._encoders[-1]
+        """A stage with a thread of its own, which starts when the pipeline runs."""
+        self._encoders.append(stage := Stage(self, depth))
+        if self._begun:
+            self._start("mediaio-encode", stage.serve)
+        return stage
+
+    def finish(self, stages: Sequence[Stage]) -> None:
+        """Wait for some encoders' stages to do their work, and let their threads end."""
+        for stage in stages:
+            stage.drain()
+            stage.close()
 
     def check(self) -> None:
         if self._errors:
@@ -116,15 +131,17 @@ class StagePipeline:
                 self._errors.clear()  # their tracebacks refer to this object
 
     def _start_all(self, read: Work) -> None:
+        encoders = len(self._encoders)
         try:
             for stage in self._encoders:
                 self._start("mediaio-encode", stage.serve)
+            self._begun = True
             self._start("mediaio-demux", lambda: self._read(read))
         except BaseException as error:  # Ctrl-C, or no more threads
             self.fail(error)
             # A thread that has not begun by now will find the failure, and do nothing.
             self._threads = [(thread, ended) for thread, ended in self._threads if thread.is_alive()]
-            if len(self._threads) <= len(self._encoders):
+            if len(self._threads) <= encoders:
                 self.caller.close()
 
     def _start(self, name: str, work: Work) -> None:
@@ -136,7 +153,11 @@ class StagePipeline:
 
         thread, ended = threading.Thread(target=run, name=name, daemon=True), threading.Event()
         self._threads.append((thread, ended))
-        thread.start()
+        try:
+            thread.start()
+        except RuntimeError:  # no more threads
+            self._threads.pop()
+            raise
 
     def _join(self) -> None:
         for thread, ended in self._threads:

@@ -35,10 +35,11 @@ def without_timecode(found: Mapping[str, str]) -> dict[str, str]:
     return {key: value for key, value in found.items() if key.lower() != "timecode"}
 
 
-def chapters_within(chapters: Iterable[Chapter], start: float, stop: float) -> list[Chapter]:
-    """Cut to a span of the container's clock, and counted from its start."""
+def chapters_within(chapters: Iterable[Chapter], start: float, stop: float, offset: float) -> list[Chapter]:
+    """Cut to a span of the container's clock, which is moved to begin at `offset`."""
+    zero = start - offset
     return [
-        Chapter(max(chapter.start, start) - start, min(chapter.stop, stop) - start, chapter.metadata)
+        Chapter(max(chapter.start, start) - zero, min(chapter.stop, stop) - zero, chapter.metadata)
         for chapter in chapters
         if chapter.start < stop and (chapter.stop > start or chapter.start >= start)
     ]

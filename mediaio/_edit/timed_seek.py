@@ -6,6 +6,8 @@ import math
 from collections import deque
 from collections.abc import Collection
 
+import numpy as np
+
 from mediaio._demux.packet_inspector import Inspector, has
 from mediaio._demux.packet_reader import PacketReader
 from mediaio._demux.stream_choice import default_stream
@@ -13,7 +15,7 @@ from mediaio._index.frame_clock import FrameClock, Rounding, Timing
 from mediaio._index.timeline import TOLERANCE, float32_error
 from mediaio_ext.demux import bitstream as bits
 from mediaio_ext.demux.packets import Packets
-from mediaio_ext.encode.packet import Packet
+from mediaio_ext.encode.packet import Packet, times_of
 
 # The others' clocks may restart, or their seeks land anywhere.
 TIMED_CONTAINERS = ("mov", "matroska", "flv", "nut")
@@ -30,6 +32,14 @@ def seconds_of(reader: PacketReader, batch: Packets) -> float:
     if packet.pts is None or packet.stream >= len(reader.headers):
         return math.nan
     return packet.pts * float(reader.headers[packet.stream].time_base) - float(reader.start or 0)
+
+
+def reach_of(reader: PacketReader, batch: Packets) -> float:
+    """The same for the latest end of any of its packets."""
+    streams, pts, _, durations, _ = times_of(batch)
+    known = (streams < len(reader.headers)) & (pts != bits.NO_TIME)
+    ticks = np.array([float(header.time_base) for header in reader.headers])[streams[known]]
+    return float(((pts + durations)[known] * ticks).max(initial=-math.inf)) - float(reader.start or 0)
 
 
 def seek_before(reader: PacketReader, streams: Collection[int], time: float) -> None:
@@ -54,36 +64,63 @@ def seek_before(reader: PacketReader, streams: Collection[int], time: float) -> 
     reader.rewind()
 
 
-def read_up_to(reader: PacketReader, video: int, time: float) -> tuple[deque[Packets], float | None, float]:
-    """For a copy of video that can't seek: go on to a time, and keep what follows the last entry point before it.
+class Lookout:
+    """Follows one stream's clock through a shared pass, for copies that begin in the middle of it.
 
-    Returns those packets; that entry point's time, unless it is the first; and how far the container's clock is ahead.
+    For video, it keeps all the packets that a copy from the last entry point needs.
     """
-    timing, codec = Timing.of(reader, video), reader.codecs[video]
-    inspector, clock = Inspector(codec, reader.name), FrameClock(timing)
-    kept: deque[Packets] = deque()
-    entry, shift, count = None, 0.0, 0
-    rounding, latest, reach = Rounding(timing), None, time + float(float32_error(time)) + TOLERANCE
-    while (batch := reader.read()) is not None:
-        kept.append(batch)
-        if batch.stream(0) != video:
-            continue
-        rows, packet, count = inspector.inspect(batch), Packet.of(batch, 0), count + 1
-        clock.expect(count, math.nan if packet.dts is None else packet.dts, entry=packet.key)
-        for ticks in clock.add(count, packet.duration):
-            rounding.add(0.0 if latest is None else (ticks - latest) * timing.tick)
-            latest = ticks
-        stated = seconds_of(reader, batch)
-        seconds = clock.guess if math.isnan(stated) else stated + clock.shift * timing.tick
-        if seconds > reach + rounding.slack and not packet.discard:
-            break
-        if count > 1 and has(rows, bits.ENTRY)[0]:
-            bits.prime(codec.name, inspector.sections[-1], batch)
-            # A bare stream's clock starts again with whichever packet is copied first.
-            bare = packet.dts is None and packet.pts is None
-            entry, shift = seconds, -seconds if bare else -clock.shift * timing.tick
-            kept = deque(other for other in kept if other is batch or _reaches(reader, other, video, entry + shift))
-    return kept, entry, shift
+
+    def __init__(self, reader: PacketReader, stream: int) -> None:
+        self._reader, self._stream = reader, stream
+        self._timing, self._codec = Timing.of(reader, stream), reader.codecs[stream]
+        is_video = reader.headers[stream].media_type == "video"
+        self._inspector = Inspector(self._codec, reader.name) if is_video else None
+        self._clock, self._rounding = FrameClock(self._timing), Rounding(self._timing)
+        self.kept: deque[Packets] = deque()
+        self.entry: float | None = None
+        """The last entry point's time, unless it is the first."""
+        self.shift = 0.0
+        """How far the container's clock is ahead there."""
+        self._count, self._seconds = 0, -math.inf
+        self._latest: float | None = None
+        self._unnoted: tuple[Packets, float, float] | None = None
+
+    def add(self, batch: Packets) -> None:
+        """A batch of one packet. If it is an entry point, that counts only from the next on."""
+        self._note_entry()
+        self.kept.append(batch)
+        if batch.stream(0) != self._stream:
+            return
+        packet, clock, tick = Packet.of(batch, 0), self._clock, self._timing.tick
+        self._count += 1
+        clock.expect(self._count, math.nan if packet.dts is None else packet.dts, entry=packet.key)
+        for ticks in clock.add(self._count, packet.duration):
+            self._rounding.add(0.0 if self._latest is None else (ticks - self._latest) * tick)
+            self._latest = ticks
+        stated = seconds_of(self._reader, batch)
+        seconds = clock.guess if math.isnan(stated) else stated + clock.shift * tick
+        self._seconds = -math.inf if packet.discard else seconds
+        # A bare stream's clock starts again with whichever packet is copied first.
+        shift = -seconds if packet.dts is None and packet.pts is None else -clock.shift * tick
+        if self._inspector is None:
+            self.kept, self.shift = deque([batch]), shift
+        elif has(self._inspector.inspect(batch), bits.ENTRY)[0] and self._count > 1:
+            self._unnoted = batch, seconds, shift
+
+    def _note_entry(self) -> None:
+        if self._unnoted is not None and self._inspector is not None:
+            (batch, entry, self.shift), self._unnoted = self._unnoted, None
+            bits.prime(self._codec.name, self._inspector.sections[-1], batch)
+            self.entry, time = entry, entry + self.shift
+            self.kept = deque(
+                one for one in self.kept if one is batch or _reaches(self._reader, one, self._stream, time)
+            )
+
+    def is_past(self, time: float) -> bool:
+        return self._seconds > time + float(float32_error(time)) + TOLERANCE + self._rounding.slack
+
+    def end(self) -> None:
+        self._note_entry()
 
 
 def _reaches(reader: PacketReader, batch: Packets, video: int, time: float) -> bool:

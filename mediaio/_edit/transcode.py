@@ -3,36 +3,17 @@
 from __future__ import annotations
 
 import contextlib
-import numbers
-import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from mediaio import transforms as T
-from mediaio._arguments import generator, optional_seconds, positive
-from mediaio._arrays.cuda_device import get_device
-from mediaio._convert import ArrayFormat, Chain, normalise
-from mediaio._decode.decode_options import DecodeOptions
-from mediaio._demux.packet_reader import PacketReader
-from mediaio._edit import tags
-from mediaio._edit.progress import Bar, Progress
-from mediaio._edit.transcode_job import Transcoded, TranscodeJob
-from mediaio._edit.transcode_request import Editing, TranscodeRequest, identity
-from mediaio._errors import ArgumentError, ArgumentTypeError, warn
-from mediaio._filters.graph_description import Description, describe
-from mediaio._index.timeline import bounds
-from mediaio._io.ffmpeg_errors import translated
-from mediaio._io.ffmpeg_options import ffmpeg_options
-from mediaio._io.source import SourceOptions
-from mediaio._io.source_opening import SourceLike, open_source
+from mediaio._edit.edit_job import run_edit
+from mediaio._edit.edit_options import EditOptions
+from mediaio._edit.edit_output import Transcoded
+from mediaio._edit.progress import Progress
+from mediaio._filters.graph_description import Description
+from mediaio._io.source_opening import SourceLike
 from mediaio._read.frames import Frames
-from mediaio._read.picture_switches import check_picture_switches
-from mediaio._write.audio_encoder import AudioEncoding
-from mediaio._write.audio_stream import MOST_CHANNELS, MOST_RATE, checked_count
 from mediaio._write.destination_opening import DestinationLike
-from mediaio._write.output_file import OutputFile, checked_mapping
-from mediaio._write.video_plan import VideoEncoding
-from mediaio._write.writer import encoder_options
 
 
 def transcode(
@@ -44,6 +25,7 @@ def transcode(
     transforms: Any = (),
     filter: Description | None = None,
     fn: Callable[[Frames], Any] | None = None,
+    fps: float | None = None,
     codec: str | None = None,
     audio_codec: str | None = None,
     device: str = "cpu",
@@ -95,6 +77,7 @@ def transcode(
         filter: An FFmpeg graph for the video, which may change its size and rate. Its time 0 is `start`.
         fn: Called in this thread with each chunk of `Frames`, after `transforms`. It returns as many frames, in any
             DLPack array; it may draw on `frames.data` and return that.
+        fps: A constant rate to bring the video to, by repeating or dropping frames.
         codec: As in `Writer.add_video`, or "copy".
         audio_codec: As in `Writer.add_audio`, or "copy". By default audio is copied if nothing needs it encoded.
         device: "cpu", "cuda" or "cuda:N": where frames are decoded, transformed and given to `fn`.
@@ -126,97 +109,9 @@ def transcode(
         seed: Makes random transforms repeatable. They are drawn once for the whole video.
         timeout: How many seconds the source may send, or a connection take, nothing for.
     """
-    if not (isinstance(progress, bool) or callable(progress) or progress is None):
-        raise ArgumentTypeError(f"progress must be True, False or a function, not {progress!r}")
-    check_picture_switches(tone_map, deinterlace, square_pixels)
-    generator(seed)  # refuses a bad one
-    low, high = bounds(optional_seconds("start", start), optional_seconds("stop", stop))
-    settings = encoder_options(options)
-    chain = normalise(transforms)
-    request = TranscodeRequest(
-        start=max(low, 0.0),
-        stop=high,
-        video=_switch("video", video),
-        filter=None if filter is None else describe(filter),
-        transforms=chain,
-        seed=int.from_bytes(os.urandom(8)) if seed is None else seed,
-        tone_map=None if tone_map is None else bool(tone_map),
-        square_pixels=square_pixels,
-        editing=_editing(fn, format, dtype, layout, chunk_size, chain),
-        encoding=VideoEncoding(codec=codec, crf=crf, bit_rate=bit_rate, pixel_format=pixel_format, options=settings),
-        device=(chosen := get_device(device)),
-        decoding=DecodeOptions(
-            stream=stream, decoder=decoder, device=chosen.name, threads=threads, color_matrix=color_matrix,
-            deinterlace=deinterlace, alpha=None,
-        ),
-        audio=_switch("audio", audio),
-        audio_streams=_stream_numbers(audio_stream),
-        audio_encoding=AudioEncoding(
-            codec=audio_codec,
-            bit_rate=audio_bit_rate,
-            filter=None if audio_filter is None else describe(audio_filter),
-            options=encoder_options(audio_options),
-            sample_rate=None if sample_rate is None else checked_count("sample_rate", sample_rate, MOST_RATE),
-            channels=None if channels is None else checked_count("channels", channels, MOST_CHANNELS),
-        ),
-        subtitles=_switch("subtitles", subtitles),
-    )  # fmt: skip
-    changes = checked_mapping("metadata", metadata)
-    if seed is not None and not chain:
-        warn("seed has no effect, as there are no transforms")
-    output = OutputFile(
-        destination, container=container, overwrite=overwrite, options=container_options, timeout=timeout
-    )
-    if identity(source) == identity(destination):
-        raise ArgumentError(f"{output.name} is the source itself. Write to another name, and rename that afterwards")
-    with contextlib.ExitStack() as stack:
-        opened = open_source(source, SourceOptions(source_container, source_options, timeout))
-        stack.callback(opened.close)
-        with translated(opened.name):
-            reader = stack.enter_context(contextlib.closing(PacketReader(opened)))
-        output.metadata = ffmpeg_options(tags.file_tags(reader, changes))
-        job = TranscodeJob(reader, output, request)
-        if progress is True:
-            progress = stack.enter_context(contextlib.closing(Bar(output.name)))
-        return job.run(progress or None)
-
-
-def _count(name: str, value: object) -> int | None:
-    return None if value is None else positive(name, value)
-
-
-def _switch(name: str, value: object) -> bool:
-    if not isinstance(value, bool):
-        raise ArgumentTypeError(f"{name} must be True or False, not a {type(value).__name__}")
-    return value
-
-
-def _stream_numbers(value: Any) -> tuple[int, ...] | None:
-    if value is None:
-        return None
-    several = isinstance(value, Iterable) and not isinstance(value, str | numbers.Number)
-    return tuple(dict.fromkeys(value)) if several else (value,)
-
-
-def _editing(fn: Any, format: str, dtype: Any, layout: str, chunk_size: int | None, chain: Chain) -> Editing | None:
-    if fn is None:
-        if (format, layout) != ("rgb", "NHWC") or dtype is not None or chunk_size is not None:
-            raise ArgumentError(
-                "format, dtype, layout and chunk_size describe the arrays that fn is given, and there is no fn. "
-                "pixel_format says what the file holds, and container what kind of file it is"
-            )
-        if any(isinstance(step, T.Normalize) for step in chain):
-            raise ArgumentError("Normalize makes values that no file can hold; it is for an fn that undoes it")
-        return None
-    if not callable(fn):
-        raise ArgumentTypeError(f"fn must be a function from Frames to an array, not {fn!r}")
-    if layout == "CNHW":
-        raise ArgumentError("layout='CNHW' is for the readers; fn is given 'NHWC' or 'NCHW'")
-    checked = ArrayFormat(format, "uint8" if dtype is None else dtype, layout)
-    return Editing(
-        fn=fn,
-        format=format,
-        dtype=None if dtype is None else checked.dtype,
-        layout=layout,
-        chunk_size=_count("chunk_size", chunk_size),
-    )
+    arguments = dict(locals())
+    del arguments["source"], arguments["destination"]
+    edit = EditOptions(**arguments)
+    file = edit.output_file(destination, [source])
+    with contextlib.closing(edit.open(source)) as input:
+        return run_edit([edit.output(file, [edit.piece(input, file, edit.request)])], edit.progress)[0]

@@ -6,6 +6,7 @@ import contextlib
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any
 
 from mediaio._arrays.device import Device
@@ -43,6 +44,9 @@ class TranscodeRequest:
     seed: int | None
     tone_map: bool | None
     square_pixels: bool
+    fps: Fraction | None
+    size: tuple[int, int] | None = None
+    """What all pictures are fitted to, after `transforms`."""
     editing: Editing | None
     encoding: VideoEncoding
     device: Device
@@ -83,6 +87,8 @@ class TranscodeRequest:
             fn=self.editing,
             filter=self.filter,
             transforms=self.transforms or None,
+            fps=self.fps,
+            size=self.size,
             tone_map=self.tone_map or None,
             deinterlace=self.decoding.deinterlace or None,
             square_pixels=self.square_pixels or None,

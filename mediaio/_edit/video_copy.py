@@ -101,7 +101,7 @@ class VideoCopy(TimedCopy):
         index, layout, at = indexed.index, indexed.index.layout, first
         keys, hidden = np.zeros((2, len(layout.leading)), np.uint8)
         keys[layout.entry_packets[not layout.clean_start :]] = True
-        if self._cut.reader.is_mp4:
+        if self.cut.reader.is_mp4:
             hidden[:], hidden[layout.second_fields] = layout.frame_of < 0, False
         while at < len(keys):
             if at == first > 0:  # It is to bring along what a decoder would have learnt from those before it.
@@ -115,7 +115,7 @@ class VideoCopy(TimedCopy):
             self._take_many(batch, np.arange(len(batch)), own, plain=not hidden[part].any())
             yield
         if index.truncated and not self.done:
-            self._cut.problems.add(TRUNCATED)
+            self.cut.problems.add(TRUNCATED)
 
     def step(self) -> None:
         if next(self._batches, True) is not None:
@@ -133,7 +133,7 @@ class VideoCopy(TimedCopy):
         if (codec := self._unchecked) is not None:
             self._unchecked, output = None, self.track.output
             for loss in lost_in_copy(self.header, codec, batch.slice(0, 1), output.container):
-                warn(f"{output.name}, as a copy of {self._cut.reader.name}, loses {loss}")
+                warn(f"{output.name}, as a copy of {self.cut.reader.name}, loses {loss}")
 
     def _take_many(self, batch: Packets, positions: Ints, times: Ints, *, plain: bool = True) -> None:
         """The frame that is shown last may be the stream's last, so it goes the way that holds it back."""
@@ -143,7 +143,7 @@ class VideoCopy(TimedCopy):
 
     def _learn_rounding(self, decode_times: Iterable[int]) -> None:
         """Without an index, the steps so far show how the container has rounded its times."""
-        if not self.independent and (self._cut.start or self._stop < math.inf):
+        if not self.independent and (self.cut.start or self._stop < math.inf):
             for dts in decode_times:
                 self._rounding.add(0.0 if math.isnan(self._last_dts) else (dts - self._last_dts) * self._tick)
                 self._last_dts = dts
@@ -166,7 +166,7 @@ class VideoCopy(TimedCopy):
             packet.key = pts == self._entry
         if self._hidden < self._stop and pts >= self._hidden and not packet.discard:
             raise ArgumentError(
-                f"{self._cut.reader.name}: its edit list leaves out frames at {self.position:.3f} s, which a copy "
+                f"{self.cut.reader.name}: its edit list leaves out frames at {self.position:.3f} s, which a copy "
                 "would show; leave out codec='copy'"
             )
         if (packet.dts or 0) >= max(limit, self._following()) and not packet.discard:
@@ -235,9 +235,9 @@ class VideoCopy(TimedCopy):
     def _show_at_start(self, opening: list[Packet], change: float, *, last: bool) -> None:
         """Moves the frame from before the start up to it, if `Timeline.trim` takes that frame."""
         earlier = [(packet.pts or 0, at) for at, packet in enumerate(opening) if (packet.pts or 0) < 0]
-        if not (earlier and self._cut.start and change > 0) or opening[max(earlier)[1]].discard:
+        if not (earlier and self.cut.start and change > 0) or opening[max(earlier)[1]].discard:
             return
-        (pts, at), cut, slack = max(earlier), self._cut, self._rounding.slack
+        (pts, at), cut, slack = max(earlier), self.cut, self._rounding.slack
         times = [self._seconds(pts)], self._seconds(change)
         if part_within(*times, slack, cut.start, cut.stop, trim=True, last=last)[:2] == (0, 1):
             packet, room = opening[at], [(later.dts or 0) - 1 for later in opening[at + 1 : at + 2]]
@@ -253,13 +253,13 @@ class VideoCopy(TimedCopy):
 
     def _stream_end(self) -> float:
         """When the last frame ends. An index has told its packet, but an MP4's own packets don't say."""
-        reader, header = self._cut.reader, self.header
+        reader, header = self.cut.reader, self.header
         known = self.independent or not reader.is_mp4 or has_even_rate(self.track.output.container)
         last = (self._opening or self._tail)[-1:]
         if known or not last or header.start_time is None or truncation.ends_early(reader):
             return self._end
         scale = self._tick / float(header.time_base)
-        zero = (self._cut.zero - self._cut.start + self._origin) / float(header.time_base)
+        zero = (self.cut.zero - self.cut.start + self._origin) / float(header.time_base)
         span = round(zero + self._latest * scale) - header.start_time
         first_dts = header.start_time - round(self._source_lead * scale)
         last_dts = round(zero + ((last[0].dts or 0) - self._lift) * scale)
@@ -270,7 +270,7 @@ class VideoCopy(TimedCopy):
         """Gives the last frame its duration, and returns when it ends in the destination."""
         shown = (self._tail[0].pts or 0) - self._lift
         if shown < self._wanted:
-            seconds = self._cut.frame_end(self._seconds(end), self._seconds(shown + self._step + 1))
+            seconds = self.cut.frame_end(self._seconds(end), self._seconds(shown + self._step + 1))
             end = max(round((seconds - self._origin) / self._tick), shown + 1)
         if end > shown >= self._latest:
             self._tail[0].duration = round(end) - shown
@@ -288,5 +288,5 @@ class VideoCopy(TimedCopy):
         self.position = self._seconds(end) if self._shown else -math.inf
         # A frame past the stop that others are predicted from is hidden, even if rounding has brought it before that.
         last = min(self._stop, self._hidden, self._unwanted) * self._tick
-        if self.position > self._cut.start + last and self.track.output.takes_edits:
-            self.track.edit.end, self.position = last, self._cut.start + last
+        if self.position > self.cut.start + last and self.track.output.takes_edits:
+            self.track.edit.end, self.position = last, self.cut.start + last

@@ -5,166 +5,117 @@ from __future__ import annotations
 import dataclasses
 import math
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from fractions import Fraction
 from functools import partial
 
 import numpy as np
 
-from mediaio._audio.audio_run import TRUNCATED
 from mediaio._convert import Orientation
-from mediaio._decode.decoder_factory import DecoderInfo
-from mediaio._decode.frame_targets import Block, FrameTarget, KeptFrames, damage_at
+from mediaio._decode.frame_targets import Block, FrameTarget, KeptFrames
 from mediaio._decode.open_video import OpenVideo
-from mediaio._decode.pipe_frames import BlockGatherer
 from mediaio._demux.picture_format import HDR_TRANSFERS
-from mediaio._demux.stream_packets import StreamPackets
-from mediaio._edit.frame_editor import MOST_IN_A_CHUNK, Editor
+from mediaio._edit.frame_editor import Editor
 from mediaio._edit.frame_writer import FrameWriter, PictureProperties, Ticks, subdivided
 from mediaio._edit.route import Cut, Route
-from mediaio._edit.stages import StagePipeline
+from mediaio._edit.stages import Stage
 from mediaio._edit.transcode_request import TranscodeRequest
-from mediaio._errors import DecodeError, FilterError, warn
+from mediaio._errors import FilterError, warn
 from mediaio._filters.graph_pictures import Leveller, PictureGraph
 from mediaio._filters.running_graph import VideoFormat, check_simple
 from mediaio._index.frame_clock import USUAL_RATE
-from mediaio._index.timeline import LONG_WAIT, TOLERANCE
+from mediaio._index.timeline import LONG_WAIT, TOLERANCE, Timeline
 from mediaio._runtime import machine
+from mediaio._sets import distinct
+from mediaio._types import Floats, Ints
 from mediaio._write.colour_tags import FULL, LIMITED, after_rgb
-from mediaio._write.output_file import OutputTrack
 from mediaio._write.pixel_formats import layout_of
 from mediaio._write.signalling import PROGRESSIVE, Signals, is_interlaced
-from mediaio._write.video_plan import check_video
 from mediaio_ext.convert.frame import Frame
 from mediaio_ext.convert.sink import Sink
-from mediaio_ext.demux.packets import Packets
 from mediaio_ext.demux.stream_header import StreamHeader
 from mediaio_ext.encode.encoder import colour_of, field_order_of
 
-_DEPTH = 8
-# The encoder is what takes the time, so decoding need not run far ahead of it.
-_READ_AHEAD_BYTES = 256 << 20
 _KEPT_BLOCK = 4
-_FILTER_COST = "filter= runs on the CPU, so decoding does too"
 # For streams that only their container calls interlaced: their frames have no flag for these filters to clear.
 _DEINTERLACERS = re.compile(r"dif\b|deint|nnedi|field")
 
 
-class EncodedVideo(Route):
-    """The route of a re-encoded video stream.
+def wanted_frames(line: Timeline, request: TranscodeRequest, start: float, stop: float, offset: float) -> Ints:
+    """The frames of a span that is to begin at the destination's time `offset`, less those that `fps` would drop."""
+    span = line.trim(start, stop)
+    if request.fps is None or request.filter is not None or len(span) < 3:
+        return np.arange(span.start, span.stop)
+    # The first and the last say where the piece begins and ends.
+    window = line.window(span)
+    shown = window.at(_grid(request.fps, start - offset, start, window.end)[1])
+    return span.start + distinct([0, *shown.tolist(), len(span) - 1])
 
-    If it is `independent`, its frames come through the plan. Otherwise they come from one pass.
-    """
+
+def _grid(fps: Fraction, zero: float, start: float, stop: float) -> tuple[Ints, Floats]:
+    """The numbers and the source's times of the ticks from about `start` to `stop`, where tick 0 is at `zero`."""
+    ticks = np.arange(max(round((start - zero) * fps), 0), math.ceil((stop - zero) * fps) + 1)
+    return ticks, zero + ticks / float(fps)
+
+
+class EncodedVideo(Route):
+    """The route of a re-encoded video stream. A `VideoFeed` gives it frames."""
+
+    is_decoded = True
 
     def __init__(
-        self,
-        header: StreamHeader,
-        track: OutputTrack,
-        cut: Cut,
-        request: TranscodeRequest,
-        pipeline: StagePipeline,
-        *,
-        independent: bool,
+        self, header: StreamHeader, cut: Cut, request: TranscodeRequest, writer: FrameWriter, caller: Stage
     ) -> None:
-        super().__init__(header, track, cut)
-        check_video(request.encoding, track.output)
-        self._request, self._caller, self._name = request, pipeline.caller, cut.reader.name
+        super().__init__(header, writer.track, cut)
+        self.request, self.writer, self._caller, self._name = request, writer, caller, cut.reader.name
         if request.filter is not None:
             check_simple(request.filter, "video", self._name)
-        # While `fn` works on one chunk, the encoder must have all of the one before to get on with.
-        depth = (request.editing.chunk_size or MOST_IN_A_CHUNK) if request.editing else _DEPTH
-        encoding, options = request.encoding, request.decoding
-        if options.threads and request.gpu is None:  # On a GPU, any option would be taken to rule out NVENC.
-            encoding = dataclasses.replace(encoding, options={"threads": str(options.threads), **encoding.options})
-        self.writer = FrameWriter(track, encoding, request.gpu, pipeline.encoder(depth))
-        self.decoder: DecoderInfo | None = None
-        if request.filter is not None and request.gpu is not None:
-            options = dataclasses.replace(options, software_reason=_FILTER_COST)
-        self._video, self.independent = OpenVideo(StreamPackets(cut.reader, header.index), options), independent
-        self._pipe = None if independent else self._video.one_pass(eager=True)
-        self._gatherer: BlockGatherer | None = None
-        self._blocks: Generator[Block, None, None] = self._planned()
+        self.kind: int | None = None
+        """Which of its feed's targets it takes."""
+        self.gets_arrays = False
+        self._target: tuple[FrameTarget, int] | None = None
         self._editor: Editor | None = None
         self._sink: Sink | None = None
         self._graph: PictureGraph | None = None
         self._leveller: Leveller | None = None
         self._size: tuple[int, int] | None = None
-        self._damaged = self._flagged = False
+        self._flagged, self._is_new = False, True
         self._taken = self._last_in = self._last_out = -math.inf
+        self._slack, self._tick = 0.0, round(cut.offset * (request.fps or 0))
 
-    def _planned(self) -> Generator[Block, None, None]:
-        video, cut = self._video, self._cut
-        index, (target, size) = video.index(until=cut.stop), self._begin()
-        while True:
-            line, resumed = video.timeline, self._taken > -math.inf
-            span = line.between(line._after(self._taken), cut.stop) if resumed else line.trim(cut.start, cut.stop)
-            try:
-                yield from video.blocks(np.arange(span.start, span.stop), size, target, _READ_AHEAD_BYTES)
-                break
-            except DecodeError:
-                if video.index() is index:
-                    raise
-                index = video.index()  # The tables were wrong, and a scan has numbered the frames anew.
-        if video.index().truncated and span.stop == len(video.index()):
-            cut.problems.add(TRUNCATED)
+    @property
+    def has_output(self) -> bool:
+        return self._size is not None and self._taken > -math.inf
 
-    def step(self) -> None:
-        if (block := next(self._blocks, None)) is None:
-            self.done = True
-        else:
-            self._take(block)
-
-    def feed(self, batch: Packets | None) -> None:
-        frames = self._pipe
-        assert frames is not None
-        frames.feeder.push(batch)
-        while not self.done and frames.ready():
-            if self._gatherer is None:
-                target, size = self._begin()
-                self._gatherer = BlockGatherer(target, self._video.device, size if self._editor else 1, self._name)
-                self._gatherer.start, self._gatherer.stop, self._gatherer.trim = self._cut.start, self._cut.stop, True
-            # A chunk that reaches the stop need not be filled.
-            last = frames.write([self._gatherer])
-            self._collect(partial=last is not None and last.time >= self._cut.stop)
-        if batch is None:
-            self._collect(partial=True)
-            if frames.feeder.has_packets:
-                frames.feeder.check_not_empty()
-            if frames.feeder.truncated:
-                self._cut.problems.add(TRUNCATED)
-
-    def _collect(self, *, partial: bool) -> None:
-        for block in () if self._gatherer is None else self._gatherer.blocks(partial=partial):
-            self._take(block)
+    @property
+    def _zero(self) -> float:
+        """The source's time at the destination's 0."""
+        return self.start - self.cut.offset
 
     def finish(self) -> None:
-        if not self.done:
-            self.feed(None)
-        self._stop_decoding()
-        end = self.position - self.start
+        end = self.position - self._zero
         if self._graph is not None:
             self._drain(self._graph, self._graph.end(self._ticks.of(end) * self._ticks.tick))
             if abs(self._last_out - self._last_in) > TOLERANCE:  # The filter has its own idea of time.
                 end = self._last_out + self._step
-        if self._size is not None and self._taken > -math.inf:
+        elif self.request.fps is not None and self._taken > -math.inf:
+            end = math.ceil((end - 1.5 * self._slack - TOLERANCE) * self.request.fps) / float(self.request.fps)
+        if self.has_output:
             (self._editor or self.writer).end(end)
-        self.position = min(self.position, self._cut.stop)
-
-    def _stop_decoding(self) -> None:
-        self._video.close()
-        self._blocks.close()
-        self._gatherer = None
+        self.position = min(self.position, self.cut.stop)
 
     def close(self) -> None:
-        self._stop_decoding()
-        self._editor = self._graph = self._sink = None
-        self.writer.close()
+        self._editor = self._graph = self._sink = self._target = None
 
-    def _begin(self) -> tuple[FrameTarget, int]:
+    def begin(self, video: OpenVideo) -> tuple[FrameTarget, int]:
         """Once the first picture's format is known: what the pictures are to become, and how many at a time."""
-        request, video = self._request, self._video
+        self._target = self._target or self._prepare(video)
+        return self._target
+
+    def _prepare(self, video: OpenVideo) -> tuple[FrameTarget, int]:
+        request = self.request
         picture, stored, self.decoder = video.first.format, video.format, video.decoder
-        tags = self._cut.reader.codecs[self.header.index].colour
+        tags = self.cut.reader.codecs[self.header.index].colour
         range = FULL if picture.full_range else LIMITED if tags.range else 0
         aspect, fps = Fraction(*stored.aspect), stored.frame_rate or USUAL_RATE
         if request.square_pixels and aspect != 1:
@@ -187,9 +138,12 @@ class EncodedVideo(Route):
             harm = "" if dolby.bl_signal_compatibility_id else ", without which its colours are wrong"
             warn(f"{self.track.output.name} loses the Dolby Vision of {self._name}{harm}; codec='copy' keeps it")
         self._as_arrays = bool(request.editing or request.transforms or tones or self.decoder.hardware)
+        if request.filter is None:
+            self._as_arrays |= self.writer.needs_arrays(stored.orientation.displayed(stored.height, stored.width))
         self._stored = dataclasses.replace(stored, time_base=subdivided(stored.time_base))
         self._ticks = Ticks(self._stored.time_base)
-        if self._as_arrays and request.filter is None:
+        self.gets_arrays = self._as_arrays and request.filter is None
+        if self.gets_arrays:
             editor = self._start_editor(self._properties, (stored.height, stored.width), stored.orientation)
             return editor.conversion, editor.chunk_size
         video.factory.obstacle = video.factory.obstacle or self.decoder.reason  # for later sections too
@@ -197,7 +151,7 @@ class EncodedVideo(Route):
 
     def _settle_field_order(self, order: str | None, turn: Orientation) -> None:
         """`order` is that of pictures that have yet to be turned."""
-        order = PROGRESSIVE if self._request.decoding.deinterlace else order
+        order = PROGRESSIVE if self.request.decoding.deinterlace else order
         signals = dataclasses.replace(self._properties.signals, field_order=order)
         if turn.transpose or turn.flip_y or turn.crop[0] % 2:
             signals = signals.with_rows_moved(self._name)
@@ -212,40 +166,57 @@ class EncodedVideo(Route):
 
     def _start_editor(self, properties: PictureProperties, size: tuple[int, int], orientation: Orientation) -> Editor:
         self._editor = Editor(
-            self._request, properties, size, orientation, self.writer, self._caller, self._name, is_hdr=self._is_hdr
+            self.request, properties, size, orientation, self.writer, self._caller, self._name, is_hdr=self._is_hdr
         )
         self._size = size
         return self._editor
 
-    def _take(self, block: Block) -> None:
-        cut = self._cut
-        low, high, over = self._video.within(block, cut.start, cut.stop, trim=True)
+    def part_of(self, video: OpenVideo, block: Block) -> Block | None:
+        """What it wants of a block, if anything."""
+        low, high, over = video.within(block, self.cut.start, self.cut.stop, trim=True)
         self.done |= over
-        block = block if high - low == len(block.pts) else block.part(low, high)
-        if not self._damaged and block.states.any():
-            self._damaged = True
-            cut.problems.add(damage_at(block))
+        self._slack = video.slack if self.request.fps else 0.0
+        return block if high - low == len(block.pts) else block.part(low, high) if high > low else None
+
+    def take(self, block: Block) -> None:
         for part in block.decoded():
             is_first, self._taken = self._taken == -math.inf, float(part.pts[-1])
             # A still picture's time on screen is cut too.
-            self.position = cut.frame_end(self._taken + float(part.durations[-1]), self._taken + self._step)
-            if is_first:
-                part = self._from_start(part)
-            if self._editor is not None and self._request.filter is None:
-                self._editor.take(part, self.start)
-            else:
-                for frame, time in zip(part.data, part.pts.tolist(), strict=True):
-                    self._pass_on(frame, time - self.start)
+            self.position = self.cut.frame_end(self._taken + float(part.durations[-1]), self._taken + self._step)
+            part = self._from_start(part) if is_first else part
+            times = part.pts - self._zero
+            if self.request.fps is not None and self.request.filter is None:
+                part, times = self._on_grid(part, self.request.fps)
+            if not self.gets_arrays:
+                for frame, time in zip(part.data, times.tolist(), strict=True):
+                    self._pass_on(frame, time)
+            elif self._editor is not None and len(times):
+                self._editor.take(part, times)
+
+    def _on_grid(self, block: Block, fps: Fraction) -> tuple[Block, Floats]:
+        """The frames that are on screen at a tick, and the time of each one's first. The writer repeats them."""
+        end, zero = float(block.pts[-1] + block.durations[-1]), self.cut.start - self.cut.offset
+        ticks, times = _grid(fps, zero, zero + self._tick / fps, min(end, self.position))
+        line = Timeline(np.append(block.pts, end), end, lambda: ticks[:0], lambda: self._slack)
+        shown = line.at(times)
+        inside = (shown < len(block.pts)) & (times < self.position - TOLERANCE)
+        inside[:1] |= self._is_new
+        self._tick, self._is_new = self._tick + int(inside.sum()), False
+        kept, firsts = np.unique(np.minimum(shown[inside], len(block.pts) - 1), return_index=True)
+        if len(kept) < len(block.pts):
+            data = block.data[kept] if self.gets_arrays else [block.data[place] for place in kept]
+            block = Block(data, *(values[kept] for values in block[1:]))
+        return block, ticks[firsts] / float(fps)
 
     def _from_start(self, first: Block) -> Block:
         """Settles the destination's 0. A picture that is already on screen at the start is shown from then."""
-        cut, early = self._cut, self._cut.start - float(first.pts[0])
+        cut, early = self.cut, self.cut.start - float(first.pts[0])
         if early > 0 and first.durations[0] > LONG_WAIT:
             first = first._replace(pts=first.pts.copy(), durations=first.durations.copy())
             first.pts[0], first.durations[0] = cut.start, first.durations[0] - early
         # One that is early only by rounding keeps its distance from the next.
-        self.start = float(first.pts[0]) if cut.alone else min(cut.start, float(first.pts[0]))
-        self._number = int(first.numbers[0])
+        self.start = float(first.pts[0]) if cut.alone and not self.request.fps else min(cut.start, float(first.pts[0]))
+        self._number, self.writer.origin = int(first.numbers[0]), self._zero
         return first
 
     def _pass_on(self, frame: Frame, seconds: float) -> None:
@@ -261,7 +232,7 @@ class EncodedVideo(Route):
 
     def _start_graph(self, first: Frame) -> None:
         """Or a leveller, which is all that pictures need that go to the encoder as they are."""
-        request = self._request
+        request = self.request
         given = dataclasses.replace(self._stored, format=first.format, colour=first.colour)
         self._properties = dataclasses.replace(self._properties, layout=layout_of(first.format))
         self._flagged = is_interlaced(order := field_order_of(first))
@@ -283,7 +254,7 @@ class EncodedVideo(Route):
         if self._size is None:
             properties = self._properties_of(frame, filtered)
             self._size, self._step = size, float(1 / properties.fps)
-            if self._as_arrays:
+            if self._as_arrays or self.writer.needs_arrays(size):
                 self._start_editor(properties, size, Orientation())
             else:
                 self.writer.open_for_frames(properties, frame)
@@ -292,8 +263,8 @@ class EncodedVideo(Route):
         if (editor := self._editor) is None:
             self.writer.add(frame, seconds)
             return
-        sink = self._sink = self._sink or editor.conversion.sink(*size, self._request.device.context)
-        editor.add(partial(frame.convert, sink), seconds, self.start, self._number)
+        sink = self._sink = self._sink or editor.conversion.sink(*size, self.request.device.context)
+        editor.add(partial(frame.convert, sink), seconds, self._zero, self._number)
 
     def _properties_of(self, frame: Frame, filtered: VideoFormat | None) -> PictureProperties:
         properties, layout, tags = self._properties, layout_of(frame.format), colour_of(frame)
@@ -306,7 +277,7 @@ class EncodedVideo(Route):
             properties = dataclasses.replace(properties, layout=layout, colour=tags)
         if filtered is None:
             return properties
-        if self._request.filter is not None:
+        if self.request.filter is not None:
             properties = dataclasses.replace(properties, signals=self._filtered_signals(frame, properties))
             self._check_filtered_depth(layout.depth)
         aspect = Fraction(*filtered.aspect) if min(filtered.aspect) > 0 else Fraction(1)
@@ -319,13 +290,13 @@ class EncodedVideo(Route):
         signals, order = filtered.signals, field_order_of(frame)
         if is_interlaced(order) and not (self._flagged and signals.field_order == PROGRESSIVE):
             signals = dataclasses.replace(signals, field_order=order)
-        elif signals.field_order is not None and (self._flagged or _DEINTERLACERS.search(self._request.filter or "")):
+        elif signals.field_order is not None and (self._flagged or _DEINTERLACERS.search(self.request.filter or "")):
             signals = dataclasses.replace(signals, field_order=PROGRESSIVE)
         return signals if filtered.colour.transfer == self._properties.colour.transfer else signals.without_light()
 
     def _check_filtered_depth(self, depth: int) -> None:
         """FFmpeg converts by itself for a filter that takes only 8 bits."""
-        request, before = self._request, self._properties.layout.depth
+        request, before = self.request, self._properties.layout.depth
         asked = request.encoding.pixel_format or request.tone_map or "format" in (request.filter or "")
         if depth < before and not asked:
             warn(
