@@ -36,6 +36,7 @@ from mediaio._errors import (
 
 if TYPE_CHECKING:
     from mediaio import cuda, ffmpeg_utils, samplers, transforms
+    from mediaio._analyse.subtitles import Cue, read_subtitles
     from mediaio._decode.decoder_factory import DecoderInfo
     from mediaio._demux.probing import AudioInfo, MediaInfo, StreamInfo, VideoInfo, probe
     from mediaio._edit.edit_output import Transcoded
@@ -85,6 +86,7 @@ __all__ = [
     "ClosedError",
     "CodecConfig",
     "ContentLightLevel",
+    "Cue",
     "DecodeError",
     "DecoderInfo",
     "DestinationError",
@@ -139,6 +141,7 @@ __all__ = [
     "read_audio",
     "read_clip",
     "read_many",
+    "read_subtitles",
     "read_video",
     "samplers",
     "trace",
@@ -162,6 +165,7 @@ _HOMES = {
     "ClipLoader": "_loader.clip_loader",
     "CodecConfig": "_torchaudio.codec_config",
     "ContentLightLevel": "_demux.probing",
+    "Cue": "_analyse.subtitles",
     "DecoderInfo": "_decode.decoder_factory",
     "DolbyVision": "_demux.probing",
     "EncoderInfo": "_write.encoders",
@@ -191,6 +195,7 @@ _HOMES = {
     "read_audio": "_read.audio_reader",
     "read_clip": "_read.read_clip",
     "read_many": "_loader.read_many",
+    "read_subtitles": "_analyse.subtitles",
     "read_video": "_read.read_video",
     "trace": "_runtime.tracing",
     "transcode": "_edit.transcode",

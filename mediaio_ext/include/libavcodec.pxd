@@ -24,6 +24,7 @@ cdef extern from "libavcodec/avcodec.h" nogil:
         AV_PKT_FLAG_CORRUPT
         AV_PKT_FLAG_DISCARD
         AV_CODEC_PROP_INTRA_ONLY
+        AV_CODEC_PROP_TEXT_SUB
         AV_CODEC_CAP_HARDWARE
         AV_CODEC_CAP_HYBRID
         AV_CODEC_CAP_EXPERIMENTAL
@@ -188,9 +189,12 @@ cdef extern from "libavcodec/avcodec.h" nogil:
     void avcodec_flush_buffers(AVCodecContext *)
     unsigned avcodec_version()
 
+    ctypedef struct AVSubtitleRect:
+        char *ass
     ctypedef struct AVSubtitle:
         unsigned start_display_time
         unsigned num_rects
+        AVSubtitleRect **rects
     int avcodec_decode_subtitle2(AVCodecContext *, AVSubtitle *, int *, AVPacket *)
     int avcodec_encode_subtitle(AVCodecContext *, uint8_t *, int, const AVSubtitle *)
     void avsubtitle_free(AVSubtitle *)
@@ -198,6 +202,7 @@ cdef extern from "libavcodec/avcodec.h" nogil:
     ctypedef struct AVCodecParserContext:
         int flags
         int output_picture_number
+        int pict_type
         AVPictureStructure picture_structure
         AVFieldOrder field_order
     AVCodecParserContext *av_parser_init(int)
