@@ -13,6 +13,7 @@ _CONVERT = ("numbers.h", "picture.h", "plan.h", "tone.h", "adjust.h", "convert.c
 KERNELS = {
     "mio_convert": _CONVERT,
     "mio_convert_adjusted": _CONVERT,
+    "mio_copy_plane": ("picture.h", "planes.cu"),
     "mio_pack": ("numbers.h", "pack.h", "pack.cu"),
 }
 _lock = threading.Lock()

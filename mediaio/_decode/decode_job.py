@@ -71,7 +71,11 @@ class DecodeJob(RunJob):
         self.target, self._targets = target, (target, *others)
         picture, watched = index.sections[runs.sections[0]].format, index.corrupt.size > 0
         plans = [each.whole_plan(picture.height, picture.width) for each in self._targets]
-        super().__init__(runs, plans, choices, open_ended=open_ended, watched=watched, traced=tracing.is_on())
+        # FFmpeg's MPEG decoders export no motion vectors with the picture that draining brings out.
+        undrained = setups.factory.options.motion_vectors
+        super().__init__(
+            runs, plans, choices, open_ended=open_ended, undrained=undrained, watched=watched, traced=tracing.is_on()
+        )
         self.index, self._setups, self._runs = index, setups, runs
         self._factory, self._name = setups.factory, setups.track.name
         self._memory: deque[tuple[int, Array]] = deque()

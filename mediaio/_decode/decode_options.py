@@ -33,6 +33,8 @@ class DecodeOptions:
     """Whether to decode an alpha plane that lies beside the packets. None: if this FFmpeg can."""
     software_reason: str | None = None
     """Why the pictures must come from libavcodec, if they must."""
+    motion_vectors: bool = False
+    """Have libavcodec export them with each picture."""
     continuous: bool = False
     """Never restart an audio decoder."""
 

@@ -104,7 +104,8 @@ class DecoderFactory:
         has_alpha = codec.name in _ALPHA_DECODERS and {k.lower(): v for k, v in tags.items()}.get("alpha_mode") == "1"
         alpha_decoder = _ALPHA_DECODERS[codec.name] if has_alpha else None
         software = self._software_name(alpha_decoder)
-        self._software = SoftwareBackend(software, options.codec_options, self.device)
+        exported = {"flags2": "+export_mvs"} if options.motion_vectors else {}
+        self._software = SoftwareBackend(software, {**options.codec_options, **exported}, self.device)
         if options.codec_options:
             with translated(name, ArgumentError):
                 unknown = (
@@ -165,7 +166,8 @@ class DecoderFactory:
         )
         depth = max(reorder, section.format.reorder) if codec.name == "h264" else 0
         cache, colour = self.owner.use(backend.cache()), self.colour(section, backend.hardware)
-        setup = backend.setup(codec, section, depth, careful=careful)
+        # With frame threads, H.264's decoder exports the vectors of a picture that another thread has yet to finish.
+        setup = backend.setup(codec, section, depth, careful=careful or self.options.motion_vectors)
         flows = backend.flows and codec.name in _HAVE_IDR_PICTURES
         woven = self.options.deinterlace and self._may_be_interlaced(section)
         return setup.assign(

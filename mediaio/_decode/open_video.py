@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import math
 from collections.abc import Generator
 from contextlib import closing
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -51,15 +52,16 @@ class OpenVideo:
     def __init__(self, packets: StreamPackets, options: DecodeOptions, *, shared: bool = True) -> None:
         """Unless its reader is `shared` with other streams, the index is made with that."""
         self.packets, self.name, self._shared = packets, packets.name, shared
-        tags: dict[str, str] = {}
+        self._tags: dict[str, str] = {}
         if not isinstance(packets, Mp4Packets):
-            tags = (header := packets.header).metadata
+            self._tags = (header := packets.header).metadata
             check_size(header.height, header.width, self.name)
-        self.factory = DecoderFactory(self.name, packets.codec, tags, options)
+        self.factory = DecoderFactory(self.name, packets.codec, self._tags, options)
         self.device = self.factory.device
         self.track: VideoTrack | None = None
         self._sections: tuple[Section, Section] | None = None
         self._pipe: PipeFrames | None = None
+        self._twins: dict[tuple[Any, ...], Self] = {}
 
     @classmethod
     def open(
@@ -128,8 +130,21 @@ class OpenVideo:
         self._pipe = PipeFrames(feeder, self.reader, self.stream, index, first or 0, slack)
         return self._pipe
 
+    def decoded_with(self, **changes: Any) -> Self:
+        """The same indexed stream with these `DecodeOptions` changed. It is closed with this one."""
+        options, key = dataclasses.replace(self.factory.options, **changes), tuple(changes.items())
+        if options != self.factory.options and key not in self._twins:
+            twin, factory = copy.copy(self), DecoderFactory(self.name, self.factory.codec, self._tags, options)
+            factory.obstacle = self.factory.obstacle
+            twin.factory, twin.device, twin._twins = factory, factory.device, {}
+            twin.frames = IndexedFrames(self.frames.track, factory)
+            self._twins.setdefault(key, twin)
+        return self._twins.get(key, self)
+
     def close(self) -> None:
         """Stop any read-ahead. The source stays open."""
+        for twin in self._twins.copy().values():
+            twin.close()
         if self.track is not None:
             self.frames.close()
         if self._pipe is not None:

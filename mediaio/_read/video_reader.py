@@ -29,9 +29,12 @@ from mediaio._public import public
 from mediaio._read import pickling
 from mediaio._read.chunking import chunks_of, laid_out
 from mediaio._read.conversions import Conversions
+from mediaio._read.frame_packets import frame_packets
 from mediaio._read.frame_requests import frame_numbers, frames_on_screen
 from mediaio._read.frames import Frames
+from mediaio._read.motion_vectors import read_motion_vectors
 from mediaio._read.one_pass import OnePass
+from mediaio._read.planes import read_planes
 from mediaio._read.random_access import LoopDetector, RandomAccess
 from mediaio._read.reversal import Reversal
 from mediaio._read.video_settings import VideoSettings
@@ -108,6 +111,7 @@ class VideoReader:
         self._settings = settings
         self._access: RandomAccess | OnePass | None = None
         self._loop: LoopDetector | None = None
+        self._packets: NDArray[Any] | None = None
         self._rng: np.random.Generator | None = None
         self._rng_is_own = PerProcess(bool)
         self._device = get_device(settings.device)
@@ -220,6 +224,17 @@ class VideoReader:
         """The numbers of the frames at which decoding can start."""
         return self._timeline("`keyframes`").keyframes()
 
+    @property
+    def packets(self) -> NDArray[Any]:
+        """A row for each frame, with the fields `pts`, `size` (in bytes), `keyframe` and `type` ("I", "P" or "B").
+
+        The first use reads the stream's packets, and decodes none.
+        """
+        access = self._random_access("`packets`")
+        if self._packets is None:
+            self._packets = frame_packets(access.track)
+        return self._packets
+
     def __getitem__(self, index: Any) -> Array:
         """One frame for a number; an array of frames for a slice or a list."""
         access, loop = self._random_access("indexing"), self._loop
@@ -248,6 +263,24 @@ class VideoReader:
         """The frames with these numbers, in this order. `out` is an array of the result's shape to write them to."""
         length = len(self._random_access("`frames`"))
         return self._read(np.atleast_1d(frame_numbers(indices, length, self._name)), transforms, out)
+
+    def planes(self, indices: Any) -> tuple[Array, ...]:
+        """The stored samples of these frames, exactly: an array of (frames, height, width) for each plane.
+
+        They are Y, U, V and any alpha; or for RGB, as the pixel format's name has them. Nothing is converted, scaled,
+        rotated or deinterlaced, and chroma is still subsampled.
+        """
+        access = self._random_access("`planes`")
+        numbers = np.atleast_1d(frame_numbers(indices, len(access), self._name))
+        if self._settings.deinterlace:
+            access = RandomAccess(access.video.decoded_with(deinterlace=False), self._settings)
+        return read_planes(access, numbers)
+
+    def motion_vectors(self, indices: Any) -> list[NDArray[Any]]:
+        """For each of these frames, a structured NumPy array with the fields of FFmpeg's AVMotionVector."""
+        access = self._random_access("`motion_vectors`")
+        numbers = frame_numbers(indices, len(access), self._name).reshape(-1)
+        return read_motion_vectors(access.video, numbers, strict=self._settings.on_error == "raise")
 
     def frames_at(
         self, seconds: Any, *, nearest: bool = False, tolerance: float | None = None, transforms: Any = None

@@ -2,11 +2,13 @@
 
 cimport cython
 from libavutil cimport (
+    AV_FRAME_DATA_MOTION_VECTORS,
     AV_NOPTS_VALUE,
     AVCOL_RANGE_JPEG,
     AVCOL_RANGE_MPEG,
     AVColorRange,
     AVColorSpace,
+    AVFrameSideData,
     AVPixelFormat,
     AVPixFmtDescriptor,
     AVRational,
@@ -18,9 +20,11 @@ from libavutil cimport (
     av_frame_alloc,
     av_frame_free,
     av_frame_get_buffer,
+    av_frame_get_side_data,
     av_frame_ref,
     av_frame_unref,
     av_get_bytes_per_sample,
+    av_get_picture_type_char,
     av_get_pix_fmt,
     av_get_sample_fmt,
     av_get_sample_fmt_name,
@@ -222,6 +226,17 @@ cdef class Frame:
     @colour.setter
     def colour(self, value):
         self.frame.colorspace, self.frame.color_range = <AVColorSpace><int>value[0], <AVColorRange><int>value[1]
+
+    @property
+    def picture_type(self):
+        """FFmpeg's letter, such as "I", "P" or "B"."""
+        return chr(av_get_picture_type_char(self.frame.pict_type))
+
+    @property
+    def motion_vectors(self):
+        """The bytes of the AVMotionVectors that its decoder has exported."""
+        cdef AVFrameSideData *side = av_frame_get_side_data(self.frame, AV_FRAME_DATA_MOTION_VECTORS)
+        return b"" if side == NULL else side.data[:side.size]
 
     @property
     def samples(self):

@@ -33,6 +33,7 @@ class RunJob(Job):
         targets: NDArray[np.int64] | None,
         *,
         open_ended: bool,
+        undrained: bool,
         watched: bool,
         traced: bool,
     ) -> None: ...

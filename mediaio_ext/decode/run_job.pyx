@@ -104,6 +104,7 @@ cdef class RunJob(Job):
     if it is for its size, and otherwise by a sink from `self.sink(target, height, width)`. A frame that is wanted
     several times is decoded once.
     With `open_ended`, the last run does not drain its decoder, which is parked for a later request to go on from.
+    With `undrained`, no run does so while its section has more packets.
     """
 
     cdef Runs runs
@@ -121,24 +122,28 @@ cdef class RunJob(Job):
     cdef int task_count, fences, fences_passed
     cdef int widths[2]
     cdef int threads[2]
-    cdef bint open_ended, watched, traced
+    cdef bint open_ended, undrained, watched, traced
     cdef readonly int64_t room
     cdef readonly object states
     cdef readonly list errors
     """Each failure, after the place of the first frame that it has cost."""
 
-    def __init__(self, Runs runs not None, plans, targets, *, bint open_ended, bint watched, bint traced):
+    def __init__(
+        self, Runs runs not None, plans, targets, *, bint open_ended, bint undrained, bint watched, bint traced
+    ):
         cdef Plan plan
         cdef int64_t count, i
         if self.runs is not None or not runs.count:
             raise ValueError("a job is made once, for some runs")
         self.runs, self.table, self.plans = runs, runs.table, tuple(plans)
-        self.open_ended, self.watched, self.traced = open_ended, watched, traced
+        self.open_ended, self.undrained, self.watched, self.traced = open_ended, undrained, watched, traced
         self.wanted_frames = integers(runs.frames, &self.count)
         self.states, self.address_array = np.zeros(self.count, np.uint8), np.zeros(self.count, np.uint64)
         self.addresses = <uint64_t *>integers(self.address_array, &self.count)
         self.tasks, self.setups, self.errors = [], [], []
-        self.section_setups = <void **>calloc(2 * self.table.sections + runs.count + len(self.plans) + 1, sizeof(void *))
+        self.section_setups = <void **>calloc(
+            2 * self.table.sections + runs.count + len(self.plans) + 1, sizeof(void *)
+        )
         if self.section_setups == NULL:
             raise MemoryError
         self.slots = self.section_setups + 2 * self.table.sections
@@ -428,7 +433,8 @@ cdef class RunJob(Job):
         cdef Cursor cursor = decoder.cursor
         cdef Findings found
         cdef int64_t first, packet, frame, among, stop = run.stop
-        cdef bint going_on = self.open_ended and run.end == self.count and not task.alone, flowing = False
+        cdef bint going_on = (self.undrained or (self.open_ended and run.end == self.count)) and not task.alone
+        cdef bint flowing = False
         if task.alone:
             stop = self.table.stop_for(self.wanted_frames[at])
         elif going_on:

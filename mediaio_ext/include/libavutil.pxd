@@ -25,6 +25,7 @@ cdef extern from "libavutil/avutil.h" nogil:
     void av_freep(void *)
     enum AVPictureType:
         AV_PICTURE_TYPE_NONE
+    char av_get_picture_type_char(AVPictureType)
 
 
 cdef extern from "libavutil/buffer.h" nogil:
@@ -120,6 +121,9 @@ cdef extern from "libavutil/pixdesc.h" nogil:
         AVComponentDescriptor comp[4]
     const AVPixFmtDescriptor *av_pix_fmt_desc_get(AVPixelFormat)
     const AVPixFmtDescriptor *av_pix_fmt_desc_next(const AVPixFmtDescriptor *)
+    void av_read_image_line2(
+        void *, const uint8_t **, const int *, const AVPixFmtDescriptor *, int, int, int, int, int, int
+    )
     AVPixelFormat av_get_pix_fmt(const char *)
     AVPixelFormat av_pix_fmt_swap_endianness(AVPixelFormat)
     const char *av_color_space_name(AVColorSpace)
@@ -132,6 +136,7 @@ cdef extern from "libavutil/imgutils.h" nogil:
     int av_image_get_buffer_size(AVPixelFormat, int, int, int)
     int av_image_fill_arrays(uint8_t **, int *, const uint8_t *, AVPixelFormat, int, int, int)
     void av_image_copy(uint8_t **, int *, const uint8_t **, const int *, AVPixelFormat, int, int)
+    void av_image_copy_plane(uint8_t *, int, const uint8_t *, int, int, int)
     int av_image_copy_to_buffer(uint8_t *, int, const uint8_t *const *, const int *, AVPixelFormat, int, int, int)
 
 
@@ -141,6 +146,7 @@ cdef extern from "libavutil/frame.h" nogil:
         AV_FRAME_CROP_UNALIGNED
     enum AVFrameSideDataType:
         AV_FRAME_DATA_DISPLAYMATRIX
+        AV_FRAME_DATA_MOTION_VECTORS
     ctypedef struct AVFrameSideData:
         uint8_t *data
         size_t size
