@@ -36,7 +36,7 @@ cdef class RunQueue:
     cdef void *next
     cdef void *jobs
     cdef int64_t served
-    cdef int waiters, awaited, spare
+    cdef int waiters, awaited, spare, returning
     cdef bint woken
 
 

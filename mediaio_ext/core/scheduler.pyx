@@ -280,6 +280,16 @@ cdef class Occupancy:
 
 cdef void count_cores(RunQueue queue, int slots) noexcept nogil:
     queue.busy[CORES] += slots
+    call_returning(queue)
+
+
+cdef void call_returning(RunQueue queue) noexcept nogil:
+    if queue.returning and has_core_for_returning(queue):
+        pthread_cond_broadcast(&queue.progress)
+
+
+cdef bint has_core_for_returning(RunQueue queue) noexcept nogil:
+    return queue.busy[CORES] - queue.returning < queue.most[CORES]
 
 
 cdef void append(void **link, Occupancy occupancy) noexcept nogil:
@@ -436,6 +446,7 @@ cdef int perform(Claim *claim, int64_t until) except -1 nogil:
 cdef void free_slots(SlotPool pool, RunQueue queue, int side, int slots) noexcept nogil:
     pool.busy -= slots
     queue.busy[side] -= slots
+    call_returning(queue)
 
 
 cdef void account(SlotPool pool, Job job, const Claim *claim) noexcept nogil:
@@ -746,10 +757,19 @@ cdef class Job:
         dispatch_both(self.queue)
 
     cdef void lend(self, int slots) noexcept nogil:
-        """Free a task's slots while it waits for its source, or with a negative number take them back."""
+        """Free a task's slots while it waits for its source, or with a negative number take them back.
+
+        It then waits until its queue is within its limit of cores, or a loader's remote clips would all be decoded at
+        once, and all be late. Meanwhile the slots count as busy, so that no new task gets ahead of it.
+        """
         self.lock()
-        self.reading += 1 if slots > 0 else -1
         free_slots(<SlotPool>self.queue.pools[self.side], self.queue, self.side, slots)
+        if slots < 0 and self.side == CORES:
+            self.queue.returning -= slots
+            while not (self.cancelled or has_core_for_returning(self.queue)):
+                pause(&self.queue.progress, self.queue.scheduler, PATIENCE)
+            self.queue.returning += slots
+        self.reading += 1 if slots > 0 else -1
         self.offer()
         self.unlock()
 

@@ -1,6 +1,8 @@
 """Sources that fail, loops that end early, and the limits on cores and memory."""
 
 import gc
+import itertools
+import json
 import os
 import signal
 import subprocess
@@ -196,3 +198,13 @@ def test_workers_caps_scans_and_decoders_together(many_cores, monkeypatch):
     use_own_pools(monkeypatch)
     list(ClipLoader([media.get("ts_plain").path] * 12, TWO, batch_size=4, workers=2))
     assert scheduler.cores().peak == 2
+
+
+def test_workers_caps_the_decoders_of_remote_clips_too(clips, many_cores, monkeypatch, tmp_path):
+    use_own_pools(monkeypatch)
+    with WebServer({"a.mp4": clips[0].read_bytes()}) as server, mediaio.trace(tmp_path / "trace.json"):
+        urls = [server.url(f"a.mp4?{k}") for k in range(24)]
+        list(ClipLoader(urls, samplers.All(), transforms=T.Resize(500), batch_size=12, workers=1))
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    spans = sorted((event["ts"], event["ts"] + event["dur"]) for event in events if event["name"] == "decode")
+    assert len(spans) >= 24 and all(earlier[1] <= later[0] + 1 for earlier, later in itertools.pairwise(spans))
