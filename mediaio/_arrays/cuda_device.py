@@ -24,9 +24,7 @@ _FORK_REMEDY = (
     "CUDA does not survive a fork: start worker processes with 'spawn' or 'forkserver' "
     "(in torch's DataLoader, multiprocessing_context='spawn'), or use device='cpu' in them"
 )
-_CUPY_REMEDY = (
-    "install mediaio's extra cuda12 or cuda13; or, with a CUDA toolkit, `pip install cupy-cuda12x` or `cupy-cuda13x`"
-)
+_CUPY_REMEDY = "install mediaio's extra cuda12 or cuda13 (`mediaio doctor` says which)"
 
 _lock = threading.Lock()
 _gpus: PerProcess[dict[int, Gpu]] | None = None  # made by the process that first uses CUDA

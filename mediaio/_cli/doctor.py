@@ -6,6 +6,7 @@ import argparse
 import importlib
 import importlib.util
 import platform
+import subprocess
 import textwrap
 from collections.abc import Iterable
 
@@ -82,8 +83,23 @@ def _codecs() -> list[str]:
     return missing
 
 
+def _extra() -> str | None:
+    """The extra that suits every GPU here. nvidia-smi shows "CUDA 13" also on cards that NVRTC 13 can't compile for."""
+    query = ["nvidia-smi", "--query-gpu=compute_cap,driver_version", "--format=csv,noheader"]
+    try:
+        lines = subprocess.run(query, capture_output=True, text=True, timeout=20, check=True).stdout.splitlines()
+        gpus = [(float(capability), int(driver.split(".")[0])) for capability, driver in (x.split(",") for x in lines)]
+    except (OSError, ValueError, subprocess.SubprocessError):
+        return None
+    if not gpus:
+        return None
+    return "cuda13" if all(capability >= 7.5 and driver >= 580 for capability, driver in gpus) else "cuda12"
+
+
 def _gpus() -> list[str]:
     print("\nGPU")
+    if extra := _extra():
+        print(f"  the extra for this machine is {extra}")
     try:
         found = [cuda.capabilities(0)]
         import cupy

@@ -141,7 +141,7 @@ class DecoderFactory:
         if self._hardware is not None:
             unclean = None if section.enterable else "these frames come before the stream's first keyframe"
             woven = _DEINTERLACING if self.options.deinterlace and self._may_be_interlaced(section) else None
-            reason = self.obstacle or unclean or woven or self._hardware.obstacle(self.codec.name, section.format)
+            reason = self.obstacle or unclean or woven or self._hardware.obstacle(self.codec.name, section)
         if reason is not None and self.options.demands_hardware:
             raise HardwareError(f"{self.name}: {reason}; decoder='auto' decodes in software where NVDEC can't")
         return reason

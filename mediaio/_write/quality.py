@@ -25,7 +25,8 @@ _LOSSLESS = {
     "libwebp_anim": {"lossless": "1"},
 }
 _SPEED = {"libvpx-vp9": {"row-mt": "1"}, "libaom-av1": {"row-mt": "1", "cpu-used": "6"}}
-_RATE_CONTROL = {"b", "crf", "cq", "qp", "rc", "global_quality", "lossless", "qmin", "qmax", "maxrate"}
+_RATE_CONTROL = {"b", "crf", "cq", "qp", "rc", "global_quality", "lossless"}
+_BOUNDS = {"qmin", "qmax", "maxrate"}
 _QUALITY = {"crf", "cq", "qp", "global_quality"}
 # Lossy codecs whose size is set by their profile or their format.
 _NO_BIT_RATE = {"prores", "dvvideo", "cfhd", "gif", "cljr", "webp", "jpegls"}
@@ -104,7 +105,9 @@ def default_options(traits: EncoderTraits, chosen: Mapping[str, str]) -> dict[st
     if traits.name == "libsvtav1":
         os.environ.setdefault("SVT_LOG", "0")
     # These default to a fixed bit rate, which ruins all but the smallest pictures.
-    if not _RATE_CONTROL & chosen.keys() and "lossless" not in chosen.get("tune", "") + chosen.get("preset", ""):
+    # NVENC keeps a target quality within bounds; the others' is itself set through them, or ignores them.
+    replacing = _RATE_CONTROL if traits.name.endswith("_nvenc") else _RATE_CONTROL | _BOUNDS
+    if not replacing & chosen.keys() and "lossless" not in chosen.get("tune", "") + chosen.get("preset", ""):
         if traits.name in _QUANTISED or traits.name in ("libvpx", "libtheora"):
             options |= crf_options(traits, 18, "")
         elif traits.name == "libopenh264" or traits.name.endswith("_nvenc"):

@@ -63,6 +63,16 @@ def test_auto_falls_back_with_the_reason_and_a_demand_raises_it(codec, found, wo
             choose(found, request, codec, ["first"])
 
 
+@pytest.mark.parametrize(("pixel_format", "taken"), [("yuv420p", True), ("yuv420p10le", False), ("yuv422p", False)])
+def test_mbaff_is_left_to_software_in_high_10_and_422(monkeypatch, pixel_format, taken):
+    monkeypatch.setattr(NvdecBackend, "limits", staticmethod(lambda _: GPU(H264)))
+    codec = SimpleNamespace(name="h264", decoders=lambda: ["h264"])
+    factory = decoder_factory.DecoderFactory("a.mp4", codec, {}, DecodeOptions())
+    found = picture(pixel_format=pixel_format)
+    assert factory.choose(Section(0, found, b"")).hardware
+    assert factory.choose(Section(0, found, b"", interlaced=True)).hardware == taken
+
+
 def test_software_on_request():
     for request, name in (("software", "h264"), ("libopenh264", "libopenh264")):
         chosen = choose(picture(), request, "h264", ["h264", "libopenh264"])

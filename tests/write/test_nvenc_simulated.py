@@ -24,6 +24,8 @@ CASES = FORMATS | {
     "variable rate": (FRAMES, {"codec": "hevc_nvenc", "pts": TIMES}),
     "one frame": (FRAMES[:1], {"codec": "h264_nvenc"}),
     "no B-frames": (FRAMES, {"codec": "h264_nvenc", "options": {"bf": 0}}),
+    "capped": (FRAMES[:2], {"codec": "h264_nvenc", "options": {"maxrate": "2M"}}),
+    "bounded": (FRAMES[:2], {"codec": "h264_nvenc", "options": {"qmax": 40}}),
     "filtered": (FRAMES[:, ::-1], {"codec": "h264_nvenc", "filter": "vflip"}),
     "too small": (FRAMES[:, :8], {"codec": "h264_nvenc"}),
     "too deep": (DEEP, {"codec": "h264_nvenc"}),
@@ -87,6 +89,7 @@ def test_filtered_frames_come_from_the_host(outcomes):
 def test_the_settings_that_nvenc_receives(outcomes):
     assert outcomes["4:2:0"].settings == {"quality": 30, "lossless": 0, "rate": [30000, 1001], "h264_matrix": 1}
     assert outcomes["4:4:4, 10 bits"].settings["lossless"]
+    assert outcomes["capped"].settings["quality"] == outcomes["bounded"].settings["quality"] == 23
 
 
 @pytest.mark.parametrize(

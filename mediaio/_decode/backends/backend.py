@@ -20,8 +20,8 @@ class Backend(Protocol):
     flows: bool
     """Whether its decoders should go from one run straight on to the next, as starting afresh costs them much."""
 
-    def obstacle(self, codec: str, picture: PictureFormat) -> str | None:
-        """Why it can't decode such pictures, if it can't."""
+    def obstacle(self, codec: str, section: Section) -> str | None:
+        """Why it can't decode a section, if it can't."""
 
     def pool(self) -> SlotPool:
         """The scheduler's slots that its decoders take."""

@@ -106,9 +106,14 @@ class NvdecBackend:
             self._limits[kind] = found and DecodeLimits(*kind, found[1:3], found[3:5], found[5], found[0])
         return self._limits[kind]
 
-    def obstacle(self, codec: str, picture: PictureFormat) -> str | None:
+    def obstacle(self, codec: str, section: Section) -> str | None:
+        picture = section.format
         if layout(picture.pixel_format)[4]:
             return "NVDEC does not decode alpha planes"
+        # The GPUs that take these profiles exclude MBAFF, and the driver's query can't say so.
+        _, chroma, depth = kind_of(codec, picture.pixel_format)
+        if codec == "h264" and section.interlaced and (depth > 8 or chroma == "4:2:2"):
+            return f"NVDEC does not decode interlaced H.264 in {picture.pixel_format}"
         try:
             limits = self.limits(kind_of(codec, picture.pixel_format))
         except HardwareError as error:

@@ -37,7 +37,7 @@ class SoftwareBackend:
     hardware: bool = False
     flows: bool = False
 
-    def obstacle(self, codec: str, picture: PictureFormat) -> str | None:
+    def obstacle(self, codec: str, section: Section) -> str | None:
         return None
 
     def pool(self) -> SlotPool:

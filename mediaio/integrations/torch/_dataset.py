@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections import namedtuple
 from collections.abc import Iterator
 from dataclasses import replace
@@ -105,9 +104,7 @@ class _Dataset(Loader[Any], torch.utils.data.IterableDataset):  # type: ignore[m
             self._order = replace(self._order, rank=group.get_rank(), world_size=group.get_world_size())
 
     def _fair_cores(self) -> int:
-        """torchrun's processes on one machine share its cores, unless each has been pinned to its own."""
-        local = os.environ.get("LOCAL_WORLD_SIZE", "")
-        return min(machine.cores(), max((os.cpu_count() or 1) // (int(local) or 1 if local.isdecimal() else 1), 1))
+        return machine.cores_of_rank()
 
     def __len__(self) -> int:
         self._join_group()
