@@ -36,7 +36,6 @@ from mediaio._errors import (
 
 if TYPE_CHECKING:
     from mediaio import cuda, ffmpeg_utils, samplers, transforms
-    from mediaio._analyse.subtitles import Cue, read_subtitles
     from mediaio._decode.decoder_factory import DecoderInfo
     from mediaio._demux.probing import AudioInfo, MediaInfo, StreamInfo, VideoInfo, probe
     from mediaio._edit.edit_output import Transcoded
@@ -60,6 +59,7 @@ if TYPE_CHECKING:
     from mediaio._read.read_video import read_video
     from mediaio._read.samples import Samples
     from mediaio._read.segments import Group, Segment
+    from mediaio._read.subtitles import Cue, read_subtitles
     from mediaio._read.video_reader import VideoReader
     from mediaio._runtime.tracing import trace
     from mediaio._torchaudio.codec_config import CodecConfig
@@ -165,7 +165,7 @@ _HOMES = {
     "ClipLoader": "_loader.clip_loader",
     "CodecConfig": "_torchaudio.codec_config",
     "ContentLightLevel": "_demux.probing",
-    "Cue": "_analyse.subtitles",
+    "Cue": "_read.subtitles",
     "DecoderInfo": "_decode.decoder_factory",
     "DolbyVision": "_demux.probing",
     "EncoderInfo": "_write.encoders",
@@ -195,7 +195,7 @@ _HOMES = {
     "read_audio": "_read.audio_reader",
     "read_clip": "_read.read_clip",
     "read_many": "_loader.read_many",
-    "read_subtitles": "_analyse.subtitles",
+    "read_subtitles": "_read.subtitles",
     "read_video": "_read.read_video",
     "trace": "_runtime.tracing",
     "transcode": "_edit.transcode",

@@ -1,1 +1,1 @@
-"""What is found by going through a whole file: its shots and its subtitles."""
+"""What is found by looking at all of a video: its shots."""

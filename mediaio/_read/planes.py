@@ -30,7 +30,7 @@ class PlaneCopy(Conversion):
         except ValueError as error:
             raise FormatError(f"{name}: {error}; read it with format='yuv'") from None
         self.dtype, self.frame_bytes = np.dtype(self._layout.dtype), self._layout.size
-        self.shape = (self.frame_bytes // self.dtype.itemsize,)
+        self.shape = (1, 1, self.frame_bytes // self.dtype.itemsize)
 
     def for_clips(self, length: int) -> Self:
         return self
@@ -52,14 +52,14 @@ class PlaneCopy(Conversion):
 
     def apart(self, frames: Array, device: Device, name: str) -> tuple[Array, ...]:
         """A compact array for each plane."""
-        counts, shapes = frames.shape[:-1], self._layout.shapes
+        counts, shapes = frames.shape[:-3], self._layout.shapes
         if len(shapes) == 1:
             return (frames.reshape(*counts, *shapes[0]),)
         planes = tuple(device.empty((*counts, *shape), self.dtype, name) for shape in shapes)
         if (fence := device.fence()) is not None:
             fence.wait()
         edges = np.cumsum([0, *map(math.prod, shapes)]).tolist()
-        parts = [frames[..., start:stop] for start, stop in pairwise(edges)]
+        parts = [frames[..., 0, 0, start:stop] for start, stop in pairwise(edges)]
         device.copy([(plane.reshape(part.shape), part) for plane, part in zip(planes, parts, strict=True) if part.size])
         return planes
 

@@ -23,6 +23,9 @@ from mediaio_ext.encode.packet import Packet
 from mediaio_ext.encode.subtitles import SubtitleDecoder, is_text
 
 _LARGEST_RECODED = 256 << 20
+# FFmpeg's demuxers for these don't end a line at a carriage return alone. See also `_only_cues`.
+_MISREAD = re.compile(rb"(\xef\xbb\xbf)?(WEBVTT|\[Script Info\]\r[^\n])")
+_WEBVTT_TIMES = re.compile(r"\s*(\d+:){1,2}\d+\.\d+\s*-->\s*(\d+:){1,2}\d+\.\d+")
 # In a real ASS script, whatever is in braces is hidden. Other formats' own braces come through their decoders as text.
 _ASS_MARKUP = re.compile(r"\\[Nnh{}]|\{[^{}]*\}")
 _MARKUP = {"ass": _ASS_MARKUP, "ssa": _ASS_MARKUP, "webvtt": re.compile(r"\\\{\{\}|\\[Nh{}\u2060]|\{\\[^{}]*\}")}
@@ -45,7 +48,6 @@ class Cue(NamedTuple):
     """Without styles or tags. Lines are separated by "\\n"."""
 
 
-@public
 def read_subtitles(
     source: SourceLike,
     stream: int | None = None,
@@ -66,10 +68,8 @@ def read_subtitles(
         timeout: How many seconds the source may send nothing for.
     """
     with closing(open_source(source, SourceOptions(container, options, timeout))) as opened, translated(opened.name):
-        reader = PacketReader(opened if encoding is None else _as_text(opened, encoding))
-        # These two demuxers don't take a carriage return alone for the end of a line.
-        if reader.kind in ("ass", "webvtt") and b"\n" not in reader.source.content.read(0, 256):
-            reader = PacketReader(_as_text(opened, encoding or "utf-8"))
+        tidied = encoding is not None or (opened.demuxer is None and _MISREAD.match(opened.content.read(0, 32)))
+        reader = PacketReader(_as_text(opened, "utf-8" if encoding is None else encoding) if tidied else opened)
         cues = sorted(_cues(reader, _text_stream(reader, stream)), key=lambda cue: cue.start)
     if reader.was_cut:
         warn(f"{reader.name} is truncated; the {len(cues)} cues before the cut have been read")
@@ -84,14 +84,31 @@ def _as_text(source: Source, encoding: str) -> Source:
         if len(data) > _LARGEST_RECODED:
             raise LimitError(f"{source.name} is too large for a subtitle file; leave out encoding= for a video")
     try:
-        text = io.TextIOWrapper(io.BytesIO(data), encoding).read().encode()
+        text = io.TextIOWrapper(io.BytesIO(data), encoding).read().removeprefix("\ufeff")
     except (LookupError, TypeError):
         raise ArgumentError(f"encoding={encoding!r} is not the name of a text encoding, as 'cp1252' is") from None
     except UnicodeError as error:
-        raise FormatError(f"{source.name} is not a subtitle file in {encoding}: {error}") from None
-    recoded = open_source(text, SourceOptions(source.opening.container))
+        raise FormatError(
+            f"{source.name} is not a subtitle file in {encoding}: {error}; name its own with encoding="
+        ) from None
+    text = _only_cues(text, source.name) if text.startswith("WEBVTT") else text
+    recoded = open_source(text.encode(), SourceOptions(source.opening.container))
     recoded.name = source.name
     return recoded
+
+
+def _only_cues(webvtt: str, name: str) -> str:
+    """FFmpeg's demuxer silently stops at a block that it does not know, such as STYLE or REGION."""
+    lines, inside = ["WEBVTT"], False
+    for line in webvtt.split("\n"):
+        if _WEBVTT_TIMES.match(line):
+            lines += ["", line.lstrip()]
+            inside = True
+        elif "-->" in line and not inside and not line.startswith("NOTE"):
+            raise FormatError(f"{name}: {line[:80]!r} does not have the form of a cue's times, 00:01.000 --> 00:02.000")
+        elif inside := inside and bool(line):
+            lines.append(line)
+    return "\n".join([*lines, ""])
 
 
 def _text_stream(reader: PacketReader, stream: int | None) -> StreamHeader:
@@ -125,7 +142,7 @@ def _cues(reader: PacketReader, header: StreamHeader) -> Iterator[Cue]:
                 raise FormatError(f"{reader.name}: the cue at {float(start):.3f} s {problem}") from None
             for event in events if start >= 0 or stop > 0 else ():
                 if text := _plain(event.decode().split(",", 8)[-1], header.codec):
-                    yield Cue(float(max(start, 0)), float(stop), text)
+                    yield Cue(max(float(start), 0.0), float(stop), text)
 
 
 def _plain(text: str, codec: str) -> str:

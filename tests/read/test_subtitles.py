@@ -20,6 +20,9 @@ in two lines
 """
 WEBVTT = """WEBVTT
 
+STYLE
+::cue { color: red }
+
 NOTE This is no cue.
 
 first
@@ -115,6 +118,11 @@ def test_a_cut_file_gives_the_cues_before_the_cut(tmp_path):
     data = muxed(tmp_path, "a.mkv", "-c:s srt").read_bytes()
     with pytest.warns(mediaio.MediaWarning, match="truncated"):
         assert read_subtitles(data[: data.index(b"1 < 2") + 3]) == CUES[:1]
+
+
+def test_webvtt_is_not_cut_short_at_times_that_make_no_sense():
+    with pytest.raises(mediaio.FormatError, match=r"'00:02,000 --> 00:02\.750' does not have the form"):
+        read_subtitles(WEBVTT.replace("02.000", "02,000").encode())
 
 
 def test_a_file_without_cues_and_a_pickle():
