@@ -118,12 +118,18 @@ def _access_unit_is_cut(tail: bytes) -> bool:
     return at > len(tail)
 
 
-def has_flac_frames(read: Read) -> bool:
-    at = _after_id3(read) + 4
+def flac_blocks(read: Read, start: int) -> list[tuple[int, int, int]]:
+    """The type, start and end of each metadata block of a FLAC stream; none if they have no end."""
+    blocks, at = [], start + 4
     for _ in range(_MOST_BLOCKS):
         if len(header := read(at, 4)) < 4:
             break
-        at += 4 + int.from_bytes(header[1:])
+        blocks.append((header[0] & 0x7F, at + 4, at := at + 4 + int.from_bytes(header[1:])))
         if header[0] & 0x80:
-            return bool(rest := read(at, 8)) and not rest.startswith(_TAGS)
-    return False
+            return blocks
+    return []
+
+
+def has_flac_frames(read: Read) -> bool:
+    blocks = flac_blocks(read, _after_id3(read))
+    return bool(blocks and (rest := read(blocks[-1][2], 8)) and not rest.startswith(_TAGS))

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mediaio._arrays.device import HOST, Array, Device, Fence, Shape
+from mediaio._audio.resampling import copy
 from mediaio._errors import ArgumentError, LimitError
 from mediaio._loader.place import Place, WantedClip
 from mediaio._loader.visit import Mistake
@@ -249,12 +250,15 @@ def _unequal_dtypes(first: str, first_dtype: object, other: str, other_dtype: ob
 
 
 def stack_sounds(
-    clips: Sequence[WantedClip], axes: Shape, settings: AudioSettings, length: int | None
+    clips: Sequence[WantedClip], axes: Shape, settings: AudioSettings, length: int | None, own_dtype: bool = False
 ) -> tuple[NDArray[Any], NDArray[np.int64]]:
-    """The clips' audio, each with these leading `axes`, padded with silence to the longest; and their lengths."""
+    """The clips' audio, each with these leading `axes`, padded with silence to the longest; and their lengths.
+
+    It is scaled to the settings' dtype, unless it is to keep its own.
+    """
     sounds = [clip.sound for clip in clips if clip.sound is not None]
     heard = [(clip.name, s.data) for clip, s in zip(clips, sounds, strict=True) if s.data is not None]
-    layouts, dtypes = {data.shape[-1]: name for name, data in heard}, {data.dtype: name for name, data in heard}
+    layouts, dtypes = {data.shape[-1]: name for name, data in heard}, {d.dtype: n for n, d in heard if own_dtype}
     if len(layouts) > 1:
         found = " and ".join(f"{name} has {count}" for count, name in layouts.items())
         raise ArgumentError(f"The clips of a batch must have as many audio channels, but {found}: add channels=1 or 2.")
@@ -265,5 +269,9 @@ def stack_sounds(
     data = HOST.empty(shape, next(iter(dtypes), np.dtype(settings.dtype)), clips[0].name)
     for place, sound in zip(data, sounds, strict=True):
         filled = 0 if sound.data is None else sound.length
-        place[..., :filled, :], place[..., filled:, :] = 0 if sound.data is None else sound.data, 0
+        place[..., filled:, :] = 0
+        if sound.data is not None and sound.data.dtype != data.dtype:
+            copy(place[:filled], sound.data)
+        elif sound.data is not None:
+            place[..., :filled, :] = sound.data
     return data, np.array([sound.filled for sound in sounds], np.int64)

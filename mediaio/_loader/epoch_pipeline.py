@@ -39,14 +39,14 @@ from mediaio._runtime import tracing
 from mediaio._runtime.exit_hooks import end_thread_if_exiting, stop_at_exit
 from mediaio_ext.core.scheduler import is_in_task
 
-# Visits in progress for each decoder. A core is several times slower than an engine, so it needs later ones.
-_VISITS_PER_DECODER = 4
 # Even one core is worth keeping fed from slow sources. Each visit in progress holds a file open.
 _FEWEST_VISITS, _MOST_WAITING = 8, 192
 # So many more for each decoder wait for the network, once a source at a URL has answered.
 _REMOTE_PER_DECODER, _FEWEST_REMOTE = 16, 32
 # The planner wakes when such a part of them is done.
 _GROUPS = 4
+# A helper takes local files in a row up to so many bytes. Passing a core to another thread for each would cost a third.
+_BYTES_IN_A_ROW = 2 << 20
 # The consumer wakes this often, so that signals reach it on every platform.
 _PATIENCE = 0.2
 # A thread that is still connecting to a server can't be interrupted. It ends by itself, and writes nothing.
@@ -66,11 +66,11 @@ class EpochPipeline:
     ) -> None:
         """Without a `tally`, the first failure is raised."""
         self._medium, self._queue, self._tally = medium, medium.queue, tally
-        most = min(_VISITS_PER_DECODER * medium.decoders, medium.decoders + _MOST_WAITING)
+        most = min(medium.visits_per_decoder * medium.decoders, medium.decoders + _MOST_WAITING)
         self._window = Window(prefetch, max(most, _FEWEST_VISITS), medium.device.budget)
         more = max(_REMOTE_PER_DECODER * medium.decoders, _FEWEST_REMOTE)
         self._useful_if_remote = min(self._window.useful + more, medium.decoders + _MOST_WAITING)
-        self._files = FileOpener(medium.opening) if medium.reads_tables else None
+        self._files = FileOpener(medium.opening) if medium.opens_files else None
         self._pool, self._helpers = SourcePool(keep_open), HelperThreads(self._queue.wake)
         self._filler = BatchFiller(items, order, medium, self._window, self._helpers, skips=tally is not None)
         self._planner = threading.Thread(target=self._run, name=THREAD_NAME, daemon=True)
@@ -215,7 +215,7 @@ class EpochPipeline:
             if pooled.waiting is not None:
                 pooled.waiting.append(visit)
             elif pooled.opened is not None:
-                self._choose_or_hand_over(visit, quick=True)
+                self._choose_or_hand_over(visit, quick=visit.is_quick())
             else:
                 visit.opens, pooled.waiting = True, []
                 if self._files is not None and (file := self._files.prepare(visit.given)) is not None:
@@ -231,11 +231,26 @@ class EpochPipeline:
         opened = self._files.open([*files.values()])
         for visit, (source, tables) in zip(files, opened, strict=True):
             visit.pooled.source, visit.tables = source, tables if tables.examined else None
-        for visit, (_, tables) in zip(files, opened, strict=True):
-            self._choose_or_hand_over(visit, quick=tables.trusted)
+        row: list[Visit] = []
+        for visit, (source, tables) in zip(files, opened, strict=True):
+            if source is None or (tables.trusted and visit.is_quick()):
+                self._choose_or_hand_over(visit, quick=source is not None)
+                continue
+            if row and not self._fits_in(row, visit):
+                self._helpers.submit(partial(self._choose_in_a_row, row))
+                row = []
+            row.append(visit)
+        if row:
+            self._helpers.submit(partial(self._choose_in_a_row, row))
+
+    def _fits_in(self, row: list[Visit], visit: Visit) -> bool:
+        """A row holds up no batch but its own, and leaves every core a share of that."""
+        share = self._filler.batches[visit.step].size / self._medium.decoders
+        size = sum(source.size or 0 for each in (*row, visit) if (source := each.pooled.source))
+        return visit.step == row[0].step and len(row) < share and size <= _BYTES_IN_A_ROW
 
     def _choose_or_hand_over(self, visit: Visit, *, quick: bool) -> None:
-        if not (quick and visit.is_quick()):
+        if not quick:
             return self._hand_over(visit, [partial(self._choose_apart, visit)])
         try:
             self._choose(visit)
@@ -262,7 +277,7 @@ class EpochPipeline:
             self._filler.settle(visit)
         for other in waiting or ():
             if pooled.error is None:
-                self._choose_or_hand_over(other, quick=True)
+                self._choose_or_hand_over(other, quick=other.is_quick())
             else:
                 other.fail(pooled.error)
                 self._route(other)
@@ -328,10 +343,11 @@ class EpochPipeline:
         for chore in chores:
             self._helpers.submit(partial(self._help, visit, chore))
 
-    def _take_back(self, visit: Visit) -> None:
-        visit.chores -= 1
-        if not visit.chores:
-            self._route(visit)
+    def _take_back(self, *visits: Visit) -> None:
+        for visit in visits:
+            visit.chores -= 1
+            if visit.chores < 1:
+                self._route(visit)
 
     # The helpers' threads.
 
@@ -344,6 +360,12 @@ class EpochPipeline:
         if self._ended:
             visit.pooled.close()
         return partial(self._take_back, visit)
+
+    def _choose_in_a_row(self, visits: list[Visit]) -> Callable[[], None]:
+        with visits[0].core():
+            for visit in visits:
+                self._help(visit, partial(self._choose, visit))
+        return partial(self._take_back, *visits)
 
     def _await_fences(self, fences: tuple[Fence, ...], visits: list[Visit]) -> Callable[[], None]:
         for fence in fences:

@@ -264,6 +264,7 @@ class VideoMedium:
     """What one loop's visits share."""
 
     visit: type[Visit] = VideoVisit
+    visits_per_decoder = 4  # A core is several times slower than an engine, so it needs later ones.
 
     def __init__(self, reading: VideoReading, readers: Readers, cores: int, paces: tuple[Pace, Pace]) -> None:
         self.device, self.readers = readers.device, readers
@@ -274,7 +275,7 @@ class VideoMedium:
         """For a source whose Segments may bring their own, and which the loader's need not fit."""
         self.router = ClipRouter(cores, _engines(self.device, video.decoding), video.decoding, paces)
         self.queue, self.decoders, self.cores = self.router.queue, self.router.decoders, cores
-        self.reads_tables, self.pools_all = not needs_demuxer(video.opening, video.stream), not reading.stacks
+        self.opens_files, self.pools_all = not needs_demuxer(video.opening, video.stream), not reading.stacks
         self.lock = threading.Lock()
         """For a batch's memory, where helpers give it out."""
         self.owner = Owner()

@@ -20,6 +20,8 @@ from mediaio._io.source import Source, SourceOptions
 from mediaio._io.source_opening import open_source
 from mediaio._loader.place import Place, WantedClip
 from mediaio._loader.source_pool import PooledSource
+from mediaio._read.frames import Frames
+from mediaio._read.samples import Samples
 from mediaio._runtime import scheduler
 from mediaio_ext.core.scheduler import Occupancy, RunQueue
 from mediaio_ext.core.sequences import mix
@@ -41,9 +43,11 @@ def check_opening(opening: SourceOptions) -> None:
         find_demuxer(opening.container)
 
 
-def call_fn(fn: Callable[[Any, np.random.Generator], Any], clip: object, seed: int, device: Device) -> Array:
+def call_fn(fn: Callable[[Any, np.random.Generator], Any], clip: Frames | Samples, seed: int, device: Device) -> Array:
     """What the caller's function makes of a clip. Its generator is not the one that chose the clip."""
     result = fn(clip, generator(mix(seed)))
+    if type(result) is type(clip.data):  # `as_array` would widen bfloat16.
+        return result
     try:
         array, gpu = as_array(result, "what fn returns")
     except ArgumentError as error:
@@ -68,8 +72,10 @@ class Medium(Protocol):
     decoders: int
     """How many clips can be decoded at once."""
     opening: SourceOptions
-    reads_tables: bool
-    """Whether local files are opened in groups, with their MP4 tables."""
+    visits_per_decoder: int
+    """So many in progress keep each decoder busy."""
+    opens_files: bool
+    """Whether local files are opened in groups by native code, with any MP4 tables."""
     pools_all: bool
     """Whether plain sources are pooled too, and not only those of Segments and Groups."""
     visit: type[Visit]

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import mediaio
-from mediaio import AudioLoader, Group, Segment
+from mediaio import AudioLoader, AudioReader, Group, Segment
 from tests.helpers import Pipe
 from tests.loader.support import real
 from tests.media import makers
@@ -112,10 +112,49 @@ def test_order_ranks_resuming_and_failures(sounds, clips, order):
     assert prints(pickle.loads(pickle.dumps(resumed))) == prints(shares[1][1:])
 
 
+@pytest.fixture(scope="module", params=["-ar 16000", "-ac 2 -ar 44100 -sample_fmt s32", "-ac 2 -frame_size 100"])
+def flac(request, tmp_path_factory):
+    path = tmp_path_factory.mktemp("flac") / "a.flac"
+    makers.ffmpeg(*f"-f lavfi -i anoisesrc=d=0.7:r=8000:seed=1 -sample_fmt s16 {request.param}".split(), path)
+    return path
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"seconds": 0.25}, {"channels": None, "dtype": "int32"}, {"channels": 2, "dtype": "int16"}], ids=str
+)
+@pytest.mark.parametrize("rate", [8000, 16000])
+def test_a_short_flac_needs_no_demuxer_and_reads_as_with_one(flac, options, rate, monkeypatch, caplog):
+    (expected,) = AudioLoader([flac], sample_rate=rate, stream=0, **options)
+    monkeypatch.setattr(AudioReader, "__init__", None)
+    (found,) = AudioLoader([flac], sample_rate=rate, on_failure="raise", **options)
+    assert_array_equal(found.audio.data, expected.audio.data)
+    assert found.audio.pts == pytest.approx(expected.audio.pts) and not caplog.records
+
+
+@pytest.mark.filterwarnings("ignore::mediaio.MediaWarning")
+def test_a_flac_that_is_not_as_it_says_is_left_to_the_reader(flac):
+    good, rng = flac.read_bytes(), np.random.default_rng(0)
+    sources = [good[:-9], good[:50], good + good, good + b"TAG" + bytes(125), good[:22] + b"\0\0\0\1" + good[26:]]
+    for at in [*range(4, 26), *rng.integers(len(good) - 5000, len(good), 12)]:
+        sources.append(good[:at] + bytes([good[at] ^ 0x10]) + good[at + 1 :])
+
+    def outcome(source, **options):
+        try:
+            (batch,) = AudioLoader([source], sample_rate=8000, on_failure="raise", **options)
+        except mediaio.MediaError as error:
+            return type(error)
+        return batch.audio.data.tobytes()
+
+    for number, source in enumerate(sources):
+        assert outcome(source) == outcome(source, stream=0), number
+
+
 def test_fn_may_change_length_and_dtype(sounds):
     (batch,) = AudioLoader(sounds[:2], batch_size=2, fn=lambda samples, rng: samples.data[::2] / 2, **EXACT)
     assert batch.audio_lengths.tolist() == [4000, 1500]
     assert_array_equal(batch.audio.data[1, :1500], ramp(1)[::2] / 2)
+    (batch,) = AudioLoader(sounds[:1], sample_rate=RATE, fn=lambda samples, rng: samples.data * 32768)
+    assert_array_equal(batch.audio.data[0], ramp(0))
     with pytest.raises(mediaio.ArgumentError, match=r"\(samples, channels\)"):
         list(AudioLoader(sounds, fn=lambda samples, rng: samples.data[:, 0], **EXACT))
 
