@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import resource
+import sys
 from collections.abc import Hashable
 from pathlib import PosixPath
 from typing import Any
@@ -13,8 +14,12 @@ from mediaio_ext.io.bytestream import MemoryBytes
 
 KEEP_OPEN = 128
 MOST_BYTES = 256 << 20
-# The rest of the process's descriptors are for the sources in progress, and for the caller.
-_SHARE_OF_DESCRIPTORS = 8
+
+
+def descriptor_share() -> int:
+    """An eighth of the files that the process may open. A loop keeps one share, and has up to two in progress."""
+    descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return sys.maxsize if descriptors < 0 else descriptors // 8
 
 
 def key_of(source: object) -> Hashable:
@@ -62,8 +67,7 @@ class SourcePool:
     """Beside those in use, it keeps the `most` that were used last, and fewer if they hold over MOST_BYTES."""
 
     def __init__(self, most: int) -> None:
-        descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-        self._most = most if descriptors < 0 else min(most, descriptors // _SHARE_OF_DESCRIPTORS)
+        self._most = min(most, descriptor_share())
         self._known: dict[Hashable, PooledSource] = {}
         self._idle: dict[PooledSource, None] = {}  # the least recently used come first
         self._bytes = 0
