@@ -203,7 +203,7 @@ class BatchFiller:
             place, clip.name = batch.places[clip.number], visit.pooled.name
             if clip.error is not None and not (clip.name and isinstance(visit.given, str | os.PathLike)):
                 clip.name = label(None if isinstance(visit.given, os.PathLike) else visit.given, clip.index)
-            if self._skips and isinstance(clip.error, Exception):
+            if clip.error is not None and self._skips and isinstance(clip.error, Exception):
                 failures.lighten(clip.error)
             place.pending -= 1
             if place.pending:

@@ -106,7 +106,7 @@ class Order:
             yield Step([*map(self.candidates, places[first : first + size])], spare, after)
 
     def _position(self, place: int) -> int:
-        step, number = divmod(place, self.batch_size)
+        step, number = place // self.batch_size, place % self.batch_size
         within_rank = (step * self.processes + self.process) * self.batch_size + number
         return self.start + within_rank * self.world_size + self.rank
 

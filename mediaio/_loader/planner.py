@@ -261,8 +261,10 @@ class Planner:
             if not visit.jobs:
                 self._queue.wake()  # It is done already.
         self._queue.add(())
+        overtakes = self._decoding and visits[0].step < self._decoding[-1].step
         self._decoding += visits
-        self._decoding.sort(key=_STEP)  # as the queue has them
+        if overtakes:
+            self._decoding.sort(key=_STEP)  # as the queue has them
 
     def _next_group(self) -> int:
         """How many of the queue's first jobs to wait for: no more than those of the first batch."""

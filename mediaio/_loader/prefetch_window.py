@@ -36,7 +36,7 @@ class Window:
         return not self._fixed and self._places - self._sizes[0] - self._sizes[1] < self.useful
 
     def begin(self, places: int) -> None:
-        self._sizes.append(places)
+        self._sizes += (places,)
         self.reach, self._places = self.reach + 1, self._places + places
 
     def afford(self, step: int, size: int) -> bool:
@@ -51,7 +51,7 @@ class Window:
 
     def advance(self) -> None:
         self.head, self._places = self.head + 1, self._places - self._sizes.popleft()
-        if size := self._held.pop(self.head + self._free - 1, 0):
+        if self._held and (size := self._held.pop(self.head + self._free - 1, 0)):
             self._budget.give_back(self, size)
 
     def close(self) -> None:
