@@ -20,6 +20,7 @@ def barcodes(frames):
 
 
 def open_case(name, **options):
+    options = {"tone_map": False} | options  # The truth is a plain decode, of HDR too.
     with warnings.catch_warnings():
         if name.startswith("truncated"):
             warnings.simplefilter("ignore", mediaio.MediaWarning)

@@ -43,7 +43,9 @@ def every_reader(path, **options):
 
 def hdr_file(path, transfer, source=SOURCE):
     tags = f"-color_primaries bt2020 -color_trc {NAMES[transfer]} -colorspace bt2020nc -movflags faststart"
-    ffmpeg(source, "-pix_fmt yuv420p10le", X265, tags, path)
+    # From FFmpeg 7.1 on, the command takes an encoder's tags from the frames.
+    tagged = f"-vf format=yuv420p10le,setparams=color_primaries=bt2020:color_trc={NAMES[transfer]}:colorspace=bt2020nc"
+    ffmpeg(source, tagged, X265, tags, path)
     return path
 
 
