@@ -39,8 +39,10 @@ if TYPE_CHECKING:
     from mediaio._decode.decoder_factory import DecoderInfo
     from mediaio._demux.probing import AudioInfo, MediaInfo, StreamInfo, VideoInfo, probe
     from mediaio._edit.edit_output import Transcoded
+    from mediaio._edit.overlay import Overlay
     from mediaio._edit.progress import Progress
     from mediaio._edit.transcode import transcode
+    from mediaio._edit.write_hls import write_hls
     from mediaio._filters.filter_graph import FilterGraph
     from mediaio._filters.filter_run import FilterOutput
     from mediaio._filters.graph_description import Filter
@@ -116,6 +118,7 @@ __all__ = [
     "NoSuchStreamError",
     "NotSeekableError",
     "OutOfRangeError",
+    "Overlay",
     "Progress",
     "Samples",
     "Segment",
@@ -149,6 +152,7 @@ __all__ = [
     "transforms",
     "windows",
     "write_audio",
+    "write_hls",
     "write_video",
 ]
 
@@ -178,6 +182,7 @@ _HOMES = {
     "LoaderStats": "_loader.loader_stats",
     "MasteringDisplay": "_demux.probing",
     "MediaInfo": "_demux.probing",
+    "Overlay": "_edit.overlay",
     "Progress": "_edit.progress",
     "Samples": "_read.samples",
     "Segment": "_read.segments",
@@ -201,6 +206,7 @@ _HOMES = {
     "transcode": "_edit.transcode",
     "windows": "_loader.windows",
     "write_audio": "_write.write_functions",
+    "write_hls": "_edit.write_hls",
     "write_video": "_write.write_functions",
 }
 

@@ -56,10 +56,7 @@ class KeptFrames:
 
 def shared_frames(frames: list[Frame]) -> list[Frame]:
     """Frames with the same pictures, and times of their own."""
-    others, keeper = [Frame() for _ in frames], FrameKeeper()
-    for frame, other in zip(frames, others, strict=True):
-        frame.convert(keeper, other.address)
-    return others
+    return [frame.copy() for frame in frames]
 
 
 class SeveralTargets:

@@ -18,6 +18,8 @@ from mediaio._edit.stages import StagePipeline
 def run_edit(outputs: Sequence[EditOutput], progress: bool | Callable[[Progress], object]) -> list[Transcoded]:
     """Outputs that are each one piece of the same input share one pass over it."""
     with contextlib.ExitStack() as stack:
+        for piece in (piece for output in outputs for piece in output.beside):
+            stack.callback(piece.input.close)
         if progress is True:
             progress = stack.enter_context(contextlib.closing(Bar(outputs[0].file.name)))
         return EditJob(outputs).run(progress or None)

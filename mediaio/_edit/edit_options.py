@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+import math
 import numbers
 import os
 from collections.abc import Callable, Iterable, Sequence
@@ -16,7 +18,9 @@ from mediaio._decode.decode_options import DecodeOptions
 from mediaio._edit.edit_output import EditOutput
 from mediaio._edit.pieces import Input, Piece
 from mediaio._edit.progress import Progress
+from mediaio._edit.retouching import Retouching
 from mediaio._edit.route_choice import Chooser
+from mediaio._edit.side_tracks import SideTracks
 from mediaio._edit.transcode_request import Editing, TranscodeRequest, identity
 from mediaio._errors import ArgumentError, ArgumentTypeError, warn
 from mediaio._filters.graph_description import describe
@@ -40,27 +44,33 @@ class EditOptions:
         if not (isinstance(given.progress, bool) or callable(given.progress) or given.progress is None):
             raise ArgumentTypeError(f"progress must be True, False or a function, not {given.progress!r}")
         check_picture_switches(given.tone_map, given.deinterlace, given.square_pixels)
+        if _switch("web", given.web):
+            _set_for_web(given)
         generator(given.seed)  # refuses a bad one
         low, high = bounds(optional_seconds("start", given.start), optional_seconds("stop", given.stop))
         settings = encoder_options(given.options)
         chain = normalise(given.transforms)
-        self.request = TranscodeRequest(
+        filter = None if given.filter is None else describe(given.filter)
+        request = TranscodeRequest(
             start=max(low, 0.0),
             stop=high,
             video=_switch("video", given.video),
-            filter=None if given.filter is None else describe(given.filter),
+            filter=filter,
             transforms=chain,
             seed=int.from_bytes(os.urandom(8)) if given.seed is None else given.seed,
             tone_map=None if given.tone_map is None else bool(given.tone_map),
             square_pixels=given.square_pixels,
             fps=None if given.fps is None else checked_fps(given.fps),
             editing=_editing(given.fn, given.format, given.dtype, given.layout, given.chunk_size, chain),
+            retouching=Retouching.of(given.overlay, given.burn_subtitles, given.web, filter),
             encoding=VideoEncoding(
                 codec=given.codec,
                 crf=given.crf,
                 bit_rate=given.bit_rate,
                 pixel_format=given.pixel_format,
                 options=settings,
+                keyframe_interval=checked_interval("keyframe_interval", given.keyframe_interval),
+                bt709=given.web,
             ),
             device=(chosen := get_device(given.device)),
             decoding=DecodeOptions(
@@ -72,7 +82,7 @@ class EditOptions:
                 deinterlace=given.deinterlace,
                 alpha=None,
             ),
-            audio=_switch("audio", given.audio),
+            audio=given.audio is not False,
             audio_streams=_stream_numbers(given.audio_stream),
             audio_encoding=AudioEncoding(
                 codec=given.audio_codec,
@@ -82,8 +92,11 @@ class EditOptions:
                 sample_rate=_count("sample_rate", given.sample_rate, MOST_RATE),
                 channels=_count("channels", given.channels, MOST_CHANNELS),
             ),
-            subtitles=_switch("subtitles", given.subtitles),
+            subtitles=given.subtitles is not False,
+            web=given.web,
         )
+        self._sides = SideTracks(given.audio, given.subtitles, request, given.timeout)
+        self.request, self.other_sources = self._sides.rest, self._sides.sources
         self.progress: bool | Callable[[Progress], object] = given.progress
         self._metadata = checked_mapping("metadata", given.metadata)
         if given.seed is not None and not chain:
@@ -99,7 +112,7 @@ class EditOptions:
             options=given.container_options,
             timeout=given.timeout,
         )
-        if identity(destination) in map(identity, sources):
+        if identity(destination) in map(identity, (*sources, *self.other_sources)):
             raise ArgumentError(f"{file.name} is the source itself. Write to another name, and rename that afterwards")
         return file
 
@@ -115,8 +128,33 @@ class EditOptions:
             warn(f"{file.name}: {argument} has no effect, as {'the video is copied' if video else 'it has no video'}")
         return piece
 
-    def output(self, file: OutputFile, pieces: Sequence[Piece]) -> EditOutput:
-        return EditOutput(file, pieces, self._metadata)
+    def output(
+        self, file: OutputFile, pieces: Sequence[Piece], narrow: Callable[[Piece], Piece] = lambda piece: piece
+    ) -> EditOutput:
+        """With the tracks that come from other sources. `narrow` may drop tracks of each piece."""
+        if len({identity(piece.input.given) for piece in pieces}) > 1:  # They have no one clock but the result's.
+            retouching = dataclasses.replace(self.request.retouching, by_source=False)
+            requests = (dataclasses.replace(piece.request, retouching=retouching) for piece in pieces)
+            pieces = [dataclasses.replace(piece, request=new) for piece, new in zip(pieces, requests, strict=True)]
+        pieces, beside = self._sides.beside(file, pieces)
+        beside = [piece for piece in map(narrow, beside) if piece.choices]
+        return EditOutput(file, [*map(narrow, pieces)], self._metadata, beside)
+
+
+def _set_for_web(given: SimpleNamespace) -> None:
+    for name, needed in (("pixel_format", "yuv420p"), ("tone_map", True)):
+        if getattr(given, name) not in (None, needed):
+            raise ArgumentError(f"web=True writes SDR in yuv420p, so leave out {name}={getattr(given, name)!r}")
+        setattr(given, name, needed)
+    given.deinterlace = given.square_pixels = True
+    given.color_matrix = given.color_matrix or "auto"
+
+
+def checked_interval(name: str, value: object) -> float | None:
+    seconds = optional_seconds(name, value)
+    if seconds is not None and (isinstance(value, bool) or not 1e-3 <= seconds < math.inf):
+        raise ArgumentError(f"{name} must be a number of seconds above 0, not {value!r}")
+    return seconds
 
 
 def _count(name: str, value: object, most: int) -> int | None:

@@ -9,6 +9,7 @@ from fractions import Fraction
 from functools import partial
 
 from mediaio._arrays.device import Array
+from mediaio._edit.retouching import Retoucher
 from mediaio._edit.stages import Stage
 from mediaio._edit.transcode_request import TranscodeRequest
 from mediaio._errors import ArgumentError, warn
@@ -87,7 +88,9 @@ class FrameWriter:
         self.info: EncoderInfo | None = None
         self._encoder: VideoEncoder | None = None
         self._packing: Packing | None = None
-        self._held: tuple[Frame, int] | None = None
+        self._retouching = request.retouching
+        self._retoucher: Retoucher | None = None
+        self._held: tuple[Frame, int, float] | None = None
         self._warned = False
 
     def needs_even_size(self) -> bool:
@@ -121,7 +124,7 @@ class FrameWriter:
         self._gpu = self._gpu if gpu is None else gpu
 
         def start(plan: VideoPlan) -> None:
-            packing = self._packing = Packing.for_plan(plan, pictures, gpu, self.track.output.name)
+            packing = self._packing = Packing.for_plan(self._fed(plan), pictures, gpu, self.track.output.name)
             packed = VideoFormat(*pictures.size, packing.target.name, properties.time_base, colour=plan.colour[:2])
             self._start(plan, properties, packed)
 
@@ -131,11 +134,17 @@ class FrameWriter:
         name = self.track.output.name
         if pictures.size != (given.height, given.width):
             raise ArgumentError(f"{name}: fn must return frames of one size, {given.height}x{given.width}")
-        self._packing = Packing.for_plan(plan, pictures, self._gpu if self._resident else gpu, name)
+        self._packing = Packing.for_plan(self._fed(plan), pictures, self._gpu if self._resident else gpu, name)
         packed = self._packing.target.name, tuple(plan.colour[:2])
         self._leveller = None if packed == (given.format, given.colour) else Leveller(given, name, colours=True)
 
+    def _fed(self, plan: VideoPlan) -> VideoPlan:
+        """Frames are retouched on the host, so NVENC must then take them from there."""
+        return dataclasses.replace(plan, gpu=None) if self._retouches else plan
+
     def _plan(self, properties: PictureProperties, size: tuple[int, int]) -> VideoPlan:
+        self._retouches = not self._retouching.is_idle(size, properties.aspect, properties.colour)
+        size = self._retouching.size_after(size, properties.aspect)
         plan = partial(plan_video, self._settings, self.track.output, tags=properties.colour, size=size, gpu=self._gpu)
         if properties.layout.family == "rgb" and (kept := plan(source=properties.layout)).layout.family == "rgb":
             return kept
@@ -161,7 +170,12 @@ class FrameWriter:
         if not self._settings.pixel_format:
             warn_of_lost_depth(plan.traits, properties.layout.depth, plan.layout, self.track.output.name)
         pool = self._packing.pool if self._packing else None
-        self._encoder = VideoEncoder(self.track, plan, given, pool, signals=properties.signals)
+        encoded, signals, name = given, properties.signals, self.track.output.name
+        if self._retouches:
+            self._retoucher = Retoucher(self._retouching, given, properties.colour, name)
+            encoded = self._retoucher.output
+            signals = signals if encoded.height == given.height else signals.with_rows_moved(name)
+        self._encoder = VideoEncoder(self.track, plan, encoded, pool, signals=signals)
         self._ticks, self._even = Ticks(time_base), plan.needs_even_rate(container) or self._fps is not None
         self._opened, self._resident, self.info = (plan, given), pool is not None, plan.info
         # With no sound to keep in step with, it is better to lose the times than any frames.
@@ -185,19 +199,19 @@ class FrameWriter:
         wanted = self._ticks.of(seconds)
         frame = frame if self._leveller is None else self._leveller.level(frame, seconds)
         if self._held is None:
-            self._held, self._began = (frame, wanted), (wanted, seconds)
+            self._held, self._began = (frame, wanted, self.origin), (wanted, seconds)
             return
-        held, last = self._held
+        held, last, origin = self._held
         tick = last + 1 if self._counted else wanted if self._even else max(wanted, last + 1)
         if self._even and abs((tick - self._began[0]) * self._ticks.tick - seconds + self._began[1]) > _ROUNDING:
             self._warn_of_rate()
-        self._show(held, last, tick)
-        self._held = frame, max(tick, last)
+        self._show(held, last, origin, tick)
+        self._held = frame, max(tick, last), self.origin
 
-    def _show(self, frame: Frame, tick: int, end: int) -> None:
+    def _show(self, frame: Frame, tick: int, origin: float, end: int) -> None:
         """At a constant rate, each tick shows the last frame that has appeared by then."""
         for at in range(tick, end) if self._even else (tick,):
-            self.stage.put(partial(self._encode, frame, at, 1 if self._even else end - tick))
+            self.stage.put(partial(self._encode, frame, at, origin, 1 if self._even else end - tick))
 
     def _warn_of_rate(self) -> None:
         if not self._warned:
@@ -214,18 +228,20 @@ class FrameWriter:
 
     def finish(self) -> None:
         if self._held is not None:
-            (frame, tick), self._held = self._held, None
+            (frame, tick, origin), self._held = self._held, None
             length = max(self._ticks.of(self._end) - tick, 1)
             if self._even and (length - 1) * self._ticks.tick > LONG_WAIT:
                 self._warn_of_rate()
                 length = 1 if self._counted else length
             elif self._even and self._fps is None:
                 length = 1
-            self._show(frame, tick, tick + length)
+            self._show(frame, tick, origin, tick + length)
             self.stage.put(self.close)
 
-    def _encode(self, frame: Frame, tick: int, length: int | None) -> None:
+    def _encode(self, frame: Frame, tick: int, origin: float, length: int | None) -> None:
         assert self._encoder is not None
+        if self._retoucher is not None:
+            frame = self._retoucher(frame, tick * self._ticks.tick, origin)
         frame.pts = tick
         self._encoder.write(frame, length)
 
@@ -237,4 +253,4 @@ class FrameWriter:
                     self._encode(*self._held, None)
                 self._encoder.finish()
         finally:
-            self._encoder = self._packing = self._held = None
+            self._encoder = self._packing = self._retoucher = self._held = None

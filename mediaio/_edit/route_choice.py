@@ -16,6 +16,7 @@ from mediaio._errors import ArgumentError, FormatError, MediaError, NoSuchStream
 from mediaio._write.containers import MP4_FAMILY, can_copy_raw, can_hold
 from mediaio._write.encoders import software_encoders
 from mediaio._write.output_file import OutputFile
+from mediaio._write.video_plan import check_video
 from mediaio_ext.demux.stream_header import StreamHeader
 from mediaio_ext.encode import muxer
 
@@ -32,7 +33,9 @@ _PLAYED_AUDIO = {
     **dict.fromkeys(MP4_FAMILY - {"mov"}, ("aac", "mp3", "ac3", "eac3", "alac", "opus", "flac", "amr_")),
     "mov": ("aac", "mp3", "ac3", "eac3", "alac", "pcm_"),
     "avi": ("mp2", "mp3", "ac3", "pcm_"),
+    "hls": ("aac", "mp3", "ac3", "eac3"),
 }
+_WEB_VIDEO = ("h264", "vp9", "av1")
 _LOSSLESS_AUDIO = ("pcm_", "flac", "alac", "wavpack")
 _TEXT_ENCODERS = {"matroska": "subrip", **dict.fromkeys(MP4_FAMILY, "mov_text")}
 _TEXT = {"subrip", "srt", "ass", "ssa", "webvtt", "mov_text", "text", "microdvd", "subviewer", "sami"}
@@ -56,8 +59,12 @@ class RouteChoice:
 
 
 class Chooser:
-    def __init__(self, reader: PacketReader, output: OutputFile, request: TranscodeRequest) -> None:
-        self._reader, self._output, self._request = reader, output, request
+    """`cuts_audio` says that the sound will be ended at a time that is not known yet."""
+
+    def __init__(
+        self, reader: PacketReader, output: OutputFile, request: TranscodeRequest, *, cuts_audio: bool = False
+    ) -> None:
+        self._reader, self._output, self._request, self._cuts_audio = reader, output, request, cuts_audio
         self._container = output.container
 
     def routes(self) -> list[RouteChoice]:
@@ -146,6 +153,9 @@ class Chooser:
         main = choose_stream(headers, "video", request.decoding.stream, self._reader.name)
         copied = request.encoding.codec == COPY
         route = self._copy(main, "codec") if copied else RouteChoice(main, "encode")
+        if request.web and (codec := check_video(request.encoding, self._output)[0].codec) not in _WEB_VIDEO:
+            cure = f"leave out codec={request.encoding.codec!r}" if request.encoding.codec else "write .mp4 or .webm"
+            raise ArgumentError(f"{self._output.name} would be {codec}, which not all browsers play; {cure}")
         turned = Orientation.from_matrix(main.display_matrix) != Orientation()
         if copied and turned and container.name not in MP4_FAMILY and not muxer.keeps_display_matrix(container.name):
             warn(
@@ -184,9 +194,12 @@ class Chooser:
     def _audio_route(self, header: StreamHeader) -> RouteChoice:
         request, container = self._request, self._container
         if request.audio_encoding.codec == COPY:
-            return self._copy(header, "audio_codec")
-        if not (header.codec.startswith(_PLAYED_AUDIO.get(container.name, "")) and self._holds(header)):
-            return RouteChoice(header, "encode")
+            # Without a decoder there is no other way to keep it, so it is left out as it would be by default.
+            hopeless = not (self._reader.codecs[header.index].decoders() or self._holds(header))
+            return RouteChoice(header, "encode") if hopeless else self._copy(header, "audio_codec")
+        for_web = "aac" if request.web and container.name != "webm" else None
+        if not (header.codec.startswith(for_web or _PLAYED_AUDIO.get(container.name, "")) and self._holds(header)):
+            return RouteChoice(header, "encode", for_web)
         # An edit list cuts within a packet, if the packets' times count samples.
         cuts_exactly = (
             container.name in MP4_FAMILY
@@ -194,11 +207,11 @@ class Chooser:
             and header.time_base <= Fraction(1, header.sample_rate)
         )
         whole_packets_do = not request.is_trimmed or cuts_exactly or request.encoding.codec == COPY
-        if whole_packets_do and not request.audio_changes:
+        if whole_packets_do and not (request.audio_changes or self._cuts_audio):
             return RouteChoice(header, "copy")
         stays_lossless = header.codec.startswith(_LOSSLESS_AUDIO) and request.audio_encoding.bit_rate is None
         return RouteChoice(
-            header, "encode", header.codec if stays_lossless and software_encoders(header.codec) else None
+            header, "encode", header.codec if stays_lossless and software_encoders(header.codec) else for_web
         )
 
     def _subtitles(self) -> Iterator[RouteChoice]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -10,9 +11,11 @@ from mediaio._edit.edit_job import run_edit
 from mediaio._edit.edit_options import EditOptions
 from mediaio._edit.edit_output import Transcoded
 from mediaio._edit.progress import Progress
+from mediaio._errors import ArgumentTypeError
 from mediaio._filters.graph_description import Description
 from mediaio._io.source_opening import SourceLike
 from mediaio._read.frames import Frames
+from mediaio._read.segments import Segment
 from mediaio._write.destination_opening import DestinationLike
 
 
@@ -26,6 +29,10 @@ def transcode(
     filter: Description | None = None,
     fn: Callable[[Frames], Any] | None = None,
     fps: float | None = None,
+    overlay: Any = None,
+    burn_subtitles: str | os.PathLike[str] | None = None,
+    keyframe_interval: float | None = None,
+    web: bool = False,
     codec: str | None = None,
     audio_codec: str | None = None,
     device: str = "cpu",
@@ -45,8 +52,8 @@ def transcode(
     layout: str = "NHWC",
     chunk_size: int | None = None,
     video: bool = True,
-    audio: bool = True,
-    subtitles: bool = True,
+    audio: bool | SourceLike | Segment = True,
+    subtitles: bool | SourceLike = True,
     stream: int | None = None,
     audio_stream: int | Iterable[int] | None = None,
     metadata: Mapping[str, Any] | None = None,
@@ -78,6 +85,10 @@ def transcode(
         fn: Called in this thread with each chunk of `Frames`, after `transforms`. It returns as many frames, in any
             DLPack array; it may draw on `frames.data` and return that.
         fps: A constant rate to bring the video to, by repeating or dropping frames.
+        overlay: A picture's file, an array, an `Overlay` that places one, or a list of them, to draw over the result.
+        burn_subtitles: A file whose subtitles are drawn over the result, by the source's clock.
+        keyframe_interval: The seconds from one keyframe to the next.
+        web: Write what every browser plays: 8-bit 4:2:0 in BT.709, progressive, with square pixels and an even size.
         codec: As in `Writer.add_video`, or "copy".
         audio_codec: As in `Writer.add_audio`, or "copy". By default audio is copied if nothing needs it encoded.
         device: "cpu", "cuda" or "cuda:N": where frames are decoded, transformed and given to `fn`.
@@ -96,7 +107,9 @@ def transcode(
         dtype: What `fn` is given. By default "uint8", or "uint16" if the source has more than 8 bits.
         layout: "NHWC" or "NCHW", for `fn`.
         chunk_size: How many frames `fn` is given at a time. By default 16, or fewer if they are large.
-        video: False leaves the video out. So do `audio` and `subtitles`, for theirs.
+        video: False leaves the video out.
+        audio: False leaves it out. A source or a `Segment` takes its place, from the result's start until its end.
+        subtitles: False leaves them out. A file takes their place, by the source's clock.
         stream: The source's number for the video stream. By default, the main one.
         audio_stream: The numbers of the audio streams to keep. By default, all.
         metadata: Tags to add to the source's, or to remove with None.
@@ -115,3 +128,11 @@ def transcode(
     file = edit.output_file(destination, [source])
     with contextlib.closing(edit.open(source)) as input:
         return run_edit([edit.output(file, [edit.piece(input, file, edit.request)])], edit.progress)[0]
+
+
+def edit_options(function: str, given: Mapping[str, Any]) -> EditOptions:
+    """From the keywords of a function that takes `transcode`'s."""
+    defaults = transcode.__kwdefaults__ or {}
+    if unknown := [name for name in given if name not in defaults]:
+        raise ArgumentTypeError(f"{function}() got an unexpected keyword argument {unknown[0]!r}")
+    return EditOptions(**{**defaults, **given})

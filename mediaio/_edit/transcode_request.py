@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from typing import Any
 from mediaio._arrays.device import Device
 from mediaio._convert import ArrayFormat, Chain
 from mediaio._decode.decode_options import DecodeOptions
+from mediaio._edit.retouching import Retouching
 from mediaio._errors import ArgumentError
 from mediaio._io.source_opening import scheme_of, unwrapped
 from mediaio._read.frames import Frames
@@ -48,6 +50,8 @@ class TranscodeRequest:
     size: tuple[int, int] | None = None
     """What all pictures are fitted to, after `transforms`."""
     editing: Editing | None
+    retouching: Retouching = dataclasses.field(compare=False)
+    """Requests that differ only in this want the same pictures of a decoder."""
     encoding: VideoEncoding
     device: Device
     decoding: DecodeOptions
@@ -55,6 +59,7 @@ class TranscodeRequest:
     audio_streams: tuple[int, ...] | None
     audio_encoding: AudioEncoding
     subtitles: bool
+    web: bool
 
     def __post_init__(self) -> None:
         if self.stop <= self.start:
@@ -71,6 +76,12 @@ class TranscodeRequest:
         if self.filter is not None and self.decoding.demands_hardware:
             raise ArgumentError("filter= runs on the CPU, so it can't follow NVDEC; use transforms=, or decoder='auto'")
 
+    def without_video(self) -> TranscodeRequest:
+        return dataclasses.replace(
+            self, video=False, filter=None, transforms=(), tone_map=None, square_pixels=False, fps=None, size=None,
+            editing=None, retouching=Retouching(), encoding=VideoEncoding(), decoding=DecodeOptions(),
+        )  # fmt: skip
+
     @property
     def gpu(self) -> int | None:
         return None if self.device.context is None else self.device.context.device
@@ -82,8 +93,13 @@ class TranscodeRequest:
     @property
     def video_changes(self) -> list[str]:
         """The arguments that were given, of those that need the video to be encoded."""
-        how = self.encoding
+        how, last = self.encoding, self.retouching
         return _given(
+            web=last.web or None,  # before those that it implies
+            sizes=last.size,
+            overlay=last.overlays or None,
+            burn_subtitles=last.subtitles or last.early_subtitles,
+            keyframe_interval=how.keyframe_interval,
             fn=self.editing,
             filter=self.filter,
             transforms=self.transforms or None,

@@ -49,7 +49,7 @@ def _beside(path: str, template: str) -> str:
     return os.path.join(directory, template.format(os.fsdecode(stem[:_LONGEST_STEM]), os.fsdecode(extension[:20])))
 
 
-def _temporary_name(path: str) -> str:
+def temporary_name(path: str) -> str:
     return _beside(path, f".{{}}.{os.urandom(6).hex()}.tmp")
 
 
@@ -85,7 +85,7 @@ class File(Destination):
         check_replaceable(path, overwrite)
         self._overwrite = overwrite
         self._path = os.path.realpath(path)  # Write through a link, and where the working directory is now.
-        self._temporary = _temporary_name(self._path)
+        self._temporary = temporary_name(self._path)
         self._descriptor: int | None = None
 
     def open(self, guard: CallbackGuard, options: Mapping[str, Any]) -> tuple[Outlet | None, dict[str, Any]]:
@@ -130,7 +130,7 @@ class NumberedFiles(Destination):
     def __init__(self, pattern: str, overwrite: bool) -> None:
         self._overwrite = overwrite
         self._directory, self._pattern = os.path.split(os.path.abspath(pattern))
-        self._temporary = _temporary_name(os.path.join(self._directory, "pictures"))
+        self._temporary = temporary_name(os.path.join(self._directory, "pictures"))
         extension = os.path.splitext(pattern)[1]
         super().__init__(pattern, os.path.join(self._temporary.replace("%", "%%"), f"%d{extension}"))
 

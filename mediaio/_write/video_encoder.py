@@ -139,7 +139,7 @@ class VideoEncoder:
                 raise
             # NVENC says "out of memory" too when the driver allows no more sessions.
             raise HardwareError(f"{error}. The GPU's memory or its sessions are all taken; close others") from error
-        if plan.traits.codec == "hevc" and output.container.name in MP4_FAMILY:
+        if plan.traits.codec == "hevc" and output.container.name in MP4_FAMILY | {"hls"}:
             track.stream.set_codec_tag(b"hvc1")  # Apple's players refuse the other tag.
         track.ready()
         _logger.info("%s is encoded by %s: %s", self._name, plan.info.name, plan.info.reason)

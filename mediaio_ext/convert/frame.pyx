@@ -108,6 +108,12 @@ cdef class Frame:
     def __dealloc__(self):
         av_frame_free(&self.frame)
 
+    def copy(self):
+        """One that shares its samples, and has a time of its own."""
+        cdef Frame other = Frame()
+        check(av_frame_ref(other.frame, self.frame))
+        return other
+
     def set_picture(self, const uint8_t[::1] data, str pixel_format not None, int height, int width):
         """Copy a picture that is laid out as FFmpeg's rawvideo is."""
         cdef AVPixelFormat format = av_get_pix_fmt(pixel_format.encode())

@@ -217,8 +217,10 @@ cdef class Muxer:
         # Muxers refuse a stream whose two ratios differ.
         stream.sample_aspect_ratio = stream.codecpar.sample_aspect_ratio = source.sample_aspect_ratio
         # Another container's tag for the codec may mean something else in this one, or nothing.
+        # HLS has no tags of its own, and checks them against its segments' container.
         if av_codec_get_id(self.context.oformat.codec_tag, stream.codecpar.codec_tag) != stream.codecpar.codec_id:
-            stream.codecpar.codec_tag = 0
+            if text(self.context.oformat.name) != "hls" or stream.codecpar.codec_tag.to_bytes(4, "little") != b"hvc1":
+                stream.codecpar.codec_tag = 0
         self.time_bases.append(source.time_base)
         return 0
 
