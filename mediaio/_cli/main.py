@@ -12,11 +12,14 @@ import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
-from mediaio._cli import doctor, frames, probe, sheet, transcode
+from mediaio._cli import doctor, frames, hls, messages, probe, sheet, transcode
 from mediaio._cli.messages import complain, say
+from mediaio._cli.wording import Wording
 from mediaio._errors import MediaError, MediaWarning
 
-_COMMANDS = {"probe": probe, "frames": frames, "sheet": sheet, "transcode": transcode, "doctor": doctor}
+_COMMANDS = {
+    "probe": probe, "frames": frames, "sheet": sheet, "transcode": transcode, "hls": hls, "doctor": doctor,
+}  # fmt: skip
 _USAGE = 2
 
 
@@ -41,7 +44,9 @@ def _terminate(*arguments: object) -> NoReturn:
 
 
 def _parse(arguments: Sequence[str]) -> argparse.Namespace:
-    parser = _Parser("mediaio", description="Look into, sample and convert video and audio files.", allow_abbrev=False)
+    parser = _Parser(
+        "mediaio", description="Look into, sample, convert and edit video and audio files.", allow_abbrev=False
+    )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, module in _COMMANDS.items():
@@ -59,10 +64,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Returns the exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    arguments, messages.wording = sys.argv[1:] if arguments is None else arguments, Wording()
     try:
-        options = _parse(sys.argv[1:] if arguments is None else arguments)
+        options = _parse(arguments)
     except SystemExit as exit:
         return int(exit.code or 0)
+    messages.wording = Wording(options)
+    messages.wording.keep(arguments)
     handles_signals = threading.current_thread() is threading.main_thread()
     previous = signal.signal(signal.SIGTERM, _terminate) if handles_signals else None
     try:

@@ -6,7 +6,7 @@ import argparse
 import json
 from collections.abc import Iterator, Mapping
 
-from mediaio._cli.arguments import SOURCE_HELP, source_of
+from mediaio._cli.arguments import SOURCE_HELP, add_opening, opening, source_of
 from mediaio._cli.messages import clock, complain, printable
 from mediaio._demux.probing import AudioInfo, MediaInfo, StreamInfo, VideoInfo, probe
 from mediaio._errors import MediaError
@@ -19,13 +19,14 @@ _DULL_TAGS = {"major_brand", "minor_version", "compatible_brands", "handler_name
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("sources", nargs="+", metavar="source", help=SOURCE_HELP)
     parser.add_argument("--json", action="store_true", help="print an object, or for several files one on each line")
+    add_opening(parser)
 
 
 def run(options: argparse.Namespace) -> int:
     failed, several = False, len(options.sources) > 1
     for name in options.sources:
         try:
-            info = probe(source_of(name))
+            info = probe(source_of(name), **opening(options))
         except MediaError as error:
             complain(error)
             failed = True

@@ -1,121 +1,132 @@
-"""Convert, resize, filter, trim or remux one file or many."""
+"""Convert, resize, filter, trim or remux a file, many files or a folder."""
 
 from __future__ import annotations
 
 import argparse
+import contextlib
+import functools
 import os
-import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from mediaio import transforms as T
-from mediaio._cli import arguments
-from mediaio._cli.messages import complain, say
+from mediaio._cli import arguments, edit_options, messages
+from mediaio._cli.folders import media_in
+from mediaio._edit.progress import Bar, Progress
 from mediaio._edit.transcode import transcode
 from mediaio._edit.transcode_request import identity
-from mediaio._errors import ArgumentError, MediaError
-from mediaio._io.file_destinations import is_pattern
+from mediaio._errors import ArgumentError, DestinationExistsError, MediaError
 from mediaio._io.source_opening import scheme_of
-
-_PASSED_ON = (
-    "start", "stop", "stream", "device", "overwrite", "codec", "crf", "bit_rate", "pixel_format", "filter", "video",
-    "audio_codec", "audio_bit_rate", "audio_filter", "sample_rate", "channels", "audio_stream", "audio", "subtitles",
-    "threads", "tone_map", "color_matrix",
-)  # fmt: skip
+from mediaio._runtime import machine
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [options] source destination\n       %(prog)s [options] source... directory/"
-    add = parser.add_argument
-    add(
-        "paths",
-        nargs="+",
-        metavar="source",
-        help="files or URLs, and last the destination; - is standard input or output",
+    arguments.add_many_sources(
+        parser, "files, folders or URLs, and last the destination; - is standard input or output"
     )
-    add("-o", "--output", metavar="DESTINATION", help="another way to give the destination or the directory")
+    add = parser.add_argument
     add("--ext", help="the extension of the files written to a directory; by default each source's own")
-    add("--container", help="FFmpeg's name for the kind of file, where the destination's name does not say")
-    add("--copy", action="store_true", help="encode nothing: short for --codec copy --audio-codec copy")
-    add("--metadata", type=arguments.pair, action="append", metavar="NAME=VALUE", help="a tag; no value removes it")
-    add("--no-subtitles", dest="subtitles", action="store_false", help="leave the subtitles out")
-    add("--threads", type=arguments.count, metavar="N", help="for each of decoding, filtering and encoding")
-    add("--progress", action=argparse.BooleanOptionalAction, help="draw a bar; by default, on a terminal")
-    arguments.add_shared(parser)
-    add = parser.add_argument_group("video").add_argument
-    add("--codec", help="such as h264, hevc, vp9, av1, h264_nvenc, or copy")
-    add("--crf", type=float, help="the quality: lower is better, and 0 is lossless")
-    add("--bit-rate", metavar="RATE", help="such as 2M, in place of --crf")
-    add("--preset", help="the encoder's trade of speed for size, such as veryfast")
-    add("--pixel-format", metavar="NAME", help="such as yuv420p; by default the source's")
-    add("--resize", type=arguments.size, metavar="SIZE", help="WIDTHxHEIGHT, or the short side")
-    add("--filter", metavar="GRAPH", help="an FFmpeg filter graph, such as fps=10,hflip")
-    add("--option", type=arguments.pair, action="append", metavar="NAME=VALUE", help="one of the encoder's own")
-    arguments.add_picture(add, "no")
-    add("--no-video", dest="video", action="store_false", help="leave the video out")
-    add = parser.add_argument_group("audio, which is copied where it can be").add_argument
-    add("--audio-codec", metavar="CODEC", help="such as aac, opus, flac, or copy")
-    add("--audio-bit-rate", metavar="RATE", help="such as 128k")
-    add("--audio-filter", metavar="GRAPH", help="an FFmpeg filter graph, such as loudnorm")
-    add("--sample-rate", type=arguments.count, metavar="HZ")
-    add("--channels", type=arguments.count, metavar="N")
-    add("--audio-stream", type=int, action="append", metavar="N", help="keep only this track; it may be repeated")
-    add("--no-audio", dest="audio", action="store_false", help="leave the audio out")
+    add("-j", "--jobs", type=arguments.count, default=1, metavar="N", help="so many files at once, sharing the cores")
+    add("--skip-existing", action="store_true", help="leave a destination that exists, and go on")
+    edit_options.add_arguments(parser)
 
 
 def run(options: argparse.Namespace) -> int:
-    settings, jobs = _settings(options), _jobs(options)
-    failures = 0
-    for source, destination in jobs:
-        numbered = is_pattern(destination) and scheme_of(destination) is None and len(jobs) == 1
-        container = options.container or ("image2" if numbered else "matroska" if destination == "-" else None)
-        try:
-            target = sys.stdout.buffer if destination == "-" else destination
-            transcode(arguments.source_of(source), target, container=container, **settings)
-        except MediaError as error:
-            complain(error)
-            failures += 1
+    if options.skip_existing and options.overwrite:
+        raise ArgumentError("--skip-existing keeps the files that --overwrite would replace; drop one of the two")
+    settings = edit_options.settings(options) | {"start": options.start, "stop": options.stop}
+    sources, target = arguments.sources_and_output(options, "transcode in.mov out.mp4")
+    if _is_directory(target, sources, options):
+        jobs = _into_directory(sources, target, options)
+        messages.wording.keep(name for job in jobs for name in job)
+    else:
+        destination, settings["container"] = edit_options.one_file(target, options.container)
+        jobs = [(sources[0], destination)]
+    at_once = min(options.jobs, len(jobs))
+    if at_once == 1:
+        failures = sum(not _convert(*job, settings, options, jobs[0][1] != target) for job in jobs)
+    else:
+        failures = _side_by_side(jobs, settings, options, at_once)
     if failures and len(jobs) > 1:
-        say(f"{failures} of {len(jobs)} files failed")
+        messages.say(f"{failures} of {len(jobs)} files failed")
     return failures > 0
 
 
-def _settings(options: argparse.Namespace) -> dict[str, Any]:
-    settings = {name: getattr(options, name) for name in _PASSED_ON}
-    for name in ("codec", "audio_codec") if options.copy else ():
-        settings[name] = settings[name] or "copy"
-    return settings | {
-        "deinterlace": bool(options.deinterlace),
-        "square_pixels": bool(options.square_pixels),
-        "transforms": [T.Resize(options.resize)] if options.resize else [],
-        "options": dict(options.option or ()) | ({"preset": options.preset} if options.preset else {}),
-        "metadata": {key: value or None for key, value in options.metadata or ()},
-        "progress": sys.stderr.isatty() if options.progress is None else options.progress,
-    }
+def _convert(source: str, destination: Any, settings: dict[str, Any], options: argparse.Namespace, many: bool) -> bool:
+    """Whether it is done. A failure is reported."""
+    try:
+        if many and isinstance(destination, str):
+            arguments.make_directory(os.path.dirname(destination))
+        if isinstance(destination, str) and options.skip_existing and os.path.isfile(destination):
+            return True
+        transcode(arguments.source_of(source), destination, **settings)
+    except MediaError as error:
+        if options.skip_existing and isinstance(error, DestinationExistsError):
+            return True
+        messages.complain(error, "pass --overwrite or --skip-existing")
+        return False
+    return True
 
 
-def _jobs(options: argparse.Namespace) -> list[tuple[str, str]]:
-    """Each source with its destination. Clashes are found before anything is written."""
-    sources, target = (options.paths, options.output) if options.output else (options.paths[:-1], options.paths[-1])
-    if not sources:
-        raise ArgumentError("give a destination after the source, as in `mediaio transcode in.mov out.mp4`")
+def _side_by_side(
+    jobs: list[tuple[str, str]], settings: dict[str, Any], options: argparse.Namespace, count: int
+) -> int:
+    """Returns how many failed. Their decoders share the scheduler's cores, and each encoder gets its part of them."""
+    settings, cancelled = settings | {"threads": options.threads or -(machine.cores() // -count)}, threading.Event()
+
+    def convert(source: str, destination: str) -> bool:
+        with contextlib.ExitStack() as stack:
+            bar = functools.cache(lambda: stack.enter_context(contextlib.closing(Bar(destination))))
+
+            def report(now: Progress) -> None:
+                if cancelled.is_set():  # Only the main thread gets Ctrl-C.
+                    raise KeyboardInterrupt
+                if settings["progress"]:
+                    bar()(now)
+
+            return _convert(source, destination, settings | {"progress": report}, options, True)
+
+    pool = ThreadPoolExecutor(count, "mediaio-job")
+    try:
+        return sum(not done for done in pool.map(convert, *zip(*jobs, strict=True)))
+    finally:
+        cancelled.set()
+        pool.shutdown(cancel_futures=True)
+
+
+def _is_directory(target: str, sources: list[str], options: argparse.Namespace) -> bool:
+    many = len(sources) > 1 or os.path.isdir(sources[0])
     unnamed = not os.path.splitext(target)[1] and target != "-" and scheme_of(target) is None
-    if not (os.path.isdir(target) or target.endswith(os.sep) or (unnamed and (options.ext or len(sources) > 1))):
-        if len(sources) > 1 or options.ext:
-            raise ArgumentError(f"several sources, or --ext, need a directory, and {target} is none; end it with /")
-        if target == "-" and sys.stdout.isatty():
-            raise ArgumentError("standard output is a terminal; redirect it, or name a file")
-        return [(sources[0], target)]
-    taken = {identity(source): f"would replace the source {source}" for source in sources}
-    jobs = [(source, os.path.join(target, _file_name(source, options.ext))) for source in sources]
-    for _, destination in jobs:
+    if os.path.isdir(target) or target.endswith(os.sep) or (unnamed and (options.ext or many)):
+        return True
+    if many or options.ext:
+        what = "several sources need" if len(sources) > 1 else "a folder needs" if many else "--ext needs"
+        raise ArgumentError(
+            f"{what} a directory, and {target} is none; end it with /" + ", or join them with `mediaio concat`" * many
+        )
+    return False
+
+
+def _into_directory(sources: list[str], target: str, options: argparse.Namespace) -> list[tuple[str, str]]:
+    """Each source with its destination. A folder keeps its tree. Clashes are found before anything is written."""
+    extension, jobs = options.ext or ("mp4" if options.web else None), []
+    for source in sources:
+        if not os.path.isdir(source):
+            jobs.append((source, os.path.join(target, arguments.file_name(source, extension))))
+            continue
+        for path in media_in(source, target, audio=not edit_options.asks_for_video(options)):
+            within = os.path.dirname(os.path.relpath(path, source))
+            jobs.append((path, os.path.join(target, within, arguments.file_name(path, extension))))
+    taken = {identity(source): f"would replace the source {source}" for source, _ in jobs}
+    writers: dict[object, str] = {}
+    for source, destination in jobs:
         if (clash := taken.get(key := identity(destination))) is not None:
             raise ArgumentError(f"{destination} {clash}; nothing was written")
-        taken[key] = "would be written from two sources of the same name"
-    arguments.make_directory(target)
+        if key in writers:
+            raise ArgumentError(
+                f"{destination} would be written from two sources of the same name, {writers[key]} and {source}; "
+                "nothing was written"
+            )
+        writers[key] = source
     return jobs
-
-
-def _file_name(source: str, extension: str | None) -> str:
-    path = source if scheme_of(source) is None else source.partition("?")[0].partition("#")[0]
-    stem, own = os.path.splitext(os.path.basename(path))
-    return ("stdin" if source == "-" else stem) + (own if extension is None else f".{extension.lstrip('.')}")

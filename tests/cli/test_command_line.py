@@ -163,7 +163,7 @@ def test_nothing_is_overwritten_without_the_option_and_never_the_source(run, cli
         ("sheet CLIP x.png --width 9999", 1, "lower --count or --width"),
         ("sheet CLIP x.png --device tpu", 1, "--device tpu"),
         ("transcode CLIP", 1, "give a destination"),
-        ("transcode CLIP x.webm --copy", 1, "leave out --codec copy"),
+        ("transcode CLIP x.webm --copy", 1, "leave out --copy"),
         ("transcode CLIP x.mp4 --filter scale=oops,\nhflip", 1, "oops"),
         ("probe crf=23.mp4", 1, " crf=23.mp4: no such file"),
         ("probe .", 1, "is a directory"),
