@@ -21,8 +21,8 @@ _FIRST_REACH, _FURTHEST_REACH = 16, 512
 _MOST_REQUESTS, _MOST_REQUESTS_OF_ALL = 32, 128
 
 _ACCOUNT = object()  # All sources share one, so that they leave the decoders' read-ahead its share.
-_in_flight: PerProcess[set[_Piece]] = PerProcess(set)
-_costs: PerProcess[dict[_Piece, int]] = PerProcess(dict)
+_in_flight: PerProcess[set[_RangeFetch]] = PerProcess(set)
+_costs: PerProcess[dict[_RangeFetch, int]] = PerProcess(dict)
 
 
 class BlockStore(Protocol):
@@ -38,7 +38,7 @@ class BlockStore(Protocol):
     def store(self, first: int, data: bytes) -> None: ...
 
 
-class _Piece:
+class _RangeFetch:
     """One request. Its bytes count against the memory budget until a reader moves them into the cache."""
 
     def __init__(self, owner: FetchAhead, blocks: range) -> None:
@@ -54,7 +54,7 @@ class Fetches:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.plans: set[FetchAhead] = set()
-        self.coming: dict[int, _Piece] = {}  # by block
+        self.coming: dict[int, _RangeFetch] = {}  # by block
 
     def deliver(self, block: int) -> None:
         """Bring a block into the cache, if it is expected."""
@@ -87,7 +87,7 @@ class FetchAhead(Expectation):
                 self._wanted[first:last], end = b"\1" * (last - first), last
         self._total, self._next = self._wanted.count(1), 0
         self._reach = _FIRST_REACH if gradual else _FURTHEST_REACH
-        self._pieces: set[_Piece] = set()
+        self._pieces: set[_RangeFetch] = set()
         self._closed = False
         fetches.plans.add(self)
         self._go_on()
@@ -110,14 +110,14 @@ class FetchAhead(Expectation):
     def _is_provided(self, block: int) -> bool:
         return block in self._cache or block in self._fetches.coming
 
-    def start_at(self, first: int, *, needed: bool) -> _Piece | None:
+    def start_at(self, first: int, *, needed: bool) -> _RangeFetch | None:
         """Ask for a wanted block and those after it, with the lock. What is `needed` now is not read-ahead."""
         share = -(-min(self._total, self._reach) // _SHARES)
         most = min(max(share, _SMALLEST_PIECE), _LARGEST_PIECE, self._cache.affordable, len(self._wanted) - first)
         count = next((i for i in range(most) if not self._wanted[first + i] or self._is_provided(first + i)), most)
         if not count or not (needed or HOST_BUDGET.draw(_ACCOUNT, count * BLOCK_SIZE)):
             return None
-        piece = _Piece(self, range(first, first + count))
+        piece = _RangeFetch(self, range(first, first + count))
         _costs.get()[piece] = 0 if needed else count * BLOCK_SIZE
         _in_flight.get().add(piece)
         self._wanted[first : first + count] = bytes(count)
@@ -132,7 +132,7 @@ class FetchAhead(Expectation):
             self.drop(piece)
         return piece
 
-    def _fetch(self, piece: _Piece) -> None:
+    def _fetch(self, piece: _RangeFetch) -> None:
         try:
             piece.data = self._cache.fetch_blocks(piece.blocks.start, len(piece.blocks))
         except BaseException as error:
@@ -142,7 +142,7 @@ class FetchAhead(Expectation):
         if piece.error is None:
             self._go_on()
 
-    def collect(self, piece: _Piece) -> None:
+    def collect(self, piece: _RangeFetch) -> None:
         """Wait for a piece, and move it into the cache."""
         self._waiter.until(piece.done.wait)
         if piece.error is not None:
@@ -153,7 +153,7 @@ class FetchAhead(Expectation):
         self._reach = min(self._reach + len(piece.blocks), _FURTHEST_REACH)
         self._go_on()
 
-    def drop(self, piece: _Piece) -> None:
+    def drop(self, piece: _RangeFetch) -> None:
         """A request that is still in flight is left to finish alone."""
         self._pieces.discard(piece)
         _in_flight.get().discard(piece)

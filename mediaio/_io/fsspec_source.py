@@ -125,6 +125,12 @@ class _RemoteFile:
 
         filesystem, path = fsspec.core.url_to_fs(self._url, **self._settings)
         sized = {"size": self._stamp[0]} if self._known and self._stamp else {}
+
+        def cat(start: int, end: int) -> Any:
+            return filesystem.cat_file(path, start=start, end=end)
+
+        if sized and filesystem.async_impl:  # s3fs's files look themselves up even if they are told their size.
+            return filesystem, cat
         with _turn_on(filesystem):
             if not sized:
                 filesystem.invalidate_cache(path)  # A cached listing would describe an older version.
@@ -140,7 +146,7 @@ class _RemoteFile:
                 self._note(file.details if buffered else filesystem.info(path))
         # `cat_file` opens a buffered file anew, with a look-up and megabytes of read-ahead. `_fetch_range` is what
         # each file system writes for one: it has no position, and on S3 and Google's store it keeps to one version.
-        return filesystem, file._fetch_range if buffered else lambda a, b: filesystem.cat_file(path, start=a, end=b)
+        return filesystem, file._fetch_range if buffered else cat
 
     def _note(self, info: Mapping[str, Any]) -> None:
         if info.get("type") == "directory":

@@ -23,6 +23,17 @@ SLICE = 0.05
 
 _locks: PerProcess[weakref.WeakValueDictionary[int, threading.Lock]] = PerProcess(weakref.WeakValueDictionary)
 _locks_guard = PerProcess(threading.Lock)
+_abandoned: contextvars.ContextVar[Callable[[], bool]] = contextvars.ContextVar("abandoned", default=bool)
+
+
+@contextlib.contextmanager
+def until_abandoned(abandoned: Callable[[], bool]) -> Iterator[None]:
+    """Inside, waits end once `abandoned()` is true. A source that is still being opened has no `close` to call."""
+    before = _abandoned.set(abandoned)
+    try:
+        yield
+    finally:
+        _abandoned.reset(before)
 
 
 def lock_for(shared: object) -> threading.Lock:
@@ -108,8 +119,8 @@ class Waiter:
 
     def until(self, ready: Callable[[float], object]) -> None:
         """Return once `ready(seconds)`, which may block for that long, is true."""
-        started = time.monotonic()
-        while not self.closed:
+        started, abandoned = time.monotonic(), _abandoned.get()
+        while not (self.closed or abandoned()):
             if ready(SLICE):
                 return
             if self.timeout is not None and time.monotonic() - max(started, self._active_at) > self.timeout:

@@ -23,6 +23,7 @@ from mediaio._io.block_cache import CachedSource
 from mediaio._io.ffmpeg_errors import forward_log
 from mediaio._io.local_sources import UnopenedFile
 from mediaio._io.source_opening import open_source
+from mediaio._io.waiting import until_abandoned
 from mediaio._loader.batch_filling import BatchFiller, PendingBatch
 from mediaio._loader.epoch_order import Order
 from mediaio._loader.file_opening import FileOpener
@@ -326,7 +327,8 @@ class Planner:
         if visit.opens and (pooled := visit.pooled).source is None:
             try:
                 pooled.name = label(visit.given, visit.clips[0].index)
-                pooled.source = open_source(visit.given, self._medium.opening)
+                with until_abandoned(lambda: self._ended):
+                    pooled.source = open_source(visit.given, self._medium.opening)
             except BaseException as error:
                 pooled.error = error
                 raise

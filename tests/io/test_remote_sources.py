@@ -1,5 +1,7 @@
 import base64
+import io
 import socket
+import tarfile
 import traceback
 import zipfile
 
@@ -180,6 +182,20 @@ def test_s3(s3, files):
     with opened(url, options=s3.options) as container, pytest.raises(mediaio.SourceError, match="changed"):
         s3.put("a.mp4", files["late.mp4"][:-1] + b"?")
         drain(container)
+
+
+def test_s3_is_asked_for_metadata_once_for_a_file_or_a_shard(s3, files, monkeypatch):
+    import s3fs
+
+    with tarfile.open(fileobj=(shard := io.BytesIO()), mode="w") as archive:
+        (info := tarfile.TarInfo("a.mp4")).size = len(files["a.mp4"])
+        archive.addfile(info, io.BytesIO(files["a.mp4"]))
+    calls, call = [], s3fs.S3FileSystem._call_s3
+    monkeypatch.setattr(s3fs.S3FileSystem, "_call_s3", lambda *a, **k: calls.append(a[1]) or call(*a, **k))
+    frames = mediaio.VideoReader(s3.put("a.mp4", files["a.mp4"]), options=s3.options)[[30, 130]]
+    (sample,) = mediaio.TarShards(s3.put("a.tar", shard.getvalue()), options=s3.options)
+    assert (mediaio.VideoReader(sample.source)[[30, 130]] == frames).all()
+    assert [name for name in calls if name != "get_object"] == ["head_object"] * 2
 
 
 def test_an_s3_response_body_needs_no_wrapper(s3, files):

@@ -1,6 +1,7 @@
 """Servers that fail for a while."""
 
 import email.utils
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -77,3 +78,15 @@ def test_a_loader_does_not_remember_a_passing_failure(server):
     loader = mediaio.ClipLoader(urls, samplers.Uniform(1), prefetch=1)
     held = [int(batch.source_indices[0]) for batch in loader]
     assert held[:2] == [1, 1] and 0 in held[2:]
+
+
+def test_closing_a_loader_ends_its_tries(server):
+    server.rule = lambda _: (503, b"", {})
+    loader = mediaio.ClipLoader([server.url("a.mp4")], samplers.Uniform(1), timeout=None)
+    threading.Timer(0.2, loader.close).start()
+    with pytest.raises(mediaio.ClosedError):
+        list(loader)
+    time.sleep(0.3)
+    tries = len(server.requests)
+    time.sleep(1)
+    assert len(server.requests) == tries
