@@ -8,6 +8,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from mediaio._arrays.foreign_arrays import is_array
 from mediaio._demux.stream_choice import choose_stream
 from mediaio._edit.edit_output import EditOutput
 from mediaio._edit.pieces import Input, Piece
@@ -15,7 +16,7 @@ from mediaio._edit.retouching import check_cues
 from mediaio._edit.route_choice import Chooser
 from mediaio._edit.running_piece import indexed_start, start_of
 from mediaio._edit.transcode_request import TranscodeRequest
-from mediaio._errors import ArgumentError, NotSeekableError, OutOfRangeError
+from mediaio._errors import ArgumentError, ArgumentTypeError, NotSeekableError, OutOfRangeError
 from mediaio._io.source import SourceOptions
 from mediaio._io.source_opening import check_source
 from mediaio._read.segments import Segment, as_segment
@@ -108,6 +109,10 @@ class SideTracks:
 
 
 def _segment(name: str, given: object) -> Segment:
+    if is_array(given) and (getattr(given, "dtype", None), getattr(given, "ndim", None)) != ("uint8", 1):
+        raise ArgumentTypeError(
+            f"{name} must be True or False, or a file, not an array; write_audio makes one of samples"
+        )
     if not isinstance(given, Segment):
         check_source(given, f"{name}, which is not True or False,")
     return as_segment(given)
