@@ -50,11 +50,19 @@ class Sampler(ABC):
 
         `between` is what the timeline's method of that name gives, if the caller has it.
         """
+        first, window = self._window(timeline, start, stop, between)
+        if window is None:
+            return self._of_nothing(f"no frame appears in {_span_text(timeline, start, stop)}")
+        return self.indices(window, rng) + first
+
+    def _window(
+        self, timeline: Timeline, start: float | None, stop: float | None, between: range | None = None
+    ) -> tuple[int, Timeline | None]:
+        """A span's first frame, and its timeline if it has any frames."""
         span = timeline.trim(start, stop) if self._by_rate else between or timeline.between(start, stop)
         if not span:
-            return self._of_nothing(f"no frame appears in {_span_text(timeline, start, stop)}")
-        window = timeline._trimmed(span, start, stop) if self._by_rate else timeline.window(span)
-        return self.indices(window, rng) + span.start
+            return 0, None
+        return span.start, timeline._trimmed(span, start, stop) if self._by_rate else timeline.window(span)
 
     def _of_nothing(self, why: str) -> NDArray[np.int64]:
         return np.empty(0, np.int64)

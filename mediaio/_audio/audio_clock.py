@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 import math
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,6 +43,8 @@ class AudioClock:
         """How many have been added."""
         self.horizon = first - origin
         """No later packet changes what plays before this time."""
+        self.zero = origin
+        """The container's time of the file's start, before any restart."""
         self._origin, self._longest_overlap = origin, LONGEST_SLIP if overlaps else 0.0
         # Two times that were each rounded to a tick can be a whole tick apart.
         self._tolerance = max(1.01 * float(time_base), _LEAST_SHIFT)
@@ -65,6 +68,14 @@ class AudioClock:
     def decided(self) -> float:
         """The sound before this much has its final times, as far as its packets have been added."""
         return float(self._undecided[1, 0]) if self._undecided.size else math.inf
+
+    def to_state(self) -> tuple[Any, ...]:
+        """What the packets have told it, as builtins."""
+        return self.packets, self.horizon, self._origin, self._starts, self._times, self._undecided.tolist()
+
+    def restore(self, state: tuple[Any, ...]) -> None:
+        self.packets, self.horizon, self._origin, self._starts, self._times, undecided = state
+        self._undecided = np.array(undecided)
 
     def forget_before(self, elapsed: float) -> None:
         """For a stream that may never end."""

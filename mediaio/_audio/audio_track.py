@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mediaio._audio.audio_clock import AudioClock
+from mediaio._audio.cached_packets import CachedPackets
 from mediaio._audio.mp4_padding import packets_end, stated_end
 from mediaio._audio.numbered_packets import Head, NumberedPackets, joined
 from mediaio._audio.timed_packets import TimedPackets, timed_packets
@@ -24,6 +25,7 @@ from mediaio._demux import truncation
 from mediaio._demux.picture_format import default_decoder
 from mediaio._demux.stream_packets import StreamPackets
 from mediaio._errors import ArgumentError, DecodeError
+from mediaio._index.index_cache import CacheEntry
 from mediaio_ext.decode.audio_block import AudioBlock, Decoded
 from mediaio_ext.decode.audio_decoder import AudioDecoder
 from mediaio_ext.demux.audio_headers import SampleCounter
@@ -115,6 +117,8 @@ class AudioTrack:
         if (timed := timed_packets(stream, head)) is not None:
             self.packets = timed
             self.clock.finish()
+        elif (entry := CacheEntry.of(stream.source, stream.stream) if stream.seekable else None) is not None:
+            self.packets = CachedPackets(stream, head, self.clock, entry)
         else:
             self.packets = NumberedPackets(stream, head, self.clock)
         self.restarts = self._restarts() if self.codec in _RESTARTS and not options.continuous else None

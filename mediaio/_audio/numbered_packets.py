@@ -24,7 +24,7 @@ from mediaio_ext.demux.packets import Packets, sample_table
 ELEMENTARY = ("mp3", "aac", "ac3", "eac3", "dts", "loas")
 """The demuxers of bare frames, whose times libavformat makes up."""
 
-_POSITION, _SIZE, _TIME, _SAMPLES, _PRIMING, _PADDING, _START = range(7)
+_POSITION, _SIZE, _TIME, _SAMPLES, _PRIMING, _PADDING, START_ROW = range(7)
 _SEEK_SPACING = 16
 _SCAN_PACKETS = 1024
 # Ogg's times and trims are right again only a page after a seek, and a page has at most 255 packets.
@@ -88,6 +88,11 @@ class NumberedPackets:
         self._scale = Fraction(0)  # decoded samples to stated ones; 0 if the headers are no guide
         if head.packets:
             self._learn_head()
+        self._learn_ahead()
+
+    def _learn_ahead(self) -> None:
+        """What can be known of the later packets without reading them."""
+        stream = self._stream
         if stream.reader.is_mp4 and stream.seekable and stream.codec.name == "aac" and self._scale:
             self._learn_tables()
 
@@ -99,7 +104,7 @@ class NumberedPackets:
     @property
     def starts(self) -> Ints:
         """The first sample of each regular packet. Those of the head count as 0."""
-        return self._table[_START, : self.regular]
+        return self._table[START_ROW, : self.regular]
 
     def frame_sizes(self, first: int, stop: int) -> Ints:
         """The bytes of some packets, less any junk."""
@@ -125,7 +130,7 @@ class NumberedPackets:
         elif self._scale not in ((1, 2, Fraction(15, 16), Fraction(15, 8)) if codec == "aac" else (1,)):
             self._scale = Fraction(0)
         self._append(packets, counted)
-        self._table[_START, : self._known] = 0
+        self._table[START_ROW, : self._known] = 0
         self.regular = self._known if self._scale and not any(counted["padding"].tolist()) else 0
         self._clock.packets = self._known  # the clock starts at their time
 
@@ -218,7 +223,7 @@ class NumberedPackets:
         if not (count := len(samples)):
             return
         ends = samples.cumsum() + self.counted
-        new[_START] = starts = ends - samples
+        new[START_ROW] = starts = ends - samples
         self.counted = int(ends[-1])
         self._clock.add(self.stamps(self.regular, new[_TIME], samples), starts / self._head.sample_rate)
         self.regular += count
@@ -228,12 +233,12 @@ class NumberedPackets:
         if not (count := new.shape[1]):
             return
         frame, step = self._head.frame, self._frame_ticks()
-        new[_START] = np.arange(self.counted, self.counted + count * frame, frame)
+        new[START_ROW] = np.arange(self.counted, self.counted + count * frame, frame)
         self.counted += count * frame
         self.regular += count
         told = telling(np.diff(new[_TIME]) != (int(step) if step.denominator == 1 else math.nan))
         times = self.stamps(self.regular - count, new[_TIME, told], new[_SAMPLES, told])
-        self._clock.add(times, new[_START, told] / self._head.sample_rate, count - len(told))
+        self._clock.add(times, new[START_ROW, told] / self._head.sample_rate, count - len(told))
 
     def _finish(self) -> None:
         self._complete = True
@@ -283,6 +288,12 @@ class NumberedPackets:
             packets = Packets(0) if self._complete else self._read_on(min(count, BATCH_PACKETS))
         rows = self._table[:, first - self._forgotten :][:, : len(packets)]
         return AudioPackets(packets, rows[_TIME].copy(), rows[_SAMPLES].copy(), first + len(packets))
+
+    def learn_all(self) -> None:
+        """Read on to the end, without decoding."""
+        NumberedPackets.survey(self, sample=math.inf)
+        while not self._complete:
+            self._read_on(_SCAN_PACKETS)
 
     def survey(self, *, sample: float = -math.inf, time: float = -math.inf) -> None:
         """Read on without decoding, while that tells where packets start, until past a sample and a time."""

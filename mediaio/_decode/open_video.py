@@ -29,6 +29,8 @@ from mediaio._errors import warn
 from mediaio._filters.graph_pictures import stored_format
 from mediaio._filters.running_graph import VideoFormat
 from mediaio._index.frame_index import Index
+from mediaio._index.mp4_tables import index_from_tables
+from mediaio._index.stretches import StretchReader
 from mediaio._index.timeline import Timeline, part_within
 from mediaio._index.video_track import VideoTrack
 from mediaio._io.source import Source
@@ -59,20 +61,34 @@ class OpenVideo:
         self.factory = DecoderFactory(self.name, packets.codec, self._tags, options)
         self.device = self.factory.device
         self.track: VideoTrack | None = None
+        self.stretches: StretchReader | None = None
         self._sections: tuple[Section, Section] | None = None
         self._pipe: PipeFrames | None = None
         self._twins: dict[tuple[Any, ...], Self] = {}
 
     @classmethod
     def open(
-        cls, source: Source, options: DecodeOptions, index: Index | None = None, tables: Mp4Track | None = None
+        cls,
+        source: Source,
+        options: DecodeOptions,
+        index: Index | None = None,
+        tables: Mp4Track | None = None,
+        *,
+        scan: bool = True,
     ) -> Self:
-        """With a reader of its own, and indexed if the source can seek. `index` and `tables` were made earlier."""
+        """With a reader of its own, and indexed if the source can seek. `index` and `tables` were made earlier.
+
+        Without `scan`, a video that has no sample tables gets `stretches` in place of an index.
+        """
         stream = options.stream
         packets = Mp4Packets.find(source, stream, tables) or StreamPackets.open(source, "video", stream)
         video = cls(packets, options, shared=False)
         if source.seekable:
-            if video.index(index).truncated and index is None:
+            known = index if scan else index or index_from_tables(packets, fragments=False)
+            if known is None and not scan:
+                video.stretches = StretchReader(packets)
+                video._describe(video.stretches.head.index, packets)
+            elif video.index(known).truncated and index is None:
                 video.warn_of_truncation(len(video.index()))
             if options.demands_hardware:
                 video.factory.choose(video._first_and_main()[1])
@@ -96,14 +112,25 @@ class OpenVideo:
             packets = StreamPackets.open(self.packets.source, "video", self.stream) if self._shared else self.packets
             self.track = track = VideoTrack(packets, stored, until)
             self.frames = IndexedFrames(track, self.factory)
-            index, sections = track.index, track.index.sections
-            if not self._shared and index.method != "tables":
-                self.factory.codec = packets.codec  # A scan has probed the streams.
+            self._describe(track.index, packets)
+        return self.track.index
+
+    def _describe(self, index: Index, packets: StreamPackets) -> None:
+        sections = index.sections
+        if not self._shared and index.method != "tables":
+            self.factory.codec = packets.codec  # A scan has probed the streams.
+        if self._sections is None or self._pipe is not None:
             first = sections[index.section_of(index.layout.entry_packets[0]) if sections[1:] else 0]
             self._sections = first, first if first.enterable else sections[min(1, len(sections) - 1)]
-            if index.method == "decode" and packets.codec.name == "mpeg4":
-                self.factory.obstacle = self.factory.obstacle or _PACKED_MPEG4
-        return self.track.index
+        if index.method == "decode" and packets.codec.name == "mpeg4":
+            self.factory.obstacle = self.factory.obstacle or _PACKED_MPEG4
+
+    def over(self, excerpt: VideoTrack) -> Self:
+        """The same video and decoders, with the frames of an excerpt."""
+        part = copy.copy(self)
+        part.track, part.frames, part._twins = excerpt, IndexedFrames(excerpt, self.factory), {}
+        part._describe(excerpt.index, self.packets)
+        return part
 
     def one_pass(
         self, *, threads: int | None = None, eager: bool = False, first: int | None = None, midway: bool = False
@@ -147,6 +174,8 @@ class OpenVideo:
             twin.close()
         if self.track is not None:
             self.frames.close()
+        elif self.stretches is not None:
+            self.factory.owner.close()
         if self._pipe is not None:
             self._pipe.feeder.close()
 

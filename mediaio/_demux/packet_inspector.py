@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import copy
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,7 +57,7 @@ class Inspector:
     def __init__(self, codec: Codec, name: str) -> None:
         self.sections: list[Section] = []
         self._name = name
-        self._count = 0
+        self._count, self._midway = 0, False
         self._configure(codec)
         self._needs_palette = False
 
@@ -71,6 +73,20 @@ class Inspector:
         self._changed = True
         self._drifted = False
         self._frame_numbers = bits.FrameNumbers(self._number_bits, self._signature)
+
+    def resumed(self) -> Self:
+        """For packets after a seek, counted from 0. It knows the headers that a stream gives only at its start."""
+        other = copy.copy(self)
+        other.sections, other._count, other._midway = self.sections_from(self._count), 0, True
+        other._parser = self._parser and bits.OrderParser(self._codec)
+        other._frame_numbers = bits.FrameNumbers(self._number_bits, self._signature)
+        return other
+
+    def sections_from(self, packet: int) -> list[Section]:
+        """Those that hold a packet and the later ones, which are counted from it."""
+        earlier = sum(section.first_packet <= packet for section in self.sections)
+        later = self.sections[max(earlier - 1, 0) :]
+        return [replace(section, first_packet=max(section.first_packet - packet, 0)) for section in later]
 
     def inspect(self, batch: Packets) -> Rows:
         """Describe the next packets. ENTRY is left only on those where a primed decoder can start."""
@@ -103,7 +119,7 @@ class Inspector:
         if self._codec.name == "ffv1":
             entry = np.array([batch.data(i)[:2] >= _FFV1_KEY for i in range(len(rows))], bool)
         if self._needs_palette or self._codec.name in ("gif", "apng", "webp_anim"):
-            entry &= np.arange(len(rows)) + self._count == 0
+            entry &= np.arange(len(rows)) + self._count + self._midway == 0
         rows["traits"][entry] |= bits.ENTRY
 
     def _follow(self, batch: Packets, i: int, row: np.void) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -67,6 +67,11 @@ def reorder_depth(pictures: Ints, *, every_packet: bool = False) -> int:
     return int(np.subtract(earlier, lead, out=lead).max())
 
 
+def _fields(value: Any) -> dict[str, Any]:
+    """Unlike `asdict`, it copies no array."""
+    return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+
+
 @dataclass(frozen=True)
 class Index:
     method: Method
@@ -105,7 +110,8 @@ class Index:
 
     def to_state(self) -> dict[str, Any]:
         """Arrays and builtins only, so that what is stored does not depend on where these classes live."""
-        return dataclasses.asdict(self)
+        packets, layout = _fields(self.packets), _fields(self.layout)
+        return _fields(self) | {"packets": packets, "layout": layout, "sections": tuple(map(asdict, self.sections))}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Index:

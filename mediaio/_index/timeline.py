@@ -146,10 +146,13 @@ class Timeline:
 
     def grid(self, start: float | None, stop: float | None, fps: float) -> NDArray[np.int64]:
         """The frames on screen at `start + k / fps`, before `stop`. Both are first clamped to the video."""
-        count = self.grid_length(start, stop, fps)
-        check_count(count)
-        low, offsets = self._clamp(start, stop)[0], np.arange(count) / float(fps)
+        low, offsets = self._grid(start, stop, fps)
         return self._at(low + offsets, float32_error(low) + offsets * rate_error(fps))
+
+    def _grid(self, start: float | None, stop: float | None, fps: float) -> tuple[float, Floats]:
+        """Its first time, and how much later each is."""
+        check_count(count := self.grid_length(start, stop, fps))
+        return self._clamp(start, stop)[0], np.arange(count) / float(fps)
 
     def grid_length(self, start: float | None, stop: float | None, fps: float) -> int:
         """The length of `grid(start, stop, fps)`, without building it."""

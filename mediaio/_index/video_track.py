@@ -13,6 +13,7 @@ from mediaio._demux.stream_packets import StreamPackets
 from mediaio._errors import DecodeError
 from mediaio._index.frame_clock import Rounding, Timing
 from mediaio._index.frame_index import Index
+from mediaio._index.index_cache import CacheEntry
 from mediaio._index.matroska_blocks import index_from_blocks
 from mediaio._index.mp4_tables import index_from_tables
 from mediaio._index.packet_scan import index_from_scan
@@ -29,11 +30,24 @@ class VideoTrack:
 
     def __init__(self, stream: StreamPackets, index: Index | None = None, until: float = math.inf) -> None:
         self.stream, self.name = stream, stream.name
-        index = index or index_from_tables(stream) or index_from_blocks(stream, until)
-        self.index = index or index_from_scan(stream, until)
+        self.index = self._find_index(until) if index is None else index
         self._table: tuple[Index, PacketTable] | None = None
         self._slack: tuple[Index, float] | None = None
         self._entries_checked = False
+
+    def cache_entry(self) -> CacheEntry | None:
+        stream = self.stream
+        return CacheEntry.of(stream.source, "video" if isinstance(stream, Mp4Packets) else stream.stream)
+
+    def _find_index(self, until: float) -> Index:
+        """By the cheapest method that will do."""
+        if (entry := self.cache_entry()) is not None and (state := entry.load()) is not None:
+            return Index.from_state(state)
+        if (index := index_from_tables(self.stream)) is None:
+            index = index_from_blocks(self.stream, until) or index_from_scan(self.stream, until)
+        if entry is not None and until == math.inf:
+            entry.store(index.to_state())
+        return index
 
     @property
     def timeline(self) -> Timeline:
@@ -62,6 +76,8 @@ class VideoTrack:
         with self.stream.lock.get(), translated(self.name):
             if self.index is stale:
                 self.index = index_from_scan(self.stream)
+                if (entry := self.cache_entry()) is not None:
+                    entry.store(self.index.to_state())
         same = len(self.index) == len(stale) and np.allclose(self.index.timestamps, stale.timestamps, 0, 1e-6)
         if strict and not same:
             raise DecodeError(

@@ -41,6 +41,7 @@ class SourceOptions:
     container: str | None = None
     options: Mapping[str, Any] | None = None
     timeout: float | None = 30.0
+    index_cache: str | bool | None = None
 
 
 class Expectation:

@@ -18,6 +18,7 @@ from mediaio._read.conversions import Conversions
 from mediaio._read.frames import Frames
 from mediaio._read.random_access import RandomAccess
 from mediaio._read.read_clip import audio_during, open_soundtrack
+from mediaio._read.timed_access import TimedAccess
 from mediaio._read.video_settings import VideoSettings
 from mediaio.samplers import Sampler, _Clips
 from mediaio_ext.decode.decoder_cache import Owner
@@ -25,6 +26,8 @@ from mediaio_ext.demux.mp4_track import Mp4Track
 
 # Our index and its tables, and libavformat's own.
 _BYTES_PER_FRAME = 128
+# A video that is not scanned keeps its cues and its first and last packets, which weigh about as much as so many.
+_UNSCANNED_FRAMES = 16384
 _KEPT_CHAINS = 8
 
 
@@ -35,8 +38,8 @@ class OpenedVideo:
 
     def __init__(self, source: Source, tables: Mp4Track | None, settings: VideoSettings, owner: Owner) -> None:
         with translated(source.name):
-            self.video = OpenVideo.open(source, settings.decoding, tables=tables)
-            self.access = RandomAccess(self.video, settings)
+            self.video = OpenVideo.open(source, settings.decoding, tables=tables, scan=settings.scan)
+            self.access = (RandomAccess if self.video.stretches is None else TimedAccess)(self.video, settings)
         self.video.factory.owner = owner
         self._on_error = settings.on_error
         self._chains: list[tuple[Chain, Conversions]] = [(settings.transforms, self.access.conversions)]
@@ -44,7 +47,8 @@ class OpenedVideo:
     @property
     def size(self) -> int:
         copies = 2 if self._soundtrack and self._soundtrack[0] else 1
-        return copies * len(self.access) * _BYTES_PER_FRAME + bytes_held(self.video.packets.source)
+        frames = len(self.access) if isinstance(self.access, RandomAccess) else _UNSCANNED_FRAMES
+        return copies * frames * _BYTES_PER_FRAME + bytes_held(self.video.packets.source)
 
     def conversions(self, chain: Chain) -> Conversions:
         for known, conversions in self._chains:

@@ -31,8 +31,9 @@ from mediaio._loader.place import WantedClip
 from mediaio._loader.video_reading import VideoReading
 from mediaio._loader.visit import Mistake, Visit, call_fn
 from mediaio._read.frame_requests import frame_numbers
-from mediaio._read.random_access import FrameRequest
+from mediaio._read.random_access import FrameRequest, RandomAccess
 from mediaio._read.read_clip import spooled
+from mediaio._read.timed_access import TimedAccess
 from mediaio._runtime import tracing
 from mediaio._types import Ints
 from mediaio_ext.core.errors import StaleIndex
@@ -53,9 +54,14 @@ class _Choice:
     """Whether its jobs have left nothing to mend or to copy."""
 
     def __init__(
-        self, clip: WantedClip, sampler: samplers.Sampler, numbers: Ints, requests: list[FrameRequest]
+        self,
+        clip: WantedClip,
+        sampler: samplers.Sampler,
+        access: RandomAccess,
+        numbers: Ints,
+        requests: list[FrameRequest],
     ) -> None:
-        self.clip, self.sampler, self.numbers, self.requests = clip, sampler, numbers, requests
+        self.clip, self.sampler, self.access, self.numbers, self.requests = clip, sampler, access, numbers, requests
         conversion = requests[0].conversion
         self.shape, self.dtype = conversion.array_shape(numbers.shape), conversion.dtype
         self.size = numbers.size * conversion.frame_bytes
@@ -75,7 +81,12 @@ class VideoVisit(Visit):
         for clip in self.clips:
             if (clip.sampler or reading.sampler).__class__ not in _QUICK_SAMPLERS:
                 return False
-        return reading.video.filter is None  # A filter takes long to set up.
+        # A filter takes long to set up, and without a scan choosing frames reads packets.
+        return reading.video.filter is None and (reading.video.scan or not self._may_be_unscanned())
+
+    def _may_be_unscanned(self) -> bool:
+        opened = self.pooled.opened
+        return not (self.tables and self.tables.trusted) if opened is None else isinstance(opened.access, TimedAccess)
 
     def open(self, source: Source) -> OpenedVideo:
         medium = self.medium
@@ -84,10 +95,11 @@ class VideoVisit(Visit):
 
     def choose(self) -> None:
         self._opened, self._choices = self.pooled.opened, list[_Choice]()
-        timeline = self._opened.video.timeline
+        access = self._opened.access
+        timeline = access.video.timeline if isinstance(access, RandomAccess) else None
         self._spans: dict[WantedClip, range] = {}
         self._found: dict[WantedClip, Ints] = {}
-        if self.key is not None:
+        if self.key is not None and timeline is not None:
             self._spans = joint_lookup.spans_of(timeline, self.clips)
             self._found = joint_lookup.frames_at(timeline, self.clips, self.medium.reading.sampler)
         for clip in self.clips:
@@ -97,7 +109,7 @@ class VideoVisit(Visit):
             except Exception as error:
                 clip.error = error
 
-    def _choose(self, clip: WantedClip, timeline: Timeline) -> _Choice:
+    def _choose(self, clip: WantedClip, timeline: Timeline | None) -> _Choice:
         """Pick the frames, and draw the transforms."""
         opened, reading = self._opened, self.medium.reading
         if (sampler := reading.sampler if clip.sampler is None else clip.sampler) is None:
@@ -107,21 +119,31 @@ class VideoVisit(Visit):
             conversions = opened.conversions(reading.video.transforms if clip.transforms is None else clip.transforms)
         rng = generator(clip.seed) if conversions.is_random or type(sampler) not in _FIXED_SAMPLERS else _NEVER_DRAWN
         start, stop, name = clip.start, clip.stop, opened.video.name
+        if isinstance(access := opened.access, TimedAccess):
+            access, numbers = access.choose(sampler, start, stop, rng)
+            timeline = access.video.timeline
+            if not (np.size(numbers) or timeline.between(start, stop)):
+                raise _no_frame(name, timeline, start, stop)
+            conversions = access.conversions.with_chain(
+                reading.video.transforms if clip.transforms is None else clip.transforms
+            )
+            return _Choice(clip, sampler, access, numbers, access.requests(numbers, rng, conversions))
+        assert timeline is not None
         if clip not in self._spans:
             numbers = self._found[clip] if clip in self._found else sampler.indices(timeline, rng)
         else:
             numbers = sampler._in_span(timeline, start, stop, rng, self._spans[clip])
             if not (self._spans[clip] or np.size(numbers)):
-                raise OutOfRangeError(f"{name}: no frame appears in {samplers._span_text(timeline, start, stop)}")
+                raise _no_frame(name, timeline, start, stop)
         if sampler.__class__ not in _QUICK_SAMPLERS:
             numbers = frame_numbers(numbers, timeline.timestamps.size, name)
-        return _Choice(clip, sampler, numbers, opened.access.requests(numbers, rng, conversions))
+        return _Choice(clip, sampler, access, numbers, access.requests(numbers, rng, conversions))
 
     def make_jobs(self, among: int) -> None:
         medium, reading = self.medium, self.medium.reading
         in_place = reading.stacks and reading.fn is None
         # A filter has a sink of its own for each conversion, which is too costly to change from frame to frame.
-        plans: dict[Conversion | None, list[_Member]] = defaultdict(list)
+        plans: dict[Conversion | RandomAccess, list[_Member]] = defaultdict(list)
         for choice in self._choices:
             clip = choice.clip
             if in_place:
@@ -132,7 +154,7 @@ class VideoVisit(Visit):
                 choice.out = medium.device.empty(choice.shape, choice.dtype, self.pooled.name)
             address = medium.device.address(choice.out)
             for request in choice.requests if choice.size else ():
-                key = request.conversion if reading.video.filter else None
+                key = request.conversion if reading.video.filter else choice.access
                 plans[key] += ((choice, request, address),)
                 address += (
                     request.conversion.frame_bytes
@@ -145,7 +167,7 @@ class VideoVisit(Visit):
             self._plan(plans[key], among * self.clips[0].siblings)
 
     def _plan(self, members: list[_Member], among: int) -> None:
-        video, router = self._opened.video.frames, self.medium.router
+        video, router = members[0][0].access.video.frames, self.medium.router
         if not members[1:]:
             choice, request, address = members[0]
             job, work = router.job(video, request.frames, [request.conversion], None, 1, among)
@@ -192,7 +214,7 @@ class VideoVisit(Visit):
     def _describe(self, choice: _Choice, states: States | None = None) -> None:
         states = np.zeros(choice.numbers.shape, np.uint8) if states is None else states
         data = None if self.medium.reading.stacks else choice.out
-        choice.clip.frames = self._opened.access.describe(data, choice.numbers, states)
+        choice.clip.frames = choice.access.describe(data, choice.numbers, states)
 
     # On helpers' threads.
 
@@ -219,12 +241,12 @@ class VideoVisit(Visit):
         states = np.zeros(choice.numbers.shape, np.uint8)
         rows, parts = states.reshape(len(choice.requests), -1), choice.out.reshape(len(choice.requests), -1)
         for i, request in enumerate(choice.requests):
-            rows[i] = self._opened.access.complete(request, parts[i], self._states(choice, request, parts[i]))
+            rows[i] = choice.access.complete(request, parts[i], self._states(choice, request, parts[i]))
         return states
 
     def _states(self, choice: _Choice, request: FrameRequest, out: Array) -> States:
         """A request whose shared job went wrong is decoded again alone, so that it suffers from no other's frames."""
-        access, (job, frames) = self._opened.access, choice.jobs[request]
+        access, (job, frames) = choice.access, choice.jobs[request]
         try:
             try:
                 job.check(len(job.states))
@@ -301,6 +323,10 @@ def _engines(device: Device, options: DecodeOptions) -> Backend | None:
             raise
         return None
     return backend
+
+
+def _no_frame(name: str, timeline: Timeline, start: float | None, stop: float | None) -> OutOfRangeError:
+    return OutOfRangeError(f"{name}: no frame appears in {samplers._span_text(timeline, start, stop)}")
 
 
 def no_sampler(index: int) -> ArgumentError:

@@ -18,6 +18,7 @@ import numpy as np
 from mediaio._arguments import optional_seconds
 from mediaio._decode.open_video import OpenVideo
 from mediaio._errors import ArgumentError, ArgumentTypeError, MediaError, NoSuchStreamError, NotSeekableError, warn
+from mediaio._index.excerpt import Excerpt
 from mediaio._index.timeline import TOLERANCE, Timeline, bounds, check_count
 from mediaio._io.ffmpeg_errors import translated
 from mediaio._io.source import SEEK_REMEDY, Source
@@ -123,11 +124,14 @@ def _cover(settings: VideoSettings, seconds: float, step: float, segment: Segmen
             if not source.seekable:
                 raise NotSeekableError(f"{source.name} can't seek, and windows need that. {SEEK_REMEDY}")
             try:
-                video = OpenVideo.open(source, settings.decoding)
+                video = OpenVideo.open(source, settings.decoding, scan=settings.scan)
             except NoSuchStreamError:
                 return _of_sound(source, segment, seconds, step, settings.stream), None
             with contextlib.closing(video.packets):
-                return _of_frames(video.timeline, segment, seconds, step), None
+                if video.stretches is None:
+                    return _of_frames(video.timeline, segment, seconds, step), None
+                (ends := Excerpt(video.stretches)).include_ends(segment.start, segment.stop, 1)
+                return _of_frames(ends.timeline, segment, seconds, step, only_ends=True), None
     except NotSeekableError:
         raise  # It has been used up.
     except MediaError as error:
@@ -140,7 +144,7 @@ def _count(origin: float, last: float, seconds: float, step: float) -> int:
     return int(count)
 
 
-def _of_frames(timeline: Timeline, segment: Segment, seconds: float, step: float) -> _Cover:
+def _of_frames(timeline: Timeline, segment: Segment, seconds: float, step: float, *, only_ends: bool = False) -> _Cover:
     (low, high), frames = bounds(segment.start, segment.stop), timeline.between(segment.start, segment.stop)
     if not frames:
         return _Cover(segment, 0, 0, None)
@@ -150,7 +154,7 @@ def _of_frames(timeline: Timeline, segment: Segment, seconds: float, step: float
     starts, stops = _spans(origin, np.arange(_count(origin, last, seconds, step) + 1), seconds, step)
     firsts, ends = first_frames(timeline, [starts, np.minimum(stops, end)])
     numbers = (firsts < ends)[: ends.searchsorted(frames.stop) + 1].nonzero()[0]
-    gapless = len(numbers) and numbers[-1] - numbers[0] + 1 == len(numbers)
+    gapless = len(numbers) and (only_ends or numbers[-1] - numbers[0] + 1 == len(numbers))
     return _Cover(segment, origin, end, range(numbers[0], numbers[-1] + 1) if gapless else numbers)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import operator
+import os
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from types import TracebackType
@@ -65,6 +66,7 @@ class AudioReader:
         container: The name of FFmpeg's demuxer, where the bytes don't tell.
         options: Options for the demuxer and the source.
         timeout: How many seconds the source may send nothing for.
+        index_cache: A folder that keeps indexes for later readers. By default MEDIAIO_INDEX_CACHE; False for none.
     """
 
     def __init__(
@@ -81,9 +83,10 @@ class AudioReader:
         container: str | None = None,
         options: Mapping[str, Any] | None = None,
         timeout: float | None = 30.0,
+        index_cache: str | os.PathLike[str] | bool | None = None,
     ) -> None:
         settings = AudioSettings(
-            stream, sample_rate, channels, dtype, filter, on_error, continuous, container, options, timeout
+            stream, sample_rate, channels, dtype, filter, on_error, continuous, container, options, timeout, index_cache
         )
         self._open(open_source(source, settings.opening), settings, owner=True)
 

@@ -12,6 +12,7 @@ from mediaio._arguments import positive
 from mediaio._decode.decode_options import DecodeOptions
 from mediaio._errors import ArgumentError, ArgumentTypeError
 from mediaio._filters.graph_description import describe
+from mediaio._index.index_cache import checked_folder
 from mediaio._io.source import SourceOptions
 
 _DTYPES = ("float32", "float64", "int16", "int32")
@@ -31,6 +32,7 @@ class AudioSettings:
     container: str | None = None
     options: Mapping[str, Any] | None = None
     timeout: float | None = 30.0
+    index_cache: Any = None
 
     def __post_init__(self) -> None:
         for name, most in _MOST.items():
@@ -39,6 +41,8 @@ class AudioSettings:
                     raise ArgumentError(f"{name} must be at most {most:,}, not {value}")
                 object.__setattr__(self, name, int(value))
         object.__setattr__(self, "dtype", _dtype_name(self.dtype))
+        if self.index_cache is not None:
+            object.__setattr__(self, "index_cache", checked_folder(self.index_cache))
         if self.filter is not None:
             object.__setattr__(self, "filter", describe(self.filter))
         if self.on_error not in ("raise", "silence"):
@@ -48,7 +52,7 @@ class AudioSettings:
 
     @property
     def opening(self) -> SourceOptions:
-        return SourceOptions(self.container, self.options, self.timeout)
+        return SourceOptions(self.container, self.options, self.timeout, self.index_cache)
 
     @property
     def decoding(self) -> DecodeOptions:

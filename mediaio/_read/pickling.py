@@ -54,9 +54,11 @@ def _checksum(value: object, running: int = 0) -> int:
     return zlib.crc32(repr(value).encode(), running)
 
 
-def to_state(source: Source, settings: VideoSettings, index: Index, rng: np.random.Generator | None) -> dict[str, Any]:
+def to_state(
+    source: Source, settings: VideoSettings, index: Index | None, rng: np.random.Generator | None
+) -> dict[str, Any]:
     fields = {field.name: getattr(settings, field.name) for field in dataclasses.fields(settings)}
-    stored = index.to_state()
+    stored = {} if index is None else index.to_state()
     return {
         "version": VERSION,
         "source": source.portable(),
@@ -96,4 +98,6 @@ def from_state(state: dict[str, Any]) -> Stored:
             fields["filter"] = describe(fields["filter"])
         index = dict(state["index"]) if state["index_version"] == INDEX_VERSION else {}
         intact = index.pop("checksum", None) == _checksum(index)
-        return Stored(state["source"], VideoSettings(**fields), rng, state["stamp"], index if intact else None)
+        return Stored(
+            state["source"], VideoSettings(**fields), rng, state["stamp"], index if index and intact else None
+        )

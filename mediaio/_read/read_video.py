@@ -38,7 +38,7 @@ def read_video(
 
 
 def _gather(video: VideoReader, start: float, stop: float) -> Frames:
-    access, conversion = video._open_access(), video._draw(video._conversions)
+    access, conversion = video._in_order(), video._draw(video._conversions)
     parts: list[Block] = []
     for block in access.blocks(_CHUNK, conversion):
         low, high, over = access.video.within(block, start, stop)

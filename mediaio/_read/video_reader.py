@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
 from types import TracebackType
@@ -26,17 +27,18 @@ from mediaio._io.ffmpeg_errors import translated
 from mediaio._io.source import SEEK_REMEDY
 from mediaio._io.source_opening import SourceLike, open_source
 from mediaio._public import public
-from mediaio._read import pickling
+from mediaio._read import pickling, timed_sampling
 from mediaio._read.chunking import chunks_of, laid_out
 from mediaio._read.conversions import Conversions
 from mediaio._read.frame_packets import frame_packets
-from mediaio._read.frame_requests import frame_numbers, frames_on_screen
+from mediaio._read.frame_requests import frame_numbers, frames_on_screen, times_of
 from mediaio._read.frames import Frames
 from mediaio._read.motion_vectors import read_motion_vectors
 from mediaio._read.one_pass import OnePass
 from mediaio._read.planes import read_planes
 from mediaio._read.random_access import LoopDetector, RandomAccess
 from mediaio._read.reversal import Reversal
+from mediaio._read.timed_access import TimedAccess, without_numbers
 from mediaio._read.video_settings import VideoSettings
 from mediaio._runtime import scheduler
 from mediaio._runtime.fork import PerProcess
@@ -73,6 +75,9 @@ class VideoReader:
         container: The name of FFmpeg's demuxer, where the bytes don't tell.
         options: Options for the demuxer and the source.
         timeout: How many seconds the source may send nothing for.
+        scan: False reads only the GOPs that a request needs. Access by time stays exact, but unless the container
+            numbers its frames, as an ordinary MP4 does, `indices` are -1 and `len` and access by number raise.
+        index_cache: A folder that keeps indexes for later readers. By default MEDIAIO_INDEX_CACHE; False for none.
         seed: Makes random transforms and samplers repeatable.
     """
 
@@ -98,18 +103,20 @@ class VideoReader:
         options: Mapping[str, Any] | None = None,
         timeout: float | None = 30.0,
         seed: int | None = None,
+        scan: bool = True,
+        index_cache: str | os.PathLike[str] | bool | None = None,
     ) -> None:
         settings = VideoSettings.of(
             stream=stream, device=device, decoder=decoder, transforms=transforms, filter=filter, format=format,
             dtype=dtype, layout=layout, threads=threads, on_error=on_error, color_matrix=color_matrix,
             tone_map=tone_map, deinterlace=deinterlace, square_pixels=square_pixels,
-            container=container, options=options, timeout=timeout, seed=seed,
+            container=container, options=options, timeout=timeout, seed=seed, scan=scan, index_cache=index_cache,
         )  # fmt: skip
         self._open(source, settings)
 
     def _open(self, source: object, settings: VideoSettings, stored: pickling.Stored | None = None) -> None:
         self._settings = settings
-        self._access: RandomAccess | OnePass | None = None
+        self._access: RandomAccess | TimedAccess | OnePass | None = None
         self._loop: LoopDetector | None = None
         self._packets: NDArray[Any] | None = None
         self._rng: np.random.Generator | None = None
@@ -121,8 +128,9 @@ class VideoReader:
         try:
             with scheduler.turn_to_open() if in_turn else nullcontext(), translated(self._name):
                 index = stored.index_for(self._source) if stored else None
-                video = OpenVideo.open(self._source, settings.decoding, index)
-                self._access = (OnePass if video.track is None else RandomAccess)(video, settings)
+                video = OpenVideo.open(self._source, settings.decoding, index, scan=settings.scan)
+                kind = RandomAccess if video.track else TimedAccess if video.stretches else OnePass
+                self._access = kind(video, settings)
                 self._loop = LoopDetector(self._access) if isinstance(self._access, RandomAccess) else None
         except BaseException:
             self.close()
@@ -140,10 +148,7 @@ class VideoReader:
     def _draw(self, conversions: Conversions) -> Conversion:
         return conversions.draw(self._generator() if conversions.is_random else None)
 
-    def _conversions_for(self, transforms: object) -> Conversions:
-        return self._conversions if transforms is None else self._conversions.with_chain(normalise(transforms))
-
-    def _open_access(self) -> RandomAccess | OnePass:
+    def _open_access(self) -> RandomAccess | TimedAccess | OnePass:
         if (access := self._access) is None:
             raise ClosedError(f"{self._name}: the reader is closed; open another")
         if self._device.context is not None:
@@ -152,6 +157,8 @@ class VideoReader:
 
     def _random_access(self, what: str) -> RandomAccess:
         access = self._open_access()
+        if isinstance(access, TimedAccess):
+            raise timed_sampling.unnumbered(self._name, what)
         if not isinstance(access, RandomAccess):
             raise NotSeekableError(
                 f"{self._name} can't seek, and {what} needs that. Iterate, or use `chunks`. {SEEK_REMEDY}"
@@ -180,6 +187,7 @@ class VideoReader:
 
     def __repr__(self) -> str:
         frames = f"{len(self._access)} frames" if isinstance(self._access, RandomAccess) else "one pass"
+        frames = "not scanned" if isinstance(self._access, TimedAccess) else frames
         state = (
             "closed"
             if self._access is None
@@ -188,7 +196,7 @@ class VideoReader:
         return f"<VideoReader {self._name}: {state}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        index = self._random_access("pickling").video.index()
+        index = None if isinstance(self._open_access(), TimedAccess) else self._random_access("pickling").video.index()
         return pickling.to_state(self._source, self._settings, index, self._rng)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -245,24 +253,25 @@ class VideoReader:
         numbers = frame_numbers(index, len(access), self._name)
         if numbers.ndim == 0 and loop is not None and not self._conversions.is_random:
             return loop.read(int(numbers), self._conversions.draw(None))
-        return self._read(numbers).data
+        return self._read(access, numbers).data
 
     def _read(
         self,
+        access: RandomAccess,
         numbers: NDArray[np.int64],
         transforms: object = None,
         out: object = None,
         rng: np.random.Generator | None = None,
     ) -> Frames:
-        access, conversions = self._random_access("reading chosen frames"), self._conversions_for(transforms)
+        conversions = _with_transforms(access.conversions, transforms)
         if (loop := self._loop) is not None:
             loop.reset()
         return access.read(numbers, out, rng or (self._generator() if conversions.is_random else None), conversions)
 
     def frames(self, indices: Any, out: object = None, transforms: Any = None) -> Frames:
         """The frames with these numbers, in this order. `out` is an array of the result's shape to write them to."""
-        length = len(self._random_access("`frames`"))
-        return self._read(np.atleast_1d(frame_numbers(indices, length, self._name)), transforms, out)
+        access = self._random_access("`frames`")
+        return self._read(access, np.atleast_1d(frame_numbers(indices, len(access), self._name)), transforms, out)
 
     def planes(self, indices: Any) -> tuple[Array, ...]:
         """The stored samples of these frames, exactly: an array of (frames, height, width) for each plane.
@@ -289,19 +298,26 @@ class VideoReader:
 
         A frame that appears more than `tolerance` seconds from its time raises `OutOfRangeError`.
         """
-        numbers = frames_on_screen(seconds, self._timeline("`frames_at`"), self._name, nearest, tolerance)
-        return self._read(numbers, transforms)
+        if isinstance(timed := self._open_access(), TimedAccess):
+            access = timed.at(seconds := times_of(seconds, self._name))
+        else:
+            access = self._random_access("`frames_at`")
+        numbers = frames_on_screen(seconds, access.video.timeline, self._name, nearest, tolerance)
+        return self._read(access, numbers, transforms)
 
     def frames_between(
         self, start: float | None, stop: float | None, fps: float | None = None, *, transforms: Any = None
     ) -> Frames:
         """The frames that appear from `start` until just before `stop`; with `fps`, those on screen at that rate."""
-        timeline = self._timeline("`frames_between`")
         start, stop, fps = map(optional_seconds, ("start", "stop", "fps"), (start, stop, fps))
+        if isinstance(timed := self._open_access(), TimedAccess):
+            access = timed.between(start, stop, fps)
+        else:
+            access = self._random_access("`frames_between`")
         if fps is not None:
-            return self._read(timeline.grid(start, stop, fps), transforms)
-        span = timeline.between(start, stop)
-        return self._read(np.arange(span.start, span.stop), transforms)
+            return self._read(access, access.video.timeline.grid(start, stop, fps), transforms)
+        span = access.video.timeline.between(start, stop)
+        return self._read(access, np.arange(span.start, span.stop), transforms)
 
     def sample(self, sampler: Sampler, seed: int | None = None, transforms: Any = None) -> Frames:
         """The frames that a sampler picks. A `seed` fixes its random choices, and the transforms', for this call."""
@@ -310,18 +326,20 @@ class VideoReader:
     def _sample(
         self, sampler: Sampler, seed: int | None, start: float | None, stop: float | None, transforms: object = None
     ) -> Frames:
-        numbers, rng = self._choose(sampler, seed, start, stop)
-        return self._read(numbers, transforms, rng=rng)
+        access, numbers, rng = self._choose(sampler, seed, start, stop)
+        return self._read(access, numbers, transforms, rng=rng)
 
     def _choose(
         self, sampler: Sampler, seed: int | None, start: float | None, stop: float | None
-    ) -> tuple[NDArray[np.int64], np.random.Generator]:
-        """The frames, and the generator that goes on to draw the transforms."""
+    ) -> tuple[RandomAccess, NDArray[np.int64], np.random.Generator]:
+        """What holds the frames, their numbers there, and the generator that goes on to draw the transforms."""
         if not isinstance(sampler, Sampler):
             raise ArgumentTypeError(f"sampler must be one of mediaio.samplers, such as Uniform(8), not {sampler!r}")
-        timeline = self._timeline("sampling")
         rng = self._generator() if seed is None else generator(seed)
-        return sampler._in_span(timeline, start, stop, rng), rng
+        if isinstance(timed := self._open_access(), TimedAccess):
+            return *timed.choose(sampler, start, stop, rng), rng
+        access = self._random_access("sampling")
+        return access, sampler._in_span(access.video.timeline, start, stop, rng), rng
 
     def chunks(
         self, size: int, sampler: Sampler | None = None, *, seed: int | None = None, transforms: Any = None
@@ -330,15 +348,20 @@ class VideoReader:
 
         Without a sampler these are all the frames, and the source need not seek.
         """
-        access, size, conversions = self._open_access(), positive("size", size), self._conversions_for(transforms)
-        if isinstance(access, OnePass) and isinstance(sampler, All | None):
+        own, size = self._open_access(), positive("size", size)
+        if not isinstance(own, RandomAccess) and isinstance(sampler, All | None):
+            conversions = _with_transforms((one := self._in_order()).conversions, transforms)
             drawn = self._draw(conversions) if seed is None else conversions.draw(generator(seed))
             conversion = drawn.for_clips(size)
-            return self._while_open(laid_out(access.blocks(size, conversion), conversion, access.video))
-        numbers, rng = self._choose(All() if sampler is None else sampler, seed, None, None)
-        access = self._random_access("sampling")
-        numbers = np.atleast_1d(frame_numbers(numbers, len(access), self._name))
-        return self._while_open(chunks_of(access, numbers, size, conversions, rng))
+            chunks = laid_out(one.blocks(size, conversion), conversion, one.video)
+        else:
+            access, numbers, rng = self._choose(All() if sampler is None else sampler, seed, None, None)
+            numbers = np.atleast_1d(frame_numbers(numbers, len(access), self._name))
+            chunks = chunks_of(access, numbers, size, _with_transforms(access.conversions, transforms), rng)
+        return self._while_open(map(without_numbers, chunks) if isinstance(own, TimedAccess) else chunks)
+
+    def _in_order(self) -> RandomAccess | OnePass:
+        return access.one_pass() if isinstance(access := self._open_access(), TimedAccess) else access
 
     def _while_open(self, chunks: Iterator[_Item]) -> Iterator[_Item]:
         while self._open_access():
@@ -348,12 +371,17 @@ class VideoReader:
                 return
 
     def __iter__(self) -> Iterator[Array]:
-        return map(_only_frame, self._while_open(self._open_access().blocks(1, self._draw(self._conversions))))
+        access = self._in_order()
+        return map(_only_frame, self._while_open(access.blocks(1, self._draw(access.conversions))))
 
     def __reversed__(self) -> Iterator[Array]:
         """The frames from the last to the first, in bounded memory."""
         access = self._random_access("`reversed`")
         return self._while_open(Reversal(access, self._draw(self._conversions)).frames())
+
+
+def _with_transforms(conversions: Conversions, transforms: object) -> Conversions:
+    return conversions if transforms is None else conversions.with_chain(normalise(transforms))
 
 
 def _only_frame(block: Block) -> Array:

@@ -6,12 +6,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
+
 from mediaio._arguments import generator
 from mediaio._arrays.device import parse_device
 from mediaio._convert import ArrayFormat, Chain, implied_dtype, is_random, normalise
 from mediaio._decode.decode_options import DecodeOptions
-from mediaio._errors import ArgumentError
+from mediaio._errors import ArgumentError, ArgumentTypeError
 from mediaio._filters.graph_description import describe
+from mediaio._index.index_cache import checked_folder
 from mediaio._io.source import SourceOptions
 from mediaio._read.picture_switches import HdrWarning, check_picture_switches
 from mediaio._runtime.fork import lazy_property
@@ -47,13 +50,18 @@ class VideoSettings:
     tone_map: bool | None = None
     deinterlace: bool = False
     square_pixels: bool = False
+    scan: bool = True
+    index_cache: str | bool | None = None
 
     @classmethod
-    def of(cls, *, device: object, transforms: object, dtype: Any, filter: Any, **others: Any) -> Self:
+    def of(
+        cls, *, device: object, transforms: object, dtype: Any, filter: Any, index_cache: object, **others: Any
+    ) -> Self:
         """From the arguments as the caller gives them."""
         chain, dtype = normalise(transforms), ArrayFormat(dtype=dtype).dtype
         filter = None if filter is None else describe(filter)
-        return cls(device=str(device), transforms=chain, dtype=dtype, filter=filter, **others)
+        folder = checked_folder(index_cache)
+        return cls(device=str(device), transforms=chain, dtype=dtype, filter=filter, index_cache=folder, **others)
 
     def __post_init__(self) -> None:
         parse_device(self.decoding.device)
@@ -61,6 +69,8 @@ class VideoSettings:
         if self.on_error not in ("raise", "repeat"):
             raise ArgumentError(f"on_error={self.on_error!r} is not 'raise' or 'repeat'")
         check_picture_switches(self.tone_map, self.deinterlace, self.square_pixels)
+        if not isinstance(self.scan, bool | np.bool_):
+            raise ArgumentTypeError(f"scan must be True or False, not {self.scan!r}")
         if self.seed is not None:
             generator(self.seed)
 
@@ -72,7 +82,7 @@ class VideoSettings:
 
     @lazy_property
     def opening(self) -> SourceOptions:
-        return SourceOptions(self.container, self.options, self.timeout)
+        return SourceOptions(self.container, self.options, self.timeout, self.index_cache)
 
     @lazy_property
     def decoding(self) -> DecodeOptions:

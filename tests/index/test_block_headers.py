@@ -161,3 +161,11 @@ def test_a_packet_that_contradicts_the_blocks_leads_to_a_scan():
         with pytest.raises(mediaio.DecodeError):
             video[25]
         assert video._access.track.index.method == "headers"
+
+
+def test_a_source_that_is_closed_during_the_walk():
+    stream = opened(media.get("vfr_mkv").path)
+    track = matroska_blocks._find_track(stream)[0]()
+    stream.source.close()
+    with pytest.raises(mediaio.ClosedError):
+        track.read(1)

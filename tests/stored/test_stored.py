@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import shutil
 from pathlib import Path
 
 import fsspec
@@ -9,6 +10,7 @@ import numpy as np
 
 import mediaio
 from mediaio import samplers
+from mediaio._index import index_cache
 from tests import media
 from tests.helpers import barcodes
 
@@ -36,6 +38,19 @@ def test_a_loaders_state_of_format_1():
     loader = mediaio.ClipLoader(sources, samplers.RandomClips(2), batch_size=2, shuffle=True, seed=7)
     loader.load_state_dict(stored["state"])
     assert [[batch.source_indices.tolist(), batch.video.indices.tolist()] for batch in loader] == stored["rest"]
+
+
+def test_index_cache_entries_of_format_1(tmp_path, monkeypatch):
+    """Those of the video and the sound of the Matroska file beside them: 6 frames, and 3 s of a tone."""
+    path, folder = shutil.copy(HERE / "indexed-1.mkv", tmp_path), tmp_path / "cache"
+    expected = mediaio.read_audio(path, start=2, stop=2.5).data
+    # The real ones depend on the file's place and time, and on FFmpeg's version.
+    monkeypatch.setattr(index_cache, "_digest", lambda place, member, stream, *_: f"stream-{stream}-1")
+    monkeypatch.setattr(index_cache, "_fingerprint", lambda *_: "stored")
+    shutil.copytree(HERE, folder)
+    monkeypatch.delattr(index_cache.CacheEntry, "store")
+    assert barcodes(mediaio.read_video(path, index_cache=folder)) == list(range(6))
+    np.testing.assert_array_equal(mediaio.read_audio(path, start=2, stop=2.5, index_cache=folder).data, expected)
 
 
 def test_pickles_that_name_private_modules():

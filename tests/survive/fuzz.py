@@ -16,17 +16,18 @@ import sysconfig
 import warnings
 from pathlib import Path
 
-NAMES = ("headers", "movie", "tables", "audio", "state")
+NAMES = ("headers", "movie", "blocks", "containers", "tables", "audio", "state")
 FOLDER = Path("build/survive/fuzz")
 _CLANG = ("clang", "-O1", "-g", "-fno-sanitize-recover=all", "-Imediaio_ext")
-_C_FOLDERS = {"headers": "mediaio_ext/demux/headers", "movie": "mediaio_ext/demux/mp4"}
+_C_FOLDERS = {"headers": ["headers"], "movie": ["mp4"], "blocks": ["matroska", "headers"]}
 _AUDIO_MODULE = FOLDER / "audio_headers.so"
 
 
 def _command(name):
     """How to start a fuzzer, and what to add to its environment."""
     if name in _C_FOLDERS:
-        sources = [Path(__file__).with_name(f"fuzz_{name}.c"), *Path(_C_FOLDERS[name]).glob("*.c")]
+        sources = [path for folder in _C_FOLDERS[name] for path in Path("mediaio_ext/demux", folder).glob("*.c")]
+        sources.append(Path(__file__).with_name(f"fuzz_{name}.c"))
         program = FOLDER / f"fuzz_{name}"
         subprocess.run([*_CLANG, "-fsanitize=fuzzer,address,undefined", *sources, "-o", program], check=True)
         return [program], {}

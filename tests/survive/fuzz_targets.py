@@ -13,6 +13,8 @@ from mediaio import transforms as T
 from mediaio._demux import mp4_boxes
 from mediaio._demux.container_opening import open_container
 from mediaio._demux.stream_choice import choose_stream
+from mediaio._index.packet_scan import index_from_scan
+from mediaio._io.ffmpeg_errors import translated
 from mediaio._io.source import SourceOptions
 from mediaio._io.source_opening import open_source
 from mediaio_ext.demux import bitstream
@@ -52,7 +54,50 @@ class Movie:
 
     @staticmethod
     def seeds():
-        return [bytes([track]) + seed[9:] for seed in Tables.seeds() for track in (0, 1)]
+        yield from (bytes([track]) + seed[9:] for seed in Tables.seeds() for track in (0, 1))
+        for data in Containers.seeds():
+            found = dict(mp4_boxes.boxes(MemoryBytes(OSError, data).read, (0, len(data))))
+            if b"moof" in found:
+                yield b"\1" + data[slice(*found[b"moov"])] + data[slice(*found[b"moof"])]
+
+
+class Blocks:
+    """A Matroska file, after a codec's number and how many reads succeed. The target itself is fuzz_blocks.c."""
+
+    @staticmethod
+    def seeds():
+        for path in corpus.videos():
+            if path.suffix in (".mkv", ".webm"):
+                syntax = bitstream.SYNTAXES.get(_first_packets(path, "video", 1)[1].name, 0)
+                yield bytes([syntax, 255]) + path.read_bytes()[:12_000]
+
+
+class Containers:
+    """Whole Matroska and fragmented files. An index from the blocks lists the packets that libavformat gives.
+
+    They are also read with scan=False.
+    """
+
+    @staticmethod
+    def seeds():
+        paths = [path for path in corpus.videos() if path.suffix in (".mkv", ".webm") or "fragmented" in path.name]
+        return [path.read_bytes()[:30_000] for path in paths]
+
+    def __call__(self, data):
+        if not (data.startswith(b"\x1a\x45\xdf\xa3") or data[4:8] == b"ftyp"):
+            return
+        with contextlib.suppress(mediaio.MediaError), warnings.catch_warnings():
+            warnings.simplefilter("ignore", mediaio.MediaWarning)
+            with mediaio.VideoReader(data, threads=1) as video:
+                index, stream = video._access.track.index, video._access.track.stream
+                assert np.isfinite(index.timestamps).all() and (np.diff(index.timestamps) > 0).all()
+                if index.method == "blocks":
+                    with translated("the file"):
+                        scanned = index_from_scan(stream).packets
+                    assert index.packets.sizes.tolist() == scanned.sizes.tolist()
+                    assert index.packets.times.tolist() == scanned.times.tolist()
+            if zlib.crc32(data) % 4 == 0:
+                mediaio.read_video(data, mediaio.samplers.Uniform(2), scan=False, threads=1, on_error="repeat")
 
 
 class Tables:
@@ -211,4 +256,12 @@ class State:
             assert not same_settings or np.array_equal(found, expected)
 
 
-TARGETS = {"headers": Headers, "movie": Movie, "tables": Tables, "audio": Audio, "state": State}
+TARGETS = {
+    "headers": Headers,
+    "movie": Movie,
+    "blocks": Blocks,
+    "containers": Containers,
+    "tables": Tables,
+    "audio": Audio,
+    "state": State,
+}

@@ -66,7 +66,9 @@ static int read_element(mio_walk *w, int64_t at, element *e)
 {
     int room = least(LONGEST_HEADER, w->size - at);
     const uint8_t *head = mio_look(w, at, room);
-    int id_width = head ? width_of(head[0]) : 9, width = id_width < room ? width_of(head[id_width]) : 1;
+    if (!head)
+        return MIO_DECLINED;
+    int id_width = width_of(head[0]), width = id_width < room ? width_of(head[id_width]) : 1;
     if (id_width > 4 || width > 8)
         return MIO_DECLINED;
     if (id_width + width > room)
