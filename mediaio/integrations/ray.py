@@ -88,7 +88,9 @@ def read_clips(
     resources, options = _row_options("read_clips", on_failure, ray_remote_args, loader_options)
     checked = mediaio.ClipLoader(sources, sampler, seed=seed, prefix=prefix, **options)
     options |= {"sampler": sampler, "transforms": checked._reading.video.transforms}  # they may have been an iterator
-    return _rows(checked.sources, _ClipRows(int(seed), on_failure, options), resources)
+    items = _portable_items(checked.sources)
+    mediaio.ClipLoader(items, sampler)  # A list's items are checked for their own samplers at once.
+    return _rows(items, _ClipRows(int(seed), on_failure, options), resources)
 
 
 def read_audio(
@@ -105,7 +107,7 @@ def read_audio(
     resources, options = _row_options("read_audio", on_failure, ray_remote_args, loader_options)
     options["sample_rate"] = sample_rate
     checked = mediaio.AudioLoader(sources, seed=seed, prefix=prefix, **options)
-    return _rows(checked.sources, _AudioRows(int(seed), on_failure, options), resources)
+    return _rows(_portable_items(checked.sources), _AudioRows(int(seed), on_failure, options), resources)
 
 
 def _row_options(
@@ -120,13 +122,17 @@ def _row_options(
     return resources, {"workers": threads} | loader_options
 
 
-def _rows(items: Sequence[Any], rows: _Rows, resources: dict[str, Any]) -> Any:
-    numbered = [(index, _portable_item(items[index], index)) for index in range(len(items))]
-    rows = replace(rows, has_extras=any(getattr(item, "extra", None) is not None for _, item in numbered))
+def _rows(items: list[Any], rows: _Rows, resources: dict[str, Any]) -> Any:
+    numbered = list(enumerate(items))
+    rows = replace(rows, has_extras=any(getattr(item, "extra", None) is not None for item in items))
     size = min(math.ceil(len(numbered) / _FEWEST_TASKS), _MOST_IN_A_TASK)
     # Pickled, since Arrow holds neither a mixture of names and bytes nor names that are not valid Unicode.
     tasks = [{"sources": pickle.dumps(numbered[start : start + size])} for start in range(0, len(numbered), size)]
     return ray.data.from_items(tasks, override_num_blocks=len(tasks)).flat_map(rows.clips, **resources)
+
+
+def _portable_items(items: Sequence[Any]) -> list[Any]:
+    return [_portable_item(items[index], index) for index in range(len(items))]
 
 
 def _portable_item(item: Any, index: int) -> Any:

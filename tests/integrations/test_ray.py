@@ -73,6 +73,8 @@ def test_segments_and_groups_become_rows(cluster, clips, monkeypatch):
     spans = [mediaio.Segment("all.mp4", start, start + 1, sampler=two, extra=start) for start in (1, 9, 2)]
     rows = by_index(cluster.read_clips(spans))
     assert [(barcodes(rows[i]["video"]), rows[i]["extra"]) for i in sorted(rows)] == [([25, 49], 1), ([50, 74], 2)]
+    with pytest.raises(mediaio.ArgumentError, match="has none"):
+        cluster.read_clips(mediaio.windows(["all.mp4"], 2))
     groups = [mediaio.Group({"top": span, "wrist": "1.mp4"}) for span in spans]
     rows = by_index(cluster.read_clips(groups, two, on_failure="keep").repartition(1))
     assert (barcodes(rows[2]["top.video"]), barcodes(rows[2]["wrist.video"])) == ([50, 74], [12, 23])
