@@ -52,6 +52,7 @@ if TYPE_CHECKING:
     from mediaio._loader.clip_loader import ClipLoader
     from mediaio._loader.failures import Failure
     from mediaio._loader.loader_stats import LoaderStats
+    from mediaio._loader.read_images import read_image, read_images
     from mediaio._loader.read_many import read_many
     from mediaio._loader.tar_shards import TarShards
     from mediaio._loader.windows import windows
@@ -71,6 +72,7 @@ if TYPE_CHECKING:
     from mediaio._write.encoders import EncoderInfo
     from mediaio._write.video_stream import VideoStream
     from mediaio._write.write_functions import write_audio, write_video
+    from mediaio._write.write_image import write_image
     from mediaio._write.writer import Writer
     from mediaio_ext.demux.stream_header import ContentLightLevel, DolbyVision, MasteringDisplay
 
@@ -143,6 +145,8 @@ __all__ = [
     "probe",
     "read_audio",
     "read_clip",
+    "read_image",
+    "read_images",
     "read_many",
     "read_subtitles",
     "read_video",
@@ -153,6 +157,7 @@ __all__ = [
     "windows",
     "write_audio",
     "write_hls",
+    "write_image",
     "write_video",
 ]
 
@@ -199,6 +204,8 @@ _HOMES = {
     "probe": "_demux.probing",
     "read_audio": "_read.audio_reader",
     "read_clip": "_read.read_clip",
+    "read_image": "_loader.read_images",
+    "read_images": "_loader.read_images",
     "read_many": "_loader.read_many",
     "read_subtitles": "_read.subtitles",
     "read_video": "_read.read_video",
@@ -207,6 +214,7 @@ _HOMES = {
     "windows": "_loader.windows",
     "write_audio": "_write.write_functions",
     "write_hls": "_edit.write_hls",
+    "write_image": "_write.write_image",
     "write_video": "_write.write_functions",
 }
 

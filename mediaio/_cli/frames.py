@@ -21,11 +21,11 @@ from mediaio._io.file_destinations import is_pattern, system_errors
 from mediaio._read.frame_requests import frame_numbers, frames_on_screen
 from mediaio._read.video_reader import VideoReader
 from mediaio._types import Ints
-from mediaio._write.write_functions import write_video
+from mediaio._write.write_image import write_image
 
 _COUNT = 8
 _BATCH_BYTES = 64 << 20
-_IMAGES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".ppm")
+_IMAGES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".avif", ".ppm")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -133,5 +133,5 @@ def _save_images(video: VideoReader, numbers: Ints, name: str, one_image: bool, 
         arguments.check_destination(path, options.source, options.overwrite)
     arguments.make_directory(directory)
     for number, path, picture in zip(numbers, paths, _pictures(video, numbers), strict=True):
-        write_video(path, picture, 1, overwrite=options.overwrite)
+        write_image(path, picture, overwrite=options.overwrite)
         print(f"{number}\t{video.timestamps[number]:.3f}\t{printable(path)}")

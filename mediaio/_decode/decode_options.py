@@ -35,6 +35,8 @@ class DecodeOptions:
     """Why the pictures must come from libavcodec, if they must."""
     motion_vectors: bool = False
     """Have libavcodec export them with each picture."""
+    first_picture: bool = False
+    """Of a GIF or an animated WebP, only the first picture is wanted."""
     continuous: bool = False
     """Never restart an audio decoder."""
 

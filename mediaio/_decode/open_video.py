@@ -16,8 +16,10 @@ from mediaio._decode.decode_options import DecodeOptions
 from mediaio._decode.decoder_factory import DecoderFactory, DecoderInfo
 from mediaio._decode.frame_targets import Block, FrameTarget, States
 from mediaio._decode.indexed_frames import IndexedFrames
+from mediaio._decode.picture_opening import find_picture
 from mediaio._decode.pipe_feeder import PipeFeeder
 from mediaio._decode.pipe_frames import PipeFrames
+from mediaio._demux.deferred_packets import DeferredPackets
 from mediaio._demux.encryption import key_hint
 from mediaio._demux.mp4_packets import Mp4Packets
 from mediaio._demux.packet_inspector import Section
@@ -30,6 +32,7 @@ from mediaio._filters.graph_pictures import stored_format
 from mediaio._filters.running_graph import VideoFormat
 from mediaio._index.frame_index import Index
 from mediaio._index.mp4_tables import index_from_tables
+from mediaio._index.picture_index import picture_index
 from mediaio._index.stretches import StretchReader
 from mediaio._index.timeline import Timeline, part_within
 from mediaio._index.video_track import VideoTrack
@@ -55,7 +58,7 @@ class OpenVideo:
         """Unless its reader is `shared` with other streams, the index is made with that."""
         self.packets, self.name, self._shared = packets, packets.name, shared
         self._tags: dict[str, str] = {}
-        if not isinstance(packets, Mp4Packets):
+        if not isinstance(packets, DeferredPackets):
             self._tags = (header := packets.header).metadata
             check_size(header.height, header.width, self.name)
         self.factory = DecoderFactory(self.name, packets.codec, self._tags, options)
@@ -81,7 +84,11 @@ class OpenVideo:
         Without `scan`, a video that has no sample tables gets `stretches` in place of an index.
         """
         stream = options.stream
-        packets = Mp4Packets.find(source, stream, tables) or StreamPackets.open(source, "video", stream)
+        packets: StreamPackets | None = Mp4Packets.find(source, stream, tables)
+        if packets is None and (picture := find_picture(source, options)):
+            packets, index = picture, picture_index(picture)
+            options = dataclasses.replace(options, codec_options={**picture.codec_options, **options.codec_options})
+        packets = packets or StreamPackets.open(source, "video", stream)
         video = cls(packets, options, shared=False)
         if source.seekable:
             known = index if scan else index or index_from_tables(packets, fragments=False)

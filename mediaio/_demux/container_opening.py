@@ -28,6 +28,7 @@ from mediaio._io.source import SEEK_REMEDY, SOURCE_OPTIONS, Source
 from mediaio_ext.core.errors import FFmpegError
 from mediaio_ext.demux.audio_headers import holds_sync
 from mediaio_ext.demux.container import Container, demuxer_named
+from mediaio_ext.demux.picture_header import PictureHeader
 from mediaio_ext.io.bytestream import ByteStream, CallbackGuard
 
 _MP4 = "mov,mp4,m4a,3gp,3g2,mj2"
@@ -249,6 +250,8 @@ def _explain(source: Source, demuxer: str, code: int, detail: str, *, has_option
         return ArgumentError(f"{source.name}: an option has a value that FFmpeg refuses: {detail}.")
     check_refusal(detail, source.name)
     if "moov atom not found" in detail:
+        if source.seekable and PictureHeader(source.content).examine().kind == "heif":
+            return FormatError(f"{source.name} is a HEIF picture, which this FFmpeg can't open. Use read_image.")
         return FormatError(
             f"{source.name} has no MP4 index (moov atom not found). It is an unfinished recording or download, "
             "or not an MP4. Get the whole file."

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
+from fractions import Fraction
 from typing import Self
 
-from mediaio._demux.packet_reader import PacketReader
-from mediaio._demux.stream_packets import StreamPackets
+from mediaio._demux.deferred_packets import DeferredPackets
 from mediaio._io.source import SOURCE_OPTIONS, Source, SourceOptions
-from mediaio._runtime.fork import lazy_property
 from mediaio_ext.demux.codec import Codec
 from mediaio_ext.demux.mp4_track import Mp4Track
 from mediaio_ext.demux.stream_header import NO_CROP, Crop
@@ -18,9 +17,7 @@ def needs_demuxer(opening: SourceOptions, stream: int | None) -> bool:
     return stream is not None or opening.container is not None or not SOURCE_OPTIONS.issuperset(opening.options or ())
 
 
-class Mp4Packets(StreamPackets):
-    """libavformat opens the file only if its header or a scan is asked for, which takes longer than a short read."""
-
+class Mp4Packets(DeferredPackets):
     def __init__(self, source: Source, track: Mp4Track) -> None:
         self._attach(source)
         self.track = track
@@ -33,17 +30,9 @@ class Mp4Packets(StreamPackets):
         track = track or Mp4Track(source.content, source.remote)
         return cls(source, track) if track.examine() else None
 
-    @lazy_property
-    def _demuxed(self) -> StreamPackets:
-        return StreamPackets.open(self.source, "video", None)
-
     @property
-    def reader(self) -> PacketReader:  # type: ignore[override]
-        return self._demuxed.reader
-
-    @property
-    def stream(self) -> int:  # type: ignore[override]
-        return self._demuxed.stream
+    def time_base(self) -> Fraction:
+        return Fraction(1, self.track.clock[0])
 
     @property
     def codec(self) -> Codec:
@@ -56,6 +45,3 @@ class Mp4Packets(StreamPackets):
     @property
     def crop(self) -> Crop:
         return NO_CROP  # The parser declines a sample entry with any box that it does not know, such as `clap`.
-
-    def close(self) -> None:
-        (self._demuxed if "_demuxed" in self.__dict__ else self.source).close()

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from fractions import Fraction
 from functools import partial
 
 import numpy as np
 
+from mediaio._demux.deferred_packets import DeferredPackets
 from mediaio._demux.mp4_packets import Mp4Packets
 from mediaio._demux.stream_packets import StreamPackets
 from mediaio._errors import DecodeError
@@ -56,8 +56,8 @@ class VideoTrack:
 
     def _slack_of(self, index: Index) -> float:
         if (known := self._slack) is None or known[0] is not index:
-            if isinstance(stream := self.stream, Mp4Packets):  # For its header, libavformat would have to open it.
-                timing = Timing(Fraction(1, stream.track.clock[0]), None, 0.0)
+            if isinstance(stream := self.stream, DeferredPackets):  # libavformat would have to open it.
+                timing = Timing(stream.time_base, None, 0.0)
             else:
                 timing = Timing.of(stream.reader, stream.stream)
             known = self._slack = index, Rounding.of(timing, index.timestamps).slack

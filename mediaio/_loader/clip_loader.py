@@ -15,6 +15,7 @@ from mediaio._filters.graph_description import Filter
 from mediaio._loader.base_loader import Loader, check_fn
 from mediaio._loader.batch import Batch, Readers
 from mediaio._loader.clip_routing import Pace
+from mediaio._loader.picture_visit import PictureOrVideoMedium
 from mediaio._loader.source_list import Listed
 from mediaio._loader.source_pool import KEEP_OPEN
 from mediaio._loader.video_reading import VideoReading, reader_settings
@@ -118,7 +119,7 @@ class ClipLoader(Loader[Batch]):
     def _medium(self, cores: int) -> tuple[VideoMedium, Callable[[], None]]:
         device = get_device(self._reading.video.device)
         readers = self._readers.setdefault(device.name, Readers(device))
-        return VideoMedium(self._reading, readers, cores, self._paces), readers.note
+        return PictureOrVideoMedium(self._reading, readers, cores, self._paces), readers.note
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_readers": {}}

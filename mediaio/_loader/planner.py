@@ -332,7 +332,7 @@ class Planner:
             except BaseException as error:
                 pooled.error = error
                 raise
-            if isinstance(pooled.source, CachedSource):
+            if visit.is_brief or isinstance(pooled.source, CachedSource):
                 self._window.useful = self._useful_if_remote
         if not self._ended:  # From here on, the planner would close the source under us.
             with visit.core():

@@ -12,10 +12,11 @@ from mediaio._loader.batch import Readers
 from mediaio._loader.clip_routing import Pace
 from mediaio._loader.epoch_order import Order
 from mediaio._loader.epoch_pipeline import EpochPipeline
+from mediaio._loader.picture_visit import PictureOrVideoMedium
 from mediaio._loader.source_list import as_sequence
 from mediaio._loader.video_reading import VideoReading, reader_settings
-from mediaio._loader.video_visit import VideoMedium
 from mediaio._read.segments import check_sampler
+from mediaio._read.video_settings import VideoSettings
 from mediaio._runtime import machine
 from mediaio.samplers import All, Sampler
 
@@ -32,15 +33,18 @@ def read_many(items: Iterable[Any], sampler: Sampler | None = None, **reader_opt
         reader_options: `VideoReader`'s arguments. With a `seed`, each item's random choices are repeatable.
     """
     check_sampler(sampler := All() if sampler is None else sampler)
-    video = reader_settings(reader_options, "read_many")
-    (reading := VideoReading(sampler, video, stacks=False)).check("read_many")
+    return read_listed(items, sampler, reader_settings(reader_options, "read_many"), "read_many")
+
+
+def read_listed(items: Iterable[Any], sampler: Sampler, video: VideoSettings, caller: str) -> list[Any]:
+    (reading := VideoReading(sampler, video, stacks=False)).check(caller)
     listed = as_sequence(items, None, replace(video.opening, container=None))
     if not len(listed):
         return []
     order = Order(len(listed), len(listed), False, int(generator(video.seed).integers(1 << 63)), 0, 1, False)
     readers, paces = Readers(get_device(video.device)), (Pace(hardware=False), Pace(hardware=True))
     readers.note()
-    medium = VideoMedium(reading, readers, min(video.threads or machine.cores(), machine.cores()), paces)
+    medium = PictureOrVideoMedium(reading, readers, min(video.threads or machine.cores(), machine.cores()), paces)
     pipeline = EpochPipeline(listed, order, medium, None, 1, 0)
     try:
         delivery = pipeline.next()

@@ -21,12 +21,14 @@ from mediaio._read.video_settings import VideoSettings
 from mediaio.samplers import Sampler
 
 
-def reader_settings(options: Mapping[str, Any], caller: str) -> VideoSettings:
+def reader_settings(
+    options: Mapping[str, Any], caller: str, kind: type[VideoSettings] = VideoSettings
+) -> VideoSettings:
     """`VideoReader`'s arguments, with its defaults."""
     defaults = VideoReader.__init__.__kwdefaults__ or {}
     if unknown := options.keys() - defaults:
         raise ArgumentTypeError(f"neither {caller} nor VideoReader has the argument {min(unknown)!r}")
-    return VideoSettings.of(**defaults | dict(options))
+    return kind.of(**defaults | dict(options))
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,6 @@ from mediaio._read.samples import Samples
 from mediaio._runtime import scheduler
 from mediaio_ext.core.scheduler import Occupancy, RunQueue
 from mediaio_ext.core.sequences import mix
-from mediaio_ext.demux.mp4_track import Mp4Track
 
 _NO_CORE = contextlib.nullcontext()
 
@@ -92,7 +91,10 @@ class Visit:
     """
 
     pooled: PooledSource
-    tables: Mp4Track | None = None
+    tables: Any = None
+    """The Mp4Track or PictureHeader that was read when its file was opened."""
+    is_brief = False
+    """Whether it is over so soon that the planner had better take many such at once."""
     size: int | None = None
     """The bytes of a place like those of its clips, while they have yet to be decoded."""
     jobs: Sequence[DecodeJob] = ()

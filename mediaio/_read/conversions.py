@@ -62,14 +62,26 @@ class Conversions:
     def _new(self, rng: np.random.Generator | None) -> Conversion:
         """Without `rng`, any random choices are fixed ones."""
         chain, output = self._chain, self._output
-        try:
-            if self._filter is not None:
-                return FilteredConversion(self._filter, chain, output, rng or generator(0))
-            if rng is None:
-                return _shared(self._size, self._orientation, chain, output)
-            return Conversion(self._size, self._orientation, chain, output, rng)
-        except ArgumentError as error:
-            raise type(error)(f"{self._name}: {error}") from None
+        return new_conversion(self._name, self._size, self._orientation, chain, output, rng, self._filter)
+
+
+def new_conversion(
+    name: str,
+    size: tuple[int, int],
+    orientation: Orientation,
+    chain: Chain,
+    output: ArrayFormat,
+    rng: np.random.Generator | None,
+    filter: FrameFilter | None = None,
+) -> Conversion:
+    try:
+        if filter is not None:
+            return FilteredConversion(filter, chain, output, rng or generator(0))
+        if rng is None:
+            return _shared(size, orientation, chain, output)
+        return Conversion(size, orientation, chain, output, rng)
+    except ArgumentError as error:
+        raise type(error)(f"{name}: {error}") from None
 
 
 @functools.lru_cache(_MOST_SHARED)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from mediaio._arguments import optional_seconds
 from mediaio._arrays.device import HOST
 from mediaio._decode.open_video import OpenVideo
+from mediaio._demux.picture_packets import PicturePackets
 from mediaio._demux.stream_choice import default_stream
 from mediaio._errors import NotSeekableError, warn
 from mediaio._filters.graph_description import Filter
@@ -75,7 +76,8 @@ def read_clip(
 
 def open_soundtrack(video: OpenVideo, settings: AudioSettings, on_error: str) -> AudioReader | None:
     """A reader of the audio in the source that `video` has open, which closes with it. None if there is no audio."""
-    if settings.stream is None and default_stream(video.reader.headers, "audio") is None:
+    is_picture = isinstance(video.packets, PicturePackets)  # which libavformat may be unable to open
+    if settings.stream is None and (is_picture or default_stream(video.reader.headers, "audio") is None):
         return None
     on_error = "raise" if on_error == "raise" else "silence"
     return AudioReader._over(video.packets.source, dataclasses.replace(settings, on_error=on_error))

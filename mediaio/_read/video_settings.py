@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -53,6 +53,8 @@ class VideoSettings:
     scan: bool = True
     index_cache: str | bool | None = None
 
+    first_picture: ClassVar[bool] = False
+
     @classmethod
     def of(
         cls, *, device: object, transforms: object, dtype: Any, filter: Any, index_cache: object, **others: Any
@@ -93,6 +95,7 @@ class VideoSettings:
             threads=self.threads,
             color_matrix=self.color_matrix,
             deinterlace=self.deinterlace,
+            first_picture=self.first_picture,
             alpha=self.format == "rgba",
             software_reason=None if self.filter is None else _FILTER_COST,
         )

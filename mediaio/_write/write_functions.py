@@ -17,10 +17,12 @@ from mediaio._write.writer import Writer
 
 _WRITER_ARGUMENTS = ("container", "metadata", "overwrite", "container_options", "timeout")
 _AUDIO_ARGUMENTS = ("codec", "bit_rate", "filter", "options")
-_VIDEO_ARGUMENTS = (*_AUDIO_ARGUMENTS, "format", "layout", "crf", "pixel_format", "color_matrix")
+VIDEO_ARGUMENTS = (*_AUDIO_ARGUMENTS, "format", "layout", "crf", "pixel_format", "color_matrix")
 
 
-def _split(arguments: dict[str, Any], known: tuple[str, ...], function: str) -> tuple[dict[str, Any], dict[str, Any]]:
+def split_arguments(
+    arguments: dict[str, Any], known: tuple[str, ...], function: str
+) -> tuple[dict[str, Any], dict[str, Any]]:
     """Writer's arguments, and the stream's."""
     for key in arguments.keys() - {*_WRITER_ARGUMENTS, *known}:
         raise ArgumentTypeError(
@@ -84,7 +86,7 @@ def write_video(
         audio: An array of (samples, channels), `Samples`, or an iterable of either.
         sample_rate: That of `audio`, unless it is `Samples`.
     """
-    own, video_arguments = _split(arguments, _VIDEO_ARGUMENTS, "write_video")
+    own, video_arguments = split_arguments(arguments, VIDEO_ARGUMENTS, "write_video")
     sound = {"codec": audio_codec, "bit_rate": audio_bit_rate, "filter": audio_filter, "options": audio_options}
     if audio is None and any(value is not None for value in (sample_rate, *sound.values())):
         raise ArgumentError("write_video was given settings for the audio, but no audio=")
@@ -113,7 +115,7 @@ def write_audio(destination: DestinationLike, samples: Any, sample_rate: int | N
         samples: Any DLPack array of (samples, channels) or (samples,), `Samples`, or an iterable of either.
         sample_rate: That of `samples`, unless they are `Samples`.
     """
-    own, audio_arguments = _split(arguments, _AUDIO_ARGUMENTS, "write_audio")
+    own, audio_arguments = split_arguments(arguments, _AUDIO_ARGUMENTS, "write_audio")
     pieces, rate = _pieces(samples, "samples"), _rate_of(samples, sample_rate)
     with Writer(destination, **own) as out:
         audio = out.add_audio(rate, **audio_arguments)

@@ -1,0 +1,112 @@
+"""Pictures in read_images, read_many and ClipLoader."""
+
+import sys
+import threading
+
+import numpy as np
+import pytest
+
+import mediaio
+from mediaio import samplers
+from mediaio import transforms as T
+from tests import media
+from tests.helpers import Pipe, host
+from tests.pictures.support import FORMATS, LOSSY, assert_like, by_pillow, encoded
+
+SMALL = [T.Resize((16, 20))]
+SAMPLERS = [samplers.Uniform(3), samplers.RandomClips(2), samplers.RegularClips(2, num_clips=2)]
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pictures")
+    for seed, format in enumerate(FORMATS):
+        (folder / format).write_bytes(encoded(format, seed=seed))
+    return [folder / format for format in FORMATS]
+
+
+def test_one_size_gives_an_array_and_several_a_list(files, device):
+    together = host(mediaio.read_images(files, device=device))
+    for found, path in zip(together, files, strict=True):
+        assert_like(found, by_pillow(path.read_bytes()), path.name in LOSSY)
+    others = [files[0], encoded("PNG", orientation=6), Pipe(encoded("JPEG", size=(9, 7)))]
+    assert [each.shape for each in mediaio.read_images(others, device=device)] == [(45, 61, 3), (61, 45, 3), (9, 7, 3)]
+    assert isinstance(mediaio.read_images(files, stack=False), list) and mediaio.read_images([]) == []
+    with pytest.raises(mediaio.ArgumentError, match=r"\(45, 61, 3\) and sources\[1\] gives \(61, 45, 3\)"):
+        mediaio.read_images(others[:2], stack=True)
+    with pytest.raises(mediaio.ArgumentTypeError, match="use read_image"):
+        mediaio.read_images(str(files[0]))
+
+
+@pytest.mark.parametrize("layout", ["NHWC", "NCHW", "CNHW"])
+def test_layouts(files, layout):
+    wanted = np.stack([mediaio.read_image(path) for path in files[:2]])
+    wanted = wanted if layout == "NHWC" else wanted.transpose(0, 3, 1, 2)
+    np.testing.assert_array_equal(mediaio.read_images(files[:2], layout=layout), wanted)
+    np.testing.assert_array_equal(mediaio.read_image(files[0], layout=layout), wanted[0])
+
+
+@pytest.mark.parametrize("sampler", SAMPLERS)
+@pytest.mark.parametrize("layout", ["NHWC", "CNHW"])
+def test_pictures_and_videos_share_batches(files, sampler, layout, device):
+    sources = [*files, media.get("plain").path, *files[:2]]
+    options = {"transforms": SMALL, "layout": layout, "device": device, "decoder": "software"}
+    for batch in mediaio.ClipLoader(sources, sampler, batch_size=4, shuffle=True, on_failure="raise", **options):
+        for place, number in enumerate(batch.source_indices):
+            if sources[number] in files or not isinstance(sampler, samplers.RandomClips):
+                wanted = mediaio.VideoReader(sources[number], **options).sample(sampler)
+                for field in ("data", "pts", "duration", "indices", "damaged"):
+                    assert np.array_equal(host(getattr(batch.video, field))[place], host(getattr(wanted, field)))
+
+
+def test_random_transforms_are_those_of_a_video_of_one_frame(files):
+    def load(**options):
+        chain = [T.RandomResizedCrop(16), T.RandomHorizontalFlip()]
+        return next(iter(mediaio.ClipLoader(files[:2] * 3, samplers.All(), batch_size=6, transforms=chain, **options)))
+
+    found = load().video.data
+    np.testing.assert_array_equal(found, load(square_pixels=True).video.data)
+    assert not np.array_equal(found[0], found[2])
+
+
+def test_segments_groups_fn_and_audio(files):
+    whole = mediaio.read_image(files[1])
+    parts = {"small": mediaio.Segment(files[1], transforms=SMALL), "whole": files[1]}
+    for others in ([], [mediaio.Segment(files[1], 0, 1)]):
+        group, *rest = mediaio.read_many([mediaio.Group(parts), files[1], *others])
+        np.testing.assert_array_equal(group["small"].data[0], mediaio.read_image(files[1], transforms=SMALL))
+        for frames in (group["whole"], *rest):
+            np.testing.assert_array_equal(frames.data, whole[None])
+    (batch,) = mediaio.ClipLoader([files[1]] * 2, samplers.All(), batch_size=2, fn=lambda clip, rng: clip.data[0, 0])
+    np.testing.assert_array_equal(batch.video.data, [whole[0]] * 2)
+    (batch,) = mediaio.ClipLoader(files, samplers.All(), batch_size=8, sample_rate=8000, on_failure="raise")
+    assert not batch.audio_lengths.any()
+
+
+@pytest.mark.filterwarnings("ignore::mediaio.MediaWarning")
+def test_damage_is_marked_or_skipped_and_spreads_to_no_other(tmp_path):
+    sound = encoded("JPEG")
+    middle = (sound.index(b"\xff\xda") + len(sound)) // 2
+    contents = [sound, sound[:middle] + sound[-2:], sound, sound[:middle], encoded("PNG")[:500], sound]
+    for number, data in enumerate(contents):
+        (tmp_path / str(number)).write_bytes(data)
+    paths = sorted(tmp_path.iterdir())
+    (batch,) = mediaio.ClipLoader(paths, samplers.All(), batch_size=6)
+    assert batch.padded.tolist() == [False, False, False, False, True, False]
+    assert batch.video.damaged[[0, 1, 2, 3, 5], 0].tolist() == [False, True, False, True, False]
+    np.testing.assert_array_equal(batch.video.data[[0, 2, 5], 0], [mediaio.read_image(sound)] * 3)
+    with pytest.raises(mediaio.DecodeError, match="1 is truncated or damaged"):
+        mediaio.read_images(paths[:3])
+
+
+def test_a_jpeg_costs_few_python_calls(files):
+    calls = []
+    loader = mediaio.ClipLoader([files[0]] * 240, samplers.All(), batch_size=60, transforms=SMALL)
+    threading.setprofile(profile := lambda frame, event, argument: event == "call" and calls.append(None))
+    sys.setprofile(profile)
+    try:
+        assert sum(map(len, loader)) == 240
+    finally:
+        threading.setprofile(None)
+        sys.setprofile(None)
+    assert len(calls) / 240 < 100

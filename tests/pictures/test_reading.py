@@ -1,0 +1,190 @@
+"""read_image, and pictures in VideoReader, against Pillow."""
+
+import io
+import pickle
+import struct
+import zlib
+
+import numpy as np
+import pillow_heif
+import pytest
+from PIL import Image
+
+import mediaio
+from mediaio import transforms as T
+from tests.helpers import Pipe, host
+from tests.media.makers import ffmpeg
+from tests.pictures.support import FORMATS, LOSSY, assert_like, by_pillow, encoded, scene
+
+KINDS = [
+    *(("JPEG", "RGB", {"subsampling": chroma, "progressive": scans}) for chroma in range(3) for scans in (False, True)),
+    ("JPEG", "L", {}), ("JPEG", "L", {"progressive": True}), ("JPEG", "CMYK", {}), ("JPEG", "RGB", {"keep_rgb": True}),
+    ("JPEG", "CMYK", {"progressive": True}), ("JPEG", "RGB", {"restart_marker_blocks": 2, "optimize": True}),
+    *(("PNG", mode, {}) for mode in ("1", "L", "LA", "P", "RGB", "RGBA")),
+    ("PNG", "P", {"transparency": bytes(range(200))}), ("PNG", "P", {"bits": 4}), ("PNG", "L", {"transparency": 60}),
+    *(("WEBP", mode, {"lossless": lossless}) for mode in ("RGB", "RGBA") for lossless in (False, True)),
+    ("GIF", "P", {}), ("GIF", "L", {"interlace": True}), ("GIF", "P", {"transparency": 16}),
+    *(("TIFF", mode, {}) for mode in ("1", "L", "LA", "P", "RGB", "RGBA", "CMYK")),
+    *(("TIFF", "RGB", {"compression": name}) for name in ("tiff_lzw", "tiff_adobe_deflate", "packbits")),
+    *(("BMP", mode, {}) for mode in ("1", "L", "P", "RGB")),
+    ("AVIF", "RGB", {}), ("AVIF", "RGBA", {}), ("AVIF", "L", {}), ("AVIF", "RGB", {"range": "limited"}),
+    ("AVIF", "RGB", {"subsampling": "4:4:4"}), ("HEIF", "RGB", {}), ("HEIF", "RGBA", {}), ("HEIF", "L", {}),
+]  # fmt: skip
+DEEP = [("gray16", "gray", 1), ("rgb48", "rgb", 3), ("rgba64", "rgba", 4)]
+
+
+@pytest.mark.filterwarnings("ignore:Palette images")
+@pytest.mark.parametrize(("format", "mode", "options"), KINDS, ids=lambda value: str(value)[:40])
+def test_every_kind_is_read_as_pillow_reads_it(format, mode, options, device):
+    data = encoded(format, mode, **options)
+    lossy = (format in LOSSY and not options.get("lossless")) or mode == "CMYK"
+    for channels in ("RGB", "RGBA"):
+        found = host(mediaio.read_image(data, format=channels.lower(), device=device))
+        assert_like(found, by_pillow(data, channels), lossy)
+
+
+def test_jpeg_without_subsampling_differs_only_in_rounding():
+    data = encoded("JPEG", subsampling=0)
+    assert abs(mediaio.read_image(data).astype(int) - by_pillow(data)).max() <= 3
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF", "AVIF", "HEIF"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_orientation(format, orientation):
+    data = encoded(format, orientation=orientation)
+    wanted = by_pillow(data)
+    assert wanted.shape[:2] == ((61, 45) if orientation > 4 else (45, 61))
+    assert_like(found := mediaio.read_image(data), wanted, format in LOSSY)
+    with mediaio.VideoReader(data) as video:
+        assert (video.info.height, video.info.width) == wanted.shape[:2]
+        for again in (video[0], video[0], pickle.loads(pickle.dumps(video))[0]):
+            np.testing.assert_array_equal(again, found)
+
+
+@pytest.mark.parametrize(("pixels", "format", "channels"), DEEP)
+@pytest.mark.parametrize("codec", ["png", "tiff"])
+def test_sixteen_bits_are_exact(codec, pixels, format, channels):
+    samples = np.random.default_rng(0).integers(0, 1 << 16, (9, 11, channels)).astype("<u2")
+    command = f"-f rawvideo -pix_fmt {pixels}le -s 11x9 -i - -c:v {codec} -f image2pipe -"
+    data = ffmpeg(*command.split(), data=samples.tobytes())[0]
+    np.testing.assert_array_equal(mediaio.read_image(data, format=format, dtype="uint16"), samples)
+
+
+def test_a_heic_of_tiles(monkeypatch):
+    monkeypatch.setattr(pillow_heif.options, "GRID_TILE_SIZE", 64)
+    data = encoded("HEIF", "RGB", (100, 150), orientation=6)
+    assert b"grid" in data
+    assert_like(mediaio.read_image(data), by_pillow(data), True)
+    with mediaio.VideoReader(data, transforms=[T.Resize((8, 8))]) as video:
+        assert (video.info.codec, video.info.height, video[0].shape) == ("hevc", 150, (8, 8, 3))
+
+
+def test_premultiplied_alpha_is_undone():
+    data = encoded("AVIF", "RGBA", alpha_premultiplied=True, subsampling="4:4:4")
+    assert_like(mediaio.read_image(data, format="rgba")[20:], by_pillow(data, "RGBA")[20:], True)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_the_bytes_decide_whatever_the_source(format, tmp_path):
+    (path := tmp_path / "picture.mp3").write_bytes(data := encoded(format))
+    for source in (path, io.BytesIO(data), Pipe(data)):
+        assert_like(mediaio.read_image(source), by_pillow(data), format in LOSSY)
+
+
+@pytest.mark.parametrize("format", ["GIF", "PNG", "WEBP", "AVIF", "TIFF", "MPO"])
+def test_of_several_pictures_the_first_is_read(format):
+    data = encoded(format, save_all=True, append_images=[Image.fromarray(scene(seed=3)).convert("RGB")])
+    for found in (mediaio.read_image(data), mediaio.read_images([data])[0]):
+        assert_like(found, by_pillow(data), format in LOSSY | {"MPO"})
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "BMP"])
+def test_a_stream_of_pictures_stays_a_video(format):
+    assert len(mediaio.VideoReader(b"".join(encoded(format, seed=seed) for seed in range(3)))) == 3
+
+
+def test_an_animated_webp_is_a_video_or_says_why_not():
+    data = encoded("WEBP", save_all=True, append_images=[Image.fromarray(scene(seed=3))])
+    try:
+        assert len(mediaio.VideoReader(data)) == 2
+    except mediaio.FormatError as error:
+        assert "animated WebP" in str(error)
+
+
+def test_what_follows_a_jpeg_is_ignored():
+    data = encoded("JPEG")
+    np.testing.assert_array_equal(mediaio.read_image(data + b"ftypisom" * 99), mediaio.read_image(data))
+
+
+def test_no_jpeg_leaves_anything_in_a_decoder_for_the_next():
+    limited = "-f lavfi -i testsrc2=s=64x48 -frames:v 1 -pix_fmt yuv420p -color_range tv -strict -1 -f mjpeg -"
+    files = [encoded(*kind[:2], (30 + seed % 2, 40), seed, **kind[2]) for seed, kind in enumerate(KINDS[:12])]
+    files.append(ffmpeg(*limited.split())[0])
+    alone = [mediaio.VideoReader(data)[0] for data in files]
+    for number in np.random.default_rng(0).integers(len(files), size=600):
+        np.testing.assert_array_equal(mediaio.read_image(files[number]), alone[number])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"transforms": [T.Resize(20), T.CenterCrop(16)], "dtype": "float32", "layout": "NCHW"},
+        {"transforms": [T.RandomResizedCrop(16)], "seed": 3},
+        {"format": "gray", "filter": "hflip"},
+    ],
+)
+def test_options_mean_what_they_do_for_a_video(options):
+    data = encoded("JPEG", orientation=6)
+    np.testing.assert_array_equal(mediaio.read_image(data, **options), mediaio.VideoReader(data, **options)[0])
+
+
+@pytest.mark.parametrize(("format", "options"), [*((name, {}) for name in FORMATS), ("JPEG", {"progressive": True})])
+def test_a_cut_file_is_refused(format, options):
+    data = encoded(format, **options)
+    for length in (0, 3, 20, *np.linspace(40, len(data) - 20, 12).astype(int)):
+        with pytest.raises(mediaio.MediaError):
+            mediaio.read_image(data[:length])
+
+
+def test_a_cut_jpeg_is_marked():
+    data = encoded("JPEG", progressive=True)
+    cut = data[: data.rindex(b"\xff\xc4")]  # between two scans
+    assert mediaio.VideoReader(cut).frames([0]).damaged.all()
+    with pytest.warns(mediaio.MediaWarning, match="truncated"):
+        assert mediaio.read_image(cut, on_error="repeat").shape == (45, 61, 3)
+
+
+def huge(format):
+    data = bytearray(encoded(format))
+    if format == "PNG":
+        struct.pack_into(">II", data, 16, 60000, 60000)
+        struct.pack_into(">I", data, 29, zlib.crc32(data[12:29]))
+    elif format == "WEBP":
+        data[12:12] = b"VP8X" + struct.pack("<II", 10, 0) + 2 * (59999).to_bytes(3, "little")
+    elif format == "TIFF":
+        struct.pack_into("<I", data, data.index(b"\0\1\4\0") + 8, 60000)
+    else:
+        ispe, sof = data.find(b"ispe") + 8, data.find(b"\xff\xc0") + 5
+        fields, at = {"JPEG": (">HH", sof), "BMP": ("<II", 18), "GIF": ("<HH", 6)}.get(format, (">II", ispe))
+        struct.pack_into(fields, data, at, 60000, 60000)
+    return bytes(data)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_huge_header_is_refused(format):
+    for read in (mediaio.read_image, mediaio.VideoReader, lambda data: mediaio.read_images([data])):
+        with pytest.raises(mediaio.LimitError, match="60000"):
+            read(huge(format))
+
+
+@pytest.mark.filterwarnings("ignore::mediaio.MediaWarning")
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_spoilt_header_gives_a_picture_or_our_own_error(format):
+    data, rng = encoded(format, "RGB" if format in ("JPEG", "BMP") else "RGBA", orientation=6), np.random.default_rng(1)
+    for _ in range(60):
+        spoilt = bytearray(data)
+        spoilt[rng.integers(min(len(data), 450))] = rng.choice([0, 1, 2, 128, 255])
+        try:
+            assert mediaio.read_image(spoilt, format="rgba", transforms=[T.Resize((4, 4))]).shape == (4, 4, 4)
+        except mediaio.MediaError as error:
+            assert "bytes>" in str(error)
