@@ -15,12 +15,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mediaio._runtime.fork import PerProcess
+
 _ALIGNMENT = 64
 # malloc reuses smaller blocks by itself.
 _SMALLEST = 8 << 20
 MOST_KEPT = 128 << 20
 
 _kept: deque[mmap.mmap] = deque()
+_extra: PerProcess[dict[object, int]] = PerProcess(dict)
+
+
+def keep_more(owner: object, size: int) -> None:
+    """For a loop that drops so many bytes at each step, and at once asks for as many. It ends with 0."""
+    if size:
+        _extra.get()[owner] = size
+    elif _extra.get().pop(owner, 0):
+        _trim()
+
+
+def _most_kept() -> int:
+    return MOST_KEPT + sum(tuple(_extra.get().values()))
 
 
 def _advise(memory: mmap.mmap, advice: str) -> None:
@@ -42,8 +57,12 @@ def _keep(memory: mmap.mmap) -> None:
     """This runs on any thread, at any moment. A deque needs no lock."""
     _advise(memory, "MADV_FREE")  # the system may take the pages back if it runs short
     _kept.append(memory)
+    _trim()
+
+
+def _trim() -> None:
     with contextlib.suppress(IndexError):
-        while sum(map(len, tuple(_kept))) > MOST_KEPT:
+        while sum(map(len, tuple(_kept))) > _most_kept():
             _kept.popleft()
 
 
@@ -58,7 +77,7 @@ def _reuse(size: int) -> mmap.mmap | None:
 
 def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
     size = math.prod(shape) * dtype.itemsize
-    if not _SMALLEST <= size <= MOST_KEPT:
+    if size < _SMALLEST or (size > MOST_KEPT and size > _most_kept()):
         block = np.empty(size + _ALIGNMENT, np.uint8)
         return np.ndarray(shape, dtype, block, -block.__array_interface__["data"][0] % _ALIGNMENT)
     memory = _reuse(size)

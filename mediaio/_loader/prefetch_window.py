@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections import deque
 
+from mediaio._arrays import host_memory
+from mediaio._arrays.device import HOST
 from mediaio._runtime.memory_budget import Budget
 
 # The batch that is due and the next are loaded whatever their size; otherwise decoders would idle between batches.
@@ -27,6 +30,9 @@ class Window:
         self._budget = budget
         self._share = budget.join(self)
         self._held: dict[int, int] = {}
+        # The largest batch whose memory is sure to serve a later one. CuPy has a pool of its own.
+        self._reused = host_memory.MOST_KEPT // 2 if budget is HOST.budget else math.inf
+        self._closed = False
 
     @property
     def has_room(self) -> bool:
@@ -41,6 +47,11 @@ class Window:
 
     def afford(self, step: int, size: int) -> bool:
         """Whether a batch of so many bytes may have its memory now."""
+        if size > self._reused:
+            self._reused = size
+            host_memory.keep_more(self, size)
+            if self._closed:
+                self.close()
         if step not in self._held and step >= self.head + self._free and self._budget.take(self, size):
             self._held[step] = size
         return step in self._held or step < self.head + self._free
@@ -55,4 +66,6 @@ class Window:
             self._budget.give_back(self, size)
 
     def close(self) -> None:
+        self._closed = True
         self._budget.leave(self)
+        host_memory.keep_more(self, 0)

@@ -17,6 +17,7 @@ import pytest
 import mediaio
 from mediaio import ClipLoader, samplers
 from mediaio import transforms as T
+from mediaio._arrays import host_memory
 from mediaio._arrays.device import HOST
 from mediaio._runtime import scheduler
 from tests import media
@@ -158,6 +159,16 @@ def test_large_batches_are_loaded_less_far_ahead_and_none_is_kept(clips, monkeyp
             assert sum(array() is not None for array in arrays) <= 5
     finally:
         gc.enable()
+
+
+def test_a_large_batchs_memory_serves_later_ones_until_the_loop_ends(clips, monkeypatch):
+    monkeypatch.setattr(host_memory, "_SMALLEST", 1 << 20)
+    monkeypatch.setattr(host_memory, "MOST_KEPT", 2 << 20)
+    mapped, new = [], host_memory.mmap.mmap
+    monkeypatch.setattr(host_memory.mmap, "mmap", lambda *how: mapped.append(how) or new(*how))
+    for batch in ClipLoader(Counted(clips, 40), samplers.All(), batch_size=2, prefetch=2):
+        check_barcodes(batch, lambda index: index % FILES)
+    assert 0 < len(mapped) < 10 and not host_memory._kept
 
 
 class Chosen(samplers.Sampler):
