@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import contextlib
 import functools
+import math
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -37,29 +38,25 @@ def run(options: argparse.Namespace) -> int:
         raise ArgumentError("--skip-existing keeps the files that --overwrite would replace; drop one of the two")
     settings = edit_options.settings(options) | {"start": options.start, "stop": options.stop}
     sources, target = arguments.sources_and_output(options, "transcode in.mov out.mp4")
-    if _is_directory(target, sources, options):
-        jobs = _into_directory(sources, target, options)
-        messages.wording.keep(name for job in jobs for name in job)
-    else:
+    if not _is_directory(target, sources, options):
         destination, settings["container"] = edit_options.one_file(target, options.container)
-        jobs = [(sources[0], destination)]
-    at_once = min(options.jobs, len(jobs))
-    if at_once == 1:
-        failures = sum(not _convert(*job, settings, options, jobs[0][1] != target) for job in jobs)
+        return not _convert(sources[0], destination, settings, options)
+    jobs = _into_directory(sources, target, options)
+    messages.wording.keep(name for job in jobs for name in job)
+    for directory in {os.path.dirname(destination) for _, destination in jobs}:
+        arguments.make_directory(directory)
+    if min(options.jobs, len(jobs)) > 1:
+        failures = _side_by_side(jobs, settings, options)
     else:
-        failures = _side_by_side(jobs, settings, options, at_once)
+        failures = sum(not _convert(*job, settings, options) for job in jobs)
     if failures and len(jobs) > 1:
         messages.say(f"{failures} of {len(jobs)} files failed")
     return failures > 0
 
 
-def _convert(source: str, destination: Any, settings: dict[str, Any], options: argparse.Namespace, many: bool) -> bool:
+def _convert(source: str, destination: Any, settings: dict[str, Any], options: argparse.Namespace) -> bool:
     """Whether it is done. A failure is reported."""
     try:
-        if many and isinstance(destination, str):
-            arguments.make_directory(os.path.dirname(destination))
-        if isinstance(destination, str) and options.skip_existing and os.path.isfile(destination):
-            return True
         transcode(arguments.source_of(source), destination, **settings)
     except MediaError as error:
         if options.skip_existing and isinstance(error, DestinationExistsError):
@@ -69,11 +66,10 @@ def _convert(source: str, destination: Any, settings: dict[str, Any], options: a
     return True
 
 
-def _side_by_side(
-    jobs: list[tuple[str, str]], settings: dict[str, Any], options: argparse.Namespace, count: int
-) -> int:
+def _side_by_side(jobs: list[tuple[str, str]], settings: dict[str, Any], options: argparse.Namespace) -> int:
     """Returns how many failed. Their decoders share the scheduler's cores, and each encoder gets its part of them."""
-    settings, cancelled = settings | {"threads": options.threads or -(machine.cores() // -count)}, threading.Event()
+    count, cancelled = min(options.jobs, len(jobs)), threading.Event()
+    settings = settings | {"threads": options.threads or math.ceil(machine.cores() / count)}
 
     def convert(source: str, destination: str) -> bool:
         with contextlib.ExitStack() as stack:
@@ -85,7 +81,12 @@ def _side_by_side(
                 if settings["progress"]:
                     bar()(now)
 
-            return _convert(source, destination, settings | {"progress": report}, options, True)
+            try:
+                return _convert(source, destination, settings | {"progress": report}, options)
+            except KeyboardInterrupt as error:
+                for note in getattr(error, "__notes__", ()):
+                    messages.say(note)
+                return False
 
     pool = ThreadPoolExecutor(count, "mediaio-job")
     try:
@@ -118,6 +119,7 @@ def _into_directory(sources: list[str], target: str, options: argparse.Namespace
         for path in media_in(source, target, audio=not edit_options.asks_for_video(options)):
             within = os.path.dirname(os.path.relpath(path, source))
             jobs.append((path, os.path.join(target, within, arguments.file_name(path, extension))))
+    jobs = [job for job in jobs if not (options.skip_existing and os.path.isfile(job[1]))]
     taken = {identity(source): f"would replace the source {source}" for source, _ in jobs}
     writers: dict[object, str] = {}
     for source, destination in jobs:

@@ -42,6 +42,13 @@ def test_a_folder_is_normalised_and_a_rerun_does_nothing(run, folder, jobs):
     assert (len(tree("in/out")), out.stat().st_mtime_ns) == (3, written)
 
 
+def test_a_rerun_within_one_folder_passes_over_its_own_files(run, clip):
+    shutil.copy(clip, "a.mp4")
+    for _ in range(2):
+        run("transcode", ".", ".", "--ext", "mkv", "--copy", "--skip-existing")
+    assert tree(".") == ["a.mkv", "a.mp4"]
+
+
 def test_jobs_go_on_after_a_bad_file_whose_name_stays_as_it_is(run, folder):
     Path("in/my bit_rate crf=2 .mp4").write_text("not a video")
     lines = run("transcode", "in", "out", "--copy", "-j", 2, "--progress", status=1).err.splitlines()
