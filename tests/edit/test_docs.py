@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from mediaio._cli.main import main
+from tests.edit.support import SUBTITLES, ffmpeg
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 pytestmark = [pytest.mark.heavy, pytest.mark.filterwarnings("ignore::mediaio.MediaWarning")]
@@ -16,6 +17,8 @@ pytestmark = [pytest.mark.heavy, pytest.mark.filterwarnings("ignore::mediaio.Med
 @pytest.fixture
 def blocks(clip, tmp_path, monkeypatch):
     shutil.copy(clip, tmp_path / "in.mp4")
+    (tmp_path / "in.srt").write_text(SUBTITLES)
+    ffmpeg("-f lavfi -i color=orange:s=16x16 -frames 1", tmp_path / "logo.png")
     monkeypatch.chdir(tmp_path)
     return lambda page, language: re.findall(f"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
 
@@ -23,6 +26,11 @@ def blocks(clip, tmp_path, monkeypatch):
 def test_transcoding(blocks):
     exec("\n".join(blocks("transcoding.md", "python")), {})
     assert Path("edited.mp4").exists()
+
+
+def test_hls(blocks):
+    exec("\n".join(blocks("hls.md", "python")), {})
+    assert Path("out/master_360p_00000.ts").exists()
 
 
 def test_the_command_line(blocks):
