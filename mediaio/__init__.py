@@ -38,9 +38,11 @@ if TYPE_CHECKING:
     from mediaio import cuda, ffmpeg_utils, samplers, transforms
     from mediaio._decode.decoder_factory import DecoderInfo
     from mediaio._demux.probing import AudioInfo, MediaInfo, StreamInfo, VideoInfo, probe
+    from mediaio._edit.concat import concat
     from mediaio._edit.edit_output import Transcoded
     from mediaio._edit.overlay import Overlay
     from mediaio._edit.progress import Progress
+    from mediaio._edit.split import split
     from mediaio._edit.transcode import transcode
     from mediaio._edit.write_hls import write_hls
     from mediaio._filters.filter_graph import FilterGraph
@@ -140,6 +142,7 @@ __all__ = [
     "VideoReader",
     "VideoStream",
     "Writer",
+    "concat",
     "cuda",
     "ffmpeg_utils",
     "probe",
@@ -151,6 +154,7 @@ __all__ = [
     "read_subtitles",
     "read_video",
     "samplers",
+    "split",
     "trace",
     "transcode",
     "transforms",
@@ -210,6 +214,8 @@ _HOMES = {
     "read_subtitles": "_read.subtitles",
     "read_video": "_read.read_video",
     "trace": "_runtime.tracing",
+    "concat": "_edit.concat",
+    "split": "_edit.split",
     "transcode": "_edit.transcode",
     "windows": "_loader.windows",
     "write_audio": "_write.write_functions",

@@ -122,6 +122,8 @@ class EditOptions:
 
     def piece(self, input: Input, file: OutputFile, request: TranscodeRequest) -> Piece:
         """With a route for each stream that the file can take. What has no effect is warned of."""
+        if input.reader.kind == "concat":
+            raise ArgumentError(f"{input.name} is an ffconcat script; join it into a file with transcode first")
         piece = Piece(input, request, dict(enumerate(Chooser(input.reader, file, request).routes())))
         video = piece.video.how if piece.video else None
         for argument in request.idle_video_arguments(video):

@@ -19,6 +19,7 @@ from mediaio._edit.pieces import Piece
 from mediaio._edit.route import Route
 from mediaio._edit.route_choice import RouteChoice
 from mediaio._edit.sample_writer import SampleWriter, common_format
+from mediaio._edit.splicer import Splicer
 from mediaio._edit.stages import StagePipeline
 from mediaio._edit.video_copy import VideoCopy
 from mediaio._errors import EncodeError, OutOfRangeError, warn
@@ -73,6 +74,7 @@ class EditOutput:
         self.tracks: dict[int, OutputTrack] = {}
         self.frame_writers: dict[int, FrameWriter] = {}
         self.sample_writers: dict[int, SampleWriter] = {}
+        self.splicers: dict[int, Splicer] = {}
         self.side_passes: list[SidePass] = []
         self.offset = 0.0
         """The destination's time at which the next piece begins."""
@@ -110,7 +112,7 @@ class EditOutput:
                 file.chapters += tags.chapters_within(
                     piece.input.chapters, zero + begin, zero + piece.request.stop, offset
                 )
-            offset += piece.length
+            offset += piece.lasts or piece.length
         users: dict[int, list[tuple[Piece, RouteChoice]]] = {}
         for piece in self._all:
             for number, choice in piece.choices.items():
@@ -118,18 +120,23 @@ class EditOutput:
         self.tracks = {number: file.add_track(users[number][0][1].header.media_type) for number in sorted(users)}
         for number, track in self.tracks.items():
             piece, choice = users[number][0]
-            header, reader, copied = choice.header, piece.input.reader, choice.how in ("copy", "smart")
+            header, reader, copied = choice.header, piece.input.reader, choice.how in ("copy", "splice")
             track.stream.inherit(reader.container, header.index, side_data=copied)
             track.stream.set_metadata(tags.stream_tags(header.metadata, copied=copied, moved=start > 0))
             if header.media_type == "subtitle":
                 SubtitleCopy.describe(track, reader, header, choice.codec)
             elif choice.how == "encode" and header.media_type == "audio":
                 self.sample_writers[number] = self._sample_writer(track, users[number], pipeline)
+            elif piece.splicing is not None and choice is piece.video:
+                self.splicers[number] = Splicer(track, piece.splicing)
             elif choice.how == "encode":
                 # While `fn` works on one chunk, the encoder must have all of the one before to get on with.
                 editing = piece.request.editing
                 depth = (editing.chunk_size or MOST_IN_A_CHUNK) if editing else _DEPTH
                 self.frame_writers[number] = FrameWriter(track, piece.request, pipeline.encoder(depth))
+        for piece in self.pieces[1:]:
+            if piece.input is not first.input:
+                piece.input.rest()
 
     def _sample_writer(
         self, track: OutputTrack, users: list[tuple[Piece, RouteChoice]], pipeline: StagePipeline
@@ -179,6 +186,7 @@ class EditOutput:
         # Encoders pad sound to whole packets, which must not put a gap between two pieces' pictures.
         if self.is_join and leader in filled and leader is not None and stop < leader.position + LONG_WAIT:
             stop = leader.position
+        stop = stop if piece.lasts is None else start + piece.lasts
         self._decoder = self._decoder or (leader.decoder if leader else None)
         self.offset, self._leaders = self.offset + stop - start, []
         self._span = (0.0, self.offset) if self.is_join else (start, stop)
@@ -206,7 +214,8 @@ class EditOutput:
     def _warn_of_inexact_copy(self, filled: list[Route], start: float, stop: float) -> None:
         request, name = self._piece.request, self._piece.input.name
         late = request.start > 0 and abs(start - request.start) > _NOTICEABLE
-        if (late or stop > request.stop + _NOTICEABLE) and any(isinstance(o, VideoCopy | AudioCopy) for o in filled):
+        is_inexact = (late or stop > request.stop + _NOTICEABLE) and self._piece.splicing is None
+        if is_inexact and any(isinstance(o, VideoCopy | AudioCopy) for o in filled):
             warn(
                 f"{self.file.name} runs from {start:.3f} s to {stop:.3f} s of {name}, because a copy is cut between "
                 "packets, and video starts at a keyframe. For an exact cut, write an .mp4 file or encode"
@@ -214,16 +223,22 @@ class EditOutput:
 
     def complete(self, pipeline: StagePipeline) -> None:
         """Once the last piece has ended: wait for the encoders, and put the file in its place."""
-        writers = self._writers()
-        for writer in writers:
-            writer.finish()
-        pipeline.finish([writer.stage for writer in writers])
-        for writer in writers:
+        encoders: list[FrameWriter | SampleWriter] = [*self.frame_writers.values(), *self.sample_writers.values()]
+        for frames in self.frame_writers.values() if self.pieces[-1].lasts else ():
+            frames.end(self.offset)
+        for one in encoders:
+            one.finish()
+        pipeline.finish([one.stage for one in encoders])
+        for writer in self._writers():
             writer.close()
         if not any(track.packets for track in self.tracks.values()) and self._routes:
             raise EncodeError(f"{self.file.name} was not created, because {self._piece.input.name} gave no frames")
-        encoder = next((writer.info for writer in self.frame_writers.values()), None)
-        streams: dict[int, str] = {choice.header.index: choice.how for choice in self.pieces[0].choices.values()}
+        encoder = next((one.info for one in self._writers() if not isinstance(one, SampleWriter)), None)
+        if encoder is not None and (why := self.pieces[0].reason) is not None:
+            encoder = dataclasses.replace(encoder, reason=f"{encoder.reason}; nothing was copied, because {why}")
+        spliced = "copy" if encoder is None else "smart"
+        choices = self.pieces[0].choices.values()
+        streams = {one.header.index: spliced if one.how == "splice" else one.how for one in choices}
         result = Transcoded(*self._span, self.frames, self._decoder, encoder, streams)
         self._forget()
         self.file.finish()
@@ -244,9 +259,9 @@ class EditOutput:
             self._forget()
             self.file.abandon(error)
 
-    def _writers(self) -> list[FrameWriter | SampleWriter]:
-        return [*self.frame_writers.values(), *self.sample_writers.values()]
+    def _writers(self) -> list[FrameWriter | Splicer | SampleWriter]:
+        return [*self.frame_writers.values(), *self.splicers.values(), *self.sample_writers.values()]
 
     def _forget(self) -> None:
-        self.frame_writers, self.sample_writers, self.side_passes = {}, {}, []
+        self.frame_writers, self.splicers, self.sample_writers, self.side_passes = {}, {}, {}, []
         self._routes, self._leaders, self._silent = [], [], []

@@ -64,7 +64,7 @@ def _as_sdr(properties: PictureProperties) -> PictureProperties:
     return dataclasses.replace(properties, layout=shallow, colour=colour, signals=signals)
 
 
-def _size_after(size: tuple[int, int], chain: Chain, seed: int | None) -> tuple[int, int]:
+def size_after(size: tuple[int, int], chain: Chain, seed: int | None) -> tuple[int, int]:
     height, width, _ = Conversion(size, Orientation(), chain, ArrayFormat(dtype="float32"), generator(seed)).shape
     return height, width
 
@@ -75,7 +75,7 @@ def _squared(aspect: Fraction, size: tuple[int, int], chain: Chain, seed: int | 
     aspect = _aspect_after(aspect, size, chain[:place], seed)
     if aspect == 1 or place == len(chain):
         return chain, aspect
-    height, width = _size_after(size, chain[:place], seed)
+    height, width = size_after(size, chain[:place], seed)
     return (*chain[:place], T.Resize((height, max(round(width * aspect), 1))), *chain[place:]), Fraction(1)
 
 
@@ -83,7 +83,7 @@ def _aspect_after(aspect: Fraction, size: tuple[int, int], chain: Chain, seed: i
     """Square pixels stay square. Others change so that a resize to a given height and width distorts nothing."""
     for place, step in enumerate(chain if aspect != 1 else ()):
         if isinstance(step, T.Resize) and isinstance(step.size, tuple):
-            height, width = _size_after(size, chain[:place], seed)
+            height, width = size_after(size, chain[:place], seed)
             aspect *= Fraction(width * step.size[0], height * step.size[1])
     return aspect
 
@@ -102,7 +102,7 @@ def _evened(size: tuple[int, int], chain: Chain, seed: int | None) -> Chain:
         return chain
     if isinstance(last, T.Resize) and (last.max_pixels or last.min_pixels or last.multiple_of > 1):
         return (*chain[:-1], dataclasses.replace(last, multiple_of=math.lcm(last.multiple_of, 2)))
-    height, width = (side + (side % 2 and side not in named) for side in _size_after(size, chain, seed))
+    height, width = (side + (side % 2 and side not in named) for side in size_after(size, chain, seed))
     return (*chain[:-1], T.Resize((height, width), last.interpolation, antialias=last.antialias))
 
 
@@ -110,7 +110,7 @@ def _fitted(
     aspect: Fraction, size: tuple[int, int], chain: Chain, seed: int | None, fit: tuple[int, int] | None
 ) -> tuple[Chain, Fraction]:
     """With a last step that brings the picture to the size `fit`, with black bars where it has another shape."""
-    height, width = _size_after(size, chain, seed)
+    height, width = size_after(size, chain, seed)
     if fit is None or fit == (height, width):
         return chain, aspect
     if abs(fit[0] * width * aspect / height - fit[1]) < 2:
@@ -149,11 +149,12 @@ class Editor:
         shown, chain = orientation.displayed(*size), request.transforms
         try:
             chain, aspect = _squared(properties.aspect, shown, chain, seed)
+            chain = (*chain, T.Resize(request.size)) if isinstance(request.size, int) and not writer.fit else chain
             chain = _evened(shown, chain, seed) if writer.needs_even_size() else chain
             chain, aspect = _fitted(aspect, shown, chain, seed, writer.fit)
             self._output = _output_for(request, chain, properties, tones=tones)
             self.conversion = Conversion(size, orientation, chain, self._output, generator(seed))
-            writer.fit = writer.fit or _size_after(shown, chain, seed)
+            writer.fit = writer.fit or size_after(shown, chain, seed)
         except ArgumentError as error:
             raise type(error)(f"{name}: {error}") from None
         if is_hdr and request.editing is not None:

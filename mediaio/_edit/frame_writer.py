@@ -78,13 +78,14 @@ class FrameWriter:
             settings = dataclasses.replace(settings, options={"threads": str(threads), **settings.options})
         check_video(settings, track.output)
         self.track, self._settings, self._gpu, self.stage, self._fps = track, settings, request.gpu, stage, request.fps
-        self.fit = request.size
+        self.fit = request.size if isinstance(request.size, tuple) else None
         """The size that all pieces' pictures are brought to, before `fn`. By default the first one's."""
         self.origin = 0.0
         """The present piece's source's time at the destination's 0."""
+        self.extradata = b""
         self._opened: tuple[VideoPlan, VideoFormat] | None = None
         self._leveller: Leveller | None = None
-        self._resident, self._end = False, 0.0
+        self._resident, self._resizes, self._end = False, request.size is not None, 0.0
         self.info: EncoderInfo | None = None
         self._encoder: VideoEncoder | None = None
         self._packing: Packing | None = None
@@ -99,7 +100,7 @@ class FrameWriter:
 
     def needs_arrays(self, size: tuple[int, int]) -> bool:
         """Whether pictures of this size must be fitted, or uploaded, on their way."""
-        return self._resident or self.fit not in (None, size)
+        return self._resident or (self._resizes if self.fit is None else self.fit != size)
 
     def open_for_frames(self, properties: PictureProperties, first: Frame) -> None:
         self.fit = first.height, first.width
@@ -176,6 +177,7 @@ class FrameWriter:
             encoded = self._retoucher.output
             signals = signals if encoded.height == given.height else signals.with_rows_moved(name)
         self._encoder = VideoEncoder(self.track, plan, encoded, pool, signals=signals)
+        self.extradata = self._encoder.codec.extradata
         self._ticks, self._even = Ticks(time_base), plan.needs_even_rate(container) or self._fps is not None
         self._opened, self._resident, self.info = (plan, given), pool is not None, plan.info
         # With no sound to keep in step with, it is better to lose the times than any frames.

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from mediaio._decode.open_video import OpenVideo
 from mediaio._demux.packet_reader import PacketReader
 from mediaio._demux.stream_packets import StreamPackets
 from mediaio._edit.route_choice import RouteChoice
+from mediaio._edit.stretches import Splicing, Stretch
 from mediaio._edit.transcode_request import TranscodeRequest
 from mediaio._errors import ClosedError
 from mediaio._index.frame_index import Index
@@ -33,6 +34,8 @@ class Input:
         self._reader: PacketReader | None = None
         self._tracks: dict[int, VideoTrack] = {}
         self._indexes: dict[int, Index] = {}
+        self._indexed_until = -1.0
+        self.stays_open = False
         self._closed = False
         try:
             reader = self.reader
@@ -57,9 +60,12 @@ class Input:
 
     def track(self, stream: int) -> VideoTrack:
         """A video stream with its index, and a reader of its own."""
+        if self.until > self._indexed_until:  # Indexes that were made for earlier pieces may end too soon.
+            self._tracks, self._indexes = {}, {}
+            self._indexed_until = math.inf if self._indexed_until >= 0 else self.until
         if stream not in self._tracks:
             packets = StreamPackets.open(self.reader.source, "video", stream)
-            self._tracks[stream] = VideoTrack(packets, self._indexes.get(stream), self.until)
+            self._tracks[stream] = VideoTrack(packets, self._indexes.get(stream), self._indexed_until)
         return self._tracks[stream]
 
     def video(self, stream: int, request: TranscodeRequest) -> OpenVideo:
@@ -70,12 +76,15 @@ class Input:
         return OpenVideo(StreamPackets(self.reader, stream), options)
 
     def index(self, stream: int) -> Index | None:
-        """If one has been made."""
+        """If one has been made that goes far enough."""
+        if self.until > self._indexed_until:
+            return None
         return self._tracks[stream].index if stream in self._tracks else self._indexes.get(stream)
 
     def rest(self) -> None:
         """Close what can be opened again by its name."""
-        if self._source is not None and self._source.path is not None and self.can_index:
+        source = self._source
+        if source is not None and (source.path or source.url) and self.can_index and not self.stays_open:
             self._indexes |= {stream: track.index for stream, track in self._tracks.items()}
             self._release()
 
@@ -103,6 +112,13 @@ class Piece:
     request: TranscodeRequest
     choices: Mapping[int, RouteChoice]
     """By the number of the destination's track."""
+    lasts: float | None = None
+    """How many seconds of a join it takes, if its last picture is to stay until then."""
+    stretches: Sequence[Stretch] = ()
+    splicing: Splicing | None = None
+    """With `stretches`, where its video is not simply copied or fed to one encoder."""
+    reason: str | None = None
+    """Why its video is encoded, if a copy was tried."""
 
     def __post_init__(self) -> None:
         self.input.until = max(self.input.until, self.request.stop)

@@ -11,7 +11,7 @@ from typing import Literal
 from mediaio._convert import Orientation
 from mediaio._demux.packet_reader import PacketReader
 from mediaio._demux.stream_choice import choose_stream, default_stream
-from mediaio._edit.transcode_request import COPY, TranscodeRequest
+from mediaio._edit.transcode_request import COPY, SMART, TranscodeRequest
 from mediaio._errors import ArgumentError, FormatError, MediaError, NoSuchStreamError, warn
 from mediaio._write.containers import MP4_FAMILY, can_copy_raw, can_hold
 from mediaio._write.encoders import software_encoders
@@ -36,20 +36,20 @@ _PLAYED_AUDIO = {
     "hls": ("aac", "mp3", "ac3", "eac3"),
 }
 _WEB_VIDEO = ("h264", "vp9", "av1")
-_LOSSLESS_AUDIO = ("pcm_", "flac", "alac", "wavpack")
+LOSSLESS_AUDIO = ("pcm_", "flac", "alac", "wavpack")
 _TEXT_ENCODERS = {"matroska": "subrip", **dict.fromkeys(MP4_FAMILY, "mov_text")}
-_TEXT = {"subrip", "srt", "ass", "ssa", "webvtt", "mov_text", "text", "microdvd", "subviewer", "sami"}
+TEXT_SUBTITLES = {"subrip", "srt", "ass", "ssa", "webvtt", "mov_text", "text", "microdvd", "subviewer", "sami"}
 
 
 @dataclass(frozen=True)
 class RouteChoice:
-    """Whether a stream is copied, converted or encoded.
+    """Whether a stream is copied, converted, encoded, or spliced from copied and encoded stretches.
 
     `codec` is what a stream is converted to, or encoded as unless the caller names another.
     """
 
     header: StreamHeader
-    how: Literal["copy", "encode", "convert"]
+    how: Literal["copy", "encode", "splice", "convert"]
     codec: str | None = None
 
     @property
@@ -97,7 +97,7 @@ class Chooser:
     def _no_room(self, header: StreamHeader, what: str = "it") -> None:
         self._leave_out(header, f"the container {self._container.name!r} can't hold {what}; a .mkv file can")
 
-    def _holds(self, header: StreamHeader) -> bool:
+    def holds(self, header: StreamHeader) -> bool:
         container = self._container
         if not can_hold(container, header.codec) or header.codec in {"gif", "apng"} - {container.name}:
             return False
@@ -124,7 +124,7 @@ class Chooser:
         return True
 
     def _copy(self, header: StreamHeader, argument: str) -> RouteChoice:
-        if self._holds(header):
+        if self.holds(header):
             return RouteChoice(header, "copy")
         if not (header.width and header.height if header.media_type == "video" else header.sample_rate):
             raise FormatError(
@@ -153,7 +153,8 @@ class Chooser:
         main = choose_stream(headers, "video", request.decoding.stream, self._reader.name)
         copied = request.encoding.codec == COPY
         route = self._copy(main, "codec") if copied else RouteChoice(main, "encode")
-        if request.web and (codec := check_video(request.encoding, self._output)[0].codec) not in _WEB_VIDEO:
+        named = request.encoding.codec != SMART
+        if request.web and named and (codec := check_video(request.encoding, self._output)[0].codec) not in _WEB_VIDEO:
             cure = f"leave out codec={request.encoding.codec!r}" if request.encoding.codec else "write .mp4 or .webm"
             raise ArgumentError(f"{self._output.name} would be {codec}, which not all browsers play; {cure}")
         turned = Orientation.from_matrix(main.display_matrix) != Orientation()
@@ -166,7 +167,7 @@ class Chooser:
         for other in self._of_type("video") if request.decoding.stream is None else ():
             if other is main:
                 continue
-            if copied and not request.is_trimmed and container.name in _MANY_TRACKS and self._holds(other):
+            if copied and not request.is_trimmed and container.name in _MANY_TRACKS and self.holds(other):
                 yield RouteChoice(other, "copy")
             else:
                 self._leave_out(other, "one video stream is taken; stream= chooses it")
@@ -186,19 +187,19 @@ class Chooser:
                 self._no_room(header, "a second audio track")
             elif not (header.sample_rate and header.channels):
                 self._leave_out(header, "FFmpeg can't make out its format")
-            elif (route := self._audio_route(header)).how == "encode" and not reader.codecs[header.index].decoders():
+            elif (route := self.audio_route(header)).how == "encode" and not reader.codecs[header.index].decoders():
                 self._leave_out(header, "it can't be copied, and this FFmpeg has no decoder for it")
             else:
                 yield route
 
-    def _audio_route(self, header: StreamHeader) -> RouteChoice:
+    def audio_route(self, header: StreamHeader) -> RouteChoice:
         request, container = self._request, self._container
         if request.audio_encoding.codec == COPY:
             # Without a decoder there is no other way to keep it, so it is left out as it would be by default.
-            hopeless = not (self._reader.codecs[header.index].decoders() or self._holds(header))
+            hopeless = not (self._reader.codecs[header.index].decoders() or self.holds(header))
             return RouteChoice(header, "encode") if hopeless else self._copy(header, "audio_codec")
         for_web = "aac" if request.web and container.name != "webm" else None
-        if not (header.codec.startswith(for_web or _PLAYED_AUDIO.get(container.name, "")) and self._holds(header)):
+        if not (header.codec.startswith(for_web or _PLAYED_AUDIO.get(container.name, "")) and self.holds(header)):
             return RouteChoice(header, "encode", for_web)
         # An edit list cuts within a packet, if the packets' times count samples.
         cuts_exactly = (
@@ -209,7 +210,7 @@ class Chooser:
         whole_packets_do = not request.is_trimmed or cuts_exactly or request.encoding.codec == COPY
         if whole_packets_do and not (request.audio_changes or self._cuts_audio):
             return RouteChoice(header, "copy")
-        stays_lossless = header.codec.startswith(_LOSSLESS_AUDIO) and request.audio_encoding.bit_rate is None
+        stays_lossless = header.codec.startswith(LOSSLESS_AUDIO) and request.audio_encoding.bit_rate is None
         return RouteChoice(
             header, "encode", header.codec if stays_lossless and software_encoders(header.codec) else for_web
         )
@@ -218,11 +219,11 @@ class Chooser:
         container = self._container
         text = _TEXT_ENCODERS.get(container.name, container.subtitle_codec)
         for count, header in enumerate(self._of_type("subtitle") if self._request.subtitles else ()):
-            if count and container.name not in _MANY_TRACKS and text in _TEXT:
+            if count and container.name not in _MANY_TRACKS and text in TEXT_SUBTITLES:
                 self._no_room(header, "a second subtitle track")
-            elif self._holds(header):
+            elif self.holds(header):
                 yield RouteChoice(header, "copy")
-            elif header.codec in _TEXT and text in _TEXT and (encoders := software_encoders(text)):
+            elif header.codec in TEXT_SUBTITLES and text in TEXT_SUBTITLES and (encoders := software_encoders(text)):
                 yield RouteChoice(header, "convert", encoders[0].name)
             else:
                 self._no_room(header)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from mediaio._edit.audio_copy import AudioCopy
@@ -11,6 +12,7 @@ from mediaio._edit.edit_output import EditOutput
 from mediaio._edit.pieces import Piece
 from mediaio._edit.route import Cut, Route
 from mediaio._edit.route_choice import RouteChoice
+from mediaio._edit.spliced_video import SplicedVideo
 from mediaio._edit.stages import StagePipeline
 from mediaio._edit.video_copy import VideoCopy
 from mediaio._edit.video_route import EncodedVideo
@@ -42,7 +44,7 @@ def start_of(piece: Piece, output: EditOutput, entry: CopyStart) -> float:
 
 
 class RunningPiece:
-    """`independent` are the streams that are read through their indexes. `shift` is as in `Cut`."""
+    """`is_independent` says which streams are read through their indexes. `shift` is as in `Cut`."""
 
     def __init__(
         self,
@@ -50,7 +52,7 @@ class RunningPiece:
         output: EditOutput,
         entry: CopyStart,
         shift: float,
-        independent: set[int],
+        is_independent: Callable[[RouteChoice], bool],
         problems: Problems,
         pipeline: StagePipeline,
     ) -> None:
@@ -64,8 +66,8 @@ class RunningPiece:
             output.add_tracks(start, pipeline)
         self.routes: list[Route] = []
         for number, choice in piece.choices.items():
-            route = self._route(number, choice, entry, independent=choice.header.index in independent)
-            route.independent = choice.header.index in independent
+            route = self._route(number, choice, entry, independent=is_independent(choice))
+            route.independent = is_independent(choice)
             self.routes.append(route)
         self._playing = [
             route for route, choice in zip(self.routes, piece.choices.values(), strict=True) if choice.plays
@@ -82,6 +84,8 @@ class RunningPiece:
             return AudioCopy(header, track, cut)
         if header.media_type == "audio":
             return EncodedAudio(header, track, cut, self.output.sample_writers[number])
+        if piece.splicing is not None:
+            return SplicedVideo(header, cut, piece, self.output.splicers[number], self._pipeline)
         if choice.how == "copy":
             return VideoCopy(header, track, cut, piece.input.track(header.index) if independent else None, entry.packet)
         return EncodedVideo(header, cut, piece.request, self.output.frame_writers[number], self._pipeline.caller)

@@ -42,7 +42,7 @@ _NEAR = 70.0
 class SourcePass:
     """Reads and decodes each stream once, and begins each piece only when it is reached, so that few are open at once.
 
-    Streams that have an index are read through it. The others share one demuxer. All pieces take the same streams.
+    Streams that have an index are read through it. The others share one demuxer.
     """
 
     def __init__(self, parts: Sequence[tuple[Piece, EditOutput]], pipeline: StagePipeline) -> None:
@@ -62,10 +62,10 @@ class SourcePass:
         self._started, (first, output) = True, min(self._parts, key=lambda part: part[0].request.start)
         output.open()
         self._reader = reader = self.input.reader
-        choices = first.choices.values()
+        ways = {(one.header.index, one.how): one for piece, _ in self._parts for one in piece.choices.values()}
         with translated(reader.name, DecodeError):
-            self._independent = {choice.header.index for choice in choices if self._is_independent(choice)}
-            shared = [choice for choice in choices if choice.header.index not in self._independent]
+            self._independent = {way for way, choice in ways.items() if self._has_own_reader(choice)}
+            shared = [choice for choice in ways.values() if not self._is_independent(choice)]
             self._shared = [choice.header.index for choice in shared]
             if shared and reader.can_index and not reader.fresh:
                 reader.rewind()
@@ -81,11 +81,16 @@ class SourcePass:
                 self._reach(self._active[0].cut.start)
 
     def _is_independent(self, choice: RouteChoice) -> bool:
+        return (choice.header.index, choice.how) in self._independent
+
+    def _has_own_reader(self, choice: RouteChoice) -> bool:
         """Whether a stream is read through its index, beside the shared pass."""
         source, header, request = self._reader, choice.header, self._parts[0][0].request
         late = any(piece.request.start > 0 for piece, _ in self._parts)
         if not choice.plays or not source.can_index:
             return False
+        if choice.how == "splice" or (header.media_type == "video" and self._parts[0][0].splicing is not None):
+            return True
         if choice.how == "encode":
             # A remote file that is wanted from its start is fetched once, in order, and not once for each stream.
             # A filter may want only the first seconds, which is not worth a scan.
@@ -113,7 +118,7 @@ class SourcePass:
         if lookout is not None and self._replays:
             entry = CopyStart(lookout.entry is not None, lookout.entry or 0.0)
         is_first, shift = not output.tracks, lookout.shift if lookout else 0.0
-        running = RunningPiece(piece, output, entry, shift, self._independent, self._problems, self._pipeline)
+        running = RunningPiece(piece, output, entry, shift, self._is_independent, self._problems, self._pipeline)
         self._active.append(running)
         for route in running.routes:
             if route.is_decoded:
@@ -138,7 +143,7 @@ class SourcePass:
             self._feeds[key] = AudioFeed(route, self._reach, independent=route.independent)
         else:
             assert isinstance(route, EncodedVideo)
-            requests = [piece.request for piece, _ in self._parts]
+            requests = [piece.request for piece, _ in self._parts if piece.video and piece.video.how == "encode"]
             self._feeds[key] = VideoFeed(route, self._reach, self.input, requests, independent=route.independent)
 
     def _regroup(self) -> None:
@@ -271,6 +276,8 @@ class SourcePass:
             caller.put(partial(output.complete, self._pipeline))
         elif running.piece not in output.beside:
             caller.drain()  # The next piece's frames may go to the encoder without passing through it.
+        else:
+            self.input.rest()
 
     def close(self) -> None:
         """After a failure."""

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 Work: TypeAlias = Callable[[], object]
-_TICK = 0.1
+TICK = 0.1
 
 
 class _StageFailed(Exception):
@@ -38,7 +38,7 @@ class Stage:
     def drain(self) -> None:
         """Wait until what has been given is done."""
         self.put((done := threading.Event()).set)
-        while not done.wait(_TICK):
+        while not done.wait(TICK):
             self._pipeline.check()
 
     def close(self) -> None:
@@ -50,7 +50,7 @@ class Stage:
         try:
             while self._expects_more():
                 try:
-                    work = self._queue.get(timeout=None if tick is None else _TICK)
+                    work = self._queue.get(timeout=None if tick is None else TICK)
                 except queue.Empty:
                     pass
                 else:
@@ -68,6 +68,17 @@ class Stage:
 
     def _expects_more(self) -> bool:
         return not (self._closed and self._queue.empty())
+
+
+class InlineStage(Stage):
+    """Does work at once, in the thread that gives it."""
+
+    def __init__(self, pipeline: StagePipeline) -> None:
+        super().__init__(pipeline, 0)
+
+    def put(self, work: Work) -> None:
+        self._pipeline.check()
+        work()
 
 
 class StagePipeline:

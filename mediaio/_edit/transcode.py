@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -10,17 +9,18 @@ from typing import Any
 from mediaio._edit.edit_job import run_edit
 from mediaio._edit.edit_options import EditOptions
 from mediaio._edit.edit_output import Transcoded
+from mediaio._edit.planning import Planner
 from mediaio._edit.progress import Progress
 from mediaio._errors import ArgumentTypeError
 from mediaio._filters.graph_description import Description
 from mediaio._io.source_opening import SourceLike
 from mediaio._read.frames import Frames
-from mediaio._read.segments import Segment
+from mediaio._read.segments import Segment, as_segment
 from mediaio._write.destination_opening import DestinationLike
 
 
 def transcode(
-    source: SourceLike,
+    source: SourceLike | Segment,
     destination: DestinationLike,
     *,
     start: float | None = None,
@@ -76,7 +76,8 @@ def transcode(
     kept. A track that the destination can't hold is left out with a `MediaWarning`.
 
     Args:
-        source: A path, a URL, bytes or another buffer, or an object with `read`. It need not seek.
+        source: A path, a URL, bytes or another buffer, or an object with `read`. It need not seek. A `Segment`
+            stands for its span.
         destination: A path, a URL, or an object with `write`. It can't be the source.
         start: The source's time, in seconds, to begin at.
         stop: The source's time to end just before.
@@ -89,7 +90,7 @@ def transcode(
         burn_subtitles: A file whose subtitles are drawn over the result, by the source's clock.
         keyframe_interval: The seconds from one keyframe to the next.
         web: Write what every browser plays: 8-bit 4:2:0 in BT.709, progressive, with square pixels and an even size.
-        codec: As in `Writer.add_video`, or "copy".
+        codec: As in `Writer.add_video`; "copy"; or "smart", which encodes only the GOPs that a cut goes through.
         audio_codec: As in `Writer.add_audio`, or "copy". By default audio is copied if nothing needs it encoded.
         device: "cpu", "cuda" or "cuda:N": where frames are decoded, transformed and given to `fn`.
         progress: True draws a bar. A callable is given a `Progress` a few times a second.
@@ -125,9 +126,9 @@ def transcode(
     arguments = dict(locals())
     del arguments["source"], arguments["destination"]
     edit = EditOptions(**arguments)
-    file = edit.output_file(destination, [source])
-    with contextlib.closing(edit.open(source)) as input:
-        return run_edit([edit.output(file, [edit.piece(input, file, edit.request)])], edit.progress)[0]
+    with Planner(edit) as planner:
+        file = planner.file(destination)
+        return run_edit([planner.output(file, planner.pieces(as_segment(source), file))], edit.progress)[0]
 
 
 def edit_options(function: str, given: Mapping[str, Any]) -> EditOptions:

@@ -20,7 +20,7 @@ from mediaio._read.frames import Frames
 from mediaio._write.audio_encoder import AudioEncoding
 from mediaio._write.video_plan import VideoEncoding
 
-COPY = "copy"
+COPY, SMART = "copy", "smart"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,8 +47,8 @@ class TranscodeRequest:
     tone_map: bool | None
     square_pixels: bool
     fps: Fraction | None
-    size: tuple[int, int] | None = None
-    """What all pictures are fitted to, after `transforms`."""
+    size: int | tuple[int, int] | None = None
+    """What all pictures are fitted to, after `transforms`; or the first piece's shorter side."""
     editing: Editing | None
     retouching: Retouching = dataclasses.field(compare=False)
     """Requests that differ only in this want the same pictures of a decoder."""

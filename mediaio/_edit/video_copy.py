@@ -16,6 +16,7 @@ from mediaio._edit.copy_routes import TimedCopy
 from mediaio._edit.frame_writer import subdivided
 from mediaio._edit.packet_times import indexed_times
 from mediaio._edit.route import Cut
+from mediaio._edit.splicer import describe_copy
 from mediaio._edit.timed_seek import TIMED_CONTAINERS
 from mediaio._errors import ArgumentError, warn
 from mediaio._index.frame_clock import MOST_UNSETTLED, USUAL_RATE, Rounding, Timing
@@ -25,7 +26,7 @@ from mediaio._types import Ints
 from mediaio._write.containers import has_even_rate
 from mediaio._write.decode_times import reach_the_end
 from mediaio._write.output_file import OutputTrack
-from mediaio._write.signalling import Signals, lost_in_copy
+from mediaio._write.signalling import lost_in_copy
 from mediaio._write.video_plan import fine_time_base
 from mediaio_ext.demux.codec import Codec
 from mediaio_ext.demux.packet_table import RunPackets
@@ -74,10 +75,9 @@ class VideoCopy(TimedCopy):
                 indexed, first, indexed_times(index, first, time_base, self._origin, tick)
             )
         track.stream.set_codec(codec, time_base, fps)
-        if header.sample_aspect_ratio:
-            track.stream.set_aspect_ratio(header.sample_aspect_ratio)
-        signals = Signals.of(header)  # A trim may leave out the one packet that holds HDR10's metadata.
-        track.stream.set_light(signals.mastering_display, signals.content_light_level)
+        # An MP4's own tag says whether they may change, and a transport stream's always may.
+        steady = cut.reader.kind in ("matroska", "flv") if indexed is None else len(indexed.index.sections) == 1
+        describe_copy(track, header, codec, steady=steady and not cut.reader.is_mp4)
         track.ready()
         self._unchecked: Codec | None = codec
         self._midway = first > 0

@@ -14,6 +14,7 @@ import numpy as np
 from mediaio._convert import Orientation
 from mediaio._decode.frame_targets import Block, FrameTarget, KeptFrames
 from mediaio._decode.open_video import OpenVideo
+from mediaio._demux.packet_inspector import Section
 from mediaio._demux.picture_format import HDR_TRANSFERS
 from mediaio._edit.frame_editor import Editor
 from mediaio._edit.frame_writer import FrameWriter, PictureProperties, Ticks, subdivided
@@ -21,7 +22,7 @@ from mediaio._edit.route import Cut, Route
 from mediaio._edit.stages import Stage
 from mediaio._edit.transcode_request import TranscodeRequest
 from mediaio._errors import FilterError, warn
-from mediaio._filters.graph_pictures import Leveller, PictureGraph
+from mediaio._filters.graph_pictures import Leveller, PictureGraph, stored_format
 from mediaio._filters.running_graph import VideoFormat, check_simple
 from mediaio._index.frame_clock import USUAL_RATE
 from mediaio._index.timeline import LONG_WAIT, TOLERANCE, Timeline
@@ -64,8 +65,16 @@ class EncodedVideo(Route):
     is_decoded = True
 
     def __init__(
-        self, header: StreamHeader, cut: Cut, request: TranscodeRequest, writer: FrameWriter, caller: Stage
+        self,
+        header: StreamHeader,
+        cut: Cut,
+        request: TranscodeRequest,
+        writer: FrameWriter,
+        caller: Stage,
+        section: Section | None = None,
     ) -> None:
+        """With a `section`, pictures stay as they are stored in that, so that they can stand among its own."""
+        self._section = section
         super().__init__(header, writer.track, cut)
         self.request, self.writer, self._caller, self._name = request, writer, caller, cut.reader.name
         if request.filter is not None:
@@ -115,6 +124,9 @@ class EncodedVideo(Route):
     def _prepare(self, video: OpenVideo) -> tuple[FrameTarget, int]:
         request = self.request
         picture, stored, self.decoder = video.first.format, video.format, video.decoder
+        if self._section is not None:
+            picture = self._section.format
+            stored = dataclasses.replace(stored_format(self.header, picture), orientation=Orientation())
         tags = self.cut.reader.codecs[self.header.index].colour
         range = FULL if picture.full_range else LIMITED if tags.range else 0
         aspect, fps = Fraction(*stored.aspect), stored.frame_rate or USUAL_RATE
@@ -242,7 +254,8 @@ class EncodedVideo(Route):
             self._leveller = Leveller(given, self._name, colours=True)
         else:
             threads = request.decoding.threads or machine.cores()
-            self._graph = PictureGraph(request.filter or "null", given, self._name, threads, colours=True)
+            text = request.retouching.before(request.filter, self._zero) if request.filter else "null"
+            self._graph = PictureGraph(text, given, self._name, threads, colours=True)
 
     def _drain(self, graph: PictureGraph, filtered: Iterator[tuple[Frame, float | None]]) -> None:
         for frame, seconds in filtered:

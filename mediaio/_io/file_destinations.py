@@ -124,6 +124,13 @@ def is_pattern(path: str) -> bool:
     return sum(field[0] != "%%" for field in _FIELD.finditer(os.path.basename(path))) == 1
 
 
+def numbered(pattern: str, number: object) -> str:
+    """The path with a number in that field."""
+    name = os.path.basename(pattern)
+    filled = _FIELD.sub(lambda field: "%" if field[0] == "%%" else str(number).zfill(int(field[1] or 0)), name)
+    return pattern[: -len(name)] + filled
+
+
 class NumberedFiles(Destination):
     """Pictures, which FFmpeg's image2 muxer writes into a temporary directory."""
 
@@ -140,13 +147,11 @@ class NumberedFiles(Destination):
         return None, dict(options)
 
     def _moves(self, directory: str) -> list[tuple[str, str]]:
-        def target(number: str) -> str:
-            return _FIELD.sub(
-                lambda field: "%" if field[0] == "%%" else number.zfill(int(field[1] or 0)), self._pattern
-            )
-
         return [
-            (os.path.join(self._temporary, name), os.path.join(directory, target(name.partition(".")[0])))
+            (
+                os.path.join(self._temporary, name),
+                os.path.join(directory, numbered(self._pattern, name.partition(".")[0])),
+            )
             for name in os.listdir(self._temporary)
         ]
 

@@ -29,6 +29,8 @@ _FIXED_MATRIX = {
     **dict.fromkeys(("mjpeg", "ljpeg", "amv", "vp8", "webp", "theora", "speedhq"), _BT470BG),
     "dnxhd": _BT709,
 }
+# For the rest of those, another `color_matrix` is only warned of.
+_REFUSE_OTHERS = {"mjpeg", "vp8", "webp", "theora"}
 # These have a code for BT.709, and are otherwise read as BT.601.
 _BT709_OR_BT601 = {"utvideo", "dirac"}
 _ALWAYS_FULL = {"mjpeg", "ljpeg", "amv"}
@@ -86,9 +88,8 @@ def target_colour(
     if color_matrix is not None and target.family != "yuv":
         raise ArgumentError(f"{name}: {target.name} is not YUV, so it has no matrix; leave color_matrix out")
     fixed = _FIXED_MATRIX.get(codec)
-    if color_matrix is not None and fixed and MATRICES[color_matrix] != matrix_as_read(fixed):
-        always = "BT.709" if fixed == _BT709 else "BT.601"
-        raise ArgumentError(f"{name}: {codec} is always {always}; leave color_matrix out")
+    if color_matrix not in (None, "bt601") and codec in _REFUSE_OTHERS:
+        raise ArgumentError(f"{name}: {codec} is always BT.601; leave color_matrix out")
     if target.family != "yuv":
         # FFmpeg takes grey as full range whatever its tag, and H.264's decoder gives it out as YUV with that tag.
         return Colour(_RGB if target.family == "rgb" else Colour().matrix, FULL, tags.primaries, tags.transfer)
@@ -99,7 +100,7 @@ def target_colour(
         says_range = codec in _SAY_RANGE or (codec == "ffv1" and container.name in _MATROSKA)
         full = full or ((tags.range == FULL or source.name.startswith("yuvj")) and says_range)
         return tags._replace(matrix=matrix, range=FULL if full else tags.range and LIMITED)
-    matrix = MATRICES.get(color_matrix or "", fixed or (_BT709 if codec in _SELF_DESCRIBING else _BT470BG))
+    matrix = fixed or MATRICES.get(color_matrix or "", _BT709 if codec in _SELF_DESCRIBING else _BT470BG)
     # Arrays are taken to be sRGB, whose primaries are BT.709's, and which players show unchanged under its curve.
     primaries = tags.primaries if tags.primaries != Colour().primaries else _BT2020 if matrix == _BT2020 else _BT709
     transfer = tags.transfer if tags.transfer != Colour().transfer else _BT709

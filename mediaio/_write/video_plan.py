@@ -19,7 +19,7 @@ from mediaio_ext.core.descriptions import Colour, EncoderTraits, MuxerInfo, Pixe
 
 _EVEN_RATE_CODECS = {"mpeg1video", "mpeg2video", "theora", "h261", "h263", "dvvideo", "dirac"}
 _FINE_CLOCK = 90000
-_FINEST_CLOCK = 1_000_000
+FINEST_CLOCK = 1_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,13 +73,13 @@ class VideoPlan:
         """For frames at any times: `wanted` if the codec and the container allow it, and by default a fine one."""
         if self.needs_even_rate(container):
             return 1 / fps
-        finest = 65535 if self.traits.codec == "mpeg4" else _FINEST_CLOCK
+        finest = 65535 if self.traits.codec == "mpeg4" else FINEST_CLOCK
         if wanted is not None and wanted.denominator <= finest:
             return wanted
         return fine_time_base(fps, finest)
 
 
-def fine_time_base(fps: Fraction, finest: int = _FINEST_CLOCK) -> Fraction:
+def fine_time_base(fps: Fraction, finest: int = FINEST_CLOCK) -> Fraction:
     """One in which a frame lasts a whole number of ticks, and if possible a millisecond does too."""
     ticks = math.lcm(_FINE_CLOCK, fps.numerator)
     return Fraction(1, ticks if ticks <= finest else max(1, 60000 // fps.numerator) * fps.numerator)
@@ -219,6 +219,11 @@ def _cautions(
 ) -> Iterator[str]:
     if idle := quality.idle_setting(traits, settings.crf, settings.bit_rate, settings.options):
         yield idle
+    if settings.color_matrix and colour_tags.MATRICES[settings.color_matrix] != colour_tags.matrix_as_read(
+        colour.matrix
+    ):
+        always = "BT.709" if colour.matrix == colour_tags.MATRICES["bt709"] else "BT.601"
+        yield f"color_matrix has no effect, as readers always take {traits.codec} to be {always}"
     lost = colour_tags.lost_tag(traits.codec, container, colour) if layout.family == "yuv" else None
     if lost is not None:
         cure = "pass tone_map=True to transcode" if "HDR" in lost else "leave color_matrix and pixel_format out"

@@ -90,6 +90,9 @@ cdef class OutStream:
         """The shape of a pixel, where the container is to overrule the codec."""
         self.stream.sample_aspect_ratio = AVRational(ratio.numerator, ratio.denominator)
 
+    def set_size(self, int height, int width):
+        self.stream.codecpar.height, self.stream.codecpar.width = height, width
+
     def set_metadata(self, entries):
         av_dict_free(&self.stream.metadata)
         fill_dictionary(&self.stream.metadata, entries)

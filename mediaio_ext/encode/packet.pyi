@@ -4,6 +4,7 @@ from numpy.typing import NDArray
 from mediaio_ext.demux.packets import Packets
 
 class Packet:
+    data: bytes
     key: bool
     pts: int | None
     dts: int | None

@@ -3,19 +3,28 @@
 import numpy as np
 
 from libavcodec cimport (
+    AV_PKT_DATA_NEW_EXTRADATA,
     AV_PKT_FLAG_CORRUPT,
     AV_PKT_FLAG_DISCARD,
     AV_PKT_FLAG_KEY,
     AVPacket,
+    AVPacketSideDataType,
+    av_new_packet,
     av_packet_alloc,
+    av_packet_copy_props,
     av_packet_free,
     av_packet_ref,
 )
 from libavutil cimport AV_NOPTS_VALUE
 from libc.stdint cimport int64_t
+from libc.string cimport memcpy
 
 from mediaio_ext.core.log cimport check
 from mediaio_ext.demux.packets cimport Packets
+
+
+cdef extern from "libavcodec/packet.h" nogil:
+    int av_packet_shrink_side_data(AVPacket *, AVPacketSideDataType, size_t)
 
 
 cdef class Packet:
@@ -49,6 +58,20 @@ cdef class Packet:
     @property
     def size(self):
         return self.packet.size
+
+    @property
+    def data(self):
+        """Setting it also empties any new extradata that came with the old bytes."""
+        return self.packet.data[:self.packet.size]
+
+    @data.setter
+    def data(self, bytes value not None):
+        cdef Packet other = Packet()
+        check(av_new_packet(other.packet, len(value)))
+        memcpy(other.packet.data, <const char *>value, len(value))
+        check(av_packet_copy_props(other.packet, self.packet))
+        av_packet_shrink_side_data(other.packet, AV_PKT_DATA_NEW_EXTRADATA, 0)
+        self.packet, other.packet = other.packet, self.packet
 
     @property
     def key(self):

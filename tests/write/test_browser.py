@@ -33,7 +33,7 @@ FLAGS = [
 ]  # fmt: skip
 
 
-def play(directory):
+def play(directory, names=SIZES, order=ORDER):
     posted = queue.Queue()
 
     class Handler(http.server.SimpleHTTPRequestHandler):
@@ -43,7 +43,7 @@ def play(directory):
             self.end_headers()
 
     shutil.copy(Path(__file__).with_name("player.html"), directory)
-    query = urlencode({"file": list(SIZES), "time": [(index + 0.5) / 10 for index in ORDER]}, doseq=True)
+    query = urlencode({"file": list(names), "time": [(index + 0.5) / 10 for index in order]}, doseq=True)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=directory)) as server:
         threading.Thread(target=server.serve_forever).start()
         page = f"http://127.0.0.1:{server.server_port}/player.html?{query}"
@@ -82,3 +82,15 @@ def test_chromium_plays_the_right_colours_and_sound(played, name):
     # WebM rounds the encoder's delay to a millisecond.
     lags = range(-24, 25) if name.endswith(".webm") else [0]
     assert min(np.std(seen["samples"] - SOUND[20000 + lag : 22000 + lag]) for lag in lags) < 0.01
+
+
+def test_chromium_plays_and_seeks_across_the_splices_of_a_smart_cut(tmp_path):
+    frames, order, names = np.tile(flat_colours(8, 144, 256), (4, 1, 1, 1)), [9, 1, 17, 4, 2, 12], ["a.mp4", "a.webm"]
+    for name, options in zip(names, ({"g": 6, "sc_threshold": 0, "coder": "cavlc"}, {"g": 6}), strict=True):
+        whole, sound = tmp_path / f"whole-{name}", np.tile(SOUND, 4)
+        mediaio.write_video(whole, frames, 10, audio=sound, sample_rate=48000, options=options)
+        assert mediaio.transcode(whole, tmp_path / name, start=0.3, stop=2.2, codec="smart").streams[0] == "smart"
+    for seen in play(tmp_path, names, order).values():
+        assert "error" not in seen
+        assert seen["duration"] == pytest.approx(1.9, abs=0.03)
+        assert error(np.array(seen["colours"])[:, :2], frames[3:][order, 0, 0, :2]) <= 4

@@ -104,3 +104,11 @@ def test_a_matrix_that_is_insisted_on_and_cannot_be_noted_is_warned_of(sources, 
         mediaio.write_video(tmp_path / "out.avi", np.zeros((1, 16, 16, 3), np.uint8), 25, color_matrix="bt709")
     with pytest.warns(mediaio.MediaWarning, match="colour matrix"):
         mediaio.transcode(sources["bt709"], tmp_path / "out.avi", codec="copy")
+
+
+@pytest.mark.parametrize(("codec", "matrix"), [("dnxhd", "bt601"), ("speedhq", "bt709")])
+def test_a_matrix_that_the_codec_cannot_have_gives_way_to_its_own(tmp_path, codec, matrix):
+    frames = np.broadcast_to(GREEN, (COUNT, *SIZE, 3))
+    with pytest.warns(mediaio.MediaWarning, match="color_matrix has no effect"):
+        mediaio.write_video(tmp_path / "out.mkv", frames, 25, color_matrix=matrix, **settings(codec))
+    check(tmp_path / "out.mkv")

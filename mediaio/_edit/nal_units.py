@@ -1,0 +1,48 @@
+"""Rewrites H.264 and HEVC packets, so that those of several encoders can follow one another in one stream."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+NAL_CODECS = ("h264", "hevc")
+_START_CODE = b"\0\0\1"
+_CRA, _BLA_N_LP = 21, 18
+_NO_OUTPUT_OF_PRIOR_PICTURES = 0x40
+
+
+def split_units(data: bytes, length_size: int) -> list[bytes]:
+    """Each unit follows a length of so many bytes or, with 0, a start code."""
+    if not length_size:
+        return [unit for part in data.split(_START_CODE)[1:] if (unit := part.rstrip(b"\0"))]
+    units, at = [], 0
+    while at + length_size < len(data):
+        size, at = int.from_bytes(data[at : at + length_size]), at + length_size
+        units += [data[at : at + size]] if size else []
+        at += size
+    return units
+
+
+def join_units(units: Sequence[bytes], length_size: int) -> bytes:
+    return b"".join((len(unit).to_bytes(length_size) if length_size else b"\0" + _START_CODE) + unit for unit in units)
+
+
+def _type(codec: str, unit: bytes) -> int:
+    return unit[0] & 31 if codec == "h264" else unit[0] >> 1
+
+
+def with_headers(codec: str, units: list[bytes], headers: Sequence[bytes]) -> list[bytes]:
+    """A keyframe with parameter sets before its own, which win. An access unit delimiter must stay first."""
+    delimiter = 9 if codec == "h264" else 35
+    first = [unit for unit in units if _type(codec, unit) == delimiter][:1]
+    rest = [unit for unit in units if _type(codec, unit) != delimiter]
+    return [*first, *(() if all(header in rest for header in headers) else headers), *rest]
+
+
+def as_splice_point(codec: str, units: list[bytes]) -> list[bytes]:
+    """Makes HEVC's CRA picture a BLA picture, which starts a new sequence. Its leading pictures must be left out."""
+    return [
+        bytes([_BLA_N_LP << 1 | unit[0] & 1, unit[1], unit[2] & ~_NO_OUTPUT_OF_PRIOR_PICTURES]) + unit[3:]
+        if codec == "hevc" and len(unit) > 2 and _type(codec, unit) == _CRA
+        else unit
+        for unit in units
+    ]

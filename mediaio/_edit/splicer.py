@@ -1,0 +1,131 @@
+"""Joins copied and encoded stretches of video into one track."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from mediaio._demux.packet_inspector import Section
+from mediaio._edit.nal_units import NAL_CODECS, as_splice_point, join_units, split_units, with_headers
+from mediaio._edit.stretches import Splicing
+from mediaio._index.frame_clock import USUAL_RATE
+from mediaio._types import Bools, Ints
+from mediaio._write.containers import MP4_FAMILY
+from mediaio._write.decode_times import reach_the_end
+from mediaio._write.encoders import EncoderInfo
+from mediaio._write.output_file import OutputTrack
+from mediaio._write.signalling import Signals
+from mediaio_ext.demux import bitstream as bits
+from mediaio_ext.demux.codec import Codec
+from mediaio_ext.demux.packets import Packets
+from mediaio_ext.demux.stream_header import StreamHeader
+from mediaio_ext.encode.packet import Packet
+
+# The sample entries whose parameter sets may change in the stream.
+_IN_BAND_TAGS = {"h264": b"avc3", "hevc": b"hev1"}
+
+
+def describe_copy(track: OutputTrack, header: StreamHeader, codec: Codec, *, steady: bool) -> None:
+    """What a track says of copied video, besides its codec. `steady` says that the parameter sets don't change."""
+    if header.sample_aspect_ratio:
+        track.stream.set_aspect_ratio(header.sample_aspect_ratio)
+    signals = Signals.of(header)  # A trim may leave out the one packet that holds HDR10's metadata.
+    track.stream.set_light(signals.mastering_display, signals.content_light_level)
+    if codec.name == "hevc" and track.output.container.name in MP4_FAMILY and steady:
+        stated = bits.read_framing(codec.name, codec.extradata)[1]
+        if stated and not header.codec_tag.startswith("dvh"):
+            track.stream.set_codec_tag(b"hvc1")  # Apple's players refuse the other tag.
+
+
+class Splicer:
+    """Takes packets in decode order, each with its display time, and gives them decode times and one framing.
+
+    Where parameter sets change, each keyframe gets its own, so that a player can seek to any.
+    """
+
+    def __init__(self, track: OutputTrack, splicing: Splicing) -> None:
+        self.track, self.splicing = track, splicing
+        self.info: EncoderInfo | None = None
+        self._codec: str | None = None  # None if the packets are all of encoders with the same settings
+        self._length_size = 0
+        self._undated = np.empty(0, np.int64)  # the display times that have yet to be a decode time
+        self._lead: int | None = None
+        self._end = 0
+        self._held: Packet | None = None
+
+    def describe(self, header: StreamHeader, codec: Codec, section: Section) -> None:
+        """The track is like this section of a copied stream."""
+        track, container, in_band = self.track, self.track.output.container, self.splicing.in_band
+        self._codec, extradata = codec.name, section.extradata
+        self._length_size = bits.read_framing(codec.name, extradata)[0]
+        # The muxers that need start codes would put the first parameter sets before every keyframe.
+        if codec.name in NAL_CODECS and in_band and (self._length_size != 4 or not container.global_header):
+            self._length_size, extradata = 0, join_units(_headers(codec.name, extradata, section.preamble), 0)
+        track.stream.set_codec(
+            codec.with_extradata(extradata), self.splicing.time_base, header.frame_rate or USUAL_RATE
+        )
+        describe_copy(track, header, codec, steady=not in_band)
+        if in_band:
+            track.stream.set_size(section.format.height, section.format.width)
+        if in_band and codec.name in _IN_BAND_TAGS and container.name in MP4_FAMILY:
+            track.stream.set_codec_tag(_IN_BAND_TAGS[codec.name])
+        track.ready()
+
+    def copy(self, batch: Packets, positions: Ints, times: Ints, keys: Bools, section: Section, *, joins: bool) -> None:
+        """Some of a batch's packets, with rows of their pts and durations. The first `joins` another stretch."""
+        reframed = bits.read_framing(self._codec or "", section.extradata)[0] != self._length_size
+        times = np.stack([times[0], self._decode_times(times[0], int(times[1, 0])), times[1]])
+        self._end = max(self._end, int((times[0] + times[2]).max()))
+        singly = keys & self.splicing.in_band if self.track.output.started and not reframed else np.ones_like(keys)
+        singly[[0, -1]], done = True, 0
+        for place in np.flatnonzero(singly).tolist():
+            if done < place:
+                self._hold(None)
+                self.track.output.write_many(self.track, batch, positions[done:place], times[:, done:place])
+            packet, done = Packet.of(batch, int(positions[place])), place + 1
+            packet.pts, packet.dts, packet.duration = times[:, place].tolist()
+            if reframed or packet.key:
+                self._rewrite(packet, section.extradata, section.preamble, joins=joins and not place)
+            self._hold(packet)
+
+    def add_encoded(self, packet: Packet, extradata: bytes) -> None:
+        """Its times must be in the track's time base."""
+        pts = packet.pts or 0
+        packet.dts = int(self._decode_times(np.array([pts]), packet.duration)[0])
+        self._end = max(self._end, pts + packet.duration)
+        if self._codec is not None:
+            self._rewrite(packet, extradata, b"", joins=False)
+        self._hold(packet)
+
+    def _decode_times(self, shown: Ints, step: int) -> Ints:
+        """A packet is decoded when the frame that is so many places before it in display order is shown."""
+        if self._lead is None:
+            self._undated = shown[0] - max(step, 1) * np.arange(self.splicing.reorder, 0, -1)
+            self._lead = self.splicing.reorder * max(step, 1)
+        times = np.sort(np.concatenate([self._undated, shown]))
+        self._undated = times[len(shown) :]
+        return times[: len(shown)]
+
+    def _rewrite(self, packet: Packet, extradata: bytes, preamble: bytes, *, joins: bool) -> None:
+        codec, data = self._codec or "", packet.data
+        if codec in NAL_CODECS:
+            units = split_units(data, bits.read_framing(codec, extradata)[0])
+            if packet.key and (self.splicing.in_band or (preamble and not self.track.packets and self._held is None)):
+                units = with_headers(codec, units, _headers(codec, extradata, preamble))
+            data = join_units(as_splice_point(codec, units) if joins else units, self._length_size)
+        packet.data = data
+
+    def _hold(self, packet: Packet | None) -> None:
+        """The last packet says when the track ends."""
+        held, self._held = self._held, packet
+        if held is not None:
+            self.track.write(held)
+
+    def close(self) -> None:
+        if self._held is not None and self.track.output.container.name in MP4_FAMILY:
+            reach_the_end(self._held, self._lead or 0, self._end)
+        self._hold(None)
+
+
+def _headers(codec: str, extradata: bytes, preamble: bytes) -> list[bytes]:
+    length_size, stated = bits.read_framing(codec, extradata)
+    return split_units(stated, 0) + split_units(preamble, length_size)

@@ -1,0 +1,111 @@
+"""codec="smart": exact cuts that encode only the GOPs which they go through."""
+
+import subprocess
+import warnings
+
+import numpy as np
+import pytest
+
+import mediaio
+from mediaio import transforms as T
+from tests import media
+from tests.edit.support import RATE, codes, ffmpeg, frame_times, heavy, lag, sound, stream_of
+from tests.helpers import Pipe, barcodes, host, open_case
+
+ALWAYS = {"vfr", "edit_trim", "hevc_open_gop_ts", "h264_open_gop", "size_change_mp4", "vp9_altref", "av1", "rotate_90"}
+# FFmpeg's versions disagree on whether the garbled pictures that hevc_mid_gop starts with are frames.
+CASES = [name if name in ALWAYS else heavy(name) for name in media.CASES if name != "hevc_mid_gop"]
+
+
+def hashes(path):
+    """Of each frame as it is stored, by the ffmpeg command; and what that had to say."""
+    words = [
+        "-map",
+        "0:V:0",
+        "-autoscale",
+        "0",
+        "-fps_mode",
+        "passthrough",
+        "-enc_time_base",
+        "-1",
+        "-f",
+        "framecrc",
+        "-",
+    ]
+    done = subprocess.run(["ffmpeg", "-v", "warning", "-noautorotate", "-i", path, *words], capture_output=True)
+    assert done.returncode == 0, done.stderr
+    # Frames of another size or format are converted, and the scaler may remark on that.
+    said = [line for line in done.stderr.decode().splitlines() if "swscaler" not in line and "repeated" not in line]
+    return [line.split()[5] for line in done.stdout.decode().splitlines() if line[0] != "#"], said
+
+
+@pytest.mark.parametrize("extension", ["mp4", "mkv", "ts"])
+def test_only_the_cut_gops_are_encoded(clip, tmp_path, extension, device):
+    out = tmp_path / f"out.{extension}"
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        result = mediaio.transcode(clip, out, start=0.6, stop=2.3, codec="smart", device=device)
+    assert (result.streams, result.frames, result.encoder.name) == ({0: "smart", 1: "copy"}, 43, "libx264")
+    assert codes(out) == barcodes(mediaio.read_video(out, device=device)) == list(range(15, 58))
+    np.testing.assert_allclose(np.diff(frame_times(out)), 0.04, atol=1e-3)
+    (found, said), whole = hashes(out), hashes(clip)[0]
+    assert found[10:40] == whole[25:55]
+    assert not said
+    delay = float(stream_of(out, "audio")["start_time"]) - float(stream_of(out)["start_time"])
+    assert lag(sound(out), sound(clip)) / RATE == pytest.approx(0.6 + delay, abs=1e-3)
+
+
+def test_a_cut_at_keyframes_encodes_nothing(clip, tmp_path):
+    result = mediaio.transcode(clip, out := tmp_path / "out.mp4", start=1, stop=2, codec="smart")
+    assert (result.streams[0], result.encoder, result.decoder) == ("copy", None, None)
+    assert hashes(out) == (hashes(clip)[0][25:50], [])
+    assert stream_of(out)["codec_tag_string"] == "avc1"
+
+
+def test_where_it_cannot_be_done_all_is_encoded_and_the_reason_given(clip, film, tmp_path):
+    ffmpeg("-i", clip, "-an -c:v mpeg4 -g 25 -q:v 3", old := tmp_path / "old.mp4")
+    for source, more, why in (
+        (old, {}, "mpeg4 can't be spliced"),
+        (Pipe(film.read_bytes()), {}, "can't seek"),
+        (clip, {"transforms": [T.Resize(80)]}, "transforms changes every frame"),
+    ):
+        with pytest.warns(mediaio.MediaWarning, match=f"encoded whole, because .*{why}"):
+            result = mediaio.transcode(source, out := tmp_path / "out.mkv", start=0.6, stop=1.3, codec="smart", **more)
+        assert why in result.encoder.reason
+        assert codes(out) == list(range(15, 33))
+
+
+def test_hevc_that_is_copied_to_mp4_has_the_tag_that_apple_plays(tmp_path):
+    mediaio.transcode(media.get("hevc_open_gop_mkv").path, out := tmp_path / "out.mp4", codec="copy")
+    assert stream_of(out)["codec_tag_string"] == "hvc1"
+
+
+@pytest.mark.filterwarnings("ignore::mediaio.MediaWarning")
+@pytest.mark.parametrize("name", CASES)
+def test_random_spans_of_the_awkward_files(name, tmp_path, device):
+    sample, rng = media.get(name), np.random.default_rng(list(name.encode()))
+    with open_case(name) as video:
+        times, codec, keyframes = np.array(video.timestamps), video.info.codec, video.keyframes
+    odd = {"pixel_format": "yuv444p"} if (sample.width % 2 or sample.height % 2) and codec != "h264" else {}
+    extensions = ["mp4", "mkv", "ts"] if codec in ("h264", "hevc") else ["mp4", "mkv"]
+    for extension in rng.permutation(extensions)[: 1 if name in ALWAYS else 2]:
+        first = int(rng.integers(len(times) // 3 + 1))
+        stop = max(len(times) - int(rng.integers(len(times) // 3 + 1)), first + 1)
+        span = {"start": times[first], "stop": times[stop] if stop < len(times) else None}
+        out = tmp_path / f"out.{extension}"
+        result = mediaio.transcode(sample.path, out, codec="smart", audio=False, **span, **odd)
+        with warnings.catch_warnings():
+            warnings.simplefilter("error")
+            frames = mediaio.read_video(out, device=device)
+        assert barcodes(frames) == sample.barcodes[first:stop], (extension, first, stop)
+        np.testing.assert_allclose(frames.pts - frames.pts[0], times[first:stop] - times[first], atol=0.002)
+        found, said = hashes(out)
+        assert (len(found), result.frames >= stop - first) == (stop - first, True)
+        assert set(said) <= set(hashes(sample.path)[1]) if said else True, (extension, first, stop)
+        inner = keyframes[(keyframes >= first) & (keyframes < stop)]
+        if "encode" not in result.streams.values() and len(inner) > 2 and len(sample.sizes) == 1:
+            same = slice(int(inner[0]), int(inner[-2]))
+            with open_case(name, device=device) as again:
+                np.testing.assert_array_equal(
+                    host(frames.data[same.start - first : same.stop - first]), host(again[same].data)
+                )
