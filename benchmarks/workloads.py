@@ -235,7 +235,7 @@ _ON_CORES: tuple[Workload, ...] = (
 _ROBOT_LOADER = replace(_ROBOT, name="robot-loader", description="robot as Groups of three cameras, by ClipLoader",
                         grouped=True)
 _ROBOT_LOADER_CORES = replace(_ON_CORES[1], name="robot-loader-cores", description="robot-loader on the cores alone",
-                              grouped=True)
+                              grouped=True, samples=max(96 * _CORES, 1024), peer_share=max(48 * _CORES, 384))
 _ON_CORES += (
     _ROBOT_LOADER_CORES,
     replace(_ROBOT_LOADER_CORES, name="robot-loader-av1", description="robot-loader-cores with AV1",
