@@ -30,6 +30,8 @@ ROOT = Path("mediaio_ext")
 QUIET_LOADER = [("FFNV_LOG_FUNC(...)", ""), ("FFNV_DEBUG_LOG_FUNC(...)", "")]
 # Where floats may trap, a loop that chooses between two results is not vectorised.
 VECTORISED = ["-O3", "-fno-trapping-math"]
+# With Python's -fwrapv, GCC does not use the instruction that sums absolute differences.
+OWN_FLAGS = {"block_matching": [*VECTORISED, "-fno-wrapv"]}
 C_SOURCES = {
     "log": ["core/log_capture.c"],
     "software": ["decode/deinterlace.c", "decode/frame_memory.c"],
@@ -43,7 +45,6 @@ C_SOURCES = {
         "convert/kernels/words_*.c",
     ],
     "resample": [],  # for its own loops
-    "block_matching": [],
     "packer": ["convert/kernels/pack*.c"],
 }
 
@@ -92,7 +93,10 @@ def extensions() -> list[Extension]:
             define_macros=QUIET_LOADER if module.parent.name == "cuda" else [],
             depends=headers,
             # The other modules only call libraries, and compile much faster this way.
-            extra_compile_args=[*(VECTORISED if module.stem in C_SOURCES else ["-O1"]), *compile_flags],
+            extra_compile_args=[
+                *OWN_FLAGS.get(module.stem, VECTORISED if module.stem in C_SOURCES else ["-O1"]),
+                *compile_flags,
+            ],
             extra_link_args=link_flags,
             py_limited_api=ABI3,
         )

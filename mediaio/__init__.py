@@ -36,6 +36,7 @@ from mediaio._errors import (
 
 if TYPE_CHECKING:
     from mediaio import cuda, ffmpeg_utils, samplers, transforms
+    from mediaio._analyse.shots import find_shots
     from mediaio._decode.decoder_factory import DecoderInfo
     from mediaio._demux.probing import AudioInfo, MediaInfo, StreamInfo, VideoInfo, probe
     from mediaio._edit.concat import concat
@@ -145,6 +146,7 @@ __all__ = [
     "concat",
     "cuda",
     "ffmpeg_utils",
+    "find_shots",
     "probe",
     "read_audio",
     "read_clip",
@@ -205,6 +207,7 @@ _HOMES = {
     "VideoReader": "_read.video_reader",
     "VideoStream": "_write.video_stream",
     "Writer": "_write.writer",
+    "find_shots": "_analyse.shots",
     "probe": "_demux.probing",
     "read_audio": "_read.audio_reader",
     "read_clip": "_read.read_clip",

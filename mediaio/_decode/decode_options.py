@@ -37,6 +37,8 @@ class DecodeOptions:
     """Have libavcodec export them with each picture."""
     first_picture: bool = False
     """Of a GIF or an animated WebP, only the first picture is wanted."""
+    rough: bool = False
+    """For pictures that nobody sees: libavcodec skips the deblocking filter of H.264 and HEVC."""
     continuous: bool = False
     """Never restart an audio decoder."""
 

@@ -104,8 +104,9 @@ class DecoderFactory:
         has_alpha = codec.name in _ALPHA_DECODERS and {k.lower(): v for k, v in tags.items()}.get("alpha_mode") == "1"
         alpha_decoder = _ALPHA_DECODERS[codec.name] if has_alpha else None
         software = self._software_name(alpha_decoder)
-        exported = {"flags2": "+export_mvs"} if options.motion_vectors else {}
-        self._software = SoftwareBackend(software, {**options.codec_options, **exported}, self.device)
+        implied = {"flags2": "+export_mvs"} if options.motion_vectors else {}
+        implied |= {"skip_loop_filter": "all"} if options.rough and codec.name in ("h264", "hevc") else {}
+        self._software = SoftwareBackend(software, {**options.codec_options, **implied}, self.device)
         if options.codec_options:
             with translated(name, ArgumentError):
                 unknown = (

@@ -10,7 +10,7 @@ from functools import partial
 
 from mediaio._edit.edit_output import EditOutput, Transcoded
 from mediaio._edit.pieces import Input, Piece
-from mediaio._edit.progress import Bar, Progress, ProgressMeter
+from mediaio._edit.progress import Progress, ProgressMeter, reporter
 from mediaio._edit.source_pass import SourcePass
 from mediaio._edit.stages import StagePipeline
 
@@ -20,9 +20,8 @@ def run_edit(outputs: Sequence[EditOutput], progress: bool | Callable[[Progress]
     with contextlib.ExitStack() as stack:
         for piece in (piece for output in outputs for piece in output.beside):
             stack.callback(piece.input.close)
-        if progress is True:
-            progress = stack.enter_context(contextlib.closing(Bar(outputs[0].file.name)))
-        return EditJob(outputs).run(progress or None)
+        report = stack.enter_context(reporter(progress, outputs[0].file.name))
+        return EditJob(outputs).run(report)
 
 
 def _interrupt(inputs: Iterable[Input]) -> None:

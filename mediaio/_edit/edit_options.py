@@ -17,7 +17,7 @@ from mediaio._convert import ArrayFormat, Chain, normalise
 from mediaio._decode.decode_options import DecodeOptions
 from mediaio._edit.edit_output import EditOutput
 from mediaio._edit.pieces import Input, Piece
-from mediaio._edit.progress import Progress
+from mediaio._edit.progress import Progress, check_progress
 from mediaio._edit.retouching import Retouching
 from mediaio._edit.route_choice import Chooser
 from mediaio._edit.side_tracks import SideTracks
@@ -41,8 +41,7 @@ class EditOptions:
 
     def __init__(self, **arguments: Any) -> None:
         self._given = given = SimpleNamespace(**arguments)
-        if not (isinstance(given.progress, bool) or callable(given.progress) or given.progress is None):
-            raise ArgumentTypeError(f"progress must be True, False or a function, not {given.progress!r}")
+        check_progress(given.progress)
         check_picture_switches(given.tone_map, given.deinterlace, given.square_pixels)
         if _switch("web", given.web):
             _set_for_web(given)

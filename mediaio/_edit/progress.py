@@ -1,12 +1,14 @@
-"""How far a transcode has come, as figures and as a bar."""
+"""How far an edit or a search has come, as figures and as a bar."""
 
 from __future__ import annotations
 
 import os
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass
 
+from mediaio._errors import ArgumentTypeError
 from mediaio._public import public
 
 _INTERVAL = 0.2
@@ -15,18 +17,18 @@ _INTERVAL = 0.2
 @public
 @dataclass(frozen=True)
 class Progress:
-    """What `transcode` passes to `progress`. A figure that can't be known, as of a live source, is None."""
+    """What `transcode` and `find_shots` pass to `progress`. A figure that can't be known, as of a pipe, is None."""
 
     seconds: float
     """How much of the source has been done."""
     duration: float | None
     """How much of it there is to do in all."""
     fraction: float | None
-    """From 0 to 1. It is 1 only in the last call, when the file is complete."""
+    """From 0 to 1. It is 1 only in the last call, when all is done."""
     frames: int
-    """How many video frames have been written."""
+    """How many video frames have been written, or searched."""
     fps: float
-    """Frames written for each second of work."""
+    """Frames for each second of work."""
     speed: float
     """Seconds of the source for each second of work."""
     elapsed: float
@@ -56,6 +58,18 @@ class Bar:
 
     def close(self) -> None:
         self._bar.close()
+
+
+def check_progress(progress: object) -> None:
+    if not (isinstance(progress, bool) or callable(progress) or progress is None):
+        raise ArgumentTypeError(f"progress must be True, False or a function, not {progress!r}")
+
+
+def reporter(
+    progress: bool | Callable[[Progress], object], name: str
+) -> AbstractContextManager[Callable[[Progress], object] | None]:
+    """What the argument `progress` asks for: a bar with this name, the caller's function, or nothing."""
+    return closing(Bar(name)) if progress is True else nullcontext(progress or None)
 
 
 class ProgressMeter:
