@@ -70,12 +70,12 @@ class AudioClock:
         return float(self._undecided[1, 0]) if self._undecided.size else math.inf
 
     def to_state(self) -> tuple[Any, ...]:
-        """What the packets have told it, as builtins."""
-        return self.packets, self.horizon, self._origin, self._starts, self._times, self._undecided.tolist()
+        """What the packets have told it, as numbers and arrays."""
+        return self.packets, self.horizon, self._origin, np.array([self._starts, self._times]), self._undecided
 
     def restore(self, state: tuple[Any, ...]) -> None:
-        self.packets, self.horizon, self._origin, self._starts, self._times, undecided = state
-        self._undecided = np.array(undecided)
+        self.packets, self.horizon, self._origin, stretches, self._undecided = state
+        self._starts, self._times = stretches.tolist()
 
     def forget_before(self, elapsed: float) -> None:
         """For a stream that may never end."""

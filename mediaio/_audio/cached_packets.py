@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import copy
-from contextlib import suppress
-from typing import Any
+import mmap
 
 import numpy as np
 
@@ -12,13 +11,14 @@ from mediaio._audio.audio_clock import AudioClock
 from mediaio._audio.numbered_packets import START_ROW, AudioPackets, Head, NumberedPackets
 from mediaio._demux.stream_packets import StreamPackets
 from mediaio._errors import FormatError, SourceError
-from mediaio._index.index_cache import CacheEntry, DamagedEntry, LazyArray
+from mediaio._index.index_cache import CacheEntry, DamagedEntry, PageReader, Pages
 from mediaio._types import Ints
 from mediaio_ext.core.errors import FFmpegError
 from mediaio_ext.demux.packets import Packets
 
 # An hour's table takes longer to read than a second of it takes to decode, so it is read a page at a time.
-_PAGE = 1024
+# Its size is part of the stored format.
+_PAGE = 256
 # How far before the wanted packets a seek may land, and how far a batch may go beyond them.
 _AROUND = 512
 _FIELDS = ("_known", "regular", "counted", "truncated", "_timed", "_ends_short")
@@ -27,34 +27,35 @@ _FIELDS = ("_known", "regular", "counted", "truncated", "_timed", "_ends_short")
 class CachedPackets(NumberedPackets):
     """The first request that has to look ahead learns the whole stream, and stores it for all later readers."""
 
+    _read_page: PageReader
+
     def __init__(self, stream: StreamPackets, head: Head, clock: AudioClock, entry: CacheEntry) -> None:
-        self.entry, self._fresh_clock = entry, copy.deepcopy(clock)
-        self._pages: dict[int, LazyArray] = {}  # those that are yet to be read
+        self.entry, self._fresh_clock = entry, clock.to_state()
+        self._unread: set[int] = set()
         self._is_stored = False
         super().__init__(stream, head, clock)
 
     def _learn_ahead(self) -> None:
-        if (state := self.entry.load(lazily=True)) is not None:
-            with suppress(DamagedEntry):
-                return self._restore(state)
-        return super()._learn_ahead()
-
-    def _restore(self, state: dict[str, Any]) -> None:
-        steps, counts = state["steps"](), state["counts"]()
+        if (state := self.entry.load()) is None:
+            return super()._learn_ahead()
         vars(self).update({name: state[name] for name in _FIELDS})
-        self._table, self._checksums = np.zeros((7, self._known), np.int64), np.zeros(self._known, np.uint32)
-        np.repeat(steps, counts).cumsum(out=self.starts)
+        # NumPy would ask for huge pages, and so clear megabytes that are never used.
+        zeros, count = mmap.mmap(-1, 60 * self._known + 1, mmap.MAP_PRIVATE), self._known
+        self._table = np.frombuffer(zeros, np.int64, 7 * count).reshape(7, count)
+        self._checksums = np.frombuffer(zeros, np.uint32, count, self._table.nbytes)
+        np.repeat(state["steps"], state["counts"]).cumsum(out=self.starts)
         self._direct, self._junk = range(*state["direct"]), dict(state["junk"])
-        self._pages, self._complete, self._is_stored = dict(enumerate(state["pages"])), True, True
+        self._read_page, self._unread = state["pages"], set(range(-(-self._known // _PAGE)))
+        self._complete = self._is_stored = True
         self._clock.restore(state["clock"])
         self._placed.set(False)
 
     def _store(self, whole: NumberedPackets) -> None:
-        steps = np.diff(whole.starts, prepend=0)
-        changes = np.flatnonzero(np.diff(steps, prepend=-1))
-        table = whole._table[:, : whole._known].copy()
-        checksums = whole._checksums[: whole._known]  # Packets that are read directly may have none.
-        table[START_ROW], table[START_ROW, : len(checksums)] = 0, checksums
+        """Starts are needed all at once, and are stored as runs of equal steps. Checksums take their row."""
+        steps, count = np.diff(whole.starts, prepend=0), whole._known
+        changes, checksums = np.flatnonzero(np.diff(steps, prepend=-1)), whole._checksums[:count]
+        table = np.zeros((7, (count // _PAGE + 1) * _PAGE), np.int64)
+        table[:START_ROW, :count], table[START_ROW, : len(checksums)] = whole._table[:START_ROW, :count], checksums
         self.entry.store(
             {name: vars(whole)[name] for name in _FIELDS}
             | {
@@ -63,7 +64,7 @@ class CachedPackets(NumberedPackets):
                 "clock": whole._clock.to_state(),
                 "steps": steps[changes],
                 "counts": np.diff(changes, append=len(steps)),
-                "pages": [table[:, at : at + _PAGE] for at in range(0, whole._known, _PAGE)],
+                "pages": Pages(table.reshape(7, -1, _PAGE).swapaxes(0, 1)),
             }
         )
 
@@ -81,22 +82,24 @@ class CachedPackets(NumberedPackets):
 
     def _need(self, first: int, stop: int) -> None:
         try:
-            for number in range(max(first, 0) // _PAGE, stop // _PAGE + 1) if self._pages else ():
-                if number in self._pages:
-                    page, part = self._pages[number](), slice(number * _PAGE, (number + 1) * _PAGE)
+            for number in range(max(first, 0) // _PAGE, stop // _PAGE + 1) if self._unread else ():
+                if number in self._unread:
+                    part = slice(at := number * _PAGE, at + _PAGE)
+                    page = self._read_page(number)[:, : self._known - at]
                     self._table[:START_ROW, part], self._checksums[part] = page[:START_ROW], page[START_ROW]
-                    del self._pages[number]
+                    self._unread.remove(number)
         except DamagedEntry:
             self._rebuild()
 
     def _rebuild(self) -> None:
         self._stream.reader.rewind()
         self._stream.read_on(Packets(len(self._head.packets)), 1 << 62)
-        whole = NumberedPackets(self._stream, self._head, copy.deepcopy(self._fresh_clock))
+        (clock := copy.copy(self._clock)).restore(self._fresh_clock)
+        whole = NumberedPackets(self._stream, self._head, clock)
         whole.learn_all()
         if (whole._known, whole.counted) != (self._known, self.counted):
             raise SourceError(f"{self._stream.name} has changed since it was opened; open it again")
-        self._table, self._checksums, self._direct, self._pages = whole._table, whole._checksums, whole._direct, {}
+        self._table, self._checksums, self._direct, self._unread = whole._table, whole._checksums, whole._direct, set()
         self._store(whole)
 
     def frame_sizes(self, first: int, stop: int) -> Ints:
@@ -108,7 +111,7 @@ class CachedPackets(NumberedPackets):
         try:
             return super().read(first, count)
         except SourceError:
-            if not self._pages:
+            if not self._unread:
                 raise
         self._need(0, self._known)  # The demuxer had to start from further back.
         return super().read(first, count)

@@ -69,5 +69,5 @@ def _index(given: str, opening: SourceOptions) -> None:
             if isinstance(packets, CachedPackets):  # PCM and FLAC need no index.
                 packets.survey()
                 entries.append(packets.entry)
-        if any(entry is None or entry.load(lazily=True) is None for entry in entries):
+        if any(entry is None or entry.load() is None for entry in entries):
             raise DestinationError(f"{source.name}: its index could not be stored")

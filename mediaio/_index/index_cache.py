@@ -1,7 +1,7 @@
 """Keeps indexes in a folder, one file for each stream of each source.
 
-An entry is a prefix, a header in JSON, and the bytes of the arrays that the header names. The header and each array
-have a CRC. It is renamed into place, so any number of processes may read and write one folder.
+An entry is a prefix, a header in JSON, and the bytes of the arrays that the header names. The header and each array,
+or each page of one, have a CRC. It is renamed into place, so any number of processes may share one folder.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ import struct
 import zlib
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from typing import Any, Self
@@ -43,6 +44,17 @@ _unwritable: set[str] = set()
 
 class DamagedEntry(Exception):
     """An entry's bytes are not those that were written."""
+
+
+@dataclass(frozen=True)
+class Pages:
+    """An array whose items along the first axis are read, and checked, only when they are needed."""
+
+    array: NDArray[Any]
+
+
+PageReader = Callable[[int], NDArray[Any]]
+"""What `Pages` come back as. It raises DamagedEntry if the entry has been spoilt or removed."""
 
 
 def checked_folder(index_cache: object) -> str | bool | None:
@@ -103,12 +115,12 @@ class CacheEntry:
         key = _digest(place or identity[0], member, stream, opening.container, options)
         return cls(os.path.join(os.path.expanduser(str(folder)), f"{key}.index"), _fingerprint(source, key, head))
 
-    def load(self, *, lazily: bool = False) -> dict[str, Any] | None:
-        """None unless it is whole and for this source. `lazily`, each array is a function that reads it."""
+    def load(self) -> dict[str, Any] | None:
+        """None unless it is whole and for this source."""
         with suppress(DamagedEntry, LookupError, TypeError, ValueError):
             magic, version, length, crc = _PREFIX.unpack(self._read(0, _PREFIX.size).tobytes())
             if (magic, version) == (_MAGIC, VERSION):
-                decode = partial(self._decode, _PREFIX.size + length, lazily)
+                decode = partial(self._decode, _PREFIX.size + length)
                 header = self._read(_PREFIX.size, length, crc).tobytes()
                 fingerprint, _, state = header.partition(b"\n")
                 return json.loads(state, object_hook=decode) if fingerprint.decode() == self._fingerprint else None
@@ -129,17 +141,17 @@ class CacheEntry:
             raise DamagedEntry
         return data
 
-    def _decode(self, start: int, lazily: bool, fields: dict[str, Any]) -> object:
+    def _decode(self, start: int, fields: dict[str, Any]) -> object:
         if "$bytes" in fields:
             return bytes.fromhex(fields["$bytes"])
         if "$array" not in fields:
             return {name: tuple(value) if type(value) is list else value for name, value in fields.items()}
-        dtype, shape, at, size, crc = fields["$array"]
+        dtype, shape, at, size, crcs, paged = fields["$array"]
 
-        def read() -> NDArray[Any]:
-            return self._read(start + at, size, crc).view(_DTYPES[dtype]).reshape(shape)
+        def read(page: int) -> NDArray[Any]:
+            return self._read(start + at + page * size, size, crcs[page]).view(_DTYPES[dtype]).reshape(shape)
 
-        return read if lazily else read()
+        return read if paged else read(0)
 
     def store(self, state: dict[str, Any]) -> None:
         """Warns, once for a folder, if it can't."""
@@ -150,9 +162,10 @@ class CacheEntry:
             nonlocal size
             if isinstance(value, bytes | np.generic):
                 return {"$bytes": value.hex()} if isinstance(value, bytes) else value.item()
-            arrays.append(data := np.ascontiguousarray(value).reshape(-1).view(np.uint8))
-            at, size = size, size + data.size
-            return {"$array": (_DTYPES.index(value.dtype.str), value.shape, at, data.size, zlib.crc32(data.data))}
+            pages = np.ascontiguousarray(value.array if (paged := isinstance(value, Pages)) else value[None])
+            arrays.append(data := pages.reshape(len(pages), pages[0].size).view(np.uint8))
+            at, size, crcs = size, size + data.size, [zlib.crc32(page.data) for page in data]
+            return {"$array": (_DTYPES.index(pages.dtype.str), pages.shape[1:], at, data.shape[1], crcs, paged)}
 
         header = f"{self._fingerprint}\n{json.dumps(state, default=encode, separators=(',', ':'))}".encode()
         prefix = _PREFIX.pack(_MAGIC, VERSION, len(header), zlib.crc32(header))
@@ -164,7 +177,3 @@ class CacheEntry:
                 _unwritable.add(folder)
                 reason = os.strerror(error.errno) if error.errno else error
                 warn(f"the index cache {folder} can't be written ({reason}), so indexes will be made again each time")
-
-
-LazyArray = Callable[[], NDArray[Any]]
-"""It raises DamagedEntry if the entry has been spoilt or removed."""
