@@ -28,8 +28,9 @@ def _parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     add = parser.add_argument
     add("--device", choices=["cpu", "cuda"], default="cpu")
-    add("--workloads", nargs="+", choices=[*workloads, "audio", "remote", "training", "transcoding"], metavar="NAME",
-        help=f"any of: {', '.join(workloads)}; or audio, remote, training or transcoding, for that table")  # fmt: skip
+    add("--workloads", nargs="+", choices=[*workloads, "audio", "opening", "remote", "training", "transcoding"],
+        metavar="NAME",
+        help=f"any of: {', '.join(workloads)}; or a table: audio, opening, remote, training, transcoding")  # fmt: skip
     add("--measure", nargs="+", choices=["speed", "costs", "import"], default=["speed"],
         help="speed beside the peers (the default); costs: mediaio's start-up, memory and growth; import: "
         "the time that importing takes")  # fmt: skip

@@ -27,7 +27,9 @@ _RECIPES = {
     "hevc10_480p": "-f lavfi -i mandelbrot=s=640x480:r=25 -frames:v 75 -c:v libx265 -pix_fmt yuv420p10le",
 }
 # Clips that are encoded from the start of another. Robot data sets use a GOP of 2, to make random frames cheap.
+_CONTAINERS = {"mkv": [".mkv"], "ts": [".ts"], "fragmented": [".mp4", "-movflags", "frag_keyframe+empty_moov"]}
 _DERIVED = {
+    "tiny": ("h264_256p", "-vf scale=64:48 -c:v libx264 -crf 35 -g 60"),
     "camera_480p": ("h264_720p", "-frames:v 300 -vf scale=640:480 -c:v libx264 -pix_fmt yuv420p -g 2 -crf 30"),
     "camera_av1": (
         "h264_720p",
@@ -135,20 +137,22 @@ class Footage:
 
     def __init__(self, scratch: Path, folder: Path | None = None, video: Path | None = None) -> None:
         self._scratch, self._folder, self._video = scratch, folder, video
-        self._clips: dict[tuple[Path, int], Clip] = {}
+        self._clips: dict[tuple[Path, int, str], Clip] = {}
 
-    def clip(self, name: str, length: int) -> Clip:
+    def clip(self, name: str, length: int, container: str = "") -> Clip:
         """The named clip, or the user's video in its place, looped or cut to this many frames."""
         source = self._source(name).absolute()
-        if (source, length) not in self._clips:
+        if (source, length, container) not in self._clips:
             clip = probe(source)
-            if clip.frames != length:
-                fitted = self._scratch / f"{len(self._clips)}{source.suffix or '.mkv'}"
+            if clip.frames != length or container:
+                suffix, *muxing = _CONTAINERS.get(container, [source.suffix or ".mkv"])
+                fitted = self._scratch / f"{len(self._clips)}{suffix}"
                 loop = ["-stream_loop", str((length - 1) // clip.frames), "-i", f"file:{source}"]
-                _run("ffmpeg", *loop, "-map", "0:V:0", "-c", "copy", "-frames:v", str(length), f"file:{fitted}")
+                copy = ["-map", "0:V:0", "-c", "copy", "-frames:v", str(length), *muxing]
+                _run("ffmpeg", *loop, *copy, f"file:{fitted}")
                 clip = probe(fitted)
-            self._clips[source, length] = clip
-        return self._clips[source, length]
+            self._clips[source, length, container] = clip
+        return self._clips[source, length, container]
 
     def with_sound(self, clip: Clip) -> Clip:
         """The clip with a stereo AAC track."""

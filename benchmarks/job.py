@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from benchmarks.footage import Clip, Footage, Sound, sound
-from benchmarks.workloads import SPEECH_RATE, Size, Table, Workload
+from benchmarks.workloads import FPS, SPEECH_RATE, Size, Table, Workload
 
 _DLPACK_DEVICES = {"cpu": 1, "cuda": 2}
 _File = TypeVar("_File", Clip, Sound)
@@ -45,7 +45,7 @@ class Job:
             if workload.read == "second":
                 sounds = tuple(replace(each, start=workload.start(k)) for k, each in enumerate(sounds))
             return cls(workload, device, (), 1, sounds=sounds)
-        clips = [footage.clip(name, workload.length) for name in workload.clips]
+        clips = [footage.clip(name, workload.length, workload.container) for name in workload.clips]
         clips = list(map(footage.with_sound, clips)) if workload.audio_codec else clips
         threads = workload.threads or int(table.one_core or workload.callers > 1)
         return cls(workload, device, files(clips), threads)
@@ -67,6 +67,10 @@ class Job:
         """How many frames are wanted from this clip."""
         indices = self.workload.indices(clip.frames)
         return clip.frames if indices is None else len(indices)
+
+    def time(self, clip: Clip) -> float:
+        """That of "time", in seconds."""
+        return clip.frames / FPS / 2 + 0.5
 
     def crop(self, clip: Clip) -> Size | None:
         """The workload's centre crop, kept inside a user's video that is smaller."""

@@ -30,9 +30,22 @@ class Workload:
     # "first" and "seek" are one frame. "iterate" and "index" take every frame singly, and only mediaio runs them.
     # "speech" is all of the audio, as 16 kHz mono. "second" is one second of it, as it is, and "sound" all of it.
     # "clip" is CLIP_FRAMES frames at CLIP_STRIDE from a random start, with RandomResizedCrop.
+    # "time" is the frame on screen half a second after the middle.
     # "random" is samples of one random frame from each file. It alone keeps its files open between timings.
     read: Literal[
-        "chunks", "all", "spread", "first", "seek", "iterate", "index", "speech", "second", "sound", "clip", "random"
+        "chunks",
+        "all",
+        "spread",
+        "first",
+        "seek",
+        "iterate",
+        "index",
+        "speech",
+        "second",
+        "sound",
+        "clip",
+        "random",
+        "time",
     ]
     crop: Size | None = None
     size: Size | None = None
@@ -43,6 +56,9 @@ class Workload:
     snap: float | None = None  # the seconds by which mediaio may move the frames of "spread" or "clip"
     tone_map: bool = False  # the clip is HDR, and the frames are wanted as SDR
     remote: bool = False  # mediaio reads the files from a web server, with LATENCY and CONNECTION_SPEED
+    container: str = ""  # the clip is copied into "mkv", "ts" or "fragmented"
+    scan: bool = True  # mediaio's argument
+    cached: bool = False  # mediaio has an index cache, which the warm-up fills
     stream_chunk: int | None = None  # mediaio reads with StreamReader, in chunks of so many frames
     callers: int = 1  # the threads that read files side by side
     threads: int | None = None  # the decoding threads of each reader; None is the library's best
@@ -74,6 +90,8 @@ class Workload:
             return "audio"
         if self.remote:
             return "remote"
+        if self.read == "time":
+            return "opening"
         if self.snap:
             return "snap"
         if self.tone_map:
@@ -94,7 +112,7 @@ class Workload:
         if self.read == "seek":
             # In the reference footage, this is twenty frames after a keyframe.
             return [min(length // 2 + 20, length - 1)]
-        return [0] if self.read == "first" else None
+        return [0] if self.read in ("first", "time") else None
 
 
 @dataclass(frozen=True)
@@ -157,11 +175,23 @@ def _audio() -> tuple[Workload, ...]:
     speech = Workload("", "three minutes of stereo {}, as 16 kHz mono", "files/s", (), 180, "speech", target=1)
     second = Workload("", "a second from the middle of an hour of {}", "files/s", (), 3600, "second", files=5, target=1)
     formats = {"aac": "AAC in MP4", "mp3": "MP3", "opus": "Opus in Ogg", "flac": "FLAC", "wav": "WAV"}
-    return tuple(
+    jobs = [
         replace(each, name=f"{each.read}-{name}", description=each.description.format(title), clips=(name,))
         for each in (speech, second)
         for name, title in formats.items()
-    )
+    ]
+    cached = [
+        replace(each, name=f"{each.name}-cached", description=f"{each.description}, with a cached index", cached=True)
+        for each in jobs
+        if each.name in ("second-aac", "second-mp3", "second-opus")  # FLAC and WAV need no index
+    ]
+    return *jobs, *cached
+
+
+def _opening_cost(container: str, title: str, hours: int) -> Workload:
+    """What an index takes depends on the number of frames, so they are tiny."""
+    name, about = f"open-{container or 'mp4'}-{hours}h", f"one frame from {hours} h of 64x48 in {title}"
+    return Workload(name, about, "files/s", ("tiny",), 108_000 * hours, "time", container=container, optional=True)
 
 
 def _small_audio(name: str) -> Workload:
@@ -249,6 +279,17 @@ _BUSY_STEP = replace(_SMALL_CLIPS, name="busy-step", unit="% of full speed", fil
 _TEN_MINUTES = Workload("ten-minutes", "64 evenly spaced frames of ten minutes of 1080p, resized to 252x448",
                         "files/s", ("h264_1080p",), 18_000, "spread", size=(252, 448), files=2, spread=64,
                         peers=("TorchCodec",), peer_share=1, target=12)
+_MKV_HOUR = Workload("mkv-hour", "the frame at 30:00.5 of an hour of 720p in Matroska", "files/s", ("h264_720p",),
+                     108_000, "time", container="mkv", files=3, peers=("TorchCodec",), target=3, optional=True)
+_OPENING = (
+    _MKV_HOUR,
+    replace(_MKV_HOUR, name="mkv-hour-unscanned", description="mkv-hour with scan=False, beside inexact seeking",
+            scan=False, inexact_peers=True, target=1),
+    replace(_MKV_HOUR, name="mkv-hour-cached", description="mkv-hour with a cached index, beside inexact seeking",
+            cached=True, inexact_peers=True, target=1),
+)
+_CONTAINERS = {"": "MP4", "fragmented": "fragmented MP4", "mkv": "Matroska", "ts": "MPEG-TS"}
+_OPENING_COSTS = tuple(_opening_cost(*container, hours) for container in _CONTAINERS.items() for hours in (1, 10))
 _REMOTE = (
     Workload("remote-sparse", "16 evenly spaced frames of a 9 MB MP4 of 720p at a URL, resized to 224x224",
              "round trips", ("h264_720p",), 1060, "spread", size=(224, 224), remote=True, peers=("mediaio",),
@@ -305,6 +346,7 @@ TABLES = (
         _snapped(replace(_TEN_MINUTES, files=1), 5, target=4),
         *(_snapped(_ON_CORES[0], snap) for snap in (1, 5)),
     ), ()),
+    Table("Opening long files on all CPU cores", "cpu", False, "", _OPENING, _OPENING_COSTS),
     Table("Remote files on all CPU cores", "cpu", False, "", _REMOTE, ()),
     Table("Audio on one CPU core", "cpu", True, "", (*_audio(), *map(_small_audio, ("wav", "flac", "mp3"))), ()),
     Table("Audio batches on all CPU cores", "cpu", False, "", (_AUDIO_LOADER,), ()),

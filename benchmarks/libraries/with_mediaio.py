@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from importlib import metadata
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -41,6 +42,11 @@ class _Cameras:
 
 def _placement(job: Job) -> dict[str, Any]:
     return {"device": job.device, "decoder": "nvdec" if job.device == "cuda" and not job.workload.hybrid else "auto"}
+
+
+def _cache(job: Job) -> Path | bool:
+    """Beside the files, and so removed with them."""
+    return job.workload.cached and Path((job.clips or job.sounds)[0].path).parent / "index-cache"
 
 
 class Reader(Adapter):
@@ -101,7 +107,7 @@ class Reader(Adapter):
             return mediaio.read_audio(sound.path).data
         if job.workload.read == "speech":
             return mediaio.read_audio(sound.path, sample_rate=SPEECH_RATE, channels=1).data
-        return mediaio.read_audio(sound.path, start=sound.start, stop=sound.start + 1).data
+        return mediaio.read_audio(sound.path, start=sound.start, stop=sound.start + 1, index_cache=_cache(job)).data
 
     def writer(self, job: Job, frames: Any) -> Callable[[str], object]:
         options = {"preset": job.workload.preset}
@@ -127,11 +133,14 @@ class Reader(Adapter):
             transforms.append(T.Resize(workload.size))
         # Arrays are complete on return, so there is nothing to wait for.
         options = _placement(job) | (self.for_hdr if workload.tone_map else {})
+        options |= {"scan": workload.scan, "index_cache": _cache(job)}
         with VideoReader(clip.path, transforms=transforms, threads=workload.threads, **options) as video:
             if workload.read == "chunks":
                 yield from (chunk.data for chunk in video.chunks(CHUNK))
             elif workload.read == "all":
                 yield video[:]
+            elif workload.read == "time":
+                yield video.frames_at(job.time(clip)).data
             elif workload.read == "iterate":
                 yield from (frame[None] for frame in video)
             elif workload.read == "index":

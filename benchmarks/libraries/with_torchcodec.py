@@ -115,6 +115,9 @@ class Reader(Adapter):
         transforms = [CenterCrop(crop)] if crop else []
         decoder = open_decoder(job, clip, "cpu", num_ffmpeg_threads=job.threads, transforms=transforms)
         chunked = job.workload.read == "chunks"
+        if job.workload.read == "time":
+            yield decoder.get_frames_played_at([job.time(clip)]).data
+            return
         if size is None:
             yield from _batches(job, decoder, chunked)
             return

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import functools
 import math
+from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
@@ -238,7 +239,7 @@ class AudioTrack:
         self.packets.survey(sample=sample)
         starts = self.packets.starts
         # The last packet may yet turn out to be cut short, or to be all padding.
-        packet = min(int(np.searchsorted(starts, sample, "right")), len(starts) - 1) - 1
+        packet = min(bisect_right(starts, sample), len(starts) - 1) - 1
         if self.restarts is not None:
             packet = self.restarts.up_to(packet)
             first = packet - self.restarts.pre_roll
@@ -247,7 +248,7 @@ class AudioTrack:
             earlier = self.packets.frame_sizes(max(first - _RESERVOIR, 0), max(first, 0))[::-1]
             first -= int(np.searchsorted(np.cumsum(np.maximum(earlier - _MP3_OVERHEAD, 1)), _RESERVOIR)) + 1
         elif self.codec == "vorbis" and packet > 0:  # It overlaps the last packet that was not empty.
-            first = int(np.searchsorted(starts, starts[packet])) - 1
+            first = bisect_left(starts, starts[packet]) - 1
         else:
             first = packet
         return START if first < self.head_packets or packet <= 0 else AudioEntry(first, packet, int(starts[packet]))

@@ -8,7 +8,7 @@ import mmap
 import numpy as np
 
 from mediaio._audio.audio_clock import AudioClock
-from mediaio._audio.numbered_packets import START_ROW, AudioPackets, Head, NumberedPackets
+from mediaio._audio.numbered_packets import START_ROW, AudioPackets, Head, NumberedPackets, Starts
 from mediaio._demux.stream_packets import StreamPackets
 from mediaio._errors import FormatError, SourceError
 from mediaio._index.index_cache import CacheEntry, DamagedEntry, PageReader, Pages
@@ -24,10 +24,25 @@ _AROUND = 512
 _FIELDS = ("_known", "regular", "counted", "truncated", "_timed", "_ends_short")
 
 
+class _Runs:
+    """Packets' first samples, from runs of equal steps. Writing them all out would take a millisecond for an hour."""
+
+    def __init__(self, steps: Ints, counts: Ints) -> None:
+        self._steps, self._stops, self._lasts = steps, counts.cumsum(), (steps * counts).cumsum()
+
+    def __len__(self) -> int:
+        return int(self._stops[-1]) if len(self._stops) else 0
+
+    def __getitem__(self, packet: int) -> int:
+        run = self._stops.searchsorted(packet := packet % len(self), "right")
+        return int(self._lasts[run] - self._steps[run] * (self._stops[run] - 1 - packet))
+
+
 class CachedPackets(NumberedPackets):
     """The first request that has to look ahead learns the whole stream, and stores it for all later readers."""
 
     _read_page: PageReader
+    _runs: _Runs | None = None
 
     def __init__(self, stream: StreamPackets, head: Head, clock: AudioClock, entry: CacheEntry) -> None:
         self.entry, self._fresh_clock = entry, clock.to_state()
@@ -43,16 +58,20 @@ class CachedPackets(NumberedPackets):
         zeros, count = mmap.mmap(-1, 60 * self._known + 1, mmap.MAP_PRIVATE), self._known
         self._table = np.frombuffer(zeros, np.int64, 7 * count).reshape(7, count)
         self._checksums = np.frombuffer(zeros, np.uint32, count, self._table.nbytes)
-        np.repeat(state["steps"], state["counts"]).cumsum(out=self.starts)
+        self._runs = _Runs(state["steps"], state["counts"])
         self._direct, self._junk = range(*state["direct"]), dict(state["junk"])
         self._read_page, self._unread = state["pages"], set(range(-(-self._known // _PAGE)))
         self._complete = self._is_stored = True
         self._clock.restore(state["clock"])
         self._placed.set(False)
 
+    @property
+    def starts(self) -> Starts:
+        return super().starts if self._runs is None else self._runs
+
     def _store(self, whole: NumberedPackets) -> None:
         """Starts are needed all at once, and are stored as runs of equal steps. Checksums take their row."""
-        steps, count = np.diff(whole.starts, prepend=0), whole._known
+        steps, count = np.diff(whole._table[START_ROW, : whole.regular], prepend=0), whole._known
         changes, checksums = np.flatnonzero(np.diff(steps, prepend=-1)), whole._checksums[:count]
         table = np.zeros((7, (count // _PAGE + 1) * _PAGE), np.int64)
         table[:START_ROW, :count], table[START_ROW, : len(checksums)] = whole._table[:START_ROW, :count], checksums

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -55,6 +55,11 @@ class Head:
     frame: int  # the samples that the last one gave
 
 
+class Starts(Protocol):
+    def __len__(self) -> int: ...
+    def __getitem__(self, packet: int, /) -> int: ...
+
+
 def joined(batches: list[Packets]) -> Packets:
     together = Packets(sum(map(len, batches)))
     for batch in batches:
@@ -102,7 +107,7 @@ class NumberedPackets:
         return self._placed.get() or not self._stream.seekable
 
     @property
-    def starts(self) -> Ints:
+    def starts(self) -> Starts:
         """The first sample of each regular packet. Those of the head count as 0."""
         return self._table[START_ROW, : self.regular]
 
