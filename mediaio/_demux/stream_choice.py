@@ -18,6 +18,12 @@ def default_stream(headers: Sequence[StreamHeader], media_type: str) -> StreamHe
     return min(candidates, key=lambda header: (header.codec == "unknown", not header.default), default=None)
 
 
+def best_stream(headers: Sequence[StreamHeader], media_type: str) -> StreamHeader | None:
+    """FFmpeg's choice among probed streams, which other libraries take: of equals, the one with the higher bit rate."""
+    best = [header for header in headers if header.best and header.codec != "unknown"]
+    return default_stream(best, media_type) or default_stream(headers, media_type)
+
+
 def choose_stream(headers: Sequence[StreamHeader], media_type: str, stream: int | None, name: str) -> StreamHeader:
     """The stream with the container's index `stream`, or the default one, which must be of `media_type`."""
     if stream is None:

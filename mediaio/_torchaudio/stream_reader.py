@@ -45,6 +45,7 @@ from mediaio._torchaudio.video_decoding import VideoDecoding, translate_options
 from mediaio._torchaudio.video_output import VideoOutput, VideoRequest
 from mediaio_ext.convert.picture import layout
 from mediaio_ext.demux.container import bit_depth
+from mediaio_ext.demux.stream_header import StreamHeader
 
 Options = Mapping[str, Any] | None
 
@@ -137,12 +138,19 @@ class StreamReader:
     @property
     def default_audio_stream(self) -> int | None:
         """The index of the source's main audio stream, if it has audio."""
-        return header.index if (header := default_stream(self._headers, "audio")) else None
+        return self._main_stream("audio")
 
     @property
     def default_video_stream(self) -> int | None:
         """The index of the source's main video stream, if it has video."""
-        return header.index if (header := default_stream(self._headers, "video")) else None
+        return self._main_stream("video")
+
+    def _main_stream(self, media_type: str) -> int | None:
+        return header.index if (header := default_stream(self._headers, media_type)) else None
+
+    def _header(self, media_type: str, stream: int | None) -> StreamHeader:
+        index = self._main_stream(media_type) if stream is None else stream
+        return choose_stream(self._headers, media_type, index, self._name)
 
     def get_metadata(self) -> dict[str, str]:
         """The container's tags."""
@@ -204,7 +212,7 @@ class StreamReader:
         self, buffer: ChunkBuffer, stream: int | None, decoder: str | None, option: Options, **how: Any
     ) -> None:
         with self._in_use():
-            header = choose_stream(self._headers, "audio", stream, self._name)
+            header = self._header("audio", stream)
             settings = ffmpeg_options(_decoder_options(decoder, option))
             options = DecodeOptions(stream=header.index, decoder=decoder or "auto", codec_options=settings)
             output = AudioOutput(self._reader, options, buffer, self._pump.problems.add, **how)
@@ -267,7 +275,7 @@ class StreamReader:
         **how: Any,
     ) -> None:
         with self._in_use():
-            header = choose_stream(self._headers, "video", stream, self._name)
+            header = self._header("video", stream)
             filtered = bool(how.get("description") or how.get("frame_rate"))
             given, report = _decoder_options(decoder, option), self._pump.problems.add
             options, device, steps = translate_options(header.codec, decoder, given, hw_accel, filtered, self._name)

@@ -72,6 +72,8 @@ class StreamHeader:
     extradata: bytes
     attached_picture: bool
     default: bool
+    best: bool = False
+    """Whether `av_find_best_stream` picks it among those of its type. That counts the frames that probing has seen."""
     metadata: dict[str, str]
     encrypted: bool = False
     """Whether some of its packets may be, as they lie in the file."""
@@ -80,7 +82,11 @@ class StreamHeader:
     height: int = 0
     pixel_format: str | None = None
     frame_rate: Fraction | None = None
+    base_frame_rate: Fraction | None = None
+    """FFmpeg's `r_frame_rate`: its guess at the lowest rate on whose grid all frames lie."""
     sample_aspect_ratio: Fraction | None = None
+    codec_aspect_ratio: Fraction | None = None
+    """The bitstream's own, which the container's overrides in `sample_aspect_ratio`."""
     color_space: str | None = None
     color_range: str | None = None
     color_primaries: str | None = None

@@ -72,6 +72,7 @@ cdef extern from "libavformat/avformat.h" nogil:
         AVCodecParameters *codecpar
         AVRational time_base
         AVRational avg_frame_rate
+        AVRational r_frame_rate
         AVRational sample_aspect_ratio
         int64_t start_time
         int64_t duration
@@ -115,6 +116,7 @@ cdef extern from "libavformat/avformat.h" nogil:
     int avformat_find_stream_info(AVFormatContext *, AVDictionary **)
     int av_read_frame(AVFormatContext *, AVPacket *)
     int av_seek_frame(AVFormatContext *, int, int64_t, int)
+    int av_find_best_stream(AVFormatContext *, AVMediaType, int, int, void *, int)
     AVRational av_guess_frame_rate(AVFormatContext *, AVStream *, AVFrame *)
     AVRational av_guess_sample_aspect_ratio(AVFormatContext *, AVStream *, AVFrame *)
 

@@ -1,8 +1,9 @@
 """mediaio's classes with torch tensors in place of arrays."""
 
-from mediaio import CodecConfig, StreamWriter  # These take tensors as they are.
+from mediaio import CodecConfig
 from mediaio.integrations.torch._dataset import AudioDataset, AudioTensorBatch, ClipDataset, TensorBatch
 from mediaio.integrations.torch._reader import StreamReader
+from mediaio.integrations.torch._writer import StreamWriter
 
 __all__ = [
     "AudioDataset",
