@@ -30,6 +30,7 @@ test: lint-and-frameworks
 
 test-all: lint browser $(VENV)/.frameworks
 	$(BIN)/python -c 'import ray.data' 2>/dev/null || $(BIN)/python -m pip install --quiet 'ray[data]'
+	scripts/real-libraries $(BIN)/python
 	$(BIN)/python -m pytest -n auto $(ARGS)
 
 # Downloading torch takes as long as the build and the linters together, so they overlap.

@@ -10,7 +10,24 @@ from pathlib import Path
 import pytest
 
 RECORD = Path(__file__).with_name("interface.txt")
-MODULES = ["", ".cuda", ".ffmpeg_utils", ".samplers", ".transforms", ".integrations.torch", ".integrations.ray"]
+MODULES = [
+    "",
+    ".cuda",
+    ".ffmpeg_utils",
+    ".samplers",
+    ".transforms",
+    ".integrations.decord",
+    ".integrations.decord.bridge",
+    ".integrations.decord.ndarray",
+    ".integrations.ray",
+    ".integrations.torch",
+    ".integrations.torchcodec",
+    ".integrations.torchcodec.decoders",
+    ".integrations.torchcodec.encoders",
+    ".integrations.torchcodec.samplers",
+    ".integrations.torchcodec.transforms",
+    ".integrations.torchvision_io",
+]
 PROTOCOLS = {"__call__", "__dlpack__", "__enter__", "__getitem__", "__iter__", "__len__"}
 MARKS = {"POSITIONAL_ONLY": "/", "VAR_POSITIONAL": "*", "KEYWORD_ONLY": "@", "VAR_KEYWORD": "**"}
 
@@ -73,7 +90,7 @@ def home(name):
 @pytest.fixture(params=MODULES, ids=lambda module: f"mediaio{module}")
 def module(request):
     if request.param.startswith(".integrations."):
-        pytest.importorskip(request.param.removeprefix(".integrations."))
+        pytest.importorskip(f"mediaio{request.param}", exc_type=ImportError)  # Its library may be absent.
     return request.param
 
 

@@ -43,8 +43,11 @@ ctypedef fused sample:
     double
 
 
-def speaker_matrix(uint64_t layout, int inputs, int outputs):
-    """FFmpeg's weights from a layout (0 is the usual one) to the usual one for `outputs`. None if it has none."""
+def speaker_matrix(uint64_t layout, int inputs, int outputs, double most=1):
+    """FFmpeg's weights from a layout (0 is the usual one) to the usual one for `outputs`. None if it has none.
+
+    They are scaled down until no output's add up to more than `most`.
+    """
     cdef AVChannelLayout source, target
     if max(inputs, outputs) > SWR_CHANNELS:
         return None
@@ -54,7 +57,8 @@ def speaker_matrix(uint64_t layout, int inputs, int outputs):
     matrix = np.zeros((SWR_CHANNELS, SWR_CHANNELS))
     cdef double[:, ::1] weights = matrix
     code = swr_build_matrix2(
-        &source, &target, M_SQRT1_2, M_SQRT1_2, 0, 1, 1, &weights[0, 0], SWR_CHANNELS, AV_MATRIX_ENCODING_NONE, NULL
+        &source, &target, M_SQRT1_2, M_SQRT1_2, 0, most, 1, &weights[0, 0], SWR_CHANNELS, AV_MATRIX_ENCODING_NONE,
+        NULL,
     )
     return None if code < 0 else matrix[:outputs, :inputs]
 
