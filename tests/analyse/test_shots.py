@@ -64,7 +64,7 @@ def test_shots_cover_the_video_and_part_at_its_cuts(edit, device):
 def test_shots_go_into_the_loader(edit):
     shots = find_shots(edit)
     (batch,) = mediaio.ClipLoader(shots, samplers.Uniform(2), batch_size=3)
-    assert batch.indices.tolist() == [[0, 29], [30, 49], [50, 74]]
+    assert batch.frames.indices.tolist() == [[0, 29], [30, 49], [50, 74]]
 
 
 def test_a_segment_is_searched_alone_and_keeps_what_it_has(edit):
