@@ -61,10 +61,12 @@ def test_shots_cover_the_video_and_part_at_its_cuts(edit, device):
     assert all(first.stop == second.start for first, second in pairwise(shots))
 
 
-def test_shots_go_into_the_loader(edit):
+def test_shots_go_into_split_and_the_loader(edit, tmp_path):
     shots = find_shots(edit)
+    mediaio.split(edit, shots, str(tmp_path / "%d.mp4"))
+    assert [len(mediaio.read_video(path)) for path in sorted(tmp_path.iterdir())] == [30, 20, 25]
     (batch,) = mediaio.ClipLoader(shots, samplers.Uniform(2), batch_size=3)
-    assert batch.frames.indices.tolist() == [[0, 29], [30, 49], [50, 74]]
+    assert batch.video.indices.tolist() == [[0, 29], [30, 49], [50, 74]]
 
 
 def test_a_segment_is_searched_alone_and_keeps_what_it_has(edit):
