@@ -91,12 +91,11 @@ def opening(options: argparse.Namespace) -> dict[str, Any]:
     return {"container": options.source_container, "options": given, "timeout": options.timeout}
 
 
-def add_shared(parser: argparse.ArgumentParser, *, trims: bool = True) -> None:
+def add_shared(parser: argparse.ArgumentParser) -> None:
     add_opening(parser)
     add = parser.add_argument
-    if trims:
-        add("--start", type=seconds, metavar="TIME", help="where to begin, as seconds or [H:]MM:SS")
-        add("--stop", type=seconds, metavar="TIME", help="where to end")
+    add("--start", type=seconds, metavar="TIME", help="where to begin, as seconds or [H:]MM:SS")
+    add("--stop", type=seconds, metavar="TIME", help="where to end")
     add("--stream", type=int, metavar="N", help="the video stream's number, as `probe` shows it")
     add("--device", default="cpu", help="cpu (the default), cuda or cuda:N")
     add("--overwrite", action="store_true", help="replace files that exist")

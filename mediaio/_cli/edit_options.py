@@ -15,6 +15,7 @@ from mediaio._io.file_destinations import is_pattern
 from mediaio._io.source_opening import scheme_of
 
 _PASSED_ON = (
+    "start", "stop",
     "stream", "device", "overwrite", "codec", "crf", "bit_rate", "pixel_format", "filter", "video", "audio_codec",
     "audio_bit_rate", "audio_filter", "sample_rate", "channels", "audio_stream", "threads", "tone_map", "color_matrix",
     "source_container", "timeout", "fps", "web", "keyframe_interval", "burn_subtitles", "container",
@@ -31,7 +32,7 @@ def _offset(text: str) -> tuple[int, int]:
     return int(found[1]), int(found[2])
 
 
-def add_arguments(parser: argparse.ArgumentParser, *, trims: bool = True) -> None:
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     pairs: dict[str, Any] = {"type": arguments.pair, "action": "append", "metavar": "NAME=VALUE"}
     add = parser.add_argument
     add("--container", help="FFmpeg's name for the kind of file, where the destination's name does not say")
@@ -43,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser, *, trims: bool = True) -> Non
     add("--copy", action="store_true", help="encode nothing: short for --codec copy --audio-codec copy")
     add("--smart", action="store_true", help="cut exactly, and encode only the GOPs that a cut goes through")
     add("--web", action="store_true", help="write what every browser plays")
-    arguments.add_shared(parser, trims=trims)
+    arguments.add_shared(parser)
     video = parser.add_argument_group("video")
     add = video.add_argument
     add("--codec", help="such as h264, hevc, vp9, av1, h264_nvenc, or copy")
@@ -82,7 +83,6 @@ def add_arguments(parser: argparse.ArgumentParser, *, trims: bool = True) -> Non
 
 
 def settings(options: argparse.Namespace) -> dict[str, Any]:
-    """All but `start` and `stop`."""
     chosen = {name: getattr(options, name) for name in _PASSED_ON}
     if options.smart and options.codec:
         raise ArgumentError("--smart keeps the source's codec, so leave out --codec")

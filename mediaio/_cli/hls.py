@@ -31,7 +31,5 @@ def run(options: argparse.Namespace) -> int:
         settings["sizes"] = None
     settings["web"] = options.web or None
     source = arguments.source_of(options.source)
-    write_hls(
-        source, master, segment_seconds=options.segment_seconds, start=options.start, stop=options.stop, **settings
-    )
+    write_hls(source, master, segment_seconds=options.segment_seconds, **settings)
     return 0

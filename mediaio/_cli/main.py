@@ -12,14 +12,14 @@ import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
-from mediaio._cli import doctor, frames, hls, index, messages, probe, sheet, shots, transcode
+from mediaio._cli import concat, doctor, frames, hls, index, messages, probe, sheet, shots, split, transcode
 from mediaio._cli.messages import complain, say
 from mediaio._cli.wording import Wording
 from mediaio._errors import MediaError, MediaWarning
 
 _COMMANDS = {
-    "probe": probe, "frames": frames, "sheet": sheet, "shots": shots, "transcode": transcode, "hls": hls,
-    "index": index, "doctor": doctor,
+    "probe": probe, "frames": frames, "sheet": sheet, "shots": shots, "transcode": transcode, "concat": concat,
+    "split": split, "hls": hls, "index": index, "doctor": doctor,
 }  # fmt: skip
 _USAGE = 2
 

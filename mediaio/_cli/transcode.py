@@ -36,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     if options.skip_existing and options.overwrite:
         raise ArgumentError("--skip-existing keeps the files that --overwrite would replace; drop one of the two")
-    settings = edit_options.settings(options) | {"start": options.start, "stop": options.stop}
+    settings = edit_options.settings(options)
     sources, target = arguments.sources_and_output(options, "transcode in.mov out.mp4")
     if not _is_directory(target, sources, options):
         destination, settings["container"] = edit_options.one_file(target, options.container)

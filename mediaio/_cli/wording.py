@@ -31,7 +31,7 @@ _ARGUMENT = re.compile(
     rf"({_NAME})=(?:({_VALUE})|(?![^ ,;.]))"
     rf"|((?<![^ (])[a-z]+_[a-z_]+(?![\w/=-]|\.\w)"
     rf"|{_NAME}(?= would change the| is for video| has no effect| sets the quality| goes from| can stand for"
-    r"| must be | needs the )"
+    r"| must be | changes every frame)"
     r"|(?<=leave )[a-z]+(?= out\b)"
     r"|(?<![^ ])[a-z]+(?=(?: and [a-z_]+)* can have no effect))"
 )

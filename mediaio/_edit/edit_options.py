@@ -133,11 +133,12 @@ class EditOptions:
         self, file: OutputFile, pieces: Sequence[Piece], narrow: Callable[[Piece], Piece] = lambda piece: piece
     ) -> EditOutput:
         """With the tracks that come from other sources. `narrow` may drop tracks of each piece."""
-        if len({identity(piece.input.given) for piece in pieces}) > 1:  # They have no one clock but the result's.
+        by_source = len({identity(piece.input.given) for piece in pieces}) == 1
+        if not by_source:  # They have no one clock but the result's.
             retouching = dataclasses.replace(self.request.retouching, by_source=False)
             requests = (dataclasses.replace(piece.request, retouching=retouching) for piece in pieces)
             pieces = [dataclasses.replace(piece, request=new) for piece, new in zip(pieces, requests, strict=True)]
-        pieces, beside = self._sides.beside(file, pieces)
+        pieces, beside = self._sides.beside(file, pieces, by_source=by_source)
         beside = [piece for piece in map(narrow, beside) if piece.choices]
         return EditOutput(file, [*map(narrow, pieces)], self._metadata, beside)
 

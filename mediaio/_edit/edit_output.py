@@ -75,7 +75,7 @@ class EditOutput:
         self.frame_writers: dict[int, FrameWriter] = {}
         self.sample_writers: dict[int, SampleWriter] = {}
         self.splicers: dict[int, Splicer] = {}
-        self.side_passes: list[SidePass] = []
+        self.side_passes: dict[Piece, SidePass] = {}
         self.offset = 0.0
         """The destination's time at which the next piece begins."""
         self.result: Transcoded | None = None
@@ -171,7 +171,7 @@ class EditOutput:
         """The tracks that the piece does not fill follow it, so that the muxer need not hold it whole."""
         for writer in self._silent:
             writer.end_at(self.elapsed)
-        for side in self.side_passes:
+        for side in self.side_passes.values():
             side.keep_up(self.elapsed)
 
     def end_piece(self, piece: Piece) -> None:
@@ -191,9 +191,9 @@ class EditOutput:
         self.offset, self._leaders = self.offset + stop - start, []
         self._span = (0.0, self.offset) if self.is_join else (start, stop)
         self.keep_up()
-        if is_last := piece is self.pieces[-1]:
-            for side in self.side_passes:
-                side.stop()
+        is_last = piece is self.pieces[-1]
+        for side in [side for side in self.side_passes if is_last or side.accompanies is not None]:
+            self.side_passes.pop(side).stop()
         beside = {number for one in self.beside for number in one.choices}
         for number, writer in self.sample_writers.items():
             if is_last if number in beside else self.is_join:
@@ -263,5 +263,5 @@ class EditOutput:
         return [*self.frame_writers.values(), *self.splicers.values(), *self.sample_writers.values()]
 
     def _forget(self) -> None:
-        self.frame_writers, self.splicers, self.sample_writers, self.side_passes = {}, {}, {}, []
+        self.frame_writers, self.splicers, self.sample_writers, self.side_passes = {}, {}, {}, {}
         self._routes, self._leaders, self._silent = [], [], []

@@ -119,6 +119,8 @@ class Piece:
     """With `stretches`, where its video is not simply copied or fed to one encoder."""
     reason: str | None = None
     """Why its video is encoded, if a copy was tried."""
+    accompanies: int | None = None
+    """For one that plays beside a join, the number of the only piece that it goes with."""
 
     def __post_init__(self) -> None:
         self.input.until = max(self.input.until, self.request.stop)

@@ -58,8 +58,7 @@ class RunningPiece:
     ) -> None:
         self.piece, self.output, self._pipeline = piece, output, pipeline
         start, alone = start_of(piece, output, entry), output.track_count == 1 and not output.is_join
-        offset = 0.0 if piece in output.beside else output.offset
-        self.cut = Cut(piece.input.reader, problems, start, piece.request.stop, alone, shift, offset)
+        self.cut = Cut(piece.input.reader, problems, start, piece.request.stop, alone, shift, output.offset)
         self.heard = self.deaf = False
         """Whether the shared pass has given it any packets; and whether that has no more for it."""
         if not output.tracks:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ from mediaio._edit.route_choice import Chooser
 from mediaio._edit.running_piece import indexed_start, start_of
 from mediaio._edit.transcode_request import TranscodeRequest
 from mediaio._errors import ArgumentError, ArgumentTypeError, NotSeekableError, OutOfRangeError
+from mediaio._index.timeline import bounds
 from mediaio._io.source import SourceOptions
 from mediaio._io.source_opening import check_source
 from mediaio._read.segments import Segment, as_segment
@@ -41,7 +41,7 @@ class SideTracks:
     """From transcode's `audio` and `subtitles`, and a request that still has the arguments for that audio."""
 
     def __init__(self, audio: object, subtitles: object, request: TranscodeRequest, timeout: float | None) -> None:
-        self._opening, self._tracks, self._spent = SourceOptions(timeout=timeout), list[SideTrack](), set[str]()
+        self._opening, self._tracks, self._pipes = SourceOptions(timeout=timeout), list[SideTrack](), set[str]()
         self.rest = request
         """What is left to ask of the main sources."""
         no_audio = {"audio": False, "audio_streams": None, "audio_encoding": AudioEncoding()}
@@ -57,12 +57,18 @@ class SideTracks:
             self.rest = dataclasses.replace(self.rest, subtitles=False)
         self.sources = [track.segment.source for track in self._tracks]
 
-    def beside(self, file: OutputFile, pieces: Sequence[Piece]) -> tuple[Sequence[Piece], list[Piece]]:
-        """The pieces, and those that play beside them, with the tracks numbered in the usual order."""
+    def beside(
+        self, file: OutputFile, pieces: Sequence[Piece], *, by_source: bool
+    ) -> tuple[Sequence[Piece], list[Piece]]:
+        """The pieces, and those that play beside them, with the tracks numbered in the usual order.
+
+        `by_source` says that subtitles go by the clock of the pieces' one source, and not by that of their join.
+        """
         if not self._tracks:
             return pieces, []
-        sides = [self._piece(track, file, pieces) for track in self._tracks]
-        groups = [(None, piece) for piece in pieces] + list(enumerate(sides))
+        groups = [("own", piece) for piece in pieces]
+        for track in self._tracks:
+            groups += [(track.media_type, side) for side in self._pieces(track, file, pieces, by_source)]
         ranks = {
             (group, number): _ORDER.get(choice.header.media_type, 3) + 3 * choice.header.attached_picture
             for group, piece in groups
@@ -75,37 +81,58 @@ class SideTracks:
         ]
         return made[: len(pieces)], made[len(pieces) :]
 
-    def _piece(self, track: SideTrack, file: OutputFile, pieces: Sequence[Piece]) -> Piece:
-        if track.media_type in self._spent:
-            raise NotSeekableError(f"The {track.media_type} track is for several files, so its source can't be a pipe")
-        input, length = Input(track.segment.source, self._opening), sum(piece.length for piece in pieces)
+    def _pieces(self, track: SideTrack, file: OutputFile, pieces: Sequence[Piece], by_source: bool) -> list[Piece]:
+        if track.media_type in self._pipes:
+            raise _needed_again(track)
+        input, length = Input(track.segment.source, self._opening), sum(piece.lasts or piece.length for piece in pieces)
         try:
-            reader, request, segment = input.reader, track.request, track.segment
-            main = choose_stream(reader.headers, track.media_type, None, input.name)
+            main = choose_stream(input.reader.headers, track.media_type, None, input.name)
             if track.media_type == "audio":
-                start, stop = max(segment.start or 0.0, 0.0), math.inf if segment.stop is None else segment.stop
-                if start >= input.duration:
-                    raise OutOfRangeError(
-                        f"{input.name} has no sound from {start:g} s on; it lasts {input.duration:g} s"
-                    )
-                request = dataclasses.replace(request, audio_streams=request.audio_streams or (main.index,))
+                sides = [self._sound(track, input, main.index, file, length)]
             else:
-                if isinstance(segment.source, str | os.PathLike) and is_text(reader.codecs[main.index]):
-                    check_cues(segment.source)
-                start = (
-                    0.0 if pieces[1:] else start_of(pieces[0], EditOutput(file, pieces, {}), indexed_start(pieces[0]))
-                )
-                stop = max(length + (0.0 if pieces[1:] else pieces[0].request.start), start + _PADDING)
-            # Only an encoder cuts sound exactly where the video turns out to end.
-            outlasts = min(stop, input.duration) - start > length + _PADDING or self.rest.filter is not None
-            request = dataclasses.replace(request, start=start, stop=stop)
-            routes = Chooser(reader, file, request, cuts_audio=outlasts).routes()
+                if isinstance(track.segment.source, str | os.PathLike) and is_text(input.reader.codecs[main.index]):
+                    check_cues(track.segment.source)
+                spans = [_span_of(piece, file) for piece in pieces] if by_source else [(0.0, length)]
+                sides = _subtitles(track, input, file, spans)
         except BaseException:
             input.close()
             raise
-        self._spent |= set() if input.can_index else {track.media_type}
+        self._pipes |= set() if input.can_index else {track.media_type}
         input.rest()
-        return Piece(input, request, dict(enumerate(routes)))
+        return sides
+
+    def _sound(self, track: SideTrack, input: Input, main: int, file: OutputFile, length: float) -> Piece:
+        start, stop = bounds(track.segment.start, track.segment.stop)
+        if (start := max(start, 0.0)) >= input.duration:
+            raise OutOfRangeError(f"{input.name} has no sound from {start:g} s on; it lasts {input.duration:g} s")
+        streams = track.request.audio_streams or (main,)
+        request = dataclasses.replace(track.request, start=start, stop=stop, audio_streams=streams)
+        # Only an encoder cuts sound exactly where the video turns out to end.
+        outlasts = min(stop, input.duration) - start > length + _PADDING or self.rest.filter is not None
+        return Piece(
+            input, request, dict(enumerate(Chooser(input.reader, file, request, cuts_audio=outlasts).routes()))
+        )
+
+
+def _span_of(piece: Piece, file: OutputFile) -> tuple[float, float]:
+    """In its source. A copy may begin before the piece's start."""
+    start = start_of(piece, EditOutput(file, [piece], {}), indexed_start(piece))
+    return start, max(piece.request.start + piece.length, start + _PADDING)
+
+
+def _subtitles(track: SideTrack, input: Input, file: OutputFile, spans: list[tuple[float, float]]) -> list[Piece]:
+    if spans[1:] and not input.can_index:
+        raise _needed_again(track)
+    choices, sides = dict(enumerate(Chooser(input.reader, file, track.request).routes())), []
+    for number, (start, stop) in enumerate(spans):
+        request = dataclasses.replace(track.request, start=start, stop=stop)
+        sides.append(Piece(input, request, choices, accompanies=number if spans[1:] else None))
+        choices = {key: choice for key, choice in choices.items() if choice.header.media_type == "subtitle"}  # no fonts
+    return sides
+
+
+def _needed_again(track: SideTrack) -> NotSeekableError:
+    return NotSeekableError(f"The {track.media_type} track is read more than once, so its source can't be a pipe")
 
 
 def _segment(name: str, given: object) -> Segment:

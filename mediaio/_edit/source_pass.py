@@ -117,16 +117,17 @@ class SourcePass:
         (_, entry, piece, output), lookout = self._coming.popleft(), self._lookout
         if lookout is not None and self._replays:
             entry = CopyStart(lookout.entry is not None, lookout.entry or 0.0)
-        is_first, shift = not output.tracks, lookout.shift if lookout else 0.0
+        shift = lookout.shift if lookout else 0.0
         running = RunningPiece(piece, output, entry, shift, self._is_independent, self._problems, self._pipeline)
         self._active.append(running)
         for route in running.routes:
             if route.is_decoded:
                 self._attach(route, running)
-        if is_first:
-            sides = [SourcePass([(side, output)], self._pipeline) for side in output.beside]
-            self._sides += sides
-            output.side_passes += sides
+        for side in output.beside:
+            if piece is output.pieces[side.accompanies or 0]:
+                self._sides.append(its_pass := SourcePass([(side, output)], self._pipeline))
+                output.side_passes[side] = its_pass
+                its_pass.start()
         self._regroup()
         if lookout is not None:
             feeds = [feed for (_, owner), feed in self._feeds.items() if owner is running]
@@ -158,7 +159,7 @@ class SourcePass:
         self._followed = [one.output for one in self._active if one.piece not in one.output.beside]
 
     def keep_up(self, seconds: float) -> None:
-        """Go on until the first piece has been taken for so many seconds; with infinity, until all have ended."""
+        """Go on until this time of the destination; with infinity, until all have ended."""
         if not self._started:
             self.start()
         with translated(self.input.name, DecodeError):
@@ -174,7 +175,7 @@ class SourcePass:
 
     def _elapsed(self) -> float:
         routes = [route for running in self._active for route in running.routes if not route.done]
-        return min((route.position - route.cut.start for route in routes), default=-math.inf)
+        return min((route.position - route.cut.start + route.cut.offset for route in routes), default=-math.inf)
 
     def stop(self) -> None:
         """End the pieces where they are."""

@@ -98,6 +98,35 @@ def test_a_copy_leaves_out_a_track_that_nothing_can_hold_or_decode(run, clip):
     assert kinds(Path("copy.mov")) == kinds(clip)
 
 
+def test_concat(run, clip):
+    os.mkdir("in")
+    for name, span in (("a10", "2-"), ("a9", "-0:01")):
+        assert run("concat", f"{clip}@{span}", f"in/{name}.mp4", "--copy").err == ""
+    run("concat", "in", f"{clip}@1.2-1.4", "-o", out := Path("out.mp4"), "--smart")
+    assert codes(out) == [*range(25), *range(50, 75), *range(30, 35)]
+    assert len(sound(out)) == pytest.approx(2.2 * 48000, abs=1024)
+    run("concat", "in/a9.mp4", "in/a10.mp4", "fitted.mkv", "--fit", "128x72", "--fps", 5, *FAST)
+    assert (stream_of(Path("fitted.mkv"))["width"], len(frame_times(Path("fitted.mkv")))) == (128, 10)
+    assert "absent.mp4" in run("concat", clip, "absent.mp4", "never.mp4", status=1).err
+    assert "Pass --codec smart to" in run("concat", clip, f"{clip}@1.2-", "never.mp4", "--copy", status=1).err
+    assert not list(Path().glob("*never*"))
+    run("concat", clip, f"{clip}@1.2-", "advised.mp4", "--copy", "--codec", "smart")
+
+
+@pytest.mark.parametrize(
+    ("command", "parts"),
+    [
+        ("p%d.mp4 --at 2 0.4 --smart", {"p0.mp4": (0, 10), "p1.mp4": (10, 50), "p2.mp4": (50, 75)}),
+        ("100%/ --every 1 --start 1 --copy --ext mkv", {"100%/clip_000.mkv": (25, 50), "100%/clip_001.mkv": (50, 75)}),
+        ("a/%02d.mkv --span 2- 1.8-2.2 --preset ultrafast", {"a/00.mkv": (50, 75), "a/01.mkv": (45, 55)}),
+    ],
+)
+def test_split(run, clip, command, parts):
+    lines = run("split", clip, *command.split()).out.splitlines()
+    assert [line.split("\t")[2] for line in lines] == tree(".") == list(parts)
+    assert [codes(Path(name)) for name in parts] == [list(range(*span)) for span in parts.values()]
+
+
 def test_hls(run, clip):
     run("hls", clip, "web", "--sizes", "80,120p", "--segment-seconds", 2, *FAST)
     ends = ".m3u8", "_00000.ts", "_00001.ts"

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import mediaio
-from mediaio import Overlay
+from mediaio import Overlay, Segment
 from mediaio import transforms as T
 from tests.edit.support import FAST, SUBTITLES, ffmpeg, frame_times, heavy, kinds, packets, stream_of
 
@@ -149,10 +149,23 @@ def lettered(path):
 CUED = [*range(2, 15), *range(17, 20), *range(26, 29)]
 
 
-@pytest.mark.parametrize("more", [{}, {"transforms": [T.VerticalFlip()]}, {"filter": "vflip"}], ids=str)
+@pytest.mark.parametrize(
+    "more", [{}, {"transforms": [T.VerticalFlip()]}, {"filter": "vflip"}, {"filter": "setpts=PTS*2"}], ids=str
+)
 def test_burnt_subtitles_keep_the_sources_clock_in_a_trim(dark, tmp_path, more):
     mediaio.transcode(dark[0], tmp_path / "out.mkv", start=1.2, burn_subtitles=dark[1], **more, **LOSSLESS)
     assert lettered(tmp_path / "out.mkv") == [number - 12 for number in CUED if number >= 12]
+
+
+def test_burnt_subtitles_in_parts_and_joins(dark, tmp_path):
+    source, text = dark
+    mediaio.split(source, [(0, 1.8), (1.4, 3)], tmp_path / "%d.mkv", burn_subtitles=text, **LOSSLESS)
+    assert (lettered(tmp_path / "0.mkv"), lettered(tmp_path / "1.mkv")) == (CUED[:14], [0, 3, 4, 5, 12, 13, 14])
+    mediaio.concat([Segment(source, 2.5), Segment(source, 0, 0.4)], tmp_path / "a.mkv", burn_subtitles=text, **LOSSLESS)
+    assert lettered(tmp_path / "a.mkv") == [1, 2, 3, 7, 8]
+    other = shutil.copy(source, tmp_path / "other.mkv")
+    mediaio.concat([Segment(source, 2), Segment(other, 2)], tmp_path / "b.mkv", burn_subtitles=text, **LOSSLESS)
+    assert lettered(tmp_path / "b.mkv") == CUED[:16]
 
 
 @pytest.mark.parametrize(

@@ -58,6 +58,15 @@ def test_sound_that_fits_is_copied_even_from_a_pipe(clip, film, tmp_path):
         assert audio_hashes(out)[:141] == audio_hashes(clip)[:141]
 
 
+def test_sound_runs_through_a_join_and_starts_again_in_each_part(clip, folder, tmp_path):
+    music = folder / "music.wav"
+    mediaio.concat([Segment(clip, 2), Segment(clip, 0, 0.4)], tmp_path / "joined.mkv", audio=music, **FAST)
+    np.testing.assert_array_equal(sound(tmp_path / "joined.mkv"), sound(music)[: RATE * 14 // 10])
+    mediaio.split(clip, [(0, 1), (0.6, 1)], tmp_path / "%d.mkv", audio=music, **FAST)
+    for number, length in enumerate((RATE, RATE * 4 // 10)):
+        np.testing.assert_array_equal(sound(tmp_path / f"{number}.mkv"), sound(music)[:length])
+
+
 def test_subtitles_keep_the_sources_clock_and_end_with_the_video(clip, film, folder, tmp_path):
     text = folder / "text.srt"
     mediaio.transcode(clip, tmp_path / "a.mp4", subtitles=text, start=1.2, **FAST)
@@ -72,6 +81,27 @@ def test_subtitles_keep_the_sources_clock_and_end_with_the_video(clip, film, fol
         mediaio.transcode(film, tmp_path / "b.mkv", subtitles=text, start=2.5, codec="copy", audio=False)
     assert cues(tmp_path / "b.mkv") == [("00:00:00,600 --> 00:00:00,900", LAST)]
     assert [kind for kind, _ in kinds(tmp_path / "b.mkv")] == ["video", "subtitle"]
+
+
+def test_subtitles_follow_the_spans_of_one_source_and_else_the_join(clip, film, folder, tmp_path):
+    out, text = tmp_path / "out.mkv", folder / "text.srt"
+    mediaio.concat([Segment(clip, 2), Segment(clip, 1, 2), Segment(clip, 0, 1)], out, subtitles=text, audio=False)
+    assert cues(out) == [
+        ("00:00:00,600 --> 00:00:00,900", LAST),
+        ("00:00:01,000 --> 00:00:01,500", FIRST),
+        ("00:00:01,700 --> 00:00:02,000", SECOND),
+        ("00:00:02,200 --> 00:00:03,000", FIRST),
+    ]
+    mediaio.concat([Segment(clip, 2), Segment(film, 2)], out, subtitles=text, audio=False)
+    assert cues(out) == [("00:00:00,200 --> 00:00:01,500", FIRST), ("00:00:01,700 --> 00:00:02,000", SECOND)]
+
+
+def test_a_late_span_has_the_cue_that_is_on_screen(tmp_path):
+    source, out, text = tmp_path / "in.mkv", tmp_path / "out.mkv", tmp_path / "long.srt"
+    ffmpeg("-f lavfi -i color=s=16x16:r=1:d=200 -c:v ffv1", source)
+    text.write_text("1\n00:00:01,000 --> 00:03:01,000\nLong\n\n2\n00:02:00,000 --> 00:02:01,000\nShort\n")
+    mediaio.transcode(source, out, start=180, subtitles=text, codec="ffv1")
+    assert cues(out) == [("00:00:00,000 --> 00:00:01,000", "Long")]
 
 
 @pytest.mark.parametrize(
