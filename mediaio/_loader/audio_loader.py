@@ -83,5 +83,5 @@ class AudioLoader(Loader[AudioBatch]):
             prefetch=prefetch, keep_open=keep_open, drop_last=drop_last, on_failure=on_failure, prefix=prefix,
         )  # fmt: skip
 
-    def _medium(self, cores: int) -> tuple[AudioMedium, Callable[[], None]]:
-        return AudioMedium(self._reading, cores), lambda: None
+    def _medium(self, cores: int) -> tuple[AudioMedium, None]:
+        return AudioMedium(self._reading, cores), None

@@ -99,8 +99,8 @@ class Loader(ABC, Generic[_Batch]):
         self._generation = 0  # only the latest loop moves the position
 
     @abstractmethod
-    def _medium(self, cores: int) -> tuple[Medium, Callable[[], None]]:
-        """For a loop; and what to call on the consumer's thread whenever it asks for a batch."""
+    def _medium(self, cores: int) -> tuple[Medium, Callable[[], None] | None]:
+        """For a loop; and on a GPU, what to call on the consumer's thread whenever it asks for a batch."""
 
     def __len__(self) -> int:
         """The batches in a whole epoch. A stream has no length."""
@@ -134,7 +134,8 @@ class Loader(ABC, Generic[_Batch]):
                         raise StateError("a loop over an iterator can't go on in a forked child; start it there")
                     yield from self._batches(replace(order, start=position), generation)
                     return
-                note_streams()
+                if note_streams is not None:
+                    note_streams()
                 if (delivery := pipeline.next()) is None:
                     return
                 tracing.record("wait", type(self).__name__, "mediaio", asked)

@@ -130,7 +130,7 @@ class Assembly:
         if self._data is None or (self._form != (shape, dtype) and not self._inside):
             self._data, self._form = None, (shape, dtype)
             self._data = self._device.empty((self.size, *shape), dtype, name)
-            self._fence = self._readers.fence()
+            self._fence = None if self._device is HOST else self._readers.fence()
         if self._form == (shape, dtype):
             self._inside |= {number}
             return self._data[number], self._fence

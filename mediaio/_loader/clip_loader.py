@@ -10,6 +10,7 @@ import numpy as np
 
 from mediaio._arguments import positive
 from mediaio._arrays.cuda_device import get_device
+from mediaio._arrays.device import HOST
 from mediaio._errors import ArgumentError
 from mediaio._filters.graph_description import Filter
 from mediaio._loader.base_loader import Loader, check_fn
@@ -116,10 +117,12 @@ class ClipLoader(Loader[Batch]):
         self._paces = Pace(hardware=False), Pace(hardware=True)
         self._readers: dict[str, Readers] = {}
 
-    def _medium(self, cores: int) -> tuple[VideoMedium, Callable[[], None]]:
+    def _medium(self, cores: int) -> tuple[VideoMedium, Callable[[], None] | None]:
         device = get_device(self._reading.video.device)
         readers = self._readers.setdefault(device.name, Readers(device))
-        return PictureOrVideoMedium(self._reading, readers, cores, self._paces), readers.note
+        return PictureOrVideoMedium(
+            self._reading, readers, cores, self._paces
+        ), None if device is HOST else readers.note
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_readers": {}}

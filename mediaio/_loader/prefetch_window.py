@@ -11,6 +11,8 @@ from mediaio._runtime.memory_budget import Budget
 
 # The batch that is due and the next are loaded whatever their size; otherwise decoders would idle between batches.
 _ALWAYS = 2
+# One step's share of the budget passes to the next. It goes back this often, so that other loops can get theirs.
+_SETTLING = 8
 
 
 class Window:
@@ -30,6 +32,7 @@ class Window:
         self._budget = budget
         self._share = budget.join(self)
         self._held: dict[int, int] = {}
+        self._spare = 0
         # The largest batch whose memory is sure to serve a later one. CuPy has a pool of its own.
         self._reused = host_memory.MOST_KEPT // 2 if budget is HOST.budget else math.inf
         self._closed = False
@@ -52,8 +55,11 @@ class Window:
             host_memory.keep_more(self, size)
             if self._closed:
                 self.close()
-        if step not in self._held and step >= self.head + self._free and self._budget.take(self, size):
-            self._held[step] = size
+        if step not in self._held and step >= self.head + self._free:
+            if size <= self._spare:
+                self._held[step], self._spare = size, self._spare - size
+            elif self._budget.take(self, size - self._spare):
+                self._held[step], self._spare = size, 0
         return step in self._held or step < self.head + self._free
 
     def width(self, places: int, size: int) -> int:
@@ -62,8 +68,11 @@ class Window:
 
     def advance(self) -> None:
         self.head, self._places = self.head + 1, self._places - self._sizes.popleft()
-        if self._held and (size := self._held.pop(self.head + self._free - 1, 0)):
-            self._budget.give_back(self, size)
+        if self._held:
+            self._spare += self._held.pop(self.head + self._free - 1, 0)
+        if self._spare and not self.head % _SETTLING:
+            self._budget.give_back(self, self._spare)
+            self._spare = 0
 
     def close(self) -> None:
         self._closed = True

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +23,7 @@ from mediaio._decode.decode_options import DecodeOptions
 from mediaio._decode.frame_targets import States
 from mediaio._demux.mp4_packets import needs_demuxer
 from mediaio._errors import ArgumentError, HardwareError, OutOfRangeError, SourceError
+from mediaio._index.index_cache import VARIABLE
 from mediaio._index.timeline import Timeline
 from mediaio._io.source import Source
 from mediaio._loader import joint_lookup
@@ -119,7 +122,8 @@ class VideoVisit(Visit):
             conversions = opened.conversions(reading.video.transforms if clip.transforms is None else clip.transforms)
         rng = generator(clip.seed) if conversions.is_random or type(sampler) not in _FIXED_SAMPLERS else _NEVER_DRAWN
         start, stop, name = clip.start, clip.stop, opened.video.name
-        if isinstance(access := opened.access, TimedAccess):
+        access: Any = opened.access
+        if timeline is None:
             access, numbers = access.choose(sampler, start, stop, rng)
             timeline = access.video.timeline
             if not (np.size(numbers) or timeline.between(start, stop)):
@@ -128,7 +132,6 @@ class VideoVisit(Visit):
                 reading.video.transforms if clip.transforms is None else clip.transforms
             )
             return _Choice(clip, sampler, access, numbers, access.requests(numbers, rng, conversions))
-        assert timeline is not None
         if clip not in self._spans:
             numbers = self._found[clip] if clip in self._found else sampler.indices(timeline, rng)
         else:
@@ -291,7 +294,8 @@ class VideoMedium:
     def __init__(self, reading: VideoReading, readers: Readers, cores: int, paces: tuple[Pace, Pace]) -> None:
         self.device, self.readers = readers.device, readers
         # "cuda" is the consumer's current GPU, which the loader's threads would not know.
-        video = reading.video.on(self.device.name)
+        folder = reading.video.index_cache  # The environment is asked once, and not for each clip.
+        video = reading.video.on(self.device.name, index_cache=os.getenv(VARIABLE, False) if folder is None else folder)
         self.reading, self.opening = replace(reading, video=video), video.opening
         self.untransformed = video.on(self.device.name, transforms=())
         """For a source whose Segments may bring their own, and which the loader's need not fit."""

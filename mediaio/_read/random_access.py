@@ -72,7 +72,8 @@ class RandomAccess:
         return len(self.track.index)
 
     def describe(self, data: Array, numbers: Ints, states: States) -> Frames:
-        return frames_of(self.video.block(data, numbers, states))
+        index = self.track.index
+        return Frames(data, index.timestamps[numbers], index.durations(numbers), numbers, states != WHOLE)
 
     def read(self, numbers: Ints, out: object, rng: np.random.Generator | None, conversions: Conversions) -> Frames:
         """`numbers` has any shape, and the frames get the same."""
