@@ -39,7 +39,7 @@ class AudioDecoder:
         self.metadata = audio_metadata(self._reader)
         self.stream_index = self.metadata.stream_index
         self._begin = self.metadata.begin_stream_seconds or 0.0
-        self._desired_sample_rate = self._reader.sample_rate  # TorchCodec's name, which subclasses read
+        self._desired_sample_rate = self._reader.sample_rate  # Private to TorchCodec, but its callers read it.
 
     def get_all_samples(self) -> AudioSamples:
         """All that plays from time 0 on."""

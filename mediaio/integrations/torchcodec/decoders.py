@@ -50,7 +50,7 @@ _IMAGES = (
 __getattr__ = not_offered(
     "torchcodec.decoders",
     dict.fromkeys(_STAGES, "use VideoDecoder or AudioDecoder, or mediaio.StreamReader for one pass over both")
-    | dict.fromkeys(_IMAGES, "VideoDecoder reads a picture as a video of one frame")
+    | dict.fromkeys(_IMAGES, "use mediaio.read_image")
     | dict.fromkeys(("get_nvdec_cache_capacity", "set_nvdec_cache_capacity"), "see mediaio.cuda.cache_info"),
 )
 

@@ -17,7 +17,9 @@ from mediaio.integrations._errors import not_offered, runtime_errors, with_runti
 
 __all__ = ["AudioEncoder", "AudioStream", "Encoder", "VideoEncoder", "VideoStream"]
 
-__getattr__ = not_offered("torchcodec.encoders", dict.fromkeys(("JpegEncoder", "PngEncoder"), "use torchvision.io"))
+__getattr__ = not_offered(
+    "torchcodec.encoders", dict.fromkeys(("JpegEncoder", "PngEncoder"), "use mediaio.write_image")
+)
 
 
 class _DeclaredStream:
