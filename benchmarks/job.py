@@ -60,7 +60,7 @@ class Job:
     def amount(self) -> int:
         """What one timing gets through, in the workload's unit."""
         if self.workload.unit == "frames/s":
-            return sum(map(self.frames, self.clips))
+            return len(range(*self.workload.cut)) if self.workload.cut else sum(map(self.frames, self.clips))
         return self.workload.samples or len(self.clips or self.sounds)
 
     def frames(self, clip: Clip) -> int:

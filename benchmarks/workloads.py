@@ -72,6 +72,7 @@ class Workload:
     inexact_peers: bool = False  # the peers may seek approximately, as their users do in this job
     preset: str = ""  # the clip's frames are not read but written, by libx264 with this preset
     audio_codec: str = ""  # the file, with sound added, is transcoded; "copy" without a preset is a remux
+    cut: tuple[int, int] | None = None  # only these frames are transcoded, by encoding as few as can be
     target: float | None = None
     target_kind: TargetKind = "ratio"
     limit: float | None = None  # the rate of a C program that only decodes, on the table's reference hardware
@@ -206,10 +207,9 @@ def _write(name: str, height: int, length: int, preset: str) -> Workload:
 
 
 def _transcode(name: str, height: int, length: int, preset: str, about: str, **more: Any) -> Workload:
-    """The goal is at most 1.05 times the command's time."""
     about = f"{length:,} frames of {height}p with sound, {about}" + f", libx264's preset {preset}" * bool(preset)
     job = Workload(name, about, "frames/s", (f"h264_{height}p",), length, "all", preset=preset, audio_codec="copy")
-    return replace(job, target=0.953, **more)
+    return replace(job, **{"target": 1, **more})
 
 
 # fmt: off
@@ -225,6 +225,8 @@ _MANY_WHOLE = Workload("many-whole", "28 whole 720p clips, resized to 224x224, f
 _MANY_SPARSE = Workload("many-sparse", "16 frames of each of 56 clips of 256p to 1080p, from 14 threads", "clips/s",
                         ("h264_256p", "h264_540p", "h264_720p", "h264_1080p"), 300, "spread",
                         size=(224, 224), files=56, callers=14)
+_SHRINK_FILE = _transcode("shrink-file", 1080, 3600, "veryfast", "resized to 360x640", size=(360, 640), target=1.1)
+_CUT = _transcode("smart-cut", 540, 18_000, "", "of which a minute is cut exactly", cut=(9125, 10_925))
 _TONE_MAP = Workload("tone-map", "25 frames of 4K HLG, resized to 224x224, with tone mapping and without", "frames/s",
                      ("hlg_2160p",), 25, "all", size=(224, 224), tone_map=True, peers=("mediaio-untoned",),
                      target=0.8, optional=True)
@@ -361,6 +363,10 @@ TABLES = (
         _transcode("transcode-small", 256, 1200, "ultrafast", "audio encoded as AAC", audio_codec="aac"),
         _transcode("transcode-resize", 1080, 300, "veryfast", "resized to 360x640", size=(360, 640)),
         _transcode("remux", 540, 18_000, "", "copied from MP4 to Matroska"),
+        _SHRINK_FILE,
+        replace(_CUT, peers=("smartcut",)),
+        replace(_CUT, name="smart-cut-encode", peers=("mediaio-encoded",), target=5),
     ), ()),
+    Table("Transcoding on a GPU host", "cuda", False, "", (replace(_SHRINK_FILE, target=2.4),), ()),
 )
 # fmt: on

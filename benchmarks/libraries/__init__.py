@@ -62,7 +62,7 @@ class Adapter(ABC):
         raise UnsupportedError("not timed")
 
     def transcode(self, job: Job, source: str, destination: str) -> None:
-        """Turn one file into another. Without a preset, every stream is copied."""
+        """Turn one file into another. Without a preset or a cut, every stream is copied."""
         raise UnsupportedError("not timed")
 
 
@@ -122,5 +122,7 @@ LIBRARIES = (
     Library("PyAV", "av", ("cpu",), reads=False, writes=True),
     Library("soundfile", "soundfile", ("cpu",), reads=False),
     SOUNDFILE_WORKERS,
-    Library("ffmpeg", "", ("cpu",), reads=False, transcodes=True),
+    Library("ffmpeg", "", ("cpu", "cuda"), reads=False, transcodes=True),
+    Library("smartcut", "smartcut", ("cpu",), reads=False),
+    Library("mediaio-encoded", "mediaio", ("cpu",), reads=False),
 )

@@ -11,7 +11,10 @@ from benchmarks.workloads import CRF
 
 
 class Reader(Adapter):
-    """Its time includes the start of its process. Like mediaio, it puts the index at the front of the file."""
+    """Its time includes the start of its process. Like mediaio, it puts the index at the front of the file.
+
+    It runs on the cores, on a GPU host too.
+    """
 
     def __init__(self, device: str) -> None:
         super().__init__(device)

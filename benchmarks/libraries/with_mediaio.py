@@ -52,6 +52,7 @@ def _cache(job: Job) -> Path | bool:
 class Reader(Adapter):
     """On CUDA it insists on NVDEC, so that CPU cores play no part, unless the workload is a hybrid one."""
 
+    for_cuts: ClassVar[str | None] = "smart"
     for_hdr: ClassVar[dict[str, Any]] = {"tone_map": True}
     snaps: ClassVar[bool] = True
 
@@ -118,8 +119,12 @@ class Reader(Adapter):
         video: dict[str, Any] = {"codec": "copy"}
         if workload.preset:
             video = {"codec": "libx264", "crf": CRF, "options": {"preset": workload.preset}}
+        if workload.cut:
+            video = {"codec": self.for_cuts, "start": workload.cut[0] / FPS, "stop": workload.cut[1] / FPS}
         transforms = [T.Resize(workload.size)] if workload.size else []
-        mediaio.transcode(source, destination, transforms=transforms, audio_codec=workload.audio_codec, **video)
+        mediaio.transcode(
+            source, destination, transforms=transforms, audio_codec=workload.audio_codec, device=job.device, **video
+        )
 
     def read(self, job: Job, clip: Clip) -> Iterator[Any]:
         workload = job.workload

@@ -211,8 +211,16 @@ class NumberedPackets:
         """Returns the columns of those at the start that are like the head's last, and have nothing to trim."""
         stream, first = self._stream, self._known
         new = self._extend(bits.describe(packets, "", 0)["checksum"])
-        plain = tabulate(packets, counted, new, self._scale, self._signature)
-        kind = stream.reader.kind
+        kind, stated, padding = stream.reader.kind, counted, None
+        if (kind, stream.codec.name) == ("matroska", "opus") and counted["padding"].any():
+            # A joined file has padding at each join. It is as exact as a packet's length, so counting can go on.
+            stated, padding = counted.copy(), counted["padding"]
+            fits = padding <= counted["samples"]
+            stated["samples"] -= padding * fits
+            stated["padding"] = padding * ~fits
+        plain = tabulate(packets, stated, new, self._scale, self._signature)
+        if padding is not None:
+            new[_PADDING] = padding
         if kind == "ogg" and self._timed == math.inf and not new[_SIZE].all():
             # The demuxer counts back from the end of each page, and takes empty packets for whole ones.
             self._timed = first + int(new[_SIZE].argmin())

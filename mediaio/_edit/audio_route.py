@@ -9,7 +9,7 @@ from mediaio._audio.audio_flow import AudioFlow
 from mediaio._audio.resampling import Audio
 from mediaio._decode.decode_options import DecodeOptions
 from mediaio._demux.stream_packets import SharedPackets, StreamPackets
-from mediaio._edit.route import Cut, Feed, Route
+from mediaio._edit.route import Cut, Route, StreamFeed
 from mediaio._edit.sample_writer import BATCH, SampleWriter
 from mediaio._write.output_file import OutputTrack
 from mediaio_ext.demux.packets import Packets
@@ -40,7 +40,7 @@ class EncodedAudio(Route):
             self.position = time + stop / rate
 
 
-class AudioFeed(Feed[EncodedAudio]):
+class AudioFeed(StreamFeed[EncodedAudio]):
     """Decodes an audio stream, in the format of the first route's writer."""
 
     def __init__(self, first: EncodedAudio, reach: Callable[[float], None], *, independent: bool) -> None:

@@ -12,7 +12,7 @@ from mediaio._arguments import positive
 from mediaio._edit import joining
 from mediaio._edit.edit_job import run_edit
 from mediaio._edit.edit_output import Transcoded
-from mediaio._edit.planning import Planner
+from mediaio._edit.planning import EditPlanner
 from mediaio._edit.transcode import edit_options
 from mediaio._errors import ArgumentError, ArgumentTypeError
 from mediaio._io.source_opening import SourceLike, check_source
@@ -54,7 +54,7 @@ def concat(
             check_source(piece, f"Piece {number}")
     edit = edit_options("concat", {**transcode_options, "fps": fps})
     request = edit.request = dataclasses.replace(edit.request, size=_checked_size(size))
-    with Planner(edit) as planner:
+    with EditPlanner(edit) as planner:
         file = planner.file(destination)
         found = [one for piece in pieces for one in planner.pieces(as_segment(piece), file, joined=True)]
         found = joining.within(found, request.start, request.stop, file.name)

@@ -11,8 +11,8 @@ from mediaio._demux.picture_format import HDR_TRANSFERS
 from mediaio._edit.pieces import Piece
 from mediaio._edit.route_choice import LOSSLESS_AUDIO, TEXT_SUBTITLES, Chooser, RouteChoice
 from mediaio._edit.splice_plan import has_same_rate
-from mediaio._edit.stretches import checked_entries
 from mediaio._edit.transcode_request import COPY
+from mediaio._edit.video_stretches import checked_entries
 from mediaio._errors import ArgumentError, NoSuchStreamError, OutOfRangeError, warn
 from mediaio._index.frame_clock import USUAL_RATE
 from mediaio._index.timeline import LONG_WAIT, TOLERANCE

@@ -30,12 +30,15 @@ def _type(codec: str, unit: bytes) -> int:
     return unit[0] & 31 if codec == "h264" else unit[0] >> 1
 
 
-def with_headers(codec: str, units: list[bytes], headers: Sequence[bytes]) -> list[bytes]:
-    """A keyframe with parameter sets before its own, which win. An access unit delimiter must stay first."""
-    delimiter = 9 if codec == "h264" else 35
-    first = [unit for unit in units if _type(codec, unit) == delimiter][:1]
+def with_headers(codec: str, units: list[bytes], earlier: Sequence[bytes]) -> list[bytes]:
+    """Units with the headers that came before them in their stream, less those that they repeat or replace."""
+    delimiter, sequence, sets = (9, 7, (7, 8)) if codec == "h264" else (35, 33, (32, 33, 34))
+    own = [unit for unit in units if _type(codec, unit) == sequence]
+    if own and not any(unit in earlier for unit in own):
+        earlier = [unit for unit in earlier if _type(codec, unit) not in sets]
+    first = [unit for unit in units if _type(codec, unit) == delimiter][:1]  # It must stay first.
     rest = [unit for unit in units if _type(codec, unit) != delimiter]
-    return [*first, *(() if all(header in rest for header in headers) else headers), *rest]
+    return [*first, *(() if all(unit in rest for unit in earlier) else earlier), *rest]
 
 
 def as_splice_point(codec: str, units: list[bytes]) -> list[bytes]:

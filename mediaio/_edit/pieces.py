@@ -11,8 +11,8 @@ from mediaio._decode.open_video import OpenVideo
 from mediaio._demux.packet_reader import PacketReader
 from mediaio._demux.stream_packets import StreamPackets
 from mediaio._edit.route_choice import RouteChoice
-from mediaio._edit.stretches import Splicing, Stretch
 from mediaio._edit.transcode_request import TranscodeRequest
+from mediaio._edit.video_stretches import Splicing, VideoStretch
 from mediaio._errors import ClosedError
 from mediaio._index.frame_index import Index
 from mediaio._index.video_track import VideoTrack
@@ -114,7 +114,7 @@ class Piece:
     """By the number of the destination's track."""
     lasts: float | None = None
     """How many seconds of a join it takes, if its last picture is to stay until then."""
-    stretches: Sequence[Stretch] = ()
+    stretches: Sequence[VideoStretch] = ()
     splicing: Splicing | None = None
     """With `stretches`, where its video is not simply copied or fed to one encoder."""
     reason: str | None = None

@@ -32,7 +32,7 @@ _MOST_NESTED_SCRIPTS = 4
 _KEPT_OPEN = 16
 
 
-class Planner(contextlib.ExitStack):
+class EditPlanner(contextlib.ExitStack):
     """Opens each source once, and closes them all when it is left."""
 
     def __init__(self, edit: EditOptions) -> None:

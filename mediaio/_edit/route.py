@@ -108,7 +108,7 @@ class Route(StreamTaker):
 _Decoded = TypeVar("_Decoded", bound=Route)
 
 
-class Feed(StreamTaker, Generic[_Decoded]):
+class StreamFeed(StreamTaker, Generic[_Decoded]):
     """Base class of what decodes a stream once, for the routes of any number of pieces.
 
     `reach` is told each time that it comes to, and attaches the routes that start by then.

@@ -11,8 +11,8 @@ import numpy as np
 from mediaio._edit.frame_editor import size_after
 from mediaio._edit.frame_writer import subdivided
 from mediaio._edit.pieces import Piece
-from mediaio._edit.stretches import Splicing, Stretch, checked_entries
 from mediaio._edit.transcode_request import TranscodeRequest
+from mediaio._edit.video_stretches import Splicing, VideoStretch, checked_entries
 from mediaio._errors import MediaError
 from mediaio._filters.filter_dependence import is_stateless, objection
 from mediaio._filters.graph_pictures import PictureGraph, stored_format
@@ -86,7 +86,7 @@ def side_by_side(piece: Piece, file: OutputFile) -> Piece:
     return dataclasses.replace(
         piece,
         request=dataclasses.replace(request, encoding=dataclasses.replace(request.encoding, options=options)),
-        stretches=[Stretch(range(*pair)) for pair in pairwise(edges)],
+        stretches=[VideoStretch(range(*pair)) for pair in pairwise(edges)],
         splicing=Splicing(time_base=time_base, reorder=reorder, encoders=encoders),
     )
 

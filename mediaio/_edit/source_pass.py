@@ -17,7 +17,7 @@ from mediaio._demux.packet_reader import BATCH_BYTES, BATCH_PACKETS
 from mediaio._edit.audio_route import AudioFeed, EncodedAudio
 from mediaio._edit.edit_output import EditOutput
 from mediaio._edit.pieces import Piece
-from mediaio._edit.route import Feed, Route, StreamTaker
+from mediaio._edit.route import Route, StreamFeed, StreamTaker
 from mediaio._edit.route_choice import RouteChoice
 from mediaio._edit.running_piece import CopyStart, RunningPiece, indexed_start, start_of
 from mediaio._edit.stages import StagePipeline
@@ -50,7 +50,7 @@ class SourcePass:
         self._problems = Problems(self.input.name)
         self._coming: deque[tuple[float, CopyStart, Piece, EditOutput]] = deque()
         self._active: list[RunningPiece] = []
-        self._feeds: dict[tuple[int, RunningPiece | None], Feed[Any]] = {}
+        self._feeds: dict[tuple[int, RunningPiece | None], StreamFeed[Any]] = {}
         self._sides: list[SourcePass] = []
         self._lookout: Lookout | None = None
         self._started = self._at_end = self._replays = False

@@ -11,9 +11,9 @@ from mediaio._demux.picture_format import PictureFormat
 from mediaio._edit.frame_writer import subdivided
 from mediaio._edit.pieces import Piece
 from mediaio._edit.route_choice import Chooser, RouteChoice
-from mediaio._edit.stretches import Splicing, Stretch, checked_entries, divide, reorder_of
 from mediaio._edit.transcode_request import SMART, TranscodeRequest
 from mediaio._edit.video_copy import has_display_times
+from mediaio._edit.video_stretches import Splicing, VideoStretch, checked_entries, divide, reorder_of
 from mediaio._errors import MediaError
 from mediaio._index.frame_clock import USUAL_RATE
 from mediaio._write import quality
@@ -100,7 +100,7 @@ def _at_cuts(request: TranscodeRequest, settings: VideoEncoding) -> TranscodeReq
     return dataclasses.replace(request, encoding=settings, decoding=decoding)
 
 
-def _stretches(piece: Piece, *, encodes: bool) -> list[Stretch]:
+def _stretches(piece: Piece, *, encodes: bool) -> list[VideoStretch]:
     name, header, request = piece.input.name, _header(piece), piece.request
     if not piece.input.can_index:
         raise CannotSplice(f"{name} can't seek")

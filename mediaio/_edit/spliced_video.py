@@ -21,9 +21,9 @@ from mediaio._edit.pieces import Piece
 from mediaio._edit.route import Cut, Route
 from mediaio._edit.splicer import Splicer
 from mediaio._edit.stages import TICK, InlineStage, Stage, StagePipeline
-from mediaio._edit.stretches import Stretch, display_times
 from mediaio._edit.video_feed import read_ahead_bytes
 from mediaio._edit.video_route import EncodedVideo
+from mediaio._edit.video_stretches import VideoStretch, display_times
 from mediaio._errors import DecodeError, warn
 from mediaio._index.frame_clock import USUAL_RATE
 from mediaio._index.timeline import LONG_WAIT
@@ -118,7 +118,7 @@ class SplicedVideo(Route):
         if self._index.truncated and self._stretches[-1].frames.stop == len(self._index):
             self.cut.problems.add(TRUNCATED)
 
-    def _copy(self, stretch: Stretch) -> Iterator[None]:
+    def _copy(self, stretch: VideoStretch) -> Iterator[None]:
         index, layout, ticks = self._index, self._index.layout, self._ticks[stretch.frames.start - self._first :]
         numbers, shown = display_times(index, stretch, ticks)
         frames = layout.frame_of[numbers]
@@ -139,7 +139,7 @@ class SplicedVideo(Route):
             self._written, done = self._written + int((frames[part] >= 0).sum()), part.stop
             yield
 
-    def _start(self, stretch: Stretch) -> None:
+    def _start(self, stretch: VideoStretch) -> None:
         piece, first = self._piece, stretch.frames.start - self._first
         if self._video is None:
             self._video = piece.input.video(self.header.index, piece.request)
@@ -156,7 +156,7 @@ class SplicedVideo(Route):
         self._running.append((track, stage))
         stage.put(partial(self._encode, stretch, route, track, self._video))
 
-    def _encode(self, stretch: Stretch, route: EncodedVideo, track: _StretchTrack, video: OpenVideo) -> None:
+    def _encode(self, stretch: VideoStretch, route: EncodedVideo, track: _StretchTrack, video: OpenVideo) -> None:
         """On a thread of its own."""
         memory = read_ahead_bytes(route.request) / self._splicer.splicing.encoders
         with translated(video.name, DecodeError), closing(route):

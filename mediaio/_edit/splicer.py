@@ -6,7 +6,7 @@ import numpy as np
 
 from mediaio._demux.packet_inspector import Section
 from mediaio._edit.nal_units import NAL_CODECS, as_splice_point, join_units, split_units, with_headers
-from mediaio._edit.stretches import Splicing
+from mediaio._edit.video_stretches import Splicing
 from mediaio._index.frame_clock import USUAL_RATE
 from mediaio._types import Bools, Ints
 from mediaio._write.containers import MP4_FAMILY
@@ -128,4 +128,4 @@ class Splicer:
 
 def _headers(codec: str, extradata: bytes, preamble: bytes) -> list[bytes]:
     length_size, stated = bits.read_framing(codec, extradata)
-    return split_units(stated, 0) + split_units(preamble, length_size)
+    return with_headers(codec, split_units(preamble, length_size), split_units(stated, 0))

@@ -10,7 +10,7 @@ from typing import Any
 from mediaio._edit.edit_job import run_edit
 from mediaio._edit.edit_output import Transcoded
 from mediaio._edit.pieces import Piece
-from mediaio._edit.planning import Planner
+from mediaio._edit.planning import EditPlanner
 from mediaio._edit.transcode import edit_options
 from mediaio._errors import ArgumentError, ArgumentTypeError, OutOfRangeError
 from mediaio._io.file_destinations import is_pattern, numbered
@@ -46,7 +46,7 @@ def split(
     if len({segment.transforms for segment in segments}) > 1:
         raise ArgumentError("The spans are decoded once, so their Segments can't each have transforms of their own")
     edit = edit_options("split", transcode_options)
-    with Planner(edit) as planner:
+    with EditPlanner(edit) as planner:
         files = [planner.file(destination) for destination in _destinations(destinations, len(segments))]
         outputs = []
         for segment, file in zip(segments, files, strict=True):

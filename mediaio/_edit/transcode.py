@@ -9,7 +9,7 @@ from typing import Any
 from mediaio._edit.edit_job import run_edit
 from mediaio._edit.edit_options import EditOptions
 from mediaio._edit.edit_output import Transcoded
-from mediaio._edit.planning import Planner
+from mediaio._edit.planning import EditPlanner
 from mediaio._edit.progress import Progress
 from mediaio._errors import ArgumentTypeError
 from mediaio._filters.graph_description import Description
@@ -126,7 +126,7 @@ def transcode(
     arguments = dict(locals())
     del arguments["source"], arguments["destination"]
     edit = EditOptions(**arguments)
-    with Planner(edit) as planner:
+    with EditPlanner(edit) as planner:
         file = planner.file(destination)
         return run_edit([planner.output(file, planner.pieces(as_segment(source), file))], edit.progress)[0]
 

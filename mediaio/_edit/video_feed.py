@@ -12,7 +12,7 @@ from mediaio._audio.audio_run import TRUNCATED
 from mediaio._decode.frame_targets import Block, FrameTarget, SeveralTargets, damage_at, shared_frames
 from mediaio._decode.pipe_frames import BlockGatherer
 from mediaio._edit.pieces import Input
-from mediaio._edit.route import Feed
+from mediaio._edit.route import StreamFeed
 from mediaio._edit.transcode_request import TranscodeRequest
 from mediaio._edit.video_route import EncodedVideo, wanted_frames
 from mediaio._errors import DecodeError
@@ -29,7 +29,7 @@ def read_ahead_bytes(request: TranscodeRequest) -> float:
     return _READ_AHEAD_BYTES_PER_CORE * max(machine.cores(), 2) if request.gpu is None else math.inf
 
 
-class VideoFeed(Feed[EncodedVideo]):
+class VideoFeed(StreamFeed[EncodedVideo]):
     """If it is `independent`, frames come through the plan. Otherwise they come from one pass.
 
     `requests` are those of all the pieces that it will serve. Pieces that differ only in their spans share their

@@ -22,6 +22,8 @@ _BY_SCHEME = {"rtmp": "flv", "rtmps": "flv", "rtsp": "rtsp", "rtp": "rtp_mpegts"
 _H264_AND_AAC = {"mpegts", "flv", "rtsp", "rtp_mpegts"}
 # So are its defaults for these when it lacks x264, even if it has OpenH264.
 _H264 = {"mp4", "mov", "psp", "matroska"}
+# These hand their streams to the muxer for the file name's extension.
+_SEGMENTERS = {"segment", "stream_segment,ssegment"}
 # Muxers that don't say what they hold, or that say no to what they do.
 _HOLDS = {
     "ogg": {"theora", "vp8", "vorbis", "opus", "flac", "speex"},
@@ -72,6 +74,9 @@ def choose_container(container: object, file_name: str, name: str, scheme: str =
             )
     else:
         raise ArgumentTypeError(f"container must be a name such as 'mp4', not {container!r}")
+    if found.name in _SEGMENTERS and (inner := muxer.find_muxer(b"", _by_extension(os.path.splitext(file_name)[1]))):
+        model = choose_container(inner.name, file_name, name) if inner.name not in _SEGMENTERS else inner
+        return dataclasses.replace(found, video_codec=model.video_codec, audio_codec=model.audio_codec)
     if found.name in _H264 and found.video_codec is not None:
         return dataclasses.replace(found, video_codec="h264")
     return dataclasses.replace(found, video_codec="h264", audio_codec="aac") if found.name in _H264_AND_AAC else found

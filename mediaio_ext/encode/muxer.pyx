@@ -219,7 +219,10 @@ cdef class Muxer:
         # Another container's tag for the codec may mean something else in this one, or nothing.
         # HLS has no tags of its own, and checks them against its segments' container.
         if av_codec_get_id(self.context.oformat.codec_tag, stream.codecpar.codec_tag) != stream.codecpar.codec_id:
-            if text(self.context.oformat.name) != "hls" or stream.codecpar.codec_tag.to_bytes(4, "little") != b"hvc1":
+            is_hls = text(self.context.oformat.name) == "hls"
+            kept = is_hls and stream.codecpar.codec_tag.to_bytes(4, "little") == b"hvc1"
+            # ProRes's tag is its profile, which Matroska stores too.
+            if not kept and codec_name(stream.codecpar.codec_id) != "prores":
                 stream.codecpar.codec_tag = 0
         self.time_bases.append(source.time_base)
         return 0

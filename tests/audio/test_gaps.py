@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import mediaio
 from mediaio import AudioReader, read_audio
+from mediaio._audio.audio_run import AudioRun
 from tests.audio.cases import decode, ffmpeg, mostly_heavy
 from tests.helpers import Pipe
 
@@ -71,3 +72,14 @@ def test_empty_vorbis_packets_take_no_time(tmp_path):
     for name in ("encoded.wav", "copied.mka"):
         mediaio.transcode(data, tmp_path / name)
         assert len(decode(tmp_path / name, f"-af {FILL}")) / 48000 == pytest.approx(3, abs=0.05)
+
+
+def test_a_range_after_a_join_in_opus_is_not_decoded_from_the_join(tmp_path, monkeypatch):
+    ffmpeg("-f lavfi -i sine=d=5.005:r=48000 -c:a libopus -compression_level 0", tmp_path / "a.webm")
+    (tmp_path / "list.txt").write_text("file a.webm\n" * 17)
+    ffmpeg("-f concat -i", tmp_path / "list.txt", "-c copy", path := tmp_path / "joined.webm")
+    whole, entries, real = read_audio(path).data, [], AudioRun.__init__
+    assert len(whole) == len(decode(path))
+    monkeypatch.setattr(AudioRun, "__init__", lambda *given: (entries.append(given[2].sample), real(*given))[1])
+    assert_array_equal(AudioReader(path)[79 * 48000 : 82 * 48000].data, whole[79 * 48000 : 82 * 48000])
+    assert max(entries) > 70 * 48000

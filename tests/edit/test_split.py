@@ -7,7 +7,7 @@ import pytest
 import mediaio
 from mediaio import transforms as T
 from mediaio._decode.decode_job import DecodeJob
-from tests.edit.support import FAST, FRAMES, ffmpeg, ffprobe, heavy
+from tests.edit.support import FAST, FRAMES, ffmpeg, ffprobe, heavy, kinds
 from tests.helpers import Pipe
 
 SPANS = [(2.1, None), (0.3, 1.3), (None, 0.5), (1.1, 1.5)]
@@ -104,3 +104,9 @@ def test_a_failure_keeps_the_finished_files_and_spoils_no_other(clip, tmp_path):
         mediaio.split(clip, [(0, 0.2), (2, 2.6)], tmp_path / "%d.mp4", fn=fail_late, chunk_size=2, **FAST)
     assert len(mediaio.read_video(tmp_path / "0.mp4")) == 5
     assert (tmp_path / "1.mp4").read_bytes() == b"old"
+
+
+@pytest.mark.parametrize("how", [{"codec": "copy"}, FAST])
+def test_the_segment_muxer_gets_the_sound_too(clip, tmp_path, how):
+    mediaio.transcode(clip, tmp_path / "%d.mp4", container="segment", container_options={"segment_time": 2}, **how)
+    assert kinds(tmp_path / "0.mp4") == [("video", "h264"), ("audio", "aac")]

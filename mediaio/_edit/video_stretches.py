@@ -16,7 +16,7 @@ from mediaio_ext.demux import bitstream as bits
 from mediaio_ext.demux.packet_table import RunPackets
 
 
-class Stretch(NamedTuple):
+class VideoStretch(NamedTuple):
     """Consecutive frames. If it has `packets`, those are copied, less the pictures that lead the first."""
 
     frames: range
@@ -41,6 +41,8 @@ def checked_entries(track: VideoTrack, start: float, stop: float) -> dict[int, b
 
     An MP4's tables say nothing of parameter sets that change, so this may replace the track's index.
     """
+    if track.index.method == "tables" and len(track.index.layout.entry_packets) == 1:
+        track.keyframes()  # Some muxers flag nothing but the first.
     while True:
         index, span, codec = track.index, track.timeline.trim(start, stop), track.stream.codec.name
         if not span:
@@ -61,7 +63,7 @@ def _restarts(track: VideoTrack, index: Index, packet: int) -> bool:
     return codec != "h264" or bool(bits.describe(batch, codec, length_size)["traits"][0] & bits.RESTART)
 
 
-def divide(index: Index, span: range, entries: list[int], *, hides_pictures: bool) -> list[Stretch]:
+def divide(index: Index, span: range, entries: list[int], *, hides_pictures: bool) -> list[VideoStretch]:
     """Copies begin at some of `entries`. With `hides_pictures`, a packet that is no frame is one that an edit hides."""
     layout, stretches, done = index.layout, [], span.start
     unfit = np.zeros(len(layout.leading), bool)
@@ -71,13 +73,13 @@ def divide(index: Index, span: range, entries: list[int], *, hides_pictures: boo
     limit = min(int(layout.packet_of[span.start : span.stop].max()) + 2, len(unfit))
     for entry in entries:
         if (first := int(layout.frame_of[entry])) >= done and (copy := _longest_copy(index, entry, limit, span, unfit)):
-            stretches += [Stretch(range(done, first)), copy]
+            stretches += [VideoStretch(range(done, first)), copy]
             done = copy.frames.stop
-    stretches.append(Stretch(range(done, span.stop)))
+    stretches.append(VideoStretch(range(done, span.stop)))
     return [part for stretch in stretches if stretch.frames for part in _by_section(index, stretch)]
 
 
-def _longest_copy(index: Index, entry: int, limit: int, span: range, unfit: Bools) -> Stretch | None:
+def _longest_copy(index: Index, entry: int, limit: int, span: range, unfit: Bools) -> VideoStretch | None:
     """It ends where the packets so far are consecutive frames of the span."""
     layout, kept = index.layout, kept_packets(index, range(entry, limit))
     kept = kept[: np.append(unfit[kept], True).argmax()]
@@ -88,7 +90,7 @@ def _longest_copy(index: Index, entry: int, limit: int, span: range, unfit: Bool
     ends = np.flatnonzero(whole & ((frames >= 0) | is_field) & ~np.isin(kept + 1, layout.second_fields))
     if not len(ends):
         return None
-    return Stretch(range(first, int(latest[ends[-1]]) + 1), range(entry, int(kept[ends[-1]]) + 1))
+    return VideoStretch(range(first, int(latest[ends[-1]]) + 1), range(entry, int(kept[ends[-1]]) + 1))
 
 
 def kept_packets(index: Index, packets: range) -> Ints:
@@ -100,19 +102,19 @@ def kept_packets(index: Index, packets: range) -> Ints:
     return np.asarray(numbers[~leading])
 
 
-def _by_section(index: Index, stretch: Stretch) -> list[Stretch]:
+def _by_section(index: Index, stretch: VideoStretch) -> list[VideoStretch]:
     """An encoder takes one size and format."""
     if stretch.packets is not None or len(index.sections) == 1:
         return [stretch]
     frames = np.arange(stretch.frames.start, stretch.frames.stop)
     changes = frames[1:][np.diff(index.section_of(index.layout.packet_of[frames])) != 0].tolist()
     return [
-        Stretch(range(*edges))
+        VideoStretch(range(*edges))
         for edges in zip([frames[0].item(), *changes], [*changes, stretch.frames.stop], strict=True)
     ]
 
 
-def display_times(index: Index, stretch: Stretch, ticks: Ints) -> tuple[Ints, Ints]:
+def display_times(index: Index, stretch: VideoStretch, ticks: Ints) -> tuple[Ints, Ints]:
     """A copy's packets, and when each is shown, given those times of its frames.
 
     A packet that is no frame, such as a second field, follows the one before it by a tick.
@@ -124,7 +126,7 @@ def display_times(index: Index, stretch: Stretch, ticks: Ints) -> tuple[Ints, In
     return kept, ticks[frames[anchors] - stretch.frames.start] + places - anchors
 
 
-def reorder_of(index: Index, stretch: Stretch) -> int:
+def reorder_of(index: Index, stretch: VideoStretch) -> int:
     """In packets."""
     if stretch.packets is None:
         return 0
