@@ -21,7 +21,7 @@ Thumbnails = NDArray[np.uint8]
 THRESHOLD = 1.8
 # These are in 8-bit levels. Contrast is the standard deviation of all of a thumbnail's values.
 _LEVELLED_CONTRAST, _BLANK_CONTRAST, _NOISE = 40, 3, 3
-_SUDDEN_CONTRAST, _SUDDEN_BRIGHTNESS = 12, 24
+_FAINT_CONTRAST, _SUDDEN_BRIGHTNESS = 12, 24
 # A picture that comes back within so many seconds was only interrupted, as by a flash.
 _LONGEST_FLASH = 0.3
 _FLASH_REACHES = np.array([1, 2, 3, 4, 5, 7, 10, 14])  # frames
@@ -96,7 +96,7 @@ class TransitionFinder:
         """All the frames that are held, but for the last `margin`, which need those that follow."""
         pictures, levelled, numbers, times, steps = whole = tuple(map(np.concatenate, zip(*self._held, strict=True)))
         due = np.arange(self._judged, len(numbers) - margin)
-        for at, score in _cuts(levelled, times, steps, due, self._threshold):
+        for at, score in _cuts(pictures, levelled, times, steps, due, self._threshold):
             self._cuts.append((int(numbers[at - 1]), int(numbers[at]), score))
         for found in _dissolves(pictures, levelled, steps, due, self._threshold):
             first, middle, last = numbers[list(found[:3])].tolist()
@@ -130,7 +130,9 @@ def _distance(first: Thumbnails, second: Thumbnails) -> Floats:
     return np.asarray(mismatch(first, second).mean(1), np.float64)
 
 
-def _cuts(levelled: Thumbnails, times: Floats, steps: Floats, due: Ints, least: float) -> Iterator[tuple[int, float]]:
+def _cuts(
+    pictures: Thumbnails, levelled: Thumbnails, times: Floats, steps: Floats, due: Ints, least: float
+) -> Iterator[tuple[int, float]]:
     """A cut's score is how many times its change is that of the frames around it."""
     around = np.delete(sliding_window_view(np.pad(steps, _NEIGHBOURS), 2 * _NEIGHBOURS + 1), _NEIGHBOURS, 1)
     usual = np.sort(around)[:, -4:-1].mean(1) + _NOISE  # The largest may be another cut.
@@ -139,7 +141,9 @@ def _cuts(levelled: Thumbnails, times: Floats, steps: Floats, due: Ints, least: 
         before, after = before[before >= 0], after[after < len(times)]
         first, second = np.nonzero(times[after] - times[before, None] <= _LONGEST_FLASH)
         across = _distance(levelled[before[first]], levelled[after[second]]).min(initial=steps[at])
-        yield at, float(across / usual[at])
+        # Levelling a dark scene raises its coding noise too, which changes all at once at a keyframe.
+        contrast = pictures[max(at - _NEIGHBOURS, 0) : at + _NEIGHBOURS].std((1, 2, 3)).max()
+        yield at, float(across / (usual[at] + _NOISE * max(_FAINT_CONTRAST / contrast - 1, 0)))
 
 
 def _dissolves(
@@ -177,7 +181,7 @@ def _blanks(times: Floats, brightness: Floats, contrast: Floats) -> Iterator[Bou
         if times[min(stop, len(times) - 1)] - times[start] <= _LONGEST_FLASH:
             continue
         for frame, other in ((start, start - 1), (stop, stop)):
-            if 0 <= other < len(times) and contrast[other] >= _SUDDEN_CONTRAST:
+            if 0 <= other < len(times) and contrast[other] >= _FAINT_CONTRAST:
                 yield Boundary(frame, contrast[other] / _NOISE)
         jumps = np.abs(np.diff(brightness[start:stop]))
         for at in np.flatnonzero(jumps >= _SUDDEN_BRIGHTNESS).tolist():

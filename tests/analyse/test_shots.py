@@ -147,6 +147,13 @@ def test_a_long_video_has_every_cut_in_bounded_memory():
     assert peak < 30 << 20  # The thumbnails alone are 39 MB.
 
 
+def test_a_keyframes_new_noise_in_a_dark_scene_is_no_cut():
+    scene, finder = shot(1, 40, speed=0)[:, ::2, ::2] / 8, TransitionFinder(1.8)
+    noise = np.random.default_rng(0).normal(0, 0.9, (2, *scene.shape[1:])).repeat(20, 0)
+    finder.add((scene + noise).round().clip(0).astype(np.uint8), np.arange(40) / RATE)
+    assert finder.finish()[1] == []
+
+
 def test_a_block_is_matched_where_it_has_moved_to():
     first = np.random.default_rng(0).integers(0, 200, (1, 36, 64, 3), np.uint8)
     errors = mismatch(first, np.roll(first, (4, -10), (1, 2)) + np.uint8(7))
