@@ -1,4 +1,4 @@
-// The calls of a CUDA driver whose kernels 1 and 2 are convert.cu's, compiled for the host.
+// The calls of a CUDA driver whose kernels 1 and 2 are convert.cu's and 3 is planes.cu's, compiled for the host.
 // Device memory is the host's, threads run one after another, and every call is done on return. So this can show no
 // race, and no fault of NVIDIA's compiler.
 #include <math.h>
@@ -36,7 +36,10 @@ extern "C" int cuLaunchKernel(size_t kernel, unsigned across, unsigned down, uns
         blockIdx = {block % across, block / across % down, block / across / down};
         for (unsigned thread = 0; thread < width * height; thread++) {
             threadIdx = {thread % width, thread / width, 0};
-            kernel == 1 ? call(mio_convert, arguments) : call(mio_convert_adjusted, arguments);
+            if (kernel == 3)
+                call(mio_copy_plane, arguments);
+            else
+                kernel == 1 ? call(mio_convert, arguments) : call(mio_convert_adjusted, arguments);
         }
     }
     return 0;

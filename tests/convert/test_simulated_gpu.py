@@ -54,3 +54,14 @@ def test_the_kernels_agree(name, results):
     assert distance(actual, expected).max() <= TOLERANCES[expected.dtype.name]
     if arguments.get("tone_map"):
         assert not np.array_equal(expected, mediaio.read_video(path, **arguments | {"tone_map": False}).data)
+
+
+def test_planes_reach_a_gpu_exactly(tmp_path):
+    formats = ("yuv420p", "yuv420p10le")
+    for name in formats:
+        ffmpeg(f"-f lavfi -i testsrc=s=71x51:d=0.12 -pix_fmt {name} -c:v ffv1", tmp_path / f"{name}.mkv")
+        ffmpeg(f"-i {tmp_path}/{name}.mkv -f rawvideo", tmp_path / name)
+    results = simulated_gpu.read(tmp_path, [(tmp_path / f"{name}.mkv", None) for name in formats])
+    for name, (uploaded, copied) in zip(formats, results, strict=True):
+        expected = (tmp_path / name).read_bytes()
+        assert uploaded == expected and copied == expected[: len(expected) // 3]
