@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -14,17 +15,20 @@ from mediaio._demux.container_opening import header_bytes
 from mediaio._demux.packet_columns import PacketColumns
 from mediaio._demux.packet_inspector import Inspector, Rows, has
 from mediaio._demux.stream_packets import PacketMap, StreamPackets
+from mediaio._errors import SourceError
 from mediaio._index.display_order import display_order, is_regular
 from mediaio._index.frame_clock import Timing
 from mediaio._index.frame_index import Index
 from mediaio._index.packet_scan import Horizon, Scan
-from mediaio._io.source import SOURCE_OPTIONS
+from mediaio._io.local_sources import open_path
+from mediaio._io.source import SOURCE_OPTIONS, Source
 from mediaio._runtime import machine, scheduler
 from mediaio._types import Ints
 from mediaio_ext.core.scheduler import RunQueue
 from mediaio_ext.demux import bitstream as bits
 from mediaio_ext.demux.matroska_track import BLOCK_ROW, MatroskaTrack, WalkingJob
 from mediaio_ext.demux.packets import Packets
+from mediaio_ext.io.bytestream import ByteSource
 
 _CODECS = {"h264", "hevc", "vp8", "vp9", "av1", "mjpeg"}
 _BATCH = 4096
@@ -39,7 +43,7 @@ def index_from_blocks(stream: StreamPackets, until: float = math.inf) -> Index |
     (new_track, usual_length), timing = found, Timing.of(stream.reader, stream.stream)
     source = stream.source
     parts = 1 if source.remote or until < math.inf else min((source.size or 0) // _SMALLEST_PART, machine.cores())
-    walked = _walk_in_parts(new_track(), source.size or 0, parts) if parts > 1 else None
+    walked = _walk_in_parts(new_track(), source, parts) if parts > 1 else None
     track, batches = walked or (track := new_track(), _batches(track, Horizon.after(timing, until)))
     rows = PacketColumns.gather(batches, BLOCK_ROW)
     if track.declined or not len(rows):
@@ -80,14 +84,14 @@ def _batches(track: MatroskaTrack, horizon: Horizon) -> Iterator[Rows]:
         horizon.add(rows)
 
 
-def _walk_in_parts(track: MatroskaTrack, size: int, count: int) -> tuple[MatroskaTrack, Iterator[Rows]] | None:
+def _walk_in_parts(track: MatroskaTrack, source: Source, count: int) -> tuple[MatroskaTrack, Iterator[Rows]] | None:
     """Each block costs a system call, so several threads share them. Returns the part that ends the walk, and all rows.
 
     A part begins at bytes that only look like a cluster. So it is None unless each ends where the next begins.
     """
     parts, batches = [track], deque([track.read(1)])
     for number in range(1, 1 if track.ended else count):
-        parts.append(parts[-1].split(size * number // count))
+        parts.append(parts[-1].split((source.size or 0) * number // count, _own_bytes(source)))
     RunQueue(scheduler.files()).add([job := WalkingJob(parts)], summon=True)
     try:
         job.drive()
@@ -107,6 +111,14 @@ def _walk_in_parts(track: MatroskaTrack, size: int, count: int) -> tuple[Matrosk
         track, shift = part, 0 if len(restarts) else shift
         batches.append(rows)
     return (track, (batches.popleft() for _ in range(len(batches)))) if track.ended else None
+
+
+def _own_bytes(source: Source) -> ByteSource:
+    """Threads that read through one descriptor contend for its count of references, which costs a third more."""
+    with suppress(SourceError):
+        if source.path is not None and (again := open_path(source.path, None)).stamp() == source.stamp():
+            return again.content
+    return source.content
 
 
 def _begins_alike(stream: StreamPackets, inspector: Inspector, rows: PacketColumns) -> bool:

@@ -131,13 +131,13 @@ cdef class MatroskaTrack:
         rows, self.rows = self.rows, Allocation()
         return np.frombuffer(rows, BLOCK_ROW, rows.size // sizeof(BlockRow)) if rows.size else np.empty(0, BLOCK_ROW)
 
-    def split(self, int64_t at):
+    def split(self, int64_t at, ByteSource source not None):
         """The track from the first entry point in a cluster at or after a position on. This one then ends there.
 
-        It must have read its first packet.
+        It must have read its first packet. `source` has the same bytes as its own.
         """
         cdef MatroskaTrack rest = MatroskaTrack.__new__(MatroskaTrack)
-        rest.attach(self.guard.origin, &self.walk)
+        rest.attach(source, &self.walk)
         rest.first, rest.sequence, rest.numbers = self.first, self.sequence, self.numbers
         rest.syntax, rest.length_size, rest.count = self.syntax, self.length_size, self.count
         rest.stop, rest.start, self.stop = self.stop, at, at

@@ -106,7 +106,7 @@ static inline bits bits_of(const uint8_t *data, size_t size, int escaped)
 static inline uint32_t read_bits(bits *b, int count)
 {
     uint32_t value = 0;
-    while (count--) {
+    while (count > 0) {
         if (!b->left) {
             if (b->escaped && b->zeros >= 2 && b->at < b->end && *b->at == 3)
                 b->at++, b->zeros = 0;
@@ -115,7 +115,9 @@ static inline uint32_t read_bits(bits *b, int count)
             b->zeros = b->byte ? 0 : b->zeros + 1;
             b->left = 8;
         }
-        value = value << 1 | (b->byte >> --b->left & 1);
+        int taken = count < b->left ? count : b->left;
+        b->left -= taken, count -= taken;
+        value = value << taken | (b->byte >> b->left & ((1 << taken) - 1));
     }
     return value;
 }

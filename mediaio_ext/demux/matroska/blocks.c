@@ -7,10 +7,12 @@ enum {
     BLOCK_GROUP = 0xA0, BLOCK = 0xA1, BLOCK_DURATION = 0x9B, REFERENCE = 0xFB, PRIORITY = 0xFA,
 };
 enum { LACING = 6, LONGEST_HEADER = 12, OTHER_TRACK = -1 };
-/* A read costs as much as copying a few kilobytes, so among smaller elements than this whole windows are read. */
-enum { SMALL_ELEMENT = 2048, GLANCE = 192 };
-/* A remote source reads ahead only while it is read in order, which is faster than a request for each block. */
-enum { SHORTEST_REMOTE_SKIP = 4 << 20 };
+/* A system call costs as much as copying ten kilobytes. So among tiny blocks whole windows are read, and where most are
+ * small, as B-frames are, a few at a time. */
+enum { TINY_BLOCK = 2048, SMALL_BLOCK = 6144, GLANCE = 192, LONG_GLANCE = 9216 };
+/* A remote source reads ahead only while it is read in order, which beats a request for each block unless they are
+ * large. */
+enum { LARGE_BLOCK = 256 << 10, LONGEST_READ_THROUGH = 4 << 20 };
 
 #define UNKNOWN INT64_MAX
 /* Sums of a few such times can't overflow. */
@@ -39,10 +41,13 @@ const uint8_t *mio_look(mio_walk *w, int64_t at, int64_t size)
     if (size > MIO_WINDOW || at > w->size - size)
         return NULL;
     if (at < w->start || at + size > w->start + w->held) {
-        for (int64_t gap; w->remote && (gap = at - w->start - w->held) > 0 && gap < SHORTEST_REMOTE_SKIP;)
+        int in_order = w->remote && w->usual_size < LARGE_BLOCK;
+        for (int64_t gap; in_order && (gap = at - w->start - w->held) > 0 && gap < LONGEST_READ_THROUGH;)
             if (!refill(w, w->start + w->held, least(gap, MIO_WINDOW)))
                 return NULL;
-        if (!refill(w, at, w->remote || w->usual_size < SMALL_ELEMENT ? MIO_WINDOW : least(size + GLANCE, MIO_WINDOW)))
+        int64_t glance = w->small_share > 512 ? LONG_GLANCE : GLANCE;
+        int64_t more = in_order || w->usual_size < TINY_BLOCK ? MIO_WINDOW : glance;
+        if (!refill(w, at, least(size + more, MIO_WINDOW)))
             return NULL;
     }
     return w->window + (at - w->start);
@@ -132,7 +137,7 @@ int mio_skip_to_cluster(mio_walk *w, int64_t at)
 static int enter_segment(mio_walk *w)
 {
     element e;
-    w->usual_size = SMALL_ELEMENT;
+    w->usual_size = TINY_BLOCK;
     if (!w->size || read_element(w, 0, &e) != MIO_FOUND || e.id != EBML || e.end >= w->size)
         return 0;
     /* libavformat reads on into whatever follows the segment, such as a second file. */
@@ -177,7 +182,8 @@ int mio_next_block(mio_walk *w, mio_block *block)
             w->cluster_time = read_time(w, &e);
         if (!is_block)
             continue;
-        w->usual_size += (e.end - e.start - w->usual_size) / 64;
+        w->usual_size += (e.end - e.start - w->usual_size) / 16;
+        w->small_share += (1024 * (e.end - e.start < SMALL_BLOCK) - w->small_share) / 16;
         if ((found = (e.id == SIMPLE_BLOCK ? read_block : read_group)(w, &e, block)) != OTHER_TRACK)
             return found;
     }

@@ -24,7 +24,8 @@ typedef struct {
 
     /* The rest starts as zeros. An element of unknown size ends at INT64_MAX. */
     int64_t at, segment_end, cluster_start, cluster_end, cluster_time;
-    int64_t start, held, usual_size;
+    int64_t start, held;
+    int64_t usual_size, small_share; /* running means over the blocks: their size, and how many of 1024 are small */
     uint8_t window[MIO_WINDOW];
 } mio_walk;
 

@@ -5,7 +5,8 @@
 #include "demux/headers/headers.h"
 
 /* How much is kept of a picture, and of anything else, such as a parameter set. */
-enum { PICTURE_START = 24, OTHER_START = 2048, AV1_SEQUENCE_HEADER = 1, AV1_LONGEST_HEADER = 10, VP9_LONGEST_INDEX = 34 };
+enum { PICTURE_START = 24, OTHER_START = 2048 };
+enum { AV1_SEQUENCE_HEADER = 1, AV1_LONGEST_HEADER = 10, VP9_LONGEST_INDEX = 34 };
 
 typedef struct {
     mio_walk *walk;
