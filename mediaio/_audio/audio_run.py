@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from mediaio._audio.audio_track import AudioEntry, AudioTrack, format_of
-from mediaio._audio.numbered_packets import AudioPackets, NumberedPackets
+from mediaio._audio.numbered_packets import ELEMENTARY, AudioPackets, NumberedPackets
 from mediaio._demux import truncation
 from mediaio._types import Ints
 from mediaio_ext.decode.audio_block import AudioBlock, Decoded
@@ -18,6 +18,7 @@ from mediaio_ext.demux.audio_frames import frame_spans
 from mediaio_ext.demux.packets import Packets
 
 TRUNCATED = "is truncated; what it holds before the cut can be read"
+_JUNK = "has bytes among its audio that are not audio; they are left out"
 # Joined files have their tags and headers in the middle. A decoder refuses those, but no sound is lost.
 _TAGS = (b"ID3", b"TAG", b"APETAGEX", b"LYRICS", b"Opus")
 # Samples for each pull. Fewer cost more in Python; more fall out of the cache, and make malloc map fresh pages.
@@ -38,6 +39,7 @@ class AudioRun:
         self._next, self._format = entry.first, track.format
         self._begun = entry.sample > 0
         self._unconfirmed: AudioBlock | None = None
+        self._doubted = 0  # samples of refused packets that are damage if any sound follows them, and otherwise junk
         self.ended = self._ends_in_frame = False
         self.sample = entry.sample - self._pre_roll(entry.packet)
         self._elapsed = self.sample / track.format.sample_rate
@@ -103,12 +105,17 @@ class AudioRun:
                 self._report_leftovers(batch.packets, position)
             new = self._as_counted(self._next + at, new, counts, batch.samples[at : stop - (error is not None)])
             new = self._without_padding(new, counts, batch.ticks[at:stop])
+            if new and self._doubted:
+                blocks.append(self._lose(self._silence(self._doubted)))
+                self._doubted = 0
             if new:
                 self._format, self._begun = format_of(new[-1]), True
             self._time(self._next + at, batch.ticks[at:stop], counts, new)
             blocks += new
             if error is not None and self._begun and (silence := self._stand_in(batch, stop - 1)) is not None:
-                if stop < len(batch.packets):
+                if self._doubted or self._is_foreign(batch.packets, stop - 1):
+                    self._doubted += len(silence.data)
+                elif stop < len(batch.packets):
                     blocks.append(self._lose(silence))
                 else:  # if no packet follows, the file is only cut short
                     self._unconfirmed = silence
@@ -190,6 +197,15 @@ class AudioRun:
         # These bytes hold the profile and the rate.
         return not track.head.batch.data(len(track.head.batch) - 1).startswith(batch.packets.data(position)[:3])
 
+    def _is_foreign(self, packets: Packets, position: int) -> bool:
+        """Whether a packet of a bare stream does not begin as the stream's first frames do."""
+        stream, head = self._track.stream, self._track.head.batch
+        if stream.reader.kind not in ELEMENTARY or not head:
+            return False
+        _, start, _, cut, signature = frame_spans(stream.codec, packets, np.array([position]))[:, 0].tolist()
+        usual = int(frame_spans(stream.codec, head, np.array([len(head) - 1]))[4, 0])
+        return not cut and (start > 0 or signature != usual)
+
     def _report_leftovers(self, packets: Packets, position: int) -> None:
         """Of a packet whose frames were decoded."""
         _, start, stop, cut, _ = frame_spans(self._track.stream.codec, packets, np.array([position]))[:, 0].tolist()
@@ -220,6 +236,8 @@ class AudioRun:
             or (not reader.source.seekable and truncation.ends_early(reader))  # any other was asked on opening
         ):
             self._warn(TRUNCATED)
+        if self._doubted:
+            self._warn(_JUNK)
         if truncation.goes_on_unread(reader):
             self._warn(truncation.UNREAD)
         track.clock.finish()
@@ -231,7 +249,7 @@ def junk_problem(data: bytes) -> str | None:
     data = data.lstrip(b"\0")
     # An APE tag need not have a header, but always has a footer.
     is_harmless = data.startswith(_TAGS) or b"APETAGEX" in data or not data.strip(b"\xff")
-    return None if is_harmless else "has bytes among its audio that are not audio; they are left out"
+    return None if is_harmless else _JUNK
 
 
 def _decode(decoder: AudioDecoder, packets: Packets) -> Iterator[Decoded]:

@@ -18,6 +18,8 @@ _ID3V1 = 128
 _XING = re.compile(rb"\xff[\xe0-\xff]..\0{9,34}(?:Xing|Info)\0\0\0(.)(.{4})(.{4})", re.DOTALL)
 _MAJOR_SYNC = re.compile(rb"\xf8\x72\x6f[\xba\xbb]")
 _TAGS = (b"TAG", b"ID3", b"APETAGEX")
+# An access unit has up to 160 samples, but its time is that of its arrival, which a full buffer may put off.
+_LONGEST_UNIT_STEP = 1024
 _GSM_FRAME, _ADX_BLOCK = 33, 18
 
 
@@ -110,11 +112,13 @@ def _mp3_is_cut(read: Read, size: int) -> bool:
 def _access_unit_is_cut(tail: bytes) -> bool:
     """TrueHD's parser drops a partial one without a word."""
     syncs = [found.start() - 4 for found in _MAJOR_SYNC.finditer(tail, 4)]
-    at = syncs[-1] if syncs else len(tail)
+    at, last = syncs[-1] if syncs else len(tail), None
     while at < len(tail) and not tail.startswith(_TAGS, at):
-        if not (length := 2 * (int.from_bytes(tail[at : at + 2].ljust(2, b"\xff")) & 0xFFF)):
+        length, time = struct.unpack(">HH", tail[at : at + 4].ljust(4, b"\xff"))
+        follows = last is None or at + 4 > len(tail) or 0 < (time - last) % (1 << 16) <= _LONGEST_UNIT_STEP
+        if not (length & 0xFFF and follows):  # junk
             break
-        at += length
+        at, last = at + 2 * (length & 0xFFF), time
     return at > len(tail)
 
 

@@ -7,6 +7,8 @@ from mediaio._demux.packet_reader import PacketReader
 from mediaio._demux.stream_packets import PacketMap
 from mediaio._errors import NotSeekableError
 from mediaio._io.forward_only import HEAD_SIZE
+from mediaio_ext.demux import bitstream as bits
+from mediaio_ext.demux.packets import Packets
 from mediaio_ext.demux.stream_header import StreamHeader
 
 UNREAD = "is a WAV that is longer than its header can say, and the rest was not read. Pass a source that can seek"
@@ -91,6 +93,15 @@ def has_flac_frames(reader: PacketReader) -> bool:
 def splits_frames(reader: PacketReader, header: StreamHeader) -> bool:
     """Whether the container holds the stream as plain bytes, so that a whole file may end within a frame."""
     return reader.kind in ("avi", "wav", "mpeg") and header.codec in ("mp1", "mp2", "mp3", "ac3", "dts")
+
+
+def is_unmarked_stump(reader: PacketReader, batch: Packets, position: int) -> bool:
+    """Whether a packet reaches the very end of a NUT file, whose demuxer hands out what there is of a cut one."""
+    if reader.kind != "nut":
+        return False
+    row = bits.describe(batch.slice(position, position + 1), "", 0)[0]
+    end = int(row["position"] + row["size"])
+    return end == reader.container.position and not reader.source.content.read(end, 1)
 
 
 def ends_within_block(size: int, block: int) -> bool:

@@ -18,7 +18,7 @@ from mediaio_ext.demux.stream_header import StreamHeader
 from mediaio_ext.encode.packet import Packet
 
 # A packet of these that starts with no frame header is suspect. AAC has those only if it lacks a global header.
-_FRAMED = ("mp1", "mp2", "mp3", "ac3", "eac3", "flac")
+_FRAMED = ("mp1", "mp2", "mp3", "ac3", "eac3", "flac", "aac_latm")
 # Their demuxers read a fixed number of bytes, and call a shorter last packet corrupt.
 _IN_BLOCKS = ("wav", "w64", "aiff", "au", "caf")
 _LONGEST_VORBIS_BLOCK = 8192
@@ -51,6 +51,8 @@ class AudioSieve:
         """Whether some packets, of which `times_of` gave these rows, may go on as they are. If not, `sift` each."""
         if self._signature is None or self._shift or self._last_problem or not rows[4].all():
             return False
+        if truncation.is_unmarked_stump(self._reader, batch, int(positions[-1])):
+            return False
         sizes, starts, stops, _, signatures = frame_spans(self._codec, batch, positions)
         if sizes.min() < self._least or (stops - starts != sizes).any() or (signatures != self._signature).any():
             return False
@@ -75,8 +77,9 @@ class AudioSieve:
             return None
         if self._last_problem:
             self._problems.add(self._last_problem)
-        self._last_problem = _FRAME_LOST if cut or size < self._least else None
-        if size < self._least:
+        is_stump = signature < 0 and not self._block and truncation.is_unmarked_stump(self._reader, batch, 0)
+        self._last_problem = _FRAME_LOST if cut or is_stump or size < self._least else None
+        if is_stump or size < self._least:
             return None
         if packet.corrupt and signature < 0 and not self._framed and not cut:
             if not self._block:

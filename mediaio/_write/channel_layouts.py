@@ -16,6 +16,8 @@ _AAC = ("mono", "stereo", "3.0", "4.0", "quad", "5.0", "5.1", "7.1")
 _BASS_ONLY = ("aac", "ac3", "eac3", "dts", "opus", "vorbis")
 # Without a channel mask, FFmpeg's WavPack encoder writes more channels than this into a file that nothing reads.
 _MOST_UNMASKED, _MASK_BITS = 8, 18
+# Its encoder takes more than its decoder.
+_MOST_IN_TTA = 16
 
 
 class Placement(NamedTuple):
@@ -66,6 +68,8 @@ def _options(layout: str, channels: int, traits: EncoderTraits, name: str) -> li
         raise ArgumentError(
             f"{name}: {traits.name} can't write {channels} channels, only {counts}; mix them, or use WAV"
         )
+    if traits.codec == "tta" and channels > _MOST_IN_TTA:
+        raise ArgumentError(f"{name}: TTA with more than {_MOST_IN_TTA} channels can't be read; mix them, or use WAV")
     if listed:
         return listed
     if traits.codec in ("opus", "vorbis"):

@@ -91,6 +91,8 @@ cdef int mpeg_frame_size(const uint8_t *frame) noexcept nogil:
     cdef int version = frame[1] >> 3 & 3, layer = mpeg_layer(frame), code = frame[2] >> 4, padding = frame[2] >> 1 & 1
     if frame[0] != 0xFF or frame[1] < 0xE0 or version == 1 or layer == 4 or code == 15 or frame[2] >> 2 & 3 == 3:
         return NO_FRAME
+    if version == 0 and layer != 3:  # MPEG 2.5 has only that layer
+        return NO_FRAME
     if code == 0:
         return UNSTATED
     cdef int kilobits = MPEG_KILOBITS[version == 3][layer - 1][code]
@@ -189,6 +191,26 @@ cdef int mpeg_frame_after_junk(Framing framing, const uint8_t *data, int size) n
     return size
 
 
+cdef bint is_ac3_junk(Framing framing, const uint8_t *data, int size) noexcept nogil:
+    """Whether the parser has begun a packet at a sync word, of either byte order, that junk has happened to hold."""
+    cdef uint8_t[6] header
+    cdef int at, length, version, rate
+    if size < 6:
+        return False
+    cdef bint swapped = data[0] == 0x77
+    for at in range(6):
+        header[at] = data[at ^ swapped]
+    length, version, rate = ac3_frame_size(header), header[5] >> 3, header[4] >> 6
+    if length < 6 or length == size:
+        return False
+    if swapped or length > size:
+        return swapped and (length > size or data[length] != 0x77)
+    # A damaged frame's checksum is wrong too, but its header is as encoders write them.
+    if version in (4, 6, 8, 16) and rate < 3 and AC3_RATES[rate] == framing.sample_rate:
+        return False
+    return data[length] != 0x0B and av_crc(av_crc_get_table(AV_CRC_16_ANSI), 0, data + 2, length - 2) != 0
+
+
 cdef Span find_frames(Framing framing, const uint8_t *data, int size) noexcept nogil:
     """A packet that is not known to hold frames is left whole."""
     cdef FrameSyntax syntax = framing.syntax
@@ -201,6 +223,8 @@ cdef Span find_frames(Framing framing, const uint8_t *data, int size) noexcept n
             start = mpeg_frame_after_junk(framing, data, size)
         if start == size:
             return Span(0, 0, False, -1)
+    if syntax == AC3_FRAMES and is_ac3_junk(framing, data, size):
+        return Span(0, 0, False, -1)
     length = frame_size(syntax, data + start, size - start)
     if length <= 0:
         return Span(0, size, False, -1)

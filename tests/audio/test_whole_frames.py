@@ -19,6 +19,7 @@ FILES = {
     "a.wav": "", "a.w64": "", "a.aiff": "", "a.au": "", "a.caf": "", "a.voc": "", "a.wv": "", "a.tta": "", "a.wma": "",
     "a.ogg": "-page_duration 100000", "a.opus": "-page_duration 100000", "a.mka": "-c:a aac", "a.ts": "-c:a ac3",
     "a.m4a": "-movflags faststart", "a.mpg": "", "a.nut": "-c:a mp2", "a.thd": "-strict -2",
+    "aac.nut": "-c:a aac", "a.latm": "-c:a aac",
 }  # fmt: skip
 BARE = ["a.mp3", "a.mp2", "a.aac", "a.ac3", "a.eac3", "a.dts", "a.flac"]
 ID3V1 = b"TAG" + b"A title".ljust(125, b"\0")
@@ -75,11 +76,12 @@ def test_a_cut_file_warns_once_and_gives_the_start_of_the_whole(name):
             assert_allclose(left, whole[: len(left)], atol=1e-6)
 
 
-@pytest.mark.parametrize("name", mostly_heavy([*BARE, "a.wma"], ["a.ac3", "a.wma"]))
-def test_a_partial_frame_is_not_copied(name, tmp_path):
+@pytest.mark.parametrize("name", mostly_heavy([*BARE, "a.wma", "aac.nut"], ["a.ac3", "a.wma", "aac.nut"]))
+@pytest.mark.parametrize("given", [bytes, Pipe])
+def test_a_partial_frame_is_not_copied(name, given, tmp_path):
     data, copy = made(name).read_bytes(), tmp_path / "copy.mka"
     with pytest.warns(mediaio.MediaWarning, match="truncated"):
-        mediaio.transcode(data[: len(data) * 3 // 4 + 1], copy, audio_codec="copy")
+        mediaio.transcode(given(data[: len(data) * 3 // 4 + 1]), copy, audio_codec="copy")
     sizes, whole = ([size for _, _, size in packet_places(path)] for path in (copy, made(name)))
     assert len(sizes) > len(whole) // 2
     assert sizes == [size - 7 * (name == "a.aac") for size in whole[: len(sizes)]]  # less ADTS's header
@@ -109,6 +111,22 @@ def test_junk_that_holds_sync_words_is_still_junk(name, tmp_path):
     with pytest.warns(mediaio.MediaWarning, match="not audio"):
         mediaio.transcode(data, copy := tmp_path / "copy.mka")
     assert bytes_of_packets(copy) == bytes_of_packets(made(name))
+
+
+@pytest.mark.parametrize(
+    ("name", "seed"), [("a.ac3", 8), ("a.eac3", 29), ("a.mp2", 1), ("a.mp3", 35), ("a.latm", 2), ("a.thd", 0)]
+)
+def test_false_frames_in_trailing_junk_are_neither_sound_nor_damage_nor_a_cut(name, seed):
+    sound = made(name).read_bytes() * (2 if name.endswith("ac3") else 1)  # or probing would reach the junk
+    data, whole = sound + np.random.default_rng(seed).bytes(20_000), read_audio(sound).data
+    for way, read in WAYS.items():
+        samples, warned = with_warnings(read, data)
+        assert_allclose(samples, whole, atol=1e-6, err_msg=way)
+        assert all("not audio" in message for message in warned), way
+    if name != "a.thd":
+        container = {"a.latm": "mpegts"}.get(name, "matroska")
+        copy, _ = with_warnings(transcoded, data, container, "copy")
+        assert len(copy) == len(transcoded(sound, container, "copy"))
 
 
 def test_a_tag_and_junk_between_joined_mp3_files_leave_no_trace_in_a_copy(tmp_path):

@@ -86,6 +86,14 @@ def test_an_arrays_channels_come_back_in_order(codec, channels, tmp_path):
     assert heard(path) == wanted
 
 
+def test_tta_gets_no_more_channels_than_its_decoder_takes(tmp_path):
+    samples = np.random.default_rng(0).integers(-9999, 9999, (500, 17), np.int16)
+    mediaio.write_audio(path := tmp_path / "out.tta", samples[:, :16], RATE)
+    np.testing.assert_array_equal(mediaio.read_audio(path, dtype="int16").data, samples[:, :16])
+    with pytest.raises(mediaio.ArgumentError, match="16 channels"):
+        mediaio.write_audio(path, samples, RATE)
+
+
 def test_mixing_gives_a_layout_that_the_encoder_has(tmp_path):
     source, wanted = source_of("5.0", tmp_path)
     mediaio.transcode(source, path := tmp_path / "out.opus", channels=3, audio_filter="volume=2")
