@@ -8,6 +8,7 @@ import re
 from collections.abc import Mapping
 
 from mediaio._demux import mp4_boxes
+from mediaio._demux.container_crop import aperture_boxes, without_apertures
 from mediaio._demux.long_wav import as_rf64
 from mediaio._demux.picture_format import check_refusal
 from mediaio._errors import (
@@ -164,6 +165,8 @@ def _open_bytes(source: Source, settings: dict[str, str]) -> Container:
     try:
         if demuxer == "wav" and source.seekable:
             return _open_wav(source, guard, stream, os.fsencode(url), settings)
+        if demuxer == _MP4:
+            return _open_mp4(source, guard, stream, os.fsencode(url), settings)
         return Container(guard, stream, os.fsencode(url), demuxer, settings, None if hls is None else hls.open)
     except FFmpegError as error:
         if error.code == -errno.ENOMEM:
@@ -171,6 +174,18 @@ def _open_bytes(source: Source, settings: dict[str, str]) -> Container:
         detail = redact(error.message if hls is None else hls.without_aliases(error.message))
         problem = _explain(source, demuxer, error.code, detail, has_options=bool(options))
     raise problem
+
+
+def _open_mp4(
+    source: Source, guard: CallbackGuard, stream: ByteStream, url: bytes, settings: Mapping[str, str]
+) -> Container:
+    try:
+        return Container(guard, stream, url, _MP4, settings)
+    except FFmpegError:
+        size = (source.size or 0) if source.seekable else HEAD_SIZE // 2
+        if not (places := aperture_boxes(source.content.read, size)):
+            raise
+    return Container(guard, ByteStream(without_apertures(source, places), guard), url, _MP4, settings)
 
 
 def _open_wav(

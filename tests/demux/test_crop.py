@@ -125,4 +125,5 @@ def test_an_aperture_that_makes_no_sense_is_ignored(tmp_path):
     for aperture in ((0, 0), (WIDTH + 2, HEIGHT), (-8, 8), (64, 64, 1 << 30), (WIDTH, HEIGHT)):
         data = with_aperture(whole.read_bytes(), *aperture)
         assert_close(mediaio.read_video(data).data, mediaio.read_video(whole).data, 0)
+        assert_close(mediaio.read_video(Pipe(mp4.index_first(data))).data, mediaio.read_video(whole).data, 0)
         assert mediaio.probe(data).video.width == WIDTH
