@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 
 from mediaio._cli.arguments import SOURCE_HELP, add_opening, opening, source_of
 from mediaio._cli.messages import clock, complain, printable
-from mediaio._demux.probing import AudioInfo, MediaInfo, StreamInfo, VideoInfo, probe
+from mediaio._demux.probing import AudioInfo, MediaInfo, StreamInfo, VideoInfo, codec_name, probe
 from mediaio._errors import MediaError
 from mediaio._io.redaction import redact
 
@@ -54,8 +54,7 @@ def _lines(name: str, info: MediaInfo) -> Iterator[str]:
     for stream in info.streams:
         cover = isinstance(stream, VideoInfo) and stream.attached_picture
         language = stream.metadata.get("language", "und")
-        codec = f"unknown codec {stream.codec_tag}" if stream.codec == "unknown" and stream.codec_tag else stream.codec
-        encrypted = stream.encrypted and "encrypted"
+        codec, encrypted = codec_name(stream), stream.encrypted and "encrypted"
         facts = _joined(codec, encrypted, *_details(stream), _rate(stream.bit_rate), language != "und" and language)
         yield f"  stream {stream.index}: {'cover art' if cover else stream.media_type}, {facts}"
         yield from _tags(stream.metadata, "    ")

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from mediaio._demux.mp4_boxes import Read, Span
+from mediaio_ext.demux.stream_header import StreamHeader
 
 _SEGMENT, _SEEK_HEAD, _TRACKS, _CLUSTER = 0x18538067, 0x114D9B74, 0x1654AE6B, 0x1F43B675
 _SEEK, _SEEK_ID, _SEEK_POSITION = 0x4DBB, 0x53AB, 0x53AC
@@ -15,6 +16,7 @@ _TRACK_SCALE = 0x23314F
 _ONE = 0x3F800000, 0x3FF0000000000000  # as either kind of float
 # A walk gives up on an element that has more children than this.
 _MOST_CHILDREN = 256
+_LONGEST_CODEC_ID = 64
 
 
 class MatroskaEntry(NamedTuple):
@@ -25,6 +27,7 @@ class MatroskaEntry(NamedTuple):
     is_plain: bool  # its blocks are neither compressed nor encrypted, and their times need no correction
     frame_nanoseconds: int
     picture: Span
+    codec: str
 
 
 def elements(read: Read, span: Span) -> Iterator[tuple[int, Span]]:
@@ -74,10 +77,22 @@ def tracks(read: Read, size: int) -> Iterator[MatroskaEntry]:
                 _number(read, fields.get(each))
                 for each in (_TRACK_NUMBER, _TRACK_TYPE, _CODEC_DELAY, _DEFAULT_DURATION)
             )
-            is_video = kind == 1 and _CODEC_ID in fields and read(fields[_CODEC_ID][0], 1) == b"V"
+            start, end = fields.get(_CODEC_ID, (0, 0))
+            codec = read(start, min(end - start, _LONGEST_CODEC_ID)).rstrip(b"\0").decode("ascii", "replace")
+            is_video = kind == 1 and codec.startswith("V")
             scaled = _TRACK_SCALE in fields and _number(read, fields[_TRACK_SCALE]) not in _ONE
             is_plain = not (delay or scaled or _ENCODINGS in fields)
-            yield MatroskaEntry(number, is_video, is_plain, duration, fields.get(_VIDEO, (0, 0)))
+            yield MatroskaEntry(number, is_video, is_plain, duration, fields.get(_VIDEO, (0, 0)), codec)
+
+
+def unknown_codecs(read: Read, size: int, headers: Sequence[StreamHeader]) -> Iterator[tuple[int, str]]:
+    """The index and CodecID of each audio or video stream for which libavformat has neither a codec nor a tag."""
+    for media_type in {each.media_type for each in headers if each.codec == "unknown"} & {"video", "audio"}:
+        ids = [track.codec for track in tracks(read, size) if track.codec.startswith(media_type[0].upper())]
+        streams = [each for each in headers if each.media_type == media_type and not each.attached_picture]
+        for header, codec in zip(streams, ids, strict=False):
+            if header.codec == "unknown" and not header.codec_tag:
+                yield header.index, codec
 
 
 def video_settings(read: Read, size: int) -> Iterator[dict[int, int]]:

@@ -11,6 +11,7 @@ from fractions import Fraction
 from mediaio._demux import encryption, first_packets
 from mediaio._demux.container_crop import StatedCrop, fitted, stated_crops
 from mediaio._demux.container_opening import header_bytes, open_container
+from mediaio._demux.matroska_elements import unknown_codecs
 from mediaio._demux.mp4_boxes import is_fragmented
 from mediaio._errors import ClosedError, FormatError
 from mediaio._io.source import Source
@@ -68,11 +69,13 @@ class PacketReader:
         self.is_mp4 = self.kind == "mov"
         crops: dict[int, StatedCrop] = {}
         self._protected: dict[int, encryption.Protection] = {}
+        unknown: dict[int, str] = {}
         self._in_order, self.is_fragmented, stated = False, False, []
         if self.kind in ("mov", "matroska", "hls"):
             (read, size), stated = header_bytes(self.source, container), container.streams()
             crops = stated_crops(read, size, stated, self.kind)
             self._protected = encryption.protected_streams(read, size, stated, self.kind)
+            unknown = dict(unknown_codecs(read, size, stated)) if self.kind == "matroska" else {}
             matters = bool(self._protected) or any(header.media_type == "video" for header in stated)
             self.is_fragmented = self.is_mp4 and self.source.seekable and matters and is_fragmented(read, size)
             # libavformat decrypts a sample by the fragment that it has read last, so it must not read them in advance.
@@ -88,6 +91,8 @@ class PacketReader:
         self.headers = [_started(header) if self.is_mp4 else header for header in container.streams()]
         for stream, crop in crops.items():
             self.headers[stream] = fitted(self.headers[stream], crop)
+        for stream, tag in unknown.items():
+            self.headers[stream] = dataclasses.replace(self.headers[stream], codec_tag=tag)
         self.duration = None if container.duration is None or container.duration < 0 else container.duration / 1e6
         """The file's, in seconds, as far as the header tells."""
         for header in stated if self._in_order else ():

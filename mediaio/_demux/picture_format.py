@@ -49,11 +49,15 @@ class PictureFormat:
         return self.color_transfer in HDR_TRANSFERS
 
 
+def unknown_codec(name: str, media_type: str, tag: str) -> FormatError:
+    tagged = f", tagged {tag!r}," if tag else ""
+    return FormatError(f"{name}: its {media_type} codec{tagged} is one that this FFmpeg does not know")
+
+
 def default_decoder(codec: Codec, name: str, media_type: str = "video") -> str:
     decoders = codec.decoders()
     if not decoders and codec.name in ("none", "unknown"):
-        tagged = f", tagged {codec.tag!r}," if codec.tag else ""
-        raise FormatError(f"{name}: its {media_type} codec{tagged} is one that this FFmpeg does not know")
+        raise unknown_codec(name, media_type, codec.tag)
     if not decoders:
         raise FormatError(
             f"{name}: this FFmpeg has no decoder for {codec.name!r} {media_type}; use a build that has one"

@@ -269,3 +269,8 @@ def _common(header: StreamHeader) -> dict[str, Any]:
 def _is_blank(header: StreamHeader) -> bool:
     """Demuxers of raw streams and pictures announce a stream whatever the bytes are."""
     return not {"video": header.width, "audio": header.sample_rate and header.channels}.get(header.media_type, True)
+
+
+def codec_name(stream: StreamHeader | StreamInfo) -> str:
+    """For people. A codec that FFmpeg does not know goes by its tag."""
+    return f"unknown codec {stream.codec_tag}" if stream.codec == "unknown" and stream.codec_tag else stream.codec

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mediaio._demux.packet_reader import BATCH_BYTES, BATCH_PACKETS, PacketReader
+from mediaio._demux.picture_format import unknown_codec
 from mediaio._demux.stream_choice import choose_stream
 from mediaio._errors import SourceError
 from mediaio._io.source import Source
@@ -48,6 +49,8 @@ class StreamPackets:
 
     def __init__(self, reader: PacketReader, stream: int) -> None:
         self.reader, self.stream = reader, stream
+        if (header := reader.headers[stream]).codec == "unknown" and header.codec_tag and stream not in reader.locked:
+            raise unknown_codec(reader.name, header.media_type, header.codec_tag)
         self._attach(reader.source)
 
     def _attach(self, source: Source) -> None:

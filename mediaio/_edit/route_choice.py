@@ -10,6 +10,7 @@ from typing import Literal
 
 from mediaio._convert import Orientation
 from mediaio._demux.packet_reader import PacketReader
+from mediaio._demux.probing import codec_name
 from mediaio._demux.stream_choice import choose_stream, default_stream
 from mediaio._edit.transcode_request import COPY, SMART, TranscodeRequest
 from mediaio._errors import ArgumentError, FormatError, MediaError, NoSuchStreamError, warn
@@ -73,7 +74,7 @@ class Chooser:
         if not routes:
             raise NoSuchStreamError(
                 f"{self._reader.name} has no stream that was asked for and that {self._output.name} can hold; it has "
-                + (", ".join(f"{header.media_type} ({header.codec})" for header in self._reader.headers) or "none")
+                + (", ".join(f"{one.media_type} ({codec_name(one)})" for one in self._reader.headers) or "none")
             )
         self._warn_of_idle_audio_arguments(routes)
         routes.sort(key=lambda route: route.header.index)
@@ -91,7 +92,7 @@ class Chooser:
 
     def _leave_out(self, header: StreamHeader, why: str) -> None:
         kind = "cover art" if header.attached_picture else header.media_type
-        facts = ", ".join(filter(None, (kind, header.codec, header.metadata.get("language"))))
+        facts = ", ".join(filter(None, (kind, codec_name(header), header.metadata.get("language"))))
         warn(f"{self._output.name} lacks stream {header.index} ({facts}) of {self._reader.name}: {why}")
 
     def _no_room(self, header: StreamHeader, what: str = "it") -> None:

@@ -22,6 +22,14 @@ def samples(path):
     return [(int(each["pos"]), int(each["size"])) for each in ffprobe(path, "-show_packets")["packets"]]
 
 
+def recorder(rate, seconds):
+    """ffmpeg's arguments for frames that come a little unevenly, and are said to come 1000 times a second."""
+    late = f"random(0)*{420 // rate}"
+    following = f"st(1,round((selected_n+1)*1000/{rate})+{late})"
+    chosen = f"select='if(eq(n,0),st(1,{late}));if(gte(n,floor(ld(1))),{following})'"
+    return f"-f lavfi -i testsrc=s=64x48:r=1000:d={seconds} -vf {chosen} -fps_mode passthrough"
+
+
 def box(kind, *parts):
     return struct.pack(">I4s", 8 + sum(map(len, parts)), kind.encode()) + b"".join(parts)
 

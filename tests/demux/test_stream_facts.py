@@ -6,10 +6,10 @@ import pytest
 
 import mediaio
 from mediaio._cli.main import main
-from tests.demux.support import STSD, box, content, ffprobe, with_content
+from tests.demux.support import STSD, box, content, ffprobe, recorder, with_content
 from tests.helpers import Pipe
 from tests.io.support import ffmpeg
-from tests.media import mp4
+from tests.media import makers, mp4
 
 PICTURE = "-f lavfi -i testsrc2=s=64x64:d=0.2"
 HDR10 = "master-display=G(13250,34500)B(7500,3000)R(34000,16000)WP(15635,16450)L(10000000,50):max-cll=900,300"
@@ -31,9 +31,8 @@ def printed(capsys, *arguments):
 
 @pytest.mark.parametrize(("rate", "codec"), [(30, "libvpx -deadline realtime"), (15, "libx264"), (60, "libx264 -bf 0")])
 def test_a_recorders_clock_is_not_its_frame_rate(tmp_path, rate, codec, capsys):
-    jittery = f"testsrc=s=64x48:r={rate}:d=0.3,settb=1/1000,setpts='PTS+random(0)*{420 // rate}'"
-    options = f"-fps_mode passthrough -enc_time_base 1/1000 -r 1000 -c:v {codec} -live 1"
-    path = ffmpeg(f'-f lavfi -i "{jittery}" {options}', tmp_path / "a.mkv")
+    path = tmp_path / "a.mkv"
+    makers.ffmpeg(*f"{recorder(rate, 0.3)} -c:v {codec} -live 1".split(), str(path))
     assert ffprobe(path)["streams"][0]["r_frame_rate"] == "1000/1"
     assert [info.fps for info in video_infos(path)] == pytest.approx([rate] * 3, rel=0.02)
     assert f" {rate} fps" in printed(capsys, path)
@@ -97,10 +96,15 @@ def test_channel_layout(tmp_path, name, layout, capsys):
     assert f"48000 Hz, {layout}" in printed(capsys, path)
 
 
-def test_an_unknown_codec_is_named_by_its_tag(tmp_path, capsys):
-    path = ffmpeg(f"{PICTURE} -c:v mjpeg", tmp_path / "a.avi")
-    path.write_bytes(path.read_bytes().replace(b"MJPG", b"Qx7z"))
-    assert mediaio.probe(path).streams[0].codec_tag == "Qx7z"
-    assert "Qx7z" in printed(capsys, path)
-    with pytest.raises(mediaio.FormatError, match="Qx7z"):
-        mediaio.read_video(path)
+@pytest.mark.parametrize(("name", "known", "tag"), [("a.avi", b"MJPG", "Qx7z"), ("a.mkv", b"V_MJPEG", "V_QX7ZZ")])
+def test_an_unknown_codec_is_named_by_its_tag(tmp_path, capsys, name, known, tag):
+    path = ffmpeg(f"{PICTURE} -f lavfi -i sine=d=0.2 -c:v mjpeg -c:a pcm_s16le", tmp_path / name)
+    path.write_bytes(path.read_bytes().replace(known, tag.encode()))
+    assert mediaio.probe(path).streams[0].codec_tag == tag
+    assert tag in printed(capsys, path)
+    for source in (path, Pipe(path.read_bytes())):
+        with pytest.raises(mediaio.FormatError, match=tag):
+            mediaio.read_video(source)
+    with pytest.raises(mediaio.FormatError, match=tag):
+        mediaio.transcode(path, tmp_path / "b.mp4")
+    assert len(mediaio.read_audio(path).data) == 8820
