@@ -13,7 +13,7 @@ from mediaio._arrays.device import Device, Fence
 from mediaio._decode.frame_targets import LOST, Block, FrameTarget
 from mediaio._decode.packets_in_flight import FedPacket
 from mediaio._decode.pipe_feeder import Destination, PipeFeeder, PipeFrame
-from mediaio._demux.empty_packets import end_of_empty_packets
+from mediaio._demux.last_frame import time_on_screen
 from mediaio._demux.mp4_end import last_frame_length
 from mediaio._demux.packet_reader import PacketReader
 from mediaio._index.frame_clock import FrameClock, Rounding, Timing
@@ -139,7 +139,7 @@ class PipeFrames:
     def _last_length(self, clock: FrameClock) -> float:
         if self.feeder.truncated:
             return 0
-        stays = end_of_empty_packets(self._reader, self._stream, self.feeder.last_rows[0]) - self._highest_stamp
+        stays = time_on_screen(self._reader, self._stream, self.feeder.last_rows[0], lambda: self._highest_stamp)
         if stays > self._last_rows["duration"][0]:
             return stays
         if self._lengths_are_own:

@@ -22,6 +22,8 @@ _LOWEST_CLOCK_RATE = 1000
 _FEWEST_TIMES, _MOST_TIMES = 8, 64
 _USUAL_RATES = (5, 10, 12, 15, 20, 24, 25, 30, 48, 50, 60, 90, 100, 120, 144, 240)
 _CARRY_LIGHT = {"h264", "hevc", "av1"}
+# How its ITU-T T.35 message starts, in an SEI message and in a metadata OBU alike.
+_HDR10_PLUS = b"\xb5\x00\x3c\x00\x01\x04"
 _CARRY_FIELD_ORDER = {"h264", "hevc", "mpeg2video"}
 
 
@@ -72,6 +74,8 @@ class FirstPackets:
                 brightest, average = struct.unpack(">HH", level)
                 light = ContentLightLevel(max_content=brightest, max_average=average)
                 header = dataclasses.replace(header, content_light_level=light)
+            if self._first and _HDR10_PLUS in self._first.data(0):
+                header = dataclasses.replace(header, hdr10_plus=True)
         return header
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from mediaio._audio.audio_run import TRUNCATED
 from mediaio._demux import truncation
 from mediaio._demux.container_opening import open_container
+from mediaio._demux.last_frame import tagged_end
 from mediaio._demux.mp4_end import last_frame_length
 from mediaio._demux.packet_reader import PacketReader
 from mediaio._edit.copy_routes import TimedCopy
@@ -252,14 +253,17 @@ class VideoCopy(TimedCopy):
         return min((packet.pts or 0 for packet in self._beyond), default=math.inf)
 
     def _stream_end(self) -> float:
-        """When the last frame ends. An index has told its packet, but an MP4's own packets don't say."""
+        """When the last frame ends. An index has told its packet, but MP4's and Matroska's own don't say."""
         reader, header = self.cut.reader, self.header
-        known = self.independent or not reader.is_mp4 or has_even_rate(self.track.output.container)
+        tagged = tagged_end(reader, header.index)
+        known = self.independent or not (reader.is_mp4 or tagged > 0) or has_even_rate(self.track.output.container)
         last = (self._opening or self._tail)[-1:]
         if known or not last or header.start_time is None or truncation.ends_early(reader):
             return self._end
         scale = self._tick / float(header.time_base)
         zero = (self.cut.zero - self.cut.start + self._origin) / float(header.time_base)
+        if not reader.is_mp4:
+            return self._end if self.done else max(self._end, round((tagged - zero) / scale))
         span = round(zero + self._latest * scale) - header.start_time
         first_dts = header.start_time - round(self._source_lead * scale)
         last_dts = round(zero + ((last[0].dts or 0) - self._lift) * scale)

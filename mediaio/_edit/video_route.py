@@ -31,7 +31,7 @@ from mediaio._sets import distinct
 from mediaio._types import Floats, Ints
 from mediaio._write.colour_tags import FULL, LIMITED, after_rgb
 from mediaio._write.pixel_formats import layout_of
-from mediaio._write.signalling import PROGRESSIVE, Signals, is_interlaced
+from mediaio._write.signalling import PROGRESSIVE, Signals, is_interlaced, lost_in_encode
 from mediaio_ext.convert.frame import Frame
 from mediaio_ext.convert.sink import Sink
 from mediaio_ext.demux.stream_header import StreamHeader
@@ -106,7 +106,8 @@ class EncodedVideo(Route):
         if self._graph is not None:
             self._drain(self._graph, self._graph.end(self._ticks.of(end) * self._ticks.tick))
             if abs(self._last_out - self._last_in) > TOLERANCE:  # The filter has its own idea of time.
-                end = self._last_out + self._step
+                is_long = end - self._last_in > LONG_WAIT
+                end = max(self._last_out + self._step, (is_long and self._graph.pace.after(end)) or -math.inf)
         elif self.request.fps is not None and self._taken > -math.inf:
             end = math.ceil((end - 1.5 * self._slack - TOLERANCE) * self.request.fps) / float(self.request.fps)
         if self.has_output:
@@ -145,10 +146,8 @@ class EncodedVideo(Route):
         )
         self._settle_field_order(self._properties.signals.field_order, stored.orientation)
         tones = request.tone_map and self._is_hdr
-        # Tone mapping asks for plain SDR, but gives wrong colours if the base layer is nothing by itself.
-        if (dolby := self.header.dolby_vision) and not (tones and dolby.bl_signal_compatibility_id):
-            harm = "" if dolby.bl_signal_compatibility_id else ", without which its colours are wrong"
-            warn(f"{self.track.output.name} loses the Dolby Vision of {self._name}{harm}; codec='copy' keeps it")
+        for loss in lost_in_encode(self.header, maps_tones=bool(tones)):
+            warn(f"{self.track.output.name}, as an encode of {self._name}, loses its {loss}; codec='copy' keeps it")
         self._as_arrays = bool(request.editing or request.transforms or tones or self.decoder.hardware)
         if request.filter is None:
             self._as_arrays |= self.writer.needs_arrays(stored.orientation.displayed(stored.height, stored.width))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+from collections import deque
 from collections.abc import Iterator
 
 from mediaio._convert.orientation import Orientation
@@ -16,6 +17,8 @@ from mediaio_ext.demux.stream_header import StreamHeader
 # The scale filter's names for FFmpeg's codes.
 _MATRICES = {1: "bt709", 4: "fcc", 7: "smpte240m", 9: "bt2020", 10: "bt2020"}
 _RANGES = ("auto", "tv", "pc")
+# A filter's pace is judged by the first frame and so many of the last, to within two ticks of the coarsest clock.
+_COMPARED, _ROUNDING = 32, 2e-3
 
 
 def stored_format(header: StreamHeader, picture: PictureFormat | None) -> VideoFormat:
@@ -79,6 +82,38 @@ class Leveller:
         return frame
 
 
+class Pace:
+    """Tells from frames' times whether a filter only shifts time and changes its speed, as `setpts` may."""
+
+    def __init__(self) -> None:
+        self._given: deque[float] = deque(maxlen=_COMPARED)
+        self._made: deque[float] = deque(maxlen=2 * _COMPARED)
+        self._firsts: list[float] = []
+        self._given_count = self._made_count = 0
+
+    def given(self, seconds: float) -> None:
+        self._firsts = self._firsts or [seconds]
+        self._given.append(seconds)
+        self._given_count += 1
+
+    def made(self, seconds: float) -> None:
+        self._firsts += [seconds] if len(self._firsts) == 1 else []
+        self._made.append(seconds)
+        self._made_count += 1
+
+    def after(self, seconds: float) -> float | None:
+        """What becomes of one of the source's times, once all frames are out. None if the filter does more."""
+        each, rest = divmod(self._made_count, max(self._given_count, 1))
+        if rest or each not in (1, 2) or len(self._firsts) < 2:  # A deinterlacer may make a frame of each field.
+            return None
+        (start, new_start), given, made = self._firsts, list(self._given), list(self._made)[::each]
+        speed = (made[-1] - new_start) / (given[-1] - start) if given[-1] > start else 1.0
+        pairs = zip(given, made[-len(given) :], strict=True)
+        if any(abs(new_start + (old - start) * speed - new) > _ROUNDING * max(speed, 1) for old, new in pairs):
+            return None
+        return new_start + (seconds - start) * speed
+
+
 class PictureGraph:
     """A filter graph over a stream's pictures, which sees each at its real size.
 
@@ -98,6 +133,7 @@ class PictureGraph:
         self._restarted: Leveller | None = None
         self._step = float(1 / (self.output.frame_rate or first.frame_rate or 25))
         self._last, self._shift = -math.inf, 0.0
+        self.pace = Pace()
 
     def _start(self, source: VideoFormat) -> None:
         self._graph = Graph(self._description, [source], [()], self._name, self._threads)
@@ -119,6 +155,7 @@ class PictureGraph:
             self._restarted = Leveller(self.output, self._name)
         if not self.finished:
             self._graph.push(self._leveller.level(frame, seconds))
+            self.pace.given(seconds)
         yield from self._ready()
 
     def end(self, seconds: float) -> Iterator[tuple[Frame, float | None]]:
@@ -133,5 +170,6 @@ class PictureGraph:
                 if self._is_new and seconds + self._shift <= self._last:  # as after setpts=PTS-STARTPTS
                     self._shift = self._last + self._step - seconds
                 seconds = self._last = seconds + self._shift
+                self.pace.made(seconds)
             self._is_new = False
             yield frame if self._restarted is None else self._restarted.level(frame, seconds or 0), seconds

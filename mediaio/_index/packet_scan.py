@@ -9,8 +9,8 @@ from typing import Self
 import numpy as np
 
 from mediaio._demux import truncation
-from mediaio._demux.empty_packets import end_of_empty_packets
 from mediaio._demux.encryption import key_hint
+from mediaio._demux.last_frame import time_on_screen
 from mediaio._demux.packet_columns import PacketColumns
 from mediaio._demux.packet_inspector import Inspector, Rows, Section, has, lost_bytes
 from mediaio._demux.packet_reader import BATCH_BYTES, BATCH_PACKETS
@@ -191,11 +191,12 @@ class Scan:
         reorder = min(reorder_depth(pictures), MOST_REORDER)
         layout = Layout.arrange(pictures, shown, is_entry, second_fields)
         lengths, stamps, last = rows["duration"], timing.stamps(rows), layout.packet_of[-1]
-        whole = self._at_end and not self.truncated
-        until = end_of_empty_packets(self.stream.reader, self.stream.stream, rows[-1]) if whole else math.nan
         lengths[second_fields - 1] += lengths[second_fields]
-        if not math.isnan(until):
-            lengths[last] = np.fmax(lengths[last], until - np.fmax.reduce(stamps[layout.packet_of]))
+        if self._at_end and not self.truncated:
+            reader, stream = self.stream.reader, self.stream.stream
+            stays = time_on_screen(reader, stream, rows[-1], lambda: np.fmax.reduce(stamps[layout.packet_of]))
+            if not math.isnan(stays):
+                lengths[last] = max(lengths[last], stays)
         timestamps, end = frame_times(self.clock, layout, stamps, lengths, timing.guesses(rows))
         corrupt, sections = np.flatnonzero(lost_bytes(rows) | has(rows, bits.LACKS_REFERENCE)), tuple(self.sections)
         return Index(method, self.packets, layout, sections, timestamps, end, reorder, self.truncated, corrupt)

@@ -126,6 +126,16 @@ def _light_values(signals: Signals, encoder: str) -> tuple[str | None, str | Non
     return f"{text}L{pair(display.max_luminance, display.min_luminance, 10_000)}" if usable else None, light
 
 
+def lost_in_encode(header: StreamHeader, *, maps_tones: bool) -> Iterator[str]:
+    """A stream's dynamic HDR metadata. Tone mapping asks for plain SDR, which has no use for it."""
+    if (dolby := header.dolby_vision) and not dolby.bl_signal_compatibility_id:
+        yield "Dolby Vision, without which its colours are wrong"
+    elif dolby and not maps_tones:
+        yield "Dolby Vision"
+    if header.hdr10_plus and not maps_tones:
+        yield "HDR10+ metadata"
+
+
 def lost_in_copy(header: StreamHeader, codec: Codec, first: Packets, container: MuxerInfo) -> Iterator[str]:
     """What only the source's container says of a stream, and this one can't. `first` is its first copied packet."""
     name = container.name

@@ -99,6 +99,8 @@ class StreamHeader:
     mastering_display: MasteringDisplay | None = None
     content_light_level: ContentLightLevel | None = None
     dolby_vision: DolbyVision | None = None
+    hdr10_plus: bool = False
+    """Whether its first packet has the dynamic metadata of SMPTE ST 2094-40."""
 
     sample_rate: int = 0
     channels: int = 0

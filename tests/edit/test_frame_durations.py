@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import mediaio
+from tests.demux.support import recorder
 from tests.edit.support import FAST, barcoded, codes, ffmpeg, ffprobe, frame_times, heavy, packets
 from tests.helpers import Pipe
 
@@ -45,6 +46,26 @@ def test_a_long_last_frame_keeps_its_duration(long_last, tmp_path, piped, how, n
     result = mediaio.transcode(opened(long_last, piped), tmp_path / name, start=start, stop=stop, **how)
     assert duration(tmp_path / name) == pytest.approx((stop or 7) - start, abs=2e-3)
     assert result.stop == pytest.approx(stop or 7, abs=2e-3)
+
+
+@both_sources
+def test_a_matroska_tracks_stated_length_is_its_last_frames(long_last, tmp_path, piped):
+    mediaio.transcode(long_last, source := tmp_path / "in.mkv", codec="copy")
+    assert mediaio.read_video(opened(source, piped)).duration[-1] == pytest.approx(5)
+    for how in ({}, {"codec": "copy"}):
+        mediaio.transcode(opened(source, piped), tmp_path / "o.mp4", **how)
+        assert duration(tmp_path / "o.mp4") == pytest.approx(7, abs=2e-3)
+    source.write_bytes(source.read_bytes().replace(b"00:00:07.0", b"00:09:07.0"))  # a tag from before a trim
+    assert mediaio.read_video(opened(source, piped)).duration[-1] <= 5.001
+
+
+@pytest.mark.parametrize(
+    ("filter", "seconds"),
+    [("setpts=2*PTS", 14), ("setpts=PTS/2", 3.5), ("yadif=1", 7), ("trim=end_frame=20,fps=10", 2)],
+)
+def test_a_long_last_frame_follows_a_filters_pace(long_last, tmp_path, filter, seconds):
+    mediaio.transcode(long_last, tmp_path / "o.mp4", filter=filter, **FAST)
+    assert duration(tmp_path / "o.mp4") == pytest.approx(seconds, abs=2e-3)
 
 
 @both_sources
@@ -97,7 +118,7 @@ def test_a_copy_keeps_the_times_of_long_frames(screen, tmp_path, piped):
 def rounded(tmp_path_factory):
     """30 frames a second on a clock of milliseconds. Frames 10 and 40 are rounded down, and 20 and 50 up."""
     path = tmp_path_factory.mktemp("rounded") / "rounded.mkv"
-    return barcoded(path, "-vf settb=1/30,setpts=N -r 30", H264, "-g 10 -bf 2", count=60)
+    return barcoded(path, "-vf settb=1/30,setpts=N,fps=30", H264, "-g 10 -bf 2", count=60)
 
 
 @both_sources
@@ -119,9 +140,8 @@ def test_a_copy_from_a_rounded_keyframe_starts_there(rounded, tmp_path, piped, f
 
 @both_sources
 def test_a_browsers_rate_of_1000_is_not_encoded(tmp_path, piped):
-    frames = "-f lavfi -i testsrc=s=64x48:r=30:d=0.5,settb=1/1000,setpts=PTS+random(0)*14"
-    clock = "-fps_mode passthrough -enc_time_base 1/1000 -r 1000"
-    ffmpeg(frames, clock, "-c:v libvpx -deadline realtime -live 1", source := tmp_path / "in.webm")
+    ffmpeg(recorder(30, 0.5), "-c:v libvpx -deadline realtime -live 1", source := tmp_path / "in.webm")
+    assert ffprobe(source)["streams"][0]["r_frame_rate"] == "1000/1"
     with pytest.warns(mediaio.MediaWarning, match="constant rate"):
         mediaio.transcode(opened(source, piped), tmp_path / "out.avi")
     assert duration(tmp_path / "out.avi") == pytest.approx(0.5, abs=0.05)

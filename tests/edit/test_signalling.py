@@ -1,5 +1,6 @@
 """What a stream says of itself is kept, or its loss is warned of; and so are its depth and its colours."""
 
+import re
 import struct
 import warnings
 from fractions import Fraction
@@ -11,6 +12,7 @@ import mediaio
 from mediaio import transforms as T
 from mediaio_ext.demux.stream_description import FFMPEG_KNOWS_CROP
 from tests.edit.support import FAST, ffmpeg, heavy, stream_of
+from tests.helpers import Pipe
 from tests.write import support
 from tests.write.support import decoded, need
 
@@ -111,6 +113,21 @@ def test_dolby_visions_record_is_copied_or_warned_of(hdr10, tmp_path):
     for name, codec in (("o.ts", "copy"), ("o.mov", "copy"), ("e.mp4", "hevc")):
         with loses("Dolby Vision"):
             mediaio.transcode(source, tmp_path / name, codec=codec)
+
+
+@pytest.mark.parametrize("given", [bytes, Pipe])
+def test_hdr10_plus_is_copied_or_warned_of(hdr10, tmp_path, given):
+    message = b"\xb5\x00\x3c\x00\x01\x04\x01" + b"\x40" * 40
+    unit = b"\0\0\1\x4e\x01\x04" + bytes([len(message)]) + message + b"\x80"
+    stream = ffmpeg("-i", hdr10, "-c copy -f hevc -")
+    first_slice = re.search(rb"\0\0\x01[\x26\x28]\x01", stream).start()
+    source = stream[:first_slice] + unit + stream[first_slice:]
+    mediaio.transcode(given(source), copy := tmp_path / "copy.mp4", codec="copy")
+    assert message in copy.read_bytes()
+    for each in (given(source), copy):
+        with loses(r"HDR10\+"):
+            mediaio.transcode(each, tmp_path / "o.mkv", codec="ffv1")
+    mediaio.transcode(copy, tmp_path / "o.mp4", tone_map=True, **FAST)
 
 
 def test_a_crop_is_applied_by_an_encode_and_kept_or_warned_of_by_a_copy(hdr10, tmp_path):

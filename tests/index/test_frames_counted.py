@@ -12,6 +12,7 @@ from tests.helpers import barcodes
 from tests.io.support import ffmpeg
 from tests.media import makers, mp4
 from tests.media.makers import FPS
+from tests.write.support import need
 
 COUNT = 40
 
@@ -194,8 +195,8 @@ def test_a_frame_lasts_through_empty_packets(tmp_path, name, codec, empty):
     else:
         path.write_bytes(with_samples(path, lambda number, sample: b"" if number in empty else sample))
     expected = [n for n in range(20) if n not in empty]
-    # These two demuxers drop empty packets, and their headers do not count them.
-    end = expected[-1] + 1 if name in ("a.ivf", "a.mkv") else 20
+    # That demuxer drops empty packets, and writers disagree on what the header's length counts.
+    end = expected[-1] + 1 if name == "a.ivf" else 20
     for frames in by_index_and_pipe(path):
         assert barcodes(frames) == expected
         assert not frames.damaged.any()
@@ -218,6 +219,7 @@ def with_empty_page(data, count):
 
 
 def test_theora_repeats_a_frame_with_an_empty_packet(tmp_path):
+    need("libtheora")
     makers.video("-c:v libtheora -q:v 8 -g 64", count=5)(path := tmp_path / "a.ogv")
     path.write_bytes(with_empty_page(path.read_bytes(), 20))
     assert float(ffprobe(path)["format"]["duration"]) == 1

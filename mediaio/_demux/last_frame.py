@@ -1,8 +1,10 @@
-"""An empty video packet means that the picture stays. So a stream that ends in such packets outlasts its last frame."""
+"""How long a video's last picture stays on screen, where its own packet does not say."""
 
 from __future__ import annotations
 
 import math
+import re
+from collections.abc import Callable
 
 import numpy as np
 
@@ -13,13 +15,33 @@ from mediaio_ext.demux import bitstream as bits
 from mediaio_ext.demux.packets import sample_table
 
 _AVI_CHUNK_HEADER = 8
+_CLOCK_TIME = re.compile(r"(\d{1,6}):(\d\d):(\d\d(?:\.\d+)?)")
+_ROUNDING_TICKS = 2
 
 
-def end_of_empty_packets(reader: PacketReader, stream: int, row: np.void | PacketColumns) -> float:
-    """The tick at which they end, or NaN if none can follow the last frame. `row` is a whole stream's last packet.
+def time_on_screen(
+    reader: PacketReader, stream: int, row: np.void | PacketColumns, latest: Callable[[], float]
+) -> float:
+    """The ticks that the last picture stays, or NaN. It appears at `latest()`; `row` is the stream's last packet."""
+    if not math.isnan(end := _end_of_empty_packets(reader, stream, row)):
+        return end - latest()
+    if math.isnan(end := tagged_end(reader, stream)):
+        return math.nan
+    return length if (length := end - latest()) > row["duration"] + _ROUNDING_TICKS else math.nan
 
-    Demuxers that drop them still count them in the stream's length.
-    """
+
+def tagged_end(reader: PacketReader, stream: int) -> float:
+    """The tick at which a Matroska track's DURATION tag ends it, or NaN. Most blocks state no length of their own."""
+    header = reader.headers[stream]
+    if reader.kind != "matroska" or not (found := _CLOCK_TIME.fullmatch(header.metadata.get("DURATION", ""))):
+        return math.nan
+    end = round((3600 * int(found[1]) + 60 * int(found[2]) + float(found[3])) / header.time_base)
+    # A tool that trims a file may copy its tags as they were.
+    return end if end <= (reader.duration or 0) / header.time_base + _ROUNDING_TICKS else math.nan
+
+
+def _end_of_empty_packets(reader: PacketReader, stream: int, row: np.void | PacketColumns) -> float:
+    """An empty packet means that the picture stays. Demuxers that drop them still count them in the stream's length."""
     header = reader.headers[stream]
     if not row["size"] and row["pts"] != bits.NO_TIME and not row["traits"] & bits.DISCARD:
         return int(row["pts"] + row["duration"])
