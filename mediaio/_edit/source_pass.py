@@ -13,7 +13,7 @@ import numpy as np
 
 from mediaio._audio.audio_run import TRUNCATED
 from mediaio._demux import truncation
-from mediaio._demux.packet_reader import BATCH_BYTES, BATCH_PACKETS
+from mediaio._demux.packet_reader import BATCH_BYTES
 from mediaio._edit.audio_route import AudioFeed, EncodedAudio
 from mediaio._edit.edit_output import EditOutput
 from mediaio._edit.pieces import Piece
@@ -34,7 +34,7 @@ from mediaio_ext.encode.packet import times_of
 
 # Seconds by which a subtitle's packet may trail those of the video, and any packet those of a live source.
 _SUBTITLE_LAG, _LIVE_LAG = 2.0, 10.0
-_BESIDE_ENCODER = 32
+_COPIED_AT_ONCE, _BESIDE_ENCODER = 1024, 32
 # Reading past so many seconds of packets costs about as much as a seek.
 _NEAR = 70.0
 
@@ -191,7 +191,7 @@ class SourcePass:
             if start > max(self._read_to + _NEAR, 0) and all(feed.independent for feed in self._feeds.values()):
                 seek_before(source, self._shared, start)
         # Batches make copying cheap. Beside an encoder they must be short, and from a live source they would be late.
-        count = _BESIDE_ENCODER if self._feeds else BATCH_PACKETS
+        count = _BESIDE_ENCODER if self._feeds else _COPIED_AT_ONCE
         is_side = self._parts[0][0] in self._parts[0][1].beside
         singly = not source.can_index or not self._waiting or is_side or (self._lookout is not None and self._coming)
         batch = Packets(1 if singly else count)

@@ -111,12 +111,15 @@ def _stretches(piece: Piece, *, encodes: bool) -> list[VideoStretch]:
         raise CannotSplice(f"{name} has no frames there")
     if index.layout.shared_packets or (index.method == "decode" and header.codec in bits.SYNTAXES):
         raise CannotSplice(f"only decoding tells which packets of {name} are which frames")
-    usable = [packet for packet, restarts in entries.items() if restarts]
+    usable = [packet for packet, traits in entries.items() if header.codec != "h264" or traits & bits.RESTART]
     stretches = divide(index, span, usable, hides_pictures=piece.input.reader.is_mp4)
     cut = next((stretch.frames for stretch in stretches if stretch.packets is None), None)
     if cut is not None and not (encodes and header.codec in SMART_CODECS):
         where = f"{name} is cut inside a GOP, near {index.timestamps[cut.start]:.3f} s"
         raise CannotSplice(f"{where}, and {header.codec} can't be spliced there" if encodes else where)
+    has_fields = len(index.layout.second_fields) or any(traits & bits.TWO_PICTURES for traits in entries.values())
+    if cut is not None and has_fields:  # FFmpeg's threads would call the fields that follow x264's frames corrupt.
+        raise CannotSplice(f"{name} is coded as separate fields, which the encoder can't write")
     if not any(stretch.packets for stretch in stretches) and len(entries) > 2:
         raise CannotSplice(f"{name} has no IDR picture there, and H.264 can't be spliced at an open GOP")
     return stretches

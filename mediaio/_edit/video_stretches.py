@@ -36,8 +36,8 @@ class Splicing:
     """How many stretches are encoded at once."""
 
 
-def checked_entries(track: VideoTrack, start: float, stop: float) -> dict[int, bool]:
-    """The entry points that a span decodes from, each with whether it restarts decoding, as an IDR picture does.
+def checked_entries(track: VideoTrack, start: float, stop: float) -> dict[int, int]:
+    """The entry points that a span decodes from, each with the traits that its headers show.
 
     An MP4's tables say nothing of parameter sets that change, so this may replace the track's index.
     """
@@ -50,17 +50,17 @@ def checked_entries(track: VideoTrack, start: float, stop: float) -> dict[int, b
         first, last = index.layout.entry_of(np.array([span.start, span.stop - 1])).tolist()
         entries = index.layout.entry_packets[max(first, not index.layout.clean_start) : last + 1].tolist()
         if codec not in bits.SYNTAXES:
-            return dict.fromkeys(entries, True)
+            return dict.fromkeys(entries, 0)
         try:
-            return {packet: _restarts(track, index, packet) for packet in entries}
+            return {packet: _traits(track, index, packet) for packet in entries}
         except StaleIndex:
             track.rescan(index, strict=False)
 
 
-def _restarts(track: VideoTrack, index: Index, packet: int) -> bool:
+def _traits(track: VideoTrack, index: Index, packet: int) -> int:
     batch, codec = RunPackets(track.table(index), packet).read(packet + 1), track.stream.codec.name
     length_size = bits.read_framing(codec, index.sections[index.section_of(packet)].extradata)[0]
-    return codec != "h264" or bool(bits.describe(batch, codec, length_size)["traits"][0] & bits.RESTART)
+    return int(bits.describe(batch, codec, length_size)["traits"][0])
 
 
 def divide(index: Index, span: range, entries: list[int], *, hides_pictures: bool) -> list[VideoStretch]:

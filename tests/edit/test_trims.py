@@ -105,7 +105,7 @@ def test_packets_are_copied_the_same_in_batches_as_one_by_one(clip, tmp_path, mo
     for cut in ({}, {"start": 0.5, "stop": 2.5}):
         files = []
         for size in (1, 7):
-            monkeypatch.setattr("mediaio._edit.source_pass.BATCH_PACKETS", size)
+            monkeypatch.setattr("mediaio._edit.source_pass._COPIED_AT_ONCE", size)
             buffer, same_bytes = io.BytesIO(), {"fflags": "+bitexact"}
             mediaio.transcode(source, buffer, container=name, codec="copy", container_options=same_bytes, **cut)
             files.append(buffer.getvalue())
