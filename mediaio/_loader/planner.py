@@ -36,7 +36,7 @@ from mediaio._runtime import tracing
 
 # Even one core is worth keeping fed from slow sources. Each visit in progress holds a file open.
 _FEWEST_VISITS, _MOST_WAITING = 8, 192
-# So many more for each decoder wait for the network, once a source at a URL has answered.
+# So many more for each decoder wait for the network, once a URL has answered; or make groups of brief visits.
 _REMOTE_PER_DECODER, _FEWEST_REMOTE = 16, 32
 # The planner wakes when such a part of them is done.
 _GROUPS = 4
@@ -62,7 +62,7 @@ class Planner:
         most = min(medium.visits_per_decoder * medium.decoders, ceiling)
         self._window = Window(prefetch, max(most, _FEWEST_VISITS), medium.device.budget)
         more = max(_REMOTE_PER_DECODER * medium.decoders, _FEWEST_REMOTE)
-        self._useful_if_remote = max(min(self._window.useful + more, ceiling), self._window.useful)
+        self._widest = max(min(self._window.useful + more, ceiling), self._window.useful)
         self._files = FileOpener(medium.opening) if medium.opens_files else None
         self._pool, self._helpers = SourcePool(keep_open), HelperThreads(self._queue.wake)
         self._filler = BatchFiller(items, order, medium, self._window, self._helpers, skips)
@@ -332,8 +332,8 @@ class Planner:
             except BaseException as error:
                 pooled.error = error
                 raise
-            if visit.is_brief or isinstance(pooled.source, CachedSource):
-                self._window.useful = self._useful_if_remote
+            if isinstance(pooled.source, CachedSource):
+                self._window.useful = self._widest
         if not self._ended:  # From here on, the planner would close the source under us.
             with visit.core():
                 self._choose(visit)
@@ -351,4 +351,6 @@ class Planner:
                 raise
             self._filler.opened, self._filler.timeouts = self._filler.opened + 1, 0
             tracing.record("open", pooled.name, "mediaio", began)
+            if visit.is_brief:
+                self._window.useful = self._widest
         visit.choose()
