@@ -15,7 +15,6 @@ from mediaio._decode.decode_options import DecodeOptions
 from mediaio._decode.decoder_factory import DecoderFactory
 from mediaio._demux.packet_inspector import Section
 from mediaio._demux.picture_format import PictureFormat
-from mediaio._index.picture_index import one_packet
 from mediaio._io.source import Source, failures
 from mediaio._runtime import tracing
 from mediaio._runtime.fork import PerProcess
@@ -68,7 +67,7 @@ class PictureJob(RunJob):
         device: str,
         addresses: Ints,
     ) -> None:
-        table = PacketTable(one_packet(_ANY, header.length, 0), "", content, _changed, False)
+        table = PacketTable.of_picture(content, header.length, _changed)
         runs, plan = table.plan(np.zeros(len(addresses), np.int64)), conversion.plan(header.height, header.width)
         # A watched task's decoder is emptied afterwards.
         watched, traced = not header.stateless, tracing.is_on()

@@ -9,16 +9,11 @@ from mediaio._demux.picture_packets import PicturePackets
 from mediaio._demux.stream_packets import PacketMap
 from mediaio._index.frame_index import Index, Layout
 
-_FIRST, _NONE, _START = np.zeros(1, np.int64), np.zeros(0, np.int64), np.zeros(1)
-_LAYOUT = Layout(_FIRST, _FIRST, _FIRST, np.zeros(1, np.bool_), _NONE, True)
-
-
-def one_packet(section: Section, length: int | None, seconds: float, cut: bool = False) -> Index:
-    """Without `length`, the packet is not the start of the file. A picture that is `cut` counts as damaged."""
-    packets = PacketMap(_FIRST, np.array((length or 1,)), _FIRST, None, length is not None)
-    return Index("headers", packets, _LAYOUT, (section,), _START, seconds, 0, False, _FIRST if cut else _NONE)
-
 
 def picture_index(stream: PicturePackets) -> Index:
-    section = Section(0, stream.format, stream.codec.extradata)
-    return one_packet(section, stream.length, float(stream.time_base), stream.cut)
+    """A picture that is cut counts as damaged."""
+    first, none = np.zeros(1, np.int64), np.zeros(0, np.int64)
+    packets = PacketMap(first, np.array([stream.length or 1]), first, None, contiguous=stream.length is not None)
+    layout = Layout(first, first, first, np.zeros(1, np.bool_), none, True)
+    sections, end = (Section(0, stream.format, stream.codec.extradata),), float(stream.time_base)
+    return Index("headers", packets, layout, sections, np.zeros(1), end, 0, False, first if stream.cut else none)

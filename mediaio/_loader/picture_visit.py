@@ -23,7 +23,6 @@ from mediaio._read.frames import Frames
 from mediaio._read.plain_pictures import is_plain, picture_conversion, plain_header, suit_plain_pictures
 from mediaio._read.read_clip import spooled
 from mediaio._runtime.fork import lazy_property
-from mediaio._types import Ints
 from mediaio_ext.demux.picture_header import PictureHeader
 
 _SECONDS = float(PICTURE_SECONDS)
@@ -50,7 +49,8 @@ class _Copies:
     out: Array
 
     def __init__(self, clip: WantedClip, conversion: Conversion, frames: Frames) -> None:
-        self.clip, self.frames, count = clip, frames, len(frames.pts)
+        self.clip, self.frames = clip, frames
+        self.count = count = len(frames.pts)
         self.conversion = conversion = conversion.for_clips(count)
         self.shape: Shape = conversion.array_shape((count,))
         self.size = count * conversion.frame_bytes
@@ -140,7 +140,8 @@ class PictureOrVideoVisit(VideoVisit):
                 copies.out, fence = device.empty(copies.shape, conversion.dtype, name), medium.readers.fence()
             if fence is not None and fence not in self.fences:
                 self.fences += (fence,)
-            addresses: Ints = conversion.offsets(np.arange(len(copies.frames.pts))) + device.address(copies.out)
+            address, count = device.address(copies.out), copies.count
+            addresses = np.array((address,)) if count == 1 else conversion.offsets(np.arange(count)) + address
             jobs += [PictureJob(name, opened.content, opened.header, conversion, device.name, addresses)]
         self.jobs = jobs  # type: ignore[assignment]
 
@@ -154,7 +155,7 @@ class PictureOrVideoVisit(VideoVisit):
         if troubled:
             return (self._choose_again,)
         for copies in self._copies:
-            copies.clip.frames = copies.frames if reading.stacks else _frames(len(copies.frames.pts), copies.out)
+            copies.clip.frames = copies.frames if reading.stacks else _frames(copies.count, copies.out)
         return () if reading.fn is None else (self._augment_each,)
 
     # On helpers' threads.
@@ -168,7 +169,7 @@ class PictureOrVideoVisit(VideoVisit):
     def _augment_each(self) -> None:
         for copies in self._copies:
             try:
-                copies.clip.frames = _frames(len(copies.frames.pts))  # `fn` may write to them.
+                copies.clip.frames = _frames(copies.count)  # `fn` may write to them.
                 self._augment(copies)  # type: ignore[arg-type]
             except Exception as error:
                 copies.clip.error = error

@@ -5,7 +5,7 @@ import numpy as np
 cimport cython
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBUF_FORMAT, PyBuffer_Release, PyObject_GetBuffer
 from libavcodec cimport AVPacket
-from libc.stdlib cimport free, malloc
+from libc.stdlib cimport calloc, free, malloc
 
 from mediaio_ext.demux.bitstream cimport (
     MIO_ENTRY,
@@ -69,8 +69,10 @@ cdef class PacketTable:
     def __cinit__(self, index, str codec, ByteSource content not None, fetch, bint remote):
         global tables_made
         cdef int64_t listed, sized, entered, i
-        packets, layout, sections = index.packets, index.layout, index.sections
         self.serial = tables_made = tables_made + 1
+        if index is None:  # for `of_picture`; until then it has no frame that a plan could name
+            return
+        packets, layout, sections = index.packets, index.layout, index.sections
         self.content, self.fetch, self.remote, self.direct = content, fetch, remote, packets.contiguous and not remote
         # Where the headers could not tell which packets are frames, they can't tell which are needless.
         self.reorder, self.skips = index.reorder, index.method != "decode"
@@ -110,6 +112,21 @@ cdef class PacketTable:
         for i in range(self.frames - 1, -1, -1):
             self.shared_packets |= self.frame_of[self.packet_of[i]] >= 0
             self.frame_of[self.packet_of[i]] = i
+
+    @staticmethod
+    def of_picture(ByteSource content not None, int64_t size, fetch):
+        """One frame, whose packet is the first `size` bytes. An index would cost a loader more than the rest."""
+        cdef PacketTable table = PacketTable(None, "", content, fetch, False)
+        table.frame_of = <int64_t *>calloc(2, sizeof(int64_t))
+        table.rules = <SectionRules *>calloc(1, sizeof(SectionRules))
+        if table.frame_of == NULL or table.rules == NULL:
+            raise MemoryError
+        table.content, table.fetch, table.direct, table.rules.syntax = content, fetch, True, MIO_OTHER
+        table.section_starts = table.frame_of
+        table.positions = table.packet_of = table.entry_packets = table.entry_frames = table.frame_of
+        table.frame_of[1], table.sizes = size, table.frame_of + 1
+        table.packets = table.frames = table.entries = table.sections = 1
+        return table
 
     def __dealloc__(self):
         free(self.frame_of)
