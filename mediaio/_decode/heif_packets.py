@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from mediaio._arrays.device import HOST
 from mediaio._convert import ArrayFormat
-from mediaio._decode.picture_parts import decode_part
+from mediaio._decode.picture_parts import UNSPECIFIED, decode_part, own_header, put_tile, unpremultiply
 from mediaio._demux.heif_items import HeifItem
 from mediaio._demux.picture_format import HDR_TRANSFERS
 from mediaio._demux.picture_packets import PicturePackets, decoded_format, packet_from
@@ -24,7 +24,6 @@ from mediaio_ext.demux.packets import Packets
 from mediaio_ext.demux.picture_header import picture_codec
 from mediaio_ext.demux.stream_header import Crop, StreamHeader
 
-_UNSPECIFIED = 2
 _TRANSFERS = {code: name for name, code in HDR_TRANSFERS.items()}
 _PRIMARIES = {1: "bt709", 9: "bt2020", 12: "smpte432"}
 
@@ -43,7 +42,7 @@ class HeifPackets(PicturePackets):
             primaries, transfer, matrix, full_range = first.colour
             picture = replace(
                 picture,
-                matrix=picture.matrix if matrix == _UNSPECIFIED else matrix,
+                matrix=picture.matrix if matrix == UNSPECIFIED else matrix,
                 color_range="pc" if full_range else "tv",
                 color_transfer=_TRANSFERS.get(transfer, picture.color_transfer),
                 color_primaries=_PRIMARIES.get(primaries, picture.color_primaries),
@@ -52,9 +51,9 @@ class HeifPackets(PicturePackets):
         if item.tiles or self._alpha:
             raw = {"uint8": ("rgb24", "rgba"), "uint16": ("rgb48", "rgba64")}[self._dtype][self._alpha is not None]
             picture = replace(picture, height=item.height, width=item.width, pixel_format=raw, color_range="pc")
-            transfer = HDR_TRANSFERS.get(picture.color_transfer or "", _UNSPECIFIED)
+            transfer = HDR_TRANSFERS.get(picture.color_transfer or "", UNSPECIFIED)
             primaries = {name: code for code, name in _PRIMARIES.items()}.get(picture.color_primaries or "", 0)
-            codec = picture_codec("rawvideo", raw=(raw, item.height, item.width, transfer, primaries or _UNSPECIFIED))
+            codec = picture_codec("rawvideo", raw=(raw, item.height, item.width, transfer, primaries or UNSPECIFIED))
         super().__init__(source, codec, picture, item.turn, None)
 
     @property
@@ -68,12 +67,7 @@ class HeifPackets(PicturePackets):
 
     @property
     def header(self) -> StreamHeader:
-        return StreamHeader(
-            index=0, id=0, media_type="video", codec=self._first.codec, codec_long_name=self._first.codec,
-            time_base=self.time_base, start_time=0, duration=1, frame_count=1, bit_rate=0, bits_per_sample=0,
-            extradata=self._first.extradata, attached_picture=False, default=True, metadata={},
-            width=self.format.width, height=self.format.height, frame_rate=1 / self.time_base, crop=self.crop,
-        )  # fmt: skip
+        return own_header(self, self._first.codec)
 
     def fetch(self, packets: PacketMap, anchors: Ints, first: int, stop: int) -> Packets:
         item = self._item
@@ -84,10 +78,9 @@ class HeifPackets(PicturePackets):
         if self._alpha:
             if (self._alpha.height, self._alpha.width) != pixels.shape[:2]:
                 raise DecodeError(f"{self.name}: its alpha plane has another size; format='rgb' leaves it out")
-            self._paste(self._alpha, "gray", alpha := pixels[..., 3:])
+            self._paste(self._alpha, "gray", pixels[..., 3:])
             if item.premultiplied:
-                peak = np.iinfo(pixels.dtype).max
-                pixels[..., :3] = (pixels[..., :3] * (np.float32(peak) / alpha.clip(1))).round().clip(0, peak)
+                unpremultiply(pixels)
         return packet_from(pixels.data, self.name)
 
     def _paste(self, item: HeifItem, format: str, pixels: NDArray[Any]) -> None:
@@ -98,6 +91,4 @@ class HeifPackets(PicturePackets):
         for number, tile in enumerate(tiles):
             codec, data = picture_codec(tile.codec, tile.extradata), tile.data(self.source.content.read)
             decoded = decode_part(self.name, codec, data, (height, width), output, colour)
-            row, column = divmod(number, item.columns)
-            place = pixels[row * height : (row + 1) * height, column * width : (column + 1) * width]
-            place[...] = decoded[: place.shape[0], : place.shape[1]]
+            put_tile(pixels, decoded, (height, width), *divmod(number, item.columns))

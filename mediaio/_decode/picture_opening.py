@@ -3,25 +3,22 @@
 from __future__ import annotations
 
 import struct
+from typing import Any
 
-import numpy as np
+from numpy.typing import NDArray
 
 from mediaio._convert import ArrayFormat
 from mediaio._decode.decode_options import DecodeOptions
 from mediaio._decode.heif_packets import HeifPackets
-from mediaio._decode.picture_parts import decode_part
+from mediaio._decode.picture_parts import JoinedPackets, decode_part, put_tile, unpremultiply
 from mediaio._demux.heif_items import primary_item
 from mediaio._demux.mp4_packets import needs_demuxer
-from mediaio._demux.picture_format import PictureFormat, check_size
-from mediaio._demux.picture_packets import EXIF_TURNS, PicturePackets, packet_from
-from mediaio._demux.stream_packets import PacketMap
+from mediaio._demux.picture_format import check_size
+from mediaio._demux.picture_packets import PicturePackets
+from mediaio._demux.tiff_parts import TiffParts
 from mediaio._errors import DecodeError, FormatError
 from mediaio._io.source import Source
-from mediaio._types import Ints
-from mediaio_ext.demux.packets import Packets
 from mediaio_ext.demux.picture_header import PictureHeader, picture_codec
-
-_UNSPECIFIED = 2
 
 
 def find_picture(source: Source, options: DecodeOptions) -> PicturePackets | None:
@@ -32,6 +29,8 @@ def find_picture(source: Source, options: DecodeOptions) -> PicturePackets | Non
     check_size(header.height, header.width, source.name)
     if header.cut and not (header.height and header.width):
         raise FormatError(f"{source.name} is truncated, and ends within its header. Get the whole file.")
+    if header.in_parts:
+        return TiffPackets(source)
     if header.kind == "heif":
         item = primary_item(source)
         return None if item is None else HeifPackets(source, item, alpha=options.alpha is not False)
@@ -51,17 +50,15 @@ def _reads_animated_webp() -> bool:
         return False
 
 
-class FirstWebpFrame(PicturePackets):
-    """An animated WebP's first frame on its transparent canvas, as raw RGBA."""
+class FirstWebpFrame(JoinedPackets):
+    """An animated WebP's first frame on its transparent canvas."""
 
     def __init__(self, source: Source, header: PictureHeader) -> None:
-        size, self._at = (header.height, header.width), header.first_frame
-        codec = picture_codec("rawvideo", raw=("rgba", *size, _UNSPECIFIED, _UNSPECIFIED))
-        picture = PictureFormat(*size, "rgba", _UNSPECIFIED, None, "pc", None, None, (0, 1), None, 0)
-        super().__init__(source, codec, picture, EXIF_TURNS[header.orientation], None)
+        super().__init__(source, "webp", (header.height, header.width), "uint8", header.orientation)
+        self._at = header.first_frame
 
-    def fetch(self, packets: PacketMap, anchors: Ints, first: int, stop: int) -> Packets:
-        read, canvas = self.source.content.read, np.zeros((self.format.height, self.format.width, 4), np.uint8)
+    def paste(self, canvas: NDArray[Any]) -> None:
+        read, canvas[...] = self.source.content.read, 0
         frame = read(self._at + 8, length := int.from_bytes(read(self._at + 4, 4), "little"))
         left, top, width, height = (int.from_bytes(frame[at : at + 3], "little") for at in range(0, 12, 3))
         place = canvas[2 * top : 2 * top + height + 1, 2 * left : 2 * left + width + 1]
@@ -71,4 +68,19 @@ class FirstWebpFrame(PicturePackets):
         still = b"WEBPVP8X" + struct.pack("<II", 10, 16) + frame[6:12] + frame[16:]
         data = b"RIFF" + struct.pack("<I", len(still)) + still
         place[...] = decode_part(self.name, picture_codec("webp"), data, (height + 1, width + 1), ArrayFormat("rgba"))
-        return packet_from(canvas.data, self.name)
+
+
+class TiffPackets(JoinedPackets):
+    def __init__(self, source: Source) -> None:
+        self._parts = parts = TiffParts(source)
+        dtype = "uint16" if parts.depth > 8 else "uint8"
+        super().__init__(source, "tiff", (parts.height, parts.width), dtype, parts.orientation)
+
+    def paste(self, canvas: NDArray[Any]) -> None:
+        parts, output = self._parts, ArrayFormat("rgba", canvas.dtype.name)
+        codec = picture_codec(parts.codec)
+        for number in range(parts.count):
+            decoded = decode_part(self.name, codec, parts.file(number), parts.size_of(number), output, (-1, 1))
+            put_tile(canvas, decoded, parts.part_size, *divmod(number, parts.columns))
+        if parts.premultiplied:
+            unpremultiply(canvas)

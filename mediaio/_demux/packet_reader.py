@@ -13,6 +13,7 @@ from mediaio._demux.container_crop import StatedCrop, fitted, stated_crops
 from mediaio._demux.container_opening import header_bytes, open_container
 from mediaio._demux.matroska_elements import unknown_codecs
 from mediaio._demux.mp4_boxes import is_fragmented
+from mediaio._demux.picture_orientation import stated_matrix
 from mediaio._errors import ClosedError, FormatError
 from mediaio._io.source import Source
 from mediaio._runtime.fork import PerProcess
@@ -93,6 +94,8 @@ class PacketReader:
             self.headers[stream] = fitted(self.headers[stream], crop)
         for stream, tag in unknown.items():
             self.headers[stream] = dataclasses.replace(self.headers[stream], codec_tag=tag)
+        if (matrix := stated_matrix(self.source, self.kind)) is not None:
+            self.headers = [dataclasses.replace(header, display_matrix=matrix) for header in self.headers]
         self.duration = None if container.duration is None or container.duration < 0 else container.duration / 1e6
         """The file's, in seconds, as far as the header tells."""
         for header in stated if self._in_order else ():

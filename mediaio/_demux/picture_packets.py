@@ -10,8 +10,9 @@ from typing import Self
 import numpy as np
 
 from mediaio._demux.deferred_packets import DeferredPackets
-from mediaio._demux.heif_items import UPRIGHT, Turn
+from mediaio._demux.heif_items import Turn
 from mediaio._demux.picture_format import PictureFormat, read_format
+from mediaio._demux.picture_orientation import EXIF_TURNS, display_matrix
 from mediaio._errors import FormatError
 from mediaio._io.source import Source, failures
 from mediaio_ext.demux.codec import Codec
@@ -22,15 +23,6 @@ from mediaio_ext.io.bytestream import ByteSource, MemoryBytes
 
 PICTURE_SECONDS = Fraction(1, 25)
 """How long a picture is shown as a video's frame, as libavformat has it."""
-EXIF_TURNS: dict[int, Turn] = {
-    1: UPRIGHT, 2: (-1, 0, 0, 1), 3: (-1, 0, 0, -1), 4: (1, 0, 0, -1),
-    5: (0, 1, 1, 0), 6: (0, 1, -1, 0), 7: (0, -1, -1, 0), 8: (0, -1, 1, 0),
-}  # fmt: skip
-
-
-def display_matrix(turn: Turn) -> tuple[int, ...] | None:
-    a, b, c, d = (value << 16 for value in turn)
-    return None if turn == UPRIGHT else (a, b, 0, c, d, 0, 0, 0, 1 << 30)
 
 
 def packet_of(content: ByteSource, length: int) -> Packets:
@@ -49,7 +41,7 @@ def decoded_format(codec: Codec, packet: Packets, name: str, *, cut: bool = Fals
         return found
     if cut:
         raise FormatError(f"{name} is truncated, and its picture can't be decoded. Get the whole file.")
-    raise FormatError(f"{name}: its {codec.name} picture can't be decoded. It is damaged or truncated.")
+    raise FormatError(f"{name}: its {codec.name} picture is damaged, truncated, or of a kind unknown to FFmpeg")
 
 
 class PicturePackets(DeferredPackets):
@@ -62,6 +54,8 @@ class PicturePackets(DeferredPackets):
     ) -> None:
         self._attach(source)
         self._codec, self.length, self.cut = codec, length, cut
+        self.size = length or source.size or 0
+        """The bytes that the picture takes in the file."""
         # Which decoders report an orientation depends on FFmpeg's version.
         self.format = replace(picture, display_matrix=display_matrix(turn))
 

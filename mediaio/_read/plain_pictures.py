@@ -6,7 +6,7 @@ import numpy as np
 
 from mediaio._convert import Chain, Conversion, Orientation
 from mediaio._demux.mp4_packets import needs_demuxer
-from mediaio._demux.picture_packets import EXIF_TURNS, display_matrix
+from mediaio._demux.picture_orientation import EXIF_TURNS, display_matrix
 from mediaio._io.source import Source
 from mediaio._read.conversions import new_conversion
 from mediaio._read.video_settings import VideoSettings

@@ -18,6 +18,7 @@ class PictureHeader:
     cut: bool
     animated: bool
     has_transfer: bool
+    in_parts: bool
     stateless: bool
     def __init__(self, source: ByteSource) -> None: ...
     def examine(self) -> Self: ...

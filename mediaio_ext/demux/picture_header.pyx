@@ -23,7 +23,13 @@ cdef enum:
     LONGEST_BOUNDARY = 256
     TAG_WIDTH = 256
     TAG_HEIGHT = 257
+    TAG_COMPRESSION = 259
+    TAG_PHOTOMETRIC = 262
     TAG_ORIENTATION = 274
+    TAG_TILE_WIDTH = 322
+    TAG_EXTRA_SAMPLES = 338
+    TAG_SAMPLE_FORMAT = 339
+    TAG_DNG_VERSION = 50706
 
 cdef tuple KINDS = (None, "mjpeg", "png", "webp", "gif", "tiff", "bmp", "heif")
 
@@ -62,6 +68,8 @@ cdef class PictureHeader:
     cdef readonly int transparent
     """The RGB of a GIF's transparent pixels, or 0."""
     cdef readonly bint examined, trusted, cut, animated, has_transfer
+    cdef readonly bint in_parts
+    """Whether it is a TIFF that FFmpeg would refuse or misread as a whole."""
     cdef readonly bint stateless
     """Whether it is a JPEG that needs nothing of a new decoder, and leaves nothing behind in a used one."""
 
@@ -107,11 +115,15 @@ cdef class PictureHeader:
             self.read_webp()
         elif self.format == BMP:
             self.read_bmp(head)
+        elif self.format == TIFF and head[2] + head[3] == 43:
+            self.in_parts = True  # BigTIFF
         elif self.format == TIFF:
             self.read_tiff(0, self.length, True)
         elif self.format == GIF:
             self.read_gif(head)
-        self.trusted = self.height > 0 and self.width > 0 and not self.animated and self.length <= LONGEST
+        self.trusted = (
+            min(self.height, self.width) > 0 and self.length <= LONGEST and not (self.animated or self.in_parts)
+        )
         self.examined = True
         return 0
 
@@ -287,8 +299,19 @@ cdef class PictureHeader:
                 self.width = value
             elif tag == TAG_HEIGHT and is_picture:
                 self.height = value
+            elif is_picture:
+                # A DNG file's first directory is only a preview, which FFmpeg passes over.
+                self.in_parts = tag != TAG_DNG_VERSION and (self.in_parts or misleads_ffmpeg(tag, value))
             at += 12
         return 0
+
+
+cdef bint misleads_ffmpeg(int64_t tag, int64_t value) noexcept nogil:
+    """Tiles, JPEG, YCbCr, premultiplied alpha, or samples that may not be unsigned."""
+    return (
+        tag == TAG_TILE_WIDTH or (tag == TAG_COMPRESSION and 6 <= value <= 7) or (tag == TAG_PHOTOMETRIC and value == 6)
+        or (tag == TAG_EXTRA_SAMPLES and value == 1) or (tag == TAG_SAMPLE_FORMAT and value != 1)
+    )
 
 
 cdef inline int palette_size(int flags) noexcept nogil:
@@ -306,7 +329,7 @@ cdef int format_of(const uint8_t *head) noexcept nogil:
         return WEBP
     if has(head, "GIF87a", 6) or has(head, "GIF89a", 6):
         return GIF
-    if has(head, "II*\0", 4) or has(head, "MM\0*", 4):
+    if has(head, "II*\0", 4) or has(head, "MM\0*", 4) or has(head, "II+\0\x08", 5) or has(head, "MM\0+\0\x08", 6):
         return TIFF
     if has(head, "BM", 2) and size in (12, 40, 52, 56, 64, 108, 124):
         return BMP

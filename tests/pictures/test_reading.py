@@ -8,6 +8,7 @@ import zlib
 import numpy as np
 import pillow_heif
 import pytest
+import tifffile
 from PIL import Image
 
 import mediaio
@@ -26,6 +27,7 @@ KINDS = [
     ("GIF", "P", {}), ("GIF", "L", {"interlace": True}), ("GIF", "P", {"transparency": 16}),
     *(("TIFF", mode, {}) for mode in ("1", "L", "LA", "P", "RGB", "RGBA", "CMYK")),
     *(("TIFF", "RGB", {"compression": name}) for name in ("tiff_lzw", "tiff_adobe_deflate", "packbits")),
+    *(("TIFF", mode, {"compression": "jpeg", "strip_size": 2000}) for mode in ("RGB", "YCbCr", "L")),
     *(("BMP", mode, {}) for mode in ("1", "L", "P", "RGB")),
     ("AVIF", "RGB", {}), ("AVIF", "RGBA", {}), ("AVIF", "L", {}), ("AVIF", "RGB", {"range": "limited"}),
     ("AVIF", "RGB", {"subsampling": "4:4:4"}), ("HEIF", "RGB", {}), ("HEIF", "RGBA", {}), ("HEIF", "L", {}),
@@ -37,7 +39,7 @@ DEEP = [("gray16", "gray", 1), ("rgb48", "rgb", 3), ("rgba64", "rgba", 4)]
 @pytest.mark.parametrize(("format", "mode", "options"), KINDS, ids=lambda value: str(value)[:40])
 def test_every_kind_is_read_as_pillow_reads_it(format, mode, options, device):
     data = encoded(format, mode, **options)
-    lossy = (format in LOSSY and not options.get("lossless")) or mode == "CMYK"
+    lossy = (format in LOSSY and not options.get("lossless")) or mode == "CMYK" or "strip_size" in options
     for channels in ("RGB", "RGBA"):
         found = host(mediaio.read_image(data, format=channels.lower(), device=device))
         assert_like(found, by_pillow(data, channels), lossy)
@@ -59,6 +61,44 @@ def test_orientation(format, orientation):
         assert (video.info.height, video.info.width) == wanted.shape[:2]
         for again in (video[0], video[0], pickle.loads(pickle.dumps(video))[0]):
             np.testing.assert_array_equal(again, found)
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF", "AVIF"])
+def test_probe_and_transcode_agree_on_orientation(format, tmp_path):
+    data = encoded(format, size=(48, 64), orientation=6)
+    assert (mediaio.probe(data).video.height, mediaio.probe(data).video.rotation) == (64, 270)
+    mediaio.transcode(data, tmp_path / "out.bmp")
+    assert_like(by_pillow((tmp_path / "out.bmp").read_bytes()), by_pillow(data), format in LOSSY)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"tile": (32, 16)},
+        {"tile": (16, 32), "compression": "zlib", "predictor": True, "byteorder": ">", "bigtiff": True},
+        {"tile": (32, 32), "planarconfig": "separate"},
+        {"rowsperstrip": 7, "bigtiff": True, "extratags": [(274, "H", 1, 3)]},
+    ],
+)
+@pytest.mark.parametrize("dtype", ["uint8", "uint16"])
+def test_tiles_and_bigtiff_are_exact(options, dtype):
+    samples = np.random.default_rng(0).integers(0, np.iinfo(dtype).max, (45, 61, 3), dtype)
+    stored = samples.transpose(2, 0, 1) if "planarconfig" in options else samples
+    tifffile.imwrite(file := io.BytesIO(), stored, photometric="rgb", **options)
+    wanted = samples[::-1, ::-1] if "extratags" in options else samples
+    np.testing.assert_array_equal(mediaio.read_image(file.getvalue(), dtype=dtype), wanted)
+    with pytest.raises(mediaio.FormatError, match="truncated"):
+        mediaio.read_image(file.getvalue()[:-30])
+
+
+def test_tiffs_other_samples():
+    premultiplied = np.full((4, 4, 4), [10, 20, 40, 85], np.uint8)
+    tifffile.imwrite(file := io.BytesIO(), premultiplied, photometric="rgb", extrasamples=["assocalpha"])
+    assert mediaio.read_image(file.getvalue(), format="rgba")[0, 0].tolist() == [30, 60, 120, 85]
+    for dtype in ("int16", "float16"):
+        tifffile.imwrite(file := io.BytesIO(), np.ones((8, 8), dtype))
+        with pytest.raises(mediaio.FormatError, match="signed or floating-point"):
+            mediaio.read_image(file.getvalue())
 
 
 @pytest.mark.parametrize(("pixels", "format", "channels"), DEEP)
@@ -178,9 +218,10 @@ def test_a_huge_header_is_refused(format):
 
 
 @pytest.mark.filterwarnings("ignore::mediaio.MediaWarning")
-@pytest.mark.parametrize("format", FORMATS)
-def test_a_spoilt_header_gives_a_picture_or_our_own_error(format):
-    data, rng = encoded(format, "RGB" if format in ("JPEG", "BMP") else "RGBA", orientation=6), np.random.default_rng(1)
+@pytest.mark.parametrize(("format", "options"), [*((name, {}) for name in FORMATS), ("TIFF", {"big_tiff": True})])
+def test_a_spoilt_header_gives_a_picture_or_our_own_error(format, options):
+    data = encoded(format, "RGB" if format in ("JPEG", "BMP") else "RGBA", orientation=6, **options)
+    rng = np.random.default_rng(1)
     for _ in range(60):
         spoilt = bytearray(data)
         spoilt[rng.integers(min(len(data), 450))] = rng.choice([0, 1, 2, 128, 255])
