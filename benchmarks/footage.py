@@ -35,6 +35,7 @@ _DERIVED = {
         "h264_720p",
         "-frames:v 300 -vf scale=640:480 -c:v libsvtav1 -preset 12 -pix_fmt yuv420p -g 2 -crf 30",
     ),
+    "photo": ("h264_720p", "-frames:v 1 -vf scale=500:376 -pix_fmt yuvj420p -q:v 2 -update 1"),
     "hlg_2160p": (
         "h264_2160p",
         "-frames:v 25 -c:v libx265 -preset ultrafast -pix_fmt yuv420p10le -b:v 20M -x265-params log-level=error "
@@ -171,7 +172,8 @@ class Footage:
 
     def _source(self, name: str) -> Path:
         if name in _DERIVED:
-            path, (original, encoder) = self._scratch / f"{name}.mp4", _DERIVED[name]
+            original, encoder = _DERIVED[name]
+            path = self._scratch / f"{name}.{'jpg' if name == 'photo' else 'mp4'}"
             if not path.exists():
                 _generate(path, "-i", f"file:{self._source(original)}", "-map", "0:V:0", *encoder.split())
             return path

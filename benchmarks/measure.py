@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from benchmarks import machine
 from benchmarks.job import Job
-from benchmarks.libraries import MEDIAIO, SOUNDFILE_WORKERS, TORCHCODEC_WORKERS, Library
+from benchmarks.libraries import MEDIAIO, SOUNDFILE_WORKERS, TORCHCODEC_WORKERS, TORCHVISION_WORKERS, Library
 from benchmarks.results import Cell, Cost, Row
 from benchmarks.worker import Timing, Worker, WorkerError
 from benchmarks.workloads import CONNECTION_SPEED, LATENCY, Table
@@ -33,7 +33,7 @@ class PeerLoaders:
     def counts(self, library: Library, job: Job) -> Sequence[int]:
         """The worker counts to try."""
         cores = machine.cores()
-        if library in (TORCHCODEC_WORKERS, SOUNDFILE_WORKERS):
+        if library in (TORCHCODEC_WORKERS, SOUNDFILE_WORKERS, TORCHVISION_WORKERS):
             return [count for count in self.workers or () if count] or [cores]
         if job.workload.peers:
             return [0]

@@ -273,6 +273,15 @@ _ON_CORES += (
     replace(_ROBOT_LOADER_CORES, name="robot-loader-av1", description="robot-loader-cores with AV1",
             clips=("camera_av1",), target=1.3, measures_limit=False),
 )
+_PICTURES = Workload("pictures", "JPEG files of 500x376, resized to 224x224, in batches of 60", "files/s", ("photo",),
+                     1, "first", size=(224, 224), files=6000, distinct=True, batch=60, hybrid=True,
+                     peers=("torchvision-nvJPEG",), target=1)
+_PICTURES_NVDEC = replace(_PICTURES, name="pictures-nvdec", description="pictures on NVDEC alone", hybrid=False,
+                          files=1200, target=None)
+_ON_CORES += (
+    replace(_PICTURES, name="pictures-cores", description="pictures on the cores alone", cores_alone=True,
+            files=900 * _CORES, peers=("torchvision-workers",)),
+)
 _AUDIO_LOADER = replace(_small_audio("flac"), name="audio-loader", files=1024, batch=32, peers=("soundfile-workers",),
                         description="5 s of 16 kHz mono FLAC, in padded batches of 32", target_kind="ratio")
 _BUSY_STEP = replace(_SMALL_CLIPS, name="busy-step", unit="% of full speed", files=512, kernels=18_000,
@@ -321,6 +330,8 @@ TABLES = (
         _ROBOT,
         _ROBOT_LOADER,
         _BUSY_STEP,
+        _PICTURES,
+        _PICTURES_NVDEC,
         *_ON_CORES,
         _TEN_MINUTES,
         _snapped(_TEN_MINUTES, 5, target=4),

@@ -108,6 +108,7 @@ _DATA_LOADER = "torch's DataLoader"
 MEDIAIO = Library("mediaio", "mediaio", ("cpu", "cuda"), audio=True, writes=True, transcodes=True)
 TORCHCODEC_WORKERS = Library("TorchCodec-workers", "torchcodec", ("cpu", "cuda"), loader=_DATA_LOADER, reads=False)
 SOUNDFILE_WORKERS = Library("soundfile-workers", "soundfile", ("cpu",), loader=_DATA_LOADER, reads=False)
+TORCHVISION_WORKERS = Library("torchvision-workers", "torchvision", ("cpu", "cuda"), loader=_DATA_LOADER, reads=False)
 LIBRARIES = (
     MEDIAIO,
     Library("TorchCodec", "torchcodec", ("cpu", "cuda"), loader=_DATA_LOADER, audio=True, writes=True),
@@ -118,6 +119,8 @@ LIBRARIES = (
     Library("mediaio-local", "mediaio", ("cpu",), reads=False),
     Library("SPDL", "spdl", ("cpu", "cuda"), optional_reuse=True, loader="its pipeline"),
     Library("PyNvVideoCodec", "PyNvVideoCodec", ("cuda",), optional_reuse=True),
+    TORCHVISION_WORKERS,
+    Library("torchvision-nvJPEG", "torchvision", ("cuda",), reads=False),
     Library("decord", "decord", ("cpu",)),
     Library("PyAV", "av", ("cpu",), reads=False, writes=True),
     Library("soundfile", "soundfile", ("cpu",), reads=False),

@@ -76,9 +76,10 @@ class Reader(Adapter):
         workload, training = job.workload, job.workload.read == "clip"
         resize = T.RandomResizedCrop if training else T.Resize
         snap = workload.snap if self.snaps else None
+        sampler = samplers.Indices([0]) if workload.read == "first" else _Wanted(job)
         loader = mediaio.ClipLoader(
             [clip.path for clip in job.clips],
-            samplers.RandomClips(CLIP_FRAMES, CLIP_STRIDE, snap=snap) if training else _Wanted(job),
+            samplers.RandomClips(CLIP_FRAMES, CLIP_STRIDE, snap=snap) if training else sampler,
             batch_size=workload.batch or 1,
             transforms=[resize(workload.size)] if workload.size else [],
             shuffle=training,
