@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
+from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
@@ -52,8 +53,8 @@ class Excerpt:
 
     def _read(self, spans: list[WantedTimes]) -> None:
         reader, stream = self._reader, self._reader.stream
-        with stream.lock.get(), translated(stream.name):
-            spans = [span for span in reversed(spans) if not self._has(span)]
+        spans = [span for span in reversed(spans) if not self._has(span)]
+        with stream.lock.get(), translated(stream.name), closing(reader.expect(spans[::-1])):
             while spans:
                 if self._has(span := spans.pop()):
                     continue

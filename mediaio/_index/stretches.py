@@ -19,10 +19,11 @@ from mediaio._index.display_order import MOST_REORDER
 from mediaio._index.frame_clock import Timing
 from mediaio._index.frame_index import Index
 from mediaio._index.packet_scan import Horizon, Scan
+from mediaio._io.source import Expectation
 from mediaio._runtime.fork import lazy_property
 from mediaio._types import Floats
 from mediaio_ext.demux import bitstream as bits
-from mediaio_ext.demux.packets import Packets
+from mediaio_ext.demux.packets import Packets, sample_table
 
 # A frame's duration takes the next one's time, and that may be the nearest frame in its turn.
 _FOLLOWING = 2
@@ -95,6 +96,21 @@ class StretchReader:
         if self._seeks is None:
             self._seeks = not clock_may_restart(self.stream)
         return self._seeks
+
+    def expect(self, spans: list[WantedTimes]) -> Expectation:
+        """Have a remote source fetch them side by side, from their cues to about where they end."""
+        stream, timing = self.stream, self._timing
+        if not (spans and stream.source.remote and stream.reader.kind == "matroska" and self.seeks):
+            return Expectation()
+        stream.seek(int(self.head.index.packets.times[0]))  # libavformat reads the cues on its first seek.
+        positions, _, times, *_ = sample_table(stream.reader.container, stream.stream)
+        if len(times) < 2:
+            return Expectation()
+        lows = np.array([self._ticks(span.low) - span.before * timing.step for span in spans])
+        highs = [self._ticks(span.high) + (span.after + 2 * MOST_REORDER) * timing.step for span in spans]
+        starts = positions[np.maximum(times.searchsorted(lows, "right") - 1, 0)]
+        stops = np.minimum(np.interp(highs, times, positions), stream.source.size or 0).astype(np.int64)
+        return stream.source.expect(zip(starts[starts < stops].tolist(), stops[starts < stops].tolist(), strict=True))
 
     def read(self, span: WantedTimes, room: int) -> Stretch:
         """It holds its packets as far as they fit in so many bytes."""

@@ -125,7 +125,13 @@ def test_a_remote_file_gives_about_one_gop(minute, tmp_path):
         frames = mediaio.read_video(server.url("a"), samplers.At(331.5), scan=False)
         # A transport stream has no cues, and is searched.
         assert server.bytes_sent < long.stat().st_size / (8 if long.suffix == ".ts" else 25)
-    assert_same(frames, mediaio.read_video(long, samplers.At(331.5)))
+        assert_same(frames, mediaio.read_video(long, samplers.At(331.5)))
+        server.requests.clear()
+        server.latency = 0.02
+        frames = mediaio.read_video(server.url("a"), samplers.Uniform(16), scan=False)
+        assert server.round_trips() < 16 or long.suffix != ".mkv"
+    assert_same(frames, mediaio.read_video(long, samplers.At(frames.pts)))
+    np.testing.assert_allclose(np.diff(frames.pts), 40, atol=0.2)
 
 
 def test_the_loader(minute):
