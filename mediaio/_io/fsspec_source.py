@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import errno
 import re
+import socket
 import threading
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
@@ -179,7 +180,7 @@ class _RemoteFile:
             except MediaError:
                 raise
             except Exception as error:
-                public, status, unreachable = self._public(error), _status(error), isinstance(error, ConnectionError)
+                public, status, unreachable = self._public(error), _status(error), _network_error(error)
                 reason = f"it could not be read through fsspec ({self._detail(error)})"
             else:
                 host.answered()
@@ -188,7 +189,7 @@ class _RemoteFile:
             # Raised out here so that the original, which may hold credentials, is not chained to it.
             if status is not None:
                 host.judge(status, reason, sent_at, self._waiter)
-            raise host.unreachable(reason) if unreachable else public
+            raise public if unreachable is None else host.unreachable(reason, unreachable)
 
         return persist(attempt, self._waiter)
 
@@ -213,6 +214,15 @@ class _RemoteFile:
 def _turn_on(filesystem: Any) -> contextlib.AbstractContextManager[object]:
     """Archives, FTP and SSH share one handle or connection among all their files."""
     return contextlib.nullcontext() if filesystem.async_impl else lock_for(filesystem)
+
+
+def _network_error(error: BaseException | None) -> OSError | None:
+    """The system's error, which botocore, aiohttp and requests each wrap in their own."""
+    while error is not None and not isinstance(error, FileNotFoundError | PermissionError):
+        if isinstance(error, ConnectionError | socket.gaierror):
+            return error
+        error = error.__cause__ or error.__context__
+    return None
 
 
 def _status(error: BaseException) -> int | None:

@@ -241,7 +241,7 @@ def _judged(host: RemoteHost, waiter: Waiter, reason: str = "") -> Iterator[None
             problem = SourceError(f"{waiter.name}: what the server has compressed is damaged. Download the file.")
         else:
             detail = _QUERY.sub("", redact(str(cause))) or type(cause).__name__
-            problem = host.unreachable(reason or f"it could not be fetched ({detail})")
+            problem = host.unreachable(reason or f"it could not be fetched ({detail})", cause)
         try:
             raise problem
         finally:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 import math
 import random
+import socket
+import ssl
 import time
 from collections.abc import Callable, Hashable
 from typing import TypeVar
@@ -18,8 +20,10 @@ T = TypeVar("T")
 FEW_TRIES = 4
 """For a failure that is as likely to last as to pass."""
 _FIRST_PAUSE, _LONGEST_PAUSE, _LONGEST_RETRY_AFTER = 0.1, 4.0, 300.0
+_FIRST_CONTACT = 5.0  # seconds
 _OVERLOADED = (429, 503)
-_PASSING = (*_OVERLOADED, 408, 502, 504)
+_PASSING = (*_OVERLOADED, 408, 500, 502, 504)
+_HUNG_UP = (ConnectionResetError, ConnectionAbortedError, BrokenPipeError, ssl.SSLEOFError)
 
 # The global generator belongs to the caller, who may have seeded it, and alike on every rank.
 _jitter = random.SystemRandom()
@@ -28,9 +32,12 @@ _jitter = random.SystemRandom()
 class Setback(Exception):
     """A failure that another try may not meet. Its text follows the source's name in a message."""
 
-    def __init__(self, reason: str, *, tries: float = math.inf, not_before: float = 0.0) -> None:
+    def __init__(
+        self, reason: str, *, tries: float = math.inf, seconds: float = math.inf, not_before: float = 0.0
+    ) -> None:
+        """It is final after so many `tries` or `seconds`."""
         super().__init__(reason)
-        self.tries, self.not_before = tries, not_before
+        self.tries, self.seconds, self.not_before = tries, seconds, not_before
 
     def error(self, name: str) -> SourceError:
         return SourceError(f"{name}: {self}. Check the URL and the network, or try again.")
@@ -52,17 +59,18 @@ class RemoteHost:
     def answered(self) -> None:
         self._answered, self._refusals = True, 0
 
-    def unreachable(self, reason: str) -> Setback:
-        """A host that has never answered is more likely misspelt than restarting."""
-        return Setback(reason, tries=math.inf if self._answered else FEW_TRIES)
+    def unreachable(self, reason: str, cause: BaseException) -> Setback:
+        """Without any sign of a server, the URL may as well be mistyped, which should not take a timeout to learn."""
+        if self._answered or isinstance(cause, _HUNG_UP):
+            return Setback(reason)
+        if isinstance(cause, ssl.SSLError) or (isinstance(cause, socket.gaierror) and cause.errno != socket.EAI_AGAIN):
+            return Setback(reason, tries=FEW_TRIES)
+        return Setback(reason, seconds=_FIRST_CONTACT)
 
     def judge(self, status: int, reason: str, sent_at: float, waiter: Waiter, retry_after: float = 0.0) -> None:
         """Raise Setback if a status asks for another try."""
         if status not in _PASSING:
-            self.answered()
-            if status == 500:  # which often means that the server can't serve this one file
-                raise Setback(reason, tries=FEW_TRIES)
-            return
+            return self.answered()
         now, pause = time.monotonic(), min(retry_after, _LONGEST_RETRY_AFTER)
         if status in _OVERLOADED and sent_at >= self._paused_at:  # Requests that were under way together count once.
             self._refusals, self._paused_at = self._refusals + 1, now
@@ -87,13 +95,15 @@ def _backoff(failures: int, timeout: float | None) -> float:
 
 def persist(attempt: Callable[[], T], waiter: Waiter) -> T:
     """Try until there is no Setback, or the waiter's timeout has passed. It sleeps, so call it through the waiter."""
-    deadline, failures, doubtful = time.monotonic() + (waiter.timeout or math.inf), 0, 0
+    began, failures, doubtful = time.monotonic(), 0, 0
+    deadline = began + (waiter.timeout or math.inf)
     while True:
         try:
             return attempt()
         except Setback as setback:
             failures, doubtful, waiter.setback = failures + 1, doubtful + (setback.tries < math.inf), str(setback)
-            final = setback.error(waiter.name) if doubtful >= setback.tries else None
+            left = began + setback.seconds - time.monotonic()
+            final = setback.error(waiter.name) if doubtful >= setback.tries or left <= 0 else None
             paused = setback.not_before - time.monotonic()
         # Raised out here so that the cause, which may quote the URL, is not chained to it.
         if final is not None:
@@ -102,6 +112,6 @@ def persist(attempt: Callable[[], T], waiter: Waiter) -> T:
             pause = paused + _jitter.uniform(0, min(paused / 4, 1))
         else:  # A server may close an idle connection at any time, so the second try comes at once.
             pause = _backoff(failures - 1, waiter.timeout) if failures > 1 else 0
-        waiter.sleep(min(pause, deadline - time.monotonic()))
+        waiter.sleep(min(pause, left, deadline - time.monotonic()))
         if time.monotonic() >= deadline:
             raise waiter.timed_out()

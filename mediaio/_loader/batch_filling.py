@@ -17,6 +17,7 @@ import numpy as np
 from mediaio._errors import ArgumentTypeError, SourceTimeoutError
 from mediaio._io.source import may_pass
 from mediaio._io.source_opening import unwrapped
+from mediaio._io.waiting import until_abandoned
 from mediaio._loader import failures
 from mediaio._loader.epoch_order import NOT_FETCHED, Candidate, Order, Step
 from mediaio._loader.failures import Failure
@@ -61,7 +62,7 @@ class BatchFiller:
         self._at_hand = type(items) in (list, tuple, np.ndarray, Listed) and not isinstance(order, StreamOrder)
         self._to_fetch: deque[Place] = deque()
         self._fetching, self._in_a_row = 0, 1
-        self._asking = self._exhausted = False
+        self._asking = self._exhausted = self._cleared = False
         self._unopenable: dict[int, Failure] = {}
         self.opened = self.timeouts = 0
         """How many sources have answered, and how many stand-ins have timed out since. Any thread may count one."""
@@ -101,7 +102,8 @@ class BatchFiller:
 
     def _ask(self) -> Callable[[], None]:
         try:
-            return partial(self._begin, next(self._steps, None))
+            with until_abandoned(lambda: self._cleared):
+                return partial(self._begin, next(self._steps, None))
         except BaseException as error:
             return partial(self._begin, None, error)
 
@@ -121,8 +123,9 @@ class BatchFiller:
     def _fetch_apart(self, places: list[Place]) -> None:
         def fetch() -> Callable[[], None]:
             began = time.monotonic()
-            for place in places:
-                self._fetch(place)
+            with until_abandoned(lambda: self._cleared):
+                for place in places:
+                    self._fetch(place)
             return partial(take, time.monotonic() - began)
 
         def take(seconds: float) -> None:
@@ -139,6 +142,8 @@ class BatchFiller:
     def _fetch(self, place: Place) -> None:
         """On any thread: the place's next item, if one is left."""
         for place.index, place.seed, item in place.candidates:  # noqa: B020
+            if self._cleared:
+                return
             if place.index in self._unopenable:
                 place.failures.append(self._unopenable[place.index])
                 continue
@@ -243,7 +248,7 @@ class BatchFiller:
 
     def clear(self) -> None:
         """Let go of the batches' memory, and of the items."""
-        self.batches, self.visits, self._steps = {}, [], iter(())
+        self.batches, self.visits, self._steps, self._cleared = {}, [], iter(()), True
         self._to_fetch.clear()
 
     def whole_batch(self) -> PendingBatch | None:

@@ -15,6 +15,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from mediaio._errors import ArgumentError, ArgumentTypeError
+from mediaio._io.waiting import until_abandoned
 from mediaio._loader.epoch_order import CLIP, NOT_FETCHED, SHUFFLE, STAND_INS, Candidate, Order, Permutation, Step
 from mediaio._runtime.fork import PerProcess
 from mediaio_ext.core.sequences import mix
@@ -32,9 +33,13 @@ class CallersIterable:
         self._lock = PerProcess(threading.Lock)
 
     def __iter__(self) -> Iterator[Any]:
-        items, lock = iter(self.iterable), self._lock.get() if self.is_one_shot else contextlib.nullcontext()
+        items = iter(self.iterable)
         while True:
-            with lock:
+            if self.is_one_shot:
+                # An error that ended its wait would end a generator for later loops too.
+                with self._lock.get(), until_abandoned(bool):
+                    item = next(items, NOT_FETCHED)
+            else:
                 item = next(items, NOT_FETCHED)
             if item is NOT_FETCHED:
                 return

@@ -87,9 +87,9 @@ def test_a_drop_is_never_the_end(server, ranges, chunked):
 def test_a_busy_server_is_asked_again(server):
     server.statuses = [503, 429]
     assert mediaio.probe(server.url("a.mp4")).video
-    server.statuses = [500] * 4
+    server.statuses = [500] * 99
     with pytest.raises(mediaio.SourceError, match="500"):
-        mediaio.probe(server.url("a.mp4"))
+        mediaio.probe(server.url("a.mp4"), timeout=0.5)
 
 
 def test_a_changed_file_is_noticed(server, files):
@@ -115,7 +115,7 @@ def test_errors_hold_no_credentials(server):
             ("nonsense://me:s3cr@127.0.0.1/a", mediaio.ArgumentError, "nonsense://"),
         ]:
             with pytest.raises(kind, match=words) as caught:
-                mediaio.probe(url)
+                mediaio.probe(url, timeout=0.5 if words == "refused" else 30)
             assert "s3cr" not in told(caught)
 
 

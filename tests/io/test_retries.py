@@ -1,6 +1,7 @@
 """Servers that fail for a while."""
 
 import email.utils
+import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +10,7 @@ import pytest
 
 import mediaio
 from mediaio import samplers
+from mediaio._io import retrying
 from mediaio._io.source import SourceOptions
 from mediaio._io.source_opening import open_source
 from tests.io.support import ctrl_c
@@ -24,7 +26,7 @@ def refuse(server, seconds, status, headers=None, after=0):
     server.rule = rule
 
 
-@pytest.mark.parametrize("status", [429, 503, 502])
+@pytest.mark.parametrize("status", [429, 503, 500, 502])
 def test_pauses_grow(server, status):
     refuse(server, 0.8, status)
     assert mediaio.probe(server.url("a.mp4")).video
@@ -65,6 +67,31 @@ def test_a_server_that_hangs_up_for_a_while(server, files):
     assert source.content.read(900_000, 9) == files["a.ts"][900_000:900_009]
 
 
+def test_a_first_request_is_hung_up_on(server):
+    def rule(request):
+        if len(server.requests) < 6:
+            raise ConnectionError
+
+    server.rule = rule
+    assert mediaio.probe(server.url("a.mp4")).video
+
+
+@pytest.mark.parametrize(("code", "tries"), [(socket.EAI_NONAME, range(4, 5)), (socket.EAI_AGAIN, range(5, 9))])
+def test_a_host_that_may_be_mistyped_is_not_waited_for(monkeypatch, code, tries):
+    asked = []
+
+    def resolve(host, *_):
+        asked.append(host)
+        raise socket.gaierror(code, "no such name")
+
+    monkeypatch.setenv("no_proxy", "*")
+    monkeypatch.setattr(socket, "getaddrinfo", resolve)
+    monkeypatch.setattr(retrying, "_FIRST_CONTACT", 1.0)
+    with pytest.raises(mediaio.SourceError, match=r"no such name.*Check the URL"):
+        mediaio.probe("http://mistyped.invalid/a.mp4", timeout=None)
+    assert len(asked) in tries
+
+
 @pytest.mark.parametrize("headers", [{}, {"Retry-After": "1"}])
 def test_a_loader_rides_it_out(server, headers):
     refuse(server, 1, 429, headers, after=6)
@@ -73,9 +100,9 @@ def test_a_loader_rides_it_out(server, headers):
 
 
 def test_a_loader_does_not_remember_a_passing_failure(server):
-    server.statuses = [500] * 4
+    server.rule = lambda request: (500, b"", {}) if "mkv" in request.target and not loader.failures else None
     urls = [server.url("a.mkv"), server.url("a.mp4"), *(server.url(f"absent{k}") for k in range(8))]
-    loader = mediaio.ClipLoader(urls, samplers.Uniform(1), prefetch=1)
+    loader = mediaio.ClipLoader(urls, samplers.Uniform(1), prefetch=1, timeout=1)
     held = [int(batch.source_indices[0]) for batch in loader]
     assert held[:2] == [1, 1] and 0 in held[2:]
 

@@ -5,6 +5,8 @@ import os
 import pickle
 import subprocess
 import tarfile
+import threading
+import time
 
 import fsspec
 import pytest
@@ -179,6 +181,20 @@ def test_a_shard_that_changes_or_goes_is_an_error(made, tmp_path):
             read()
     with pytest.raises(mediaio.SourceNotFoundError, match=r"b\.tar"):
         TarShards(tmp_path / "{a,b}.tar")
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+def test_closing_a_loader_ends_its_wait_for_an_extra(streaming):
+    with WebServer({"a.tar": tar({f"{i}.{suffix}": b"?" for i in range(3) for suffix in ("mp4", "cls")})}) as server:
+        loader = ClipLoader(TarShards(server.url("a.tar"), timeout=None), samplers.Uniform(1), streaming=streaming)
+        server.rule = lambda _: (502, b"", {})
+        threading.Timer(0.2, loader.close).start()
+        with pytest.raises(mediaio.ClosedError):
+            list(loader)
+        time.sleep(0.3)
+        tries = len(server.requests)
+        time.sleep(1)
+        assert len(server.requests) == tries
 
 
 def test_a_server_without_ranges(shard_files):
