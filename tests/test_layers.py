@@ -10,7 +10,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 LAYERS = [
     "_runtime", "_io", "_arrays", "_demux", "_index", "_convert", "_filters", "_decode", "_audio", "_read", "_write",
-    "_edit", "_analyse", "_loader", "_torchaudio", "integrations", "_cli",
+    "_views", "_edit", "_analyse", "_loader", "_torchaudio", "integrations", "_cli",
 ]  # fmt: skip
 
 

@@ -20,9 +20,14 @@ def is_array(data: object) -> bool:
     return hasattr(data, "__dlpack_device__") or hasattr(data, "__array__") or hasattr(data, "__array_interface__")
 
 
+def is_timed(data: object) -> bool:
+    """Whether it is `Frames` or `Samples`. A StreamReader's chunk has `pts` too, but is an array itself."""
+    return hasattr(data, "pts") and (hasattr(data, "damaged") or not hasattr(data, "shape"))
+
+
 def as_array(data: Any, what: str) -> tuple[Array, int | None]:
     """A view if there can be one, and the GPU that it is on."""
-    if hasattr(data, "pts") and not hasattr(data, "shape"):  # Frames or Samples
+    if is_timed(data):
         data = data.data
     if not is_array(data):
         raise ArgumentTypeError(f"{what} must be an array of NumPy, CuPy, torch or JAX, not a {type(data).__name__}")

@@ -29,10 +29,3 @@ def complain(error: BaseException, if_it_exists: str = "pass --overwrite") -> No
     if isinstance(error, DestinationExistsError):
         message = message.replace("allow it to be overwritten", if_it_exists)
     say(". ".join([f"error: {message}", *getattr(error, "__notes__", ())]))
-
-
-def clock(seconds: float, decimals: int = 3) -> str:
-    """As [H:]MM:SS.mmm."""
-    minutes, rest = divmod(round(seconds, decimals), 60)
-    hours = f"{minutes // 60:.0f}:" if minutes >= 60 else ""
-    return f"{hours}{minutes % 60:02.0f}:{rest:0{2 + decimals + bool(decimals)}.{decimals}f}"

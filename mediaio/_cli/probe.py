@@ -7,10 +7,11 @@ import json
 from collections.abc import Iterator, Mapping
 
 from mediaio._cli.arguments import SOURCE_HELP, add_opening, opening, source_of
-from mediaio._cli.messages import clock, complain, printable
+from mediaio._cli.messages import complain, printable
 from mediaio._demux.probing import AudioInfo, MediaInfo, StreamInfo, VideoInfo, codec_name, probe
 from mediaio._errors import MediaError
 from mediaio._io.redaction import redact
+from mediaio._views.contact_sheet import clock
 
 # Muxers write these into every file.
 _DULL_TAGS = {"major_brand", "minor_version", "compatible_brands", "handler_name", "vendor_id", "language", "duration"}

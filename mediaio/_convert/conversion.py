@@ -50,7 +50,7 @@ class Conversion:
             raise ArgumentError(f"a frame can't be {size[0]} high and {size[1]} wide")
         self._size = size
         self._orientation = orientation
-        self._output = output
+        self.output = output
         shown = orientation.displayed(*size)
         if orientation.stretch != 1:
             check_limits("square_pixels=True", *shown)
@@ -63,7 +63,7 @@ class Conversion:
 
     def for_clips(self, length: int) -> Self:
         """The same for clips of so many frames. With layout="CNHW", a channel then holds all of a clip's."""
-        if self._output.layout != "CNHW":
+        if self.output.layout != "CNHW":
             return self
         if (found := self._by_length.get(length)) is None:
             found = copy.copy(self)
@@ -139,7 +139,7 @@ class Conversion:
         columns = [("resize", self._size[1], "bilinear", True), *columns]
         try:
             return Plan(
-                height, width, rows, columns, orientation.transpose, self._output, recipe, self._length or 1, meter
+                height, width, rows, columns, orientation.transpose, self.output, recipe, self._length or 1, meter
             )
         except OverflowError as error:
             raise LimitError(

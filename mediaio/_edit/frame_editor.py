@@ -171,7 +171,7 @@ class Editor:
 
     def take(self, block: Block, times: Floats) -> None:
         """Frames that `conversion` has made, and their times in the destination."""
-        self._stage.put(partial(self._edit, frames_of(block), times.tolist()))
+        self._stage.put(partial(self._edit, frames_of(block, self._output), times.tolist()))
 
     def add(self, write: Callable[[int], object], seconds: float, zero: float, first: int) -> None:
         """A filter's picture, which `write` converts to an address. They are numbered on from `first`."""

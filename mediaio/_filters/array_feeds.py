@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mediaio._arrays.foreign_arrays import is_timed
 from mediaio._convert.array_format import CHANNELS
 from mediaio._errors import ArgumentError, ArgumentTypeError
 from mediaio._filters.running_graph import SAMPLE_TYPES, AudioFormat, Format, VideoFormat, as_bytes, audio_frame
@@ -98,7 +99,7 @@ class Feed:
 
     def frames(self, given: Any) -> Iterator[tuple[float, Frame]]:
         """Checks the array at once, and then gives each frame with its time in seconds."""
-        timed = hasattr(given, "pts") and not hasattr(given, "shape")
+        timed = is_timed(given)
         array, gpu = _host_array(given.data if timed else given, self.what)
         video = self.media_type == "video"
         if not array.dtype.isnative:
@@ -156,7 +157,7 @@ class Feed:
         for number, picture in enumerate(array):
             start, length = self.position, round(1 / (format.frame_rate * format.time_base))
             if self._timed and timed is not None:
-                start, length = (round(values[number] / _MICROSECOND) for values in (timed.pts, timed.duration))
+                start, length = (round(np.ravel(each)[number] / _MICROSECOND) for each in (timed.pts, timed.duration))
             frame = Frame()
             stored = picture if order is None else picture.transpose(2, 0, 1)[list(order)]
             frame.set_picture(as_bytes(stored), format.format, format.height, format.width)

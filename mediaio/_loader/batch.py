@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from mediaio._arrays.device import HOST, Array, Device, Fence, Shape
 from mediaio._audio.resampling import copy
+from mediaio._convert import ArrayFormat
 from mediaio._errors import ArgumentError, LimitError
 from mediaio._loader.place import Place, WantedClip
 from mediaio._loader.visit import Mistake
@@ -104,7 +105,8 @@ class _WatchedFrames(Frames):
         return super().__dlpack__(*args, **kwargs)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Frames, (self.data, self.pts, self.duration, self.indices, self.damaged)
+        described = {"layout": self.layout, "format": self.format}
+        return Frames, (self.data, self.pts, self.duration, self.indices, self.damaged), described
 
 
 class Assembly:
@@ -137,8 +139,8 @@ class Assembly:
         self._aside[number] = self._device.empty(shape, dtype, name)
         return self._aside[number], self._readers.fence()
 
-    def finish(self, clips: Sequence[WantedClip], layout: str) -> Frames:
-        data = self._gather(clips, layout) if self._aside else self._data
+    def finish(self, clips: Sequence[WantedClip], output: ArrayFormat) -> Frames:
+        data = self._gather(clips, output.layout) if self._aside else self._data
         self._data, self._aside = None, {}
         try:
             fields = [*map(np.array, zip(*map(_ROW, clips), strict=True))]
@@ -148,8 +150,9 @@ class Assembly:
             raise ArgumentError(
                 f"The clips of a batch must have as many frames before fn, but {found}: {_FIX_COUNT}."
             ) from None
-        on_gpu = self._device.context is not None
-        return _WatchedFrames(data, *fields, _note=self._readers.note) if on_gpu else Frames(data, *fields)
+        if self._device.context is None:
+            return Frames(data, *fields, layout=output.layout, format=output.format)
+        return _WatchedFrames(data, *fields, layout=output.layout, format=output.format, _note=self._readers.note)
 
     def _gather(self, clips: Sequence[WantedClip], layout: str) -> Array:
         whole: Array = self._data
@@ -169,8 +172,8 @@ class Assembly:
 class StackedClips:
     """A ClipLoader's batch while its clips are being decoded: an `Assembly` for each name of its Groups."""
 
-    def __init__(self, size: int, readers: Readers, audio: AudioSettings | None, layout: str) -> None:
-        self._size, self._readers, self._audio, self._layout = size, readers, audio, layout
+    def __init__(self, size: int, readers: Readers, audio: AudioSettings | None, output: ArrayFormat) -> None:
+        self._size, self._readers, self._audio, self._output = size, readers, audio, output
         self._assemblies: dict[str | None, Assembly] = {}
 
     def slot(self, clip: WantedClip, shape: Shape, dtype: np.dtype[Any], name: str) -> tuple[Array, Fence | None]:
@@ -187,7 +190,7 @@ class StackedClips:
         by_part, assemblies, self._assemblies = clips_by_part(places), self._assemblies, {}
         parts: dict[Any, Frames] = {}
         for name in by_part:
-            parts[name] = assemblies[name].finish(by_part[name], self._layout)
+            parts[name] = assemblies[name].finish(by_part[name], self._output)
         first = places[0].clips[0].part
         video, audio, lengths = parts[first], None, None
         if self._audio is not None:

@@ -9,7 +9,7 @@ import numpy as np
 from mediaio import samplers
 from mediaio._arguments import generator
 from mediaio._arrays.device import Array, Shape
-from mediaio._convert import Conversion, is_random
+from mediaio._convert import ArrayFormat, Conversion, is_random
 from mediaio._decode.picture_job import PictureJob, at_hand
 from mediaio._demux.picture_packets import PICTURE_SECONDS
 from mediaio._index.timeline import Timeline
@@ -26,6 +26,7 @@ from mediaio._runtime.fork import lazy_property
 from mediaio_ext.demux.picture_header import PictureHeader
 
 _SECONDS = float(PICTURE_SECONDS)
+_USUAL = ArrayFormat()
 _TIMELINE = Timeline(np.zeros(1), _SECONDS, lambda: np.zeros(1, np.int64))
 
 
@@ -56,8 +57,9 @@ class _Copies:
         self.size = count * conversion.frame_bytes
 
 
-def _frames(count: int, data: Array = None) -> Frames:
-    return Frames(data, np.zeros(count), np.full(count, _SECONDS), np.zeros(count, np.int64), np.zeros(count, np.bool_))
+def _frames(count: int, data: Array = None, output: ArrayFormat = _USUAL) -> Frames:
+    fields = np.zeros(count), np.full(count, _SECONDS), np.zeros(count, np.int64), np.zeros(count, np.bool_)
+    return Frames(data, *fields, layout=output.layout, format=output.format)
 
 
 class PictureOrVideoVisit(VideoVisit):
@@ -155,7 +157,8 @@ class PictureOrVideoVisit(VideoVisit):
         if troubled:
             return (self._choose_again,)
         for copies in self._copies:
-            copies.clip.frames = copies.frames if reading.stacks else _frames(copies.count, copies.out)
+            output = copies.conversion.output
+            copies.clip.frames = copies.frames if reading.stacks else _frames(copies.count, copies.out, output)
         return () if reading.fn is None else (self._augment_each,)
 
     # On helpers' threads.
@@ -169,7 +172,7 @@ class PictureOrVideoVisit(VideoVisit):
     def _augment_each(self) -> None:
         for copies in self._copies:
             try:
-                copies.clip.frames = _frames(copies.count)  # `fn` may write to them.
+                copies.clip.frames = _frames(copies.count, None, copies.conversion.output)  # `fn` may write to them.
                 self._augment(copies)  # type: ignore[arg-type]
             except Exception as error:
                 copies.clip.error = error

@@ -310,7 +310,7 @@ class VideoMedium:
     def gathering(self, size: int) -> SeparateClips | StackedClips:
         reading = self.reading
         if reading.stacks:
-            return StackedClips(size, self.readers, reading.audio, reading.video.layout)
+            return StackedClips(size, self.readers, reading.audio, reading.video.output)
         return SeparateClips()
 
     def close(self) -> None:

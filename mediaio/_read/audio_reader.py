@@ -36,8 +36,10 @@ from mediaio._io.source import SEEK_REMEDY, Source
 from mediaio._io.source_opening import SourceLike, open_source
 from mediaio._public import public
 from mediaio._read.audio_settings import AudioSettings
+from mediaio._read.fixed_attributes import FixedAttributes
 from mediaio._read.pickling import restoring
 from mediaio._read.samples import Samples
+from mediaio._read.shown import Shown
 from mediaio._runtime.fork import PerProcess
 from mediaio_ext.demux.codec import layout_of_mask
 
@@ -47,7 +49,7 @@ T = TypeVar("T")
 
 
 @public
-class AudioReader:
+class AudioReader(FixedAttributes, Shown):
     """The samples of an audio stream, by number or by time. Any range equals the same slice of a full decode.
 
     A reader may be shared between threads, pickled, and used in a forked child.

@@ -23,7 +23,8 @@ def laid_out(blocks: Generator[Block, None, None], conversion: Conversion, video
     """Blocks that `conversion` has made, as the caller gets them."""
     with closing(blocks):
         for block in blocks:
-            yield frames_of(Block(conversion.in_layout(block.data, video.device, video.name), *block[1:]))
+            block = Block(conversion.in_layout(block.data, video.device, video.name), *block[1:])
+            yield frames_of(block, conversion.output)
             del block  # so that its memory can serve the next
 
 

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from mediaio._arrays.device import Array
-from mediaio._convert import Conversion
+from mediaio._convert import ArrayFormat, Conversion
 from mediaio._decode.frame_targets import LOST, WHOLE, Block, States
 from mediaio._decode.open_video import OpenVideo
 from mediaio._errors import DecodeError
@@ -35,8 +35,9 @@ def lost_frame(name: str, frame: int) -> DecodeError:
     )
 
 
-def frames_of(block: Block) -> Frames:
-    return Frames(block.data, block.pts, block.durations, block.numbers, block.states != WHOLE)
+def frames_of(block: Block, output: ArrayFormat) -> Frames:
+    fields = block.data, block.pts, block.durations, block.numbers, block.states != WHOLE
+    return Frames(*fields, layout=output.layout, format=output.format)
 
 
 def _time_in_index(track: VideoTrack, frame: int) -> float:
@@ -64,7 +65,7 @@ class FrameRequest:
 
 class RandomAccess:
     def __init__(self, video: OpenVideo, settings: VideoSettings) -> None:
-        self.video, self.track = video, video.frames.track
+        self.video, self.track, self._output = video, video.frames.track, settings.output
         self.conversions = Conversions(video, settings, partial(_time_in_index, self.track))
         self._source, self._device, self._repeat = video.frames, video.device, settings.on_error == "repeat"
 
@@ -72,8 +73,9 @@ class RandomAccess:
         return len(self.track.index)
 
     def describe(self, data: Array, numbers: Ints, states: States) -> Frames:
-        index = self.track.index
-        return Frames(data, index.timestamps[numbers], index.durations(numbers), numbers, states != WHOLE)
+        index, output = self.track.index, self._output
+        fields = data, index.timestamps[numbers], index.durations(numbers), numbers, states != WHOLE
+        return Frames(*fields, layout=output.layout, format=output.format)
 
     def read(self, numbers: Ints, out: object, rng: np.random.Generator | None, conversions: Conversions) -> Frames:
         """`numbers` has any shape, and the frames get the same."""

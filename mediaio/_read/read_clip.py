@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from mediaio._arguments import optional_seconds
 from mediaio._arrays.device import HOST
+from mediaio._arrays.torch_collation import collated
 from mediaio._decode.open_video import OpenVideo
 from mediaio._demux.picture_packets import PicturePackets
 from mediaio._demux.stream_choice import default_stream
@@ -25,14 +26,16 @@ from mediaio._read.audio_reader import AudioReader
 from mediaio._read.audio_settings import AudioSettings
 from mediaio._read.frames import Frames
 from mediaio._read.samples import Samples
+from mediaio._read.shown import Shown
 from mediaio._read.video_reader import VideoReader
 from mediaio._runtime import machine
 from mediaio.samplers import All, Sampler
 
 
 @public
+@collated()
 @dataclass(frozen=True, eq=False)
-class Clip:
+class Clip(Shown):
     """What `read_clip` returns."""
 
     video: Frames

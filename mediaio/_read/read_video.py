@@ -53,4 +53,4 @@ def _gather(video: VideoReader, start: float, stop: float) -> Frames:
         fence.wait()
     device.copy([(data[end - len(p.data) : end], p.data) for p, end in zip(parts, ends, strict=True) if len(p.data)])
     fields = map(np.concatenate, zip(*(part[1:] for part in parts), strict=True))
-    return frames_of(Block(whole.in_layout(data, device, video._name), *fields))
+    return frames_of(Block(whole.in_layout(data, device, video._name), *fields), whole.output)

@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mediaio._arrays.torch_collation import collated
 from mediaio._public import public
+from mediaio._read.shown import Shown
 
 
 @public
+@collated("sample_rate")
 @dataclass(frozen=True, eq=False)
-class Samples:
+class Samples(Shown):
     """Audio with its time. `torch.from_dlpack` and its like take this, or `.data`, without a copy."""
 
     data: NDArray[Any]
@@ -30,6 +33,10 @@ class Samples:
     def __len__(self) -> int:
         return len(self.data)
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        array: NDArray[Any] = np.asarray(self.data, dtype)
+        return array.copy() if copy else array
+
     def __dlpack__(self, *args: Any, **kwargs: Any) -> Any:
         return self.data.__dlpack__(*args, **kwargs)
 
@@ -38,4 +45,5 @@ class Samples:
 
     def __repr__(self) -> str:
         start = np.array2string(np.asarray(self.pts), precision=3, threshold=6)
-        return f"Samples(shape={self.data.shape}, dtype={self.data.dtype}, sample_rate={self.sample_rate}, pts={start})"
+        shape = tuple(self.data.shape)
+        return f"Samples(shape={shape}, dtype={self.data.dtype}, sample_rate={self.sample_rate}, pts={start})"

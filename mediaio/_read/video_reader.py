@@ -30,6 +30,7 @@ from mediaio._public import public
 from mediaio._read import pickling, timed_sampling
 from mediaio._read.chunking import chunks_of, laid_out
 from mediaio._read.conversions import Conversions
+from mediaio._read.fixed_attributes import FixedAttributes
 from mediaio._read.frame_packets import frame_packets
 from mediaio._read.frame_requests import frame_numbers, frames_on_screen, times_of
 from mediaio._read.frames import Frames
@@ -38,6 +39,7 @@ from mediaio._read.one_pass import OnePass
 from mediaio._read.planes import read_planes
 from mediaio._read.random_access import LoopDetector, RandomAccess
 from mediaio._read.reversal import Reversal
+from mediaio._read.shown import Shown
 from mediaio._read.timed_access import TimedAccess, without_numbers
 from mediaio._read.video_settings import VideoSettings
 from mediaio._runtime import scheduler
@@ -48,7 +50,7 @@ _Item = TypeVar("_Item")
 
 
 @public
-class VideoReader:
+class VideoReader(FixedAttributes, Shown):
     """The frames of a video, by number or by time. Frame i is the i-th picture that playing it shows.
 
     A reader may be shared between threads, pickled, and used in a forked child (on the CPU).

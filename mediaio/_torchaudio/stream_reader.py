@@ -36,6 +36,7 @@ from mediaio._io.ffmpeg_options import ffmpeg_options
 from mediaio._io.source import SEEK_REMEDY, SourceOptions
 from mediaio._io.source_opening import SourceLike, open_source
 from mediaio._read.audio_settings import AudioSettings
+from mediaio._read.fixed_attributes import FixedAttributes
 from mediaio._runtime.fork import PerProcess
 from mediaio._torchaudio.audio_output import AudioOutput
 from mediaio._torchaudio.chunk_buffer import ChunkBuffer, with_time
@@ -50,7 +51,7 @@ from mediaio_ext.demux.stream_header import StreamHeader
 Options = Mapping[str, Any] | None
 
 
-class StreamReader:
+class StreamReader(FixedAttributes):
     """Chunks of video and audio from one pass over a source, with the interface of `torchaudio.io.StreamReader`.
 
         reader = StreamReader("talk.mp4")

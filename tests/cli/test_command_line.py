@@ -13,7 +13,7 @@ import pytest
 import mediaio
 import mediaio._write.encoders
 from mediaio._cli.main import main
-from mediaio._cli.sheet import label
+from mediaio._views.contact_sheet import label
 from tests import media
 from tests.edit.support import codes, ffprobe, kinds, stream_of
 from tests.helpers import barcodes

@@ -1,0 +1,1 @@
+"""Contact sheets, and what notebooks show."""
