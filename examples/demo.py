@@ -48,7 +48,7 @@ def main() -> None:
     print(f"  into a {kind.__module__}.{kind.__name__} of {frames.data.dtype} with shape {frames.data.shape}")
     print(f"  in {seconds * 1000:.0f} ms, with opening, decoding and resizing")
 
-    tiles = frames.data.get() if options.device == "cuda" else frames.data
+    tiles = frames.data.get() if hasattr(frames.data, "get") else frames.data  # from the GPU
     _, height, width, _ = tiles.shape
     sheet = tiles.reshape(ROWS, COLUMNS, height, width, 3).swapaxes(1, 2).reshape(ROWS * height, COLUMNS * width, 3)
     options.out.parent.mkdir(parents=True, exist_ok=True)

@@ -41,7 +41,7 @@ def main() -> None:
             dtype="float32",
             layout="NCHW",
         )
-    address = frames.data.data.ptr if options.device == "cuda" else frames.data.ctypes.data
+    address = frames.data.data.ptr if hasattr(frames.data.data, "ptr") else frames.data.ctypes.data
     print(f"mediaio: {frames.data.shape} {frames.data.dtype} on {options.device} at {address:#x}")
 
     for name, take in ("torch", with_torch), ("jax", with_jax):

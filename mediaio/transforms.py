@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from mediaio import _transform_checks as checks
 from mediaio._errors import ArgumentError
+from mediaio._types import Interpolation, InterpolationName
 
 __all__ = [
     "CenterCrop",
@@ -53,7 +54,7 @@ class Resize(Transform):
     """
 
     size: int | tuple[int, int] | None
-    interpolation: str
+    interpolation: InterpolationName
     max_size: int | None
     antialias: bool
     max_pixels: int | None = None
@@ -63,7 +64,7 @@ class Resize(Transform):
     def __init__(
         self,
         size: int | Sequence[int] | None = None,
-        interpolation: str = "bilinear",
+        interpolation: Interpolation = "bilinear",
         max_size: int | None = None,
         antialias: bool | None = True,
         *,
@@ -103,11 +104,11 @@ class RandomResize(Transform):
 
     min_size: int
     max_size: int
-    interpolation: str
+    interpolation: InterpolationName
     antialias: bool
 
     def __init__(
-        self, min_size: int, max_size: int, interpolation: str = "bilinear", antialias: bool | None = True
+        self, min_size: int, max_size: int, interpolation: Interpolation = "bilinear", antialias: bool | None = True
     ) -> None:
         min_size = checks.integer("RandomResize's min_size", min_size, 1)
         self._set(
@@ -163,7 +164,7 @@ class RandomResizedCrop(Transform):
     size: tuple[int, int]
     scale: tuple[float, float]
     ratio: tuple[float, float]
-    interpolation: str
+    interpolation: InterpolationName
     antialias: bool
 
     def __init__(
@@ -171,7 +172,7 @@ class RandomResizedCrop(Transform):
         size: int | Sequence[int],
         scale: Sequence[float] = (0.08, 1.0),
         ratio: Sequence[float] = (3 / 4, 4 / 3),
-        interpolation: str = "bilinear",
+        interpolation: Interpolation = "bilinear",
         antialias: bool | None = True,
     ) -> None:
         self._set(
@@ -275,10 +276,10 @@ class Letterbox(Transform):
 
     size: tuple[int, int]
     fill: tuple[float, ...]
-    interpolation: str
+    interpolation: InterpolationName
 
     def __init__(
-        self, size: int | Sequence[int], fill: float | Sequence[float] = 0, interpolation: str = "bilinear"
+        self, size: int | Sequence[int], fill: float | Sequence[float] = 0, interpolation: Interpolation = "bilinear"
     ) -> None:
         self._set(
             size=checks.size("Letterbox", size),

@@ -7,7 +7,7 @@ import dataclasses
 import math
 from collections.abc import Callable
 from itertools import pairwise
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from mediaio._edit.progress import Progress, ProgressMeter, check_progress, repo
 from mediaio._errors import ArgumentError
 from mediaio._io.source_opening import SourceLike
 from mediaio._read.pickling import Stored
+from mediaio._read.reader_keywords import ShotKeywords
 from mediaio._read.segments import Segment, as_segment
 from mediaio._read.video_reader import VideoReader
 from mediaio._read.video_settings import VideoSettings
@@ -49,7 +50,7 @@ def find_shots(
     min_seconds: float = 0.5,
     device: str = "cpu",
     progress: bool | Callable[[Progress], object] = False,
-    **reader_options: Any,
+    **reader_options: Unpack[ShotKeywords],
 ) -> list[Segment]:
     """A video's shots, in order and without gaps. They part at cuts, and in the middle of fades and dissolves.
 
@@ -70,7 +71,7 @@ def find_shots(
         raise ArgumentError(f"find_shots chooses its own frames' size and format, so it takes no {fixed[0]}=")
     check_progress(progress)
     piece, finder = as_segment(source), TransitionFinder(least or THRESHOLD)
-    options = {"tone_map": False, **reader_options, "device": device, "transforms": [_RESIZE]}
+    options: dict[str, Any] = {"tone_map": False, **reader_options, "device": device, "transforms": [_RESIZE]}
     with _RoughReader(piece.source, **options) as video, reporter(progress, video._name) as report:
         sampler, duration = None, video.info.duration if report else None
         if (piece.start, piece.stop) != (None, None):

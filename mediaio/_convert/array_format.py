@@ -9,6 +9,7 @@ import numpy as np
 
 from mediaio._errors import ArgumentError
 from mediaio._runtime.fork import lazy_property
+from mediaio._types import Format, Layout
 
 CHANNELS = {"rgb": 3, "bgr": 3, "rgba": 4, "gray": 1, "yuv": 3}
 # The value of white.
@@ -32,9 +33,9 @@ def dtype_name(dtype: Any) -> str:
 class ArrayFormat:
     """The channels, dtype and layout of a frame. A dtype object is replaced by its name."""
 
-    format: str = "rgb"
+    format: Format = "rgb"
     dtype: str = "uint8"
-    layout: str = "NHWC"
+    layout: Layout = "NHWC"
     matrix: int = -1
     """For "yuv": the H.273 code to bring all frames to, with `full_range`. With -1, samples stay as they are."""
     full_range: bool = False

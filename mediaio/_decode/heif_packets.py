@@ -18,7 +18,7 @@ from mediaio._demux.picture_packets import PicturePackets, decoded_format, packe
 from mediaio._demux.stream_packets import PacketMap
 from mediaio._errors import DecodeError, FormatError
 from mediaio._io.source import Source
-from mediaio._types import Ints
+from mediaio._types import Format, Ints
 from mediaio_ext.convert.picture import layout
 from mediaio_ext.demux.packets import Packets
 from mediaio_ext.demux.picture_header import picture_codec
@@ -83,7 +83,7 @@ class HeifPackets(PicturePackets):
                 unpremultiply(pixels)
         return packet_from(pixels.data, self.name)
 
-    def _paste(self, item: HeifItem, format: str, pixels: NDArray[Any]) -> None:
+    def _paste(self, item: HeifItem, format: Format, pixels: NDArray[Any]) -> None:
         """Decode an item, or each of its tiles, to its place."""
         tiles, output = item.tiles or [item], ArrayFormat(format, self._dtype)
         colour = (self._coded.matrix, int(self._coded.full_range)) if format == "rgb" else (-1, 1)

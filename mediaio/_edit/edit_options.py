@@ -27,6 +27,7 @@ from mediaio._filters.graph_description import describe
 from mediaio._index.timeline import bounds
 from mediaio._io.source import SourceOptions
 from mediaio._read.picture_switches import check_picture_switches
+from mediaio._types import Format, Layout
 from mediaio._write.audio_encoder import AudioEncoding
 from mediaio._write.audio_stream import MOST_CHANNELS, MOST_RATE, checked_count
 from mediaio._write.destination_opening import DestinationLike
@@ -176,7 +177,9 @@ def _stream_numbers(value: Any) -> tuple[int, ...] | None:
     return tuple(dict.fromkeys(value)) if several else (value,)
 
 
-def _editing(fn: Any, format: str, dtype: Any, layout: str, chunk_size: int | None, chain: Chain) -> Editing | None:
+def _editing(
+    fn: Any, format: Format, dtype: Any, layout: Layout, chunk_size: int | None, chain: Chain
+) -> Editing | None:
     if fn is None:
         if (format, layout) != ("rgb", "NHWC") or dtype is not None or chunk_size is not None:
             raise ArgumentError(

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from fractions import Fraction
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -26,7 +26,7 @@ from mediaio._errors import ArgumentError, ArgumentTypeError
 from mediaio._read.frames import Frames
 from mediaio._read.picture_switches import HdrWarning
 from mediaio._read.random_access import frames_of
-from mediaio._types import Floats
+from mediaio._types import Floats, Format
 from mediaio._write.colour_tags import FULL, LIMITED, MATRICES
 from mediaio._write.packing import CHANNELS, Pictures, device_of
 from mediaio_ext.convert.packer import pixel_layout
@@ -50,7 +50,7 @@ def _output_for(request: TranscodeRequest, chain: Chain, properties: PictureProp
         return ArrayFormat(editing.format, dtype, editing.layout, *colour, tones)
     # YUV needs no conversion there and back, but a letterbox's fill is a colour, and colours are adjusted in RGB.
     coloured = any(isinstance(step, (T.Letterbox, *COLOUR_STEPS)) for step in chain)
-    format = "rgba" if layout.alpha else "rgb" if coloured or tones else layout.family
+    format = cast(Format, "rgba" if layout.alpha else "rgb" if coloured or tones else layout.family)
     dtype = "uint16" if tones and request.encoding.pixel_format else dtype
     return ArrayFormat(format, dtype, "NCHW" if format == "yuv" else "NHWC", *colour, tones)
 

@@ -16,6 +16,7 @@ from mediaio._filters.graph_description import Description
 from mediaio._io.source_opening import SourceLike
 from mediaio._read.frames import Frames
 from mediaio._read.segments import Segment, as_segment
+from mediaio._types import ColorMatrix, Format, VideoDType, WrittenLayout
 from mediaio._write.destination_opening import DestinationLike
 
 
@@ -47,9 +48,9 @@ def transcode(
     audio_options: Mapping[str, Any] | None = None,
     sample_rate: int | None = None,
     channels: int | None = None,
-    format: str = "rgb",
-    dtype: Any = None,
-    layout: str = "NHWC",
+    format: Format = "rgb",
+    dtype: VideoDType | None = None,
+    layout: WrittenLayout = "NHWC",
     chunk_size: int | None = None,
     video: bool = True,
     audio: bool | SourceLike | Segment = True,
@@ -64,7 +65,7 @@ def transcode(
     tone_map: bool | None = None,
     deinterlace: bool = False,
     square_pixels: bool = False,
-    color_matrix: str | None = None,
+    color_matrix: ColorMatrix | None = None,
     decoder: str = "auto",
     threads: int | None = None,
     seed: int | None = None,

@@ -17,6 +17,7 @@ from mediaio._edit.retouching import Retouching
 from mediaio._errors import ArgumentError
 from mediaio._io.source_opening import scheme_of, unwrapped
 from mediaio._read.frames import Frames
+from mediaio._types import Format, Layout
 from mediaio._write.audio_encoder import AudioEncoding
 from mediaio._write.video_plan import VideoEncoding
 
@@ -28,9 +29,9 @@ class Editing:
     """The caller's function, and the arrays that it is to be given."""
 
     fn: Callable[[Frames], Any]
-    format: str
+    format: Format
     dtype: str | None
-    layout: str
+    layout: Layout
     chunk_size: int | None
 
 

@@ -6,7 +6,7 @@ import dataclasses
 import math
 import os
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -20,7 +20,9 @@ from mediaio._loader.source_pool import KEEP_OPEN
 from mediaio._loader.visit import check_opening
 from mediaio._public import public
 from mediaio._read.audio_settings import AudioSettings
+from mediaio._read.reader_keywords import SampleKeywords
 from mediaio._read.samples import Samples
+from mediaio._types import Indexable, OnFailure
 
 
 @public
@@ -43,7 +45,7 @@ class AudioLoader(Loader[AudioBatch]):
 
     def __init__(
         self,
-        sources: Iterable[Any] | str | os.PathLike[str],
+        sources: Iterable[Any] | Indexable | str | os.PathLike[str],
         *,
         sample_rate: int,
         channels: int | None = 1,
@@ -56,14 +58,14 @@ class AudioLoader(Loader[AudioBatch]):
         workers: int | None = None,
         prefetch: int | None = None,
         drop_last: bool = False,
-        on_failure: str = "skip",
+        on_failure: OnFailure = "skip",
         prefix: str | os.PathLike[str] | None = None,
         fn: Callable[[Samples, np.random.Generator], Any] | None = None,
         batch_sampler: Iterable[Sequence[int]] | None = None,
         streaming: bool = False,
         shuffle_buffer: int | None = None,
         keep_open: int = KEEP_OPEN,
-        **audio_reader_options: Any,
+        **audio_reader_options: Unpack[SampleKeywords],
     ) -> None:
         check_fn(fn)
         if unknown := audio_reader_options.keys() - {field.name for field in dataclasses.fields(AudioSettings)}:

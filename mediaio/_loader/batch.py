@@ -140,7 +140,7 @@ class Assembly:
         return self._aside[number], self._readers.fence()
 
     def finish(self, clips: Sequence[WantedClip], output: ArrayFormat) -> Frames:
-        data = self._gather(clips, output.layout) if self._aside else self._data
+        data: Array = self._gather(clips, output.layout) if self._aside else self._data
         self._data, self._aside = None, {}
         try:
             fields = [*map(np.array, zip(*map(_ROW, clips), strict=True))]

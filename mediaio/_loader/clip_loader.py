@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -24,7 +24,9 @@ from mediaio._loader.video_visit import VideoMedium, no_sampler
 from mediaio._public import public
 from mediaio._read.audio_settings import AudioSettings
 from mediaio._read.frames import Frames
+from mediaio._read.reader_keywords import FrameKeywords
 from mediaio._read.segments import Group, Segment, check_sampler
+from mediaio._types import Indexable, OnFailure
 from mediaio.samplers import Sampler
 
 
@@ -67,7 +69,7 @@ class ClipLoader(Loader[Batch]):
 
     def __init__(
         self,
-        sources: Iterable[Any] | str | os.PathLike[str],
+        sources: Iterable[Any] | Indexable | str | os.PathLike[str],
         sampler: Sampler | None = None,
         *,
         batch_size: int = 1,
@@ -83,7 +85,7 @@ class ClipLoader(Loader[Batch]):
         workers: int | None = None,
         prefetch: int | None = None,
         drop_last: bool = False,
-        on_failure: str = "skip",
+        on_failure: OnFailure = "skip",
         prefix: str | os.PathLike[str] | None = None,
         audio_samples: int | None = None,
         audio_stream: int | None = None,
@@ -93,14 +95,14 @@ class ClipLoader(Loader[Batch]):
         streaming: bool = False,
         shuffle_buffer: int | None = None,
         keep_open: int = KEEP_OPEN,
-        **video_reader_options: Any,
+        **video_reader_options: Unpack[FrameKeywords],
     ) -> None:
         if sampler is not None:
             check_sampler(sampler)
         check_fn(fn)
         if sample_rate is None and (channels, audio_samples, audio_stream, audio_filter) != (None,) * 4:
             raise ArgumentError("audio is loaded only if there is a sample_rate; add one, such as sample_rate=16000")
-        options = {"transforms": transforms, "device": device, "decoder": decoder} | video_reader_options
+        options = {"transforms": transforms, "device": device, "decoder": decoder, **video_reader_options}
         video = reader_settings(options, "ClipLoader")
         audio = None if sample_rate is None else AudioSettings(audio_stream, sample_rate, channels, filter=audio_filter)
         length = None if audio_samples is None else positive("audio_samples", audio_samples)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from contextlib import closing
-from typing import Any
+from typing import Any, Literal, Unpack, overload
 
 import numpy as np
 
@@ -23,9 +23,11 @@ from mediaio._loader.video_reading import reader_settings
 from mediaio._read.plain_pictures import picture_conversion, plain_header, suit_plain_pictures
 from mediaio._read.random_access import RandomAccess
 from mediaio._read.read_clip import spooled
+from mediaio._read.reader_keywords import VideoReaderOptions
 from mediaio._read.segments import Group
 from mediaio._read.video_settings import VideoSettings
 from mediaio._runtime import scheduler
+from mediaio._types import Pixels
 from mediaio.samplers import Indices
 from mediaio_ext.core.scheduler import RunQueue
 
@@ -34,7 +36,7 @@ class _PictureSettings(VideoSettings):
     first_picture = True
 
 
-def read_image(source: SourceLike, **reader_options: Any) -> Array:
+def read_image(source: SourceLike, **reader_options: Unpack[VideoReaderOptions]) -> Pixels:
     """A picture, upright, as an array of (height, width, channels). Of an animation or a video, the first frame.
 
     Its bytes decide its format: JPEG, PNG, WebP, GIF, TIFF, BMP, AVIF, HEIC, or any other that FFmpeg reads. One that
@@ -55,7 +57,7 @@ def _generator(settings: VideoSettings) -> np.random.Generator | None:
     return generator(settings.seed) if settings.is_random else None
 
 
-def _plain_picture(source: Source, settings: VideoSettings, device: Device) -> Array | None:
+def _plain_picture(source: Source, settings: VideoSettings, device: Device) -> Pixels | None:
     if (header := plain_header(source)) is None:
         return None
     conversion = picture_conversion(source.name, header, settings, settings.transforms, _generator(settings))
@@ -73,7 +75,7 @@ def _plain_picture(source: Source, settings: VideoSettings, device: Device) -> A
     return None if job.met_damage or job.errors else out
 
 
-def _first_frame(source: Source, settings: VideoSettings) -> Array:
+def _first_frame(source: Source, settings: VideoSettings) -> Pixels:
     with translated(source.name):
         video = OpenVideo.open(source, settings.decoding)
         access = RandomAccess(video, settings)
@@ -90,7 +92,21 @@ def _report_damage(name: str, settings: VideoSettings) -> None:
     warn(f"{name} is truncated or damaged, so a part of its picture may be wrong")
 
 
-def read_images(sources: Iterable[Any], *, stack: bool | None = None, **reader_options: Any) -> Array | list[Array]:
+@overload
+def read_images(
+    sources: Iterable[Any], *, stack: Literal[True], **reader_options: Unpack[VideoReaderOptions]
+) -> Pixels: ...
+@overload
+def read_images(
+    sources: Iterable[Any], *, stack: Literal[False], **reader_options: Unpack[VideoReaderOptions]
+) -> list[Pixels]: ...
+@overload
+def read_images(
+    sources: Iterable[Any], *, stack: bool | None = None, **reader_options: Unpack[VideoReaderOptions]
+) -> Pixels | Any: ...  # Any, so that a caller whose pictures have one size need not prove it.
+def read_images(
+    sources: Iterable[Any], *, stack: bool | None = None, **reader_options: Unpack[VideoReaderOptions]
+) -> Pixels | list[Pixels]:
     """Pictures, decoded side by side, as one array of (pictures, height, width, channels); or a list if sizes differ.
 
     The first source that can't be read raises its error.

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack, overload
 
 from mediaio._arguments import generator
 from mediaio._arrays.cuda_device import get_device
+from mediaio._io.source_opening import SourceLike
 from mediaio._loader.batch import Readers
 from mediaio._loader.clip_routing import Pace
 from mediaio._loader.epoch_order import Order
@@ -15,13 +16,29 @@ from mediaio._loader.epoch_pipeline import EpochPipeline
 from mediaio._loader.picture_visit import PictureOrVideoMedium
 from mediaio._loader.source_list import as_sequence
 from mediaio._loader.video_reading import VideoReading, reader_settings
-from mediaio._read.segments import check_sampler
+from mediaio._read.frames import Frames
+from mediaio._read.reader_keywords import VideoReaderOptions
+from mediaio._read.segments import Group, Segment, check_sampler
 from mediaio._read.video_settings import VideoSettings
 from mediaio._runtime import machine
 from mediaio.samplers import All, Sampler
 
 
-def read_many(items: Iterable[Any], sampler: Sampler | None = None, **reader_options: Any) -> list[Any]:
+@overload
+def read_many(
+    items: Iterable[SourceLike | Segment], sampler: Sampler | None = None, **reader_options: Unpack[VideoReaderOptions]
+) -> list[Frames]: ...
+@overload
+def read_many(
+    items: Iterable[Group], sampler: Sampler | None = None, **reader_options: Unpack[VideoReaderOptions]
+) -> list[dict[str, Frames]]: ...
+@overload
+def read_many(
+    items: Iterable[Any], sampler: Sampler | None = None, **reader_options: Unpack[VideoReaderOptions]
+) -> list[Any]: ...
+def read_many(
+    items: Iterable[Any], sampler: Sampler | None = None, **reader_options: Unpack[VideoReaderOptions]
+) -> list[Any]:
     """The `Frames` of each source or `Segment`, and a dict of them for each `Group`, in the items' order.
 
     All are decoded side by side. Each file is opened once, and a GOP that several items need is decoded once. The first

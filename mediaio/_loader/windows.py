@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, overload
+from typing import Any, Unpack, overload
 
 import numpy as np
 
@@ -29,6 +29,7 @@ from mediaio._loader.video_reading import reader_settings
 from mediaio._loader.visit import check_opening
 from mediaio._read.audio_reader import AudioReader
 from mediaio._read.audio_settings import AudioSettings
+from mediaio._read.reader_keywords import VideoReaderOptions
 from mediaio._read.segments import Group, Segment, as_segment
 from mediaio._read.video_settings import VideoSettings
 from mediaio._types import Floats, Ints
@@ -76,7 +77,9 @@ class Windows(Sequence[Segment]):
         return f"<{len(self)} windows of {self._seconds:g} s over {len(self._covers)} sources>"
 
 
-def windows(sources: Iterable[Any], seconds: float, step: float | None = None, **reader_options: Any) -> Windows:
+def windows(
+    sources: Iterable[Any], seconds: float, step: float | None = None, **reader_options: Unpack[VideoReaderOptions]
+) -> Windows:
     """A sequence of Segments that cover every source, for a loader or `read_many`.
 
     Each source is opened once, now, to find its frames or, if it has no video, its sound. A source's last window may be

@@ -8,7 +8,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from types import TracebackType
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,7 +29,7 @@ from mediaio._errors import (
     OutOfRangeError,
     Problems,
 )
-from mediaio._filters.graph_description import Filter
+from mediaio._filters.graph_description import Description
 from mediaio._index.timeline import bounds
 from mediaio._io.ffmpeg_errors import translated
 from mediaio._io.source import SEEK_REMEDY, Source
@@ -38,9 +38,11 @@ from mediaio._public import public
 from mediaio._read.audio_settings import AudioSettings
 from mediaio._read.fixed_attributes import FixedAttributes
 from mediaio._read.pickling import restoring
+from mediaio._read.reader_keywords import AudioReaderOptions
 from mediaio._read.samples import Samples
 from mediaio._read.shown import Shown
 from mediaio._runtime.fork import PerProcess
+from mediaio._types import AudioDType, AudioOnError
 from mediaio_ext.demux.codec import layout_of_mask
 
 _PICKLE_VERSION = 1
@@ -78,9 +80,9 @@ class AudioReader(FixedAttributes, Shown):
         stream: int | None = None,
         sample_rate: int | None = None,
         channels: int | None = None,
-        dtype: Any = "float32",
-        filter: str | Filter | None = None,
-        on_error: str = "raise",
+        dtype: AudioDType = "float32",
+        filter: Description | None = None,
+        on_error: AudioOnError = "raise",
         continuous: bool = False,
         container: str | None = None,
         options: Mapping[str, Any] | None = None,
@@ -306,7 +308,11 @@ class AudioReader(FixedAttributes, Shown):
 
 
 def read_audio(
-    source: SourceLike, *, start: float | None = None, stop: float | None = None, **reader_options: Any
+    source: SourceLike,
+    *,
+    start: float | None = None,
+    stop: float | None = None,
+    **reader_options: Unpack[AudioReaderOptions],
 ) -> Samples:
     """The samples that play from `start` until just before `stop`, in seconds, or all of them.
 

@@ -93,7 +93,7 @@ class Frames(Shown):
         # Negative strides abort torch.
         if any(isinstance(part, slice) and (part.step or 1) < 0 for part in parts):
             fields = {name: array.copy() for name, array in fields.items()}
-        return replace(self, **fields, layout=layout)  # type: ignore[arg-type]
+        return replace(self, **fields, layout=layout)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         array: NDArray[Any] = np.asarray(self.data, dtype)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +25,7 @@ from mediaio._public import public
 from mediaio._read.audio_reader import AudioReader
 from mediaio._read.audio_settings import AudioSettings
 from mediaio._read.frames import Frames
+from mediaio._read.reader_keywords import VideoReaderOptions
 from mediaio._read.samples import Samples
 from mediaio._read.shown import Shown
 from mediaio._read.video_reader import VideoReader
@@ -53,7 +54,7 @@ def read_clip(
     channels: int | None = None,
     audio_stream: int | None = None,
     audio_filter: str | Filter | None = None,
-    **video_reader_options: Any,
+    **video_reader_options: Unpack[VideoReaderOptions],
 ) -> Clip:
     """The frames that `read_video` gives, and the audio of the same span, from one open source.
 
@@ -61,8 +62,9 @@ def read_clip(
     `VideoReader`'s. The audio is float32 and on the host. A source that can't seek is first read into memory.
     """
     start, stop = optional_seconds("start", start), optional_seconds("stop", stop)
+    options: dict[str, Any] = {**video_reader_options}
     names = (field.name for field in dataclasses.fields(SourceOptions))
-    opening = SourceOptions(**{name: video_reader_options[name] for name in names if name in video_reader_options})
+    opening = SourceOptions(**{name: options[name] for name in names if name in options})
     settings = AudioSettings(audio_stream, sample_rate, channels, filter=audio_filter)
     with (
         contextlib.closing(open_source(source, opening)) as opened,

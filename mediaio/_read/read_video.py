@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from mediaio._index.timeline import bounds
 from mediaio._io.source_opening import SourceLike
 from mediaio._read.frames import Frames
 from mediaio._read.random_access import frames_of
+from mediaio._read.reader_keywords import VideoReaderOptions
 from mediaio._read.video_reader import VideoReader
 from mediaio.samplers import All, Sampler
 
@@ -24,7 +25,7 @@ def read_video(
     *,
     start: float | None = None,
     stop: float | None = None,
-    **reader_options: Any,
+    **reader_options: Unpack[VideoReaderOptions],
 ) -> Frames:
     """The frames that `sampler` picks, or all, of those that appear from `start` until just before `stop`.
 

@@ -44,6 +44,7 @@ from mediaio._read.timed_access import TimedAccess, without_numbers
 from mediaio._read.video_settings import VideoSettings
 from mediaio._runtime import scheduler
 from mediaio._runtime.fork import PerProcess
+from mediaio._types import ColorMatrix, Format, Layout, Pixels, VideoDType, VideoOnError
 from mediaio.samplers import All, Sampler
 
 _Item = TypeVar("_Item")
@@ -92,12 +93,12 @@ class VideoReader(FixedAttributes, Shown):
         decoder: str = "auto",
         transforms: Any = (),
         filter: Description | None = None,
-        format: str = "rgb",
-        dtype: Any = "uint8",
-        layout: str = "NHWC",
+        format: Format = "rgb",
+        dtype: VideoDType = "uint8",
+        layout: Layout = "NHWC",
         threads: int | None = None,
-        on_error: str = "raise",
-        color_matrix: str | None = None,
+        on_error: VideoOnError = "raise",
+        color_matrix: ColorMatrix | None = None,
         tone_map: bool | None = None,
         deinterlace: bool = False,
         square_pixels: bool = False,
@@ -245,7 +246,7 @@ class VideoReader(FixedAttributes, Shown):
             self._packets = frame_packets(access.track)
         return self._packets
 
-    def __getitem__(self, index: Any) -> Array:
+    def __getitem__(self, index: Any) -> Pixels:
         """One frame for a number; an array of frames for a slice or a list."""
         access, loop = self._random_access("indexing"), self._loop
         if isinstance(index, tuple):
@@ -254,7 +255,8 @@ class VideoReader(FixedAttributes, Shown):
             )
         numbers = frame_numbers(index, len(access), self._name)
         if numbers.ndim == 0 and loop is not None and not self._conversions.is_random:
-            return loop.read(int(numbers), self._conversions.draw(None))
+            frame: Pixels = loop.read(int(numbers), self._conversions.draw(None))
+            return frame
         return self._read(access, numbers).data
 
     def _read(
@@ -275,7 +277,7 @@ class VideoReader(FixedAttributes, Shown):
         access = self._random_access("`frames`")
         return self._read(access, np.atleast_1d(frame_numbers(indices, len(access), self._name)), transforms, out)
 
-    def planes(self, indices: Any) -> tuple[Array, ...]:
+    def planes(self, indices: Any) -> tuple[Pixels, ...]:
         """The stored samples of these frames, exactly: an array of (frames, height, width) for each plane.
 
         They are Y, U, V and any alpha; or for RGB, as the pixel format's name has them. Nothing is converted, scaled,
@@ -372,11 +374,11 @@ class VideoReader(FixedAttributes, Shown):
             except StopIteration:
                 return
 
-    def __iter__(self) -> Iterator[Array]:
+    def __iter__(self) -> Iterator[Pixels]:
         access = self._in_order()
         return map(_only_frame, self._while_open(access.blocks(1, self._draw(access.conversions))))
 
-    def __reversed__(self) -> Iterator[Array]:
+    def __reversed__(self) -> Iterator[Pixels]:
         """The frames from the last to the first, in bounded memory."""
         access = self._random_access("`reversed`")
         return self._while_open(Reversal(access, self._draw(self._conversions)).frames())

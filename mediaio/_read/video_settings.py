@@ -18,6 +18,7 @@ from mediaio._index.index_cache import checked_folder
 from mediaio._io.source import SourceOptions
 from mediaio._read.picture_switches import HdrWarning, check_picture_switches
 from mediaio._runtime.fork import lazy_property
+from mediaio._types import Format, Layout
 
 _FILTER_COST = (
     "filter= runs on the CPU, so frames are decoded and filtered there and then copied to the GPU, "
@@ -36,9 +37,9 @@ class VideoSettings:
     device: str
     decoder: str
     transforms: Chain
-    format: str
+    format: Format
     dtype: str
-    layout: str
+    layout: Layout
     threads: int | None
     on_error: str
     color_matrix: str | None

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from mediaio._arguments import positive
 from mediaio._arrays.device import Array
@@ -291,7 +291,7 @@ class StreamReader(FixedAttributes):
         with self._in_use():
             self._pump.remove(self._index(i, self.num_out_streams, "output"))
 
-    def seek(self, timestamp: float, mode: str = "precise") -> None:
+    def seek(self, timestamp: float, mode: Literal["precise", "key", "any"] = "precise") -> None:
         """Empty the buffers, and go on from a time in seconds.
 
         "precise" goes to the first frame and sample at or after it, and so does "any". "key" goes to the video's last

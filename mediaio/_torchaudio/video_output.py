@@ -20,6 +20,7 @@ from mediaio._filters.graph_pictures import PictureGraph, stored_format
 from mediaio._filters.running_graph import VideoFormat, as_bytes, check_simple
 from mediaio._torchaudio.chunk_buffer import ChunkBuffer
 from mediaio._torchaudio.stream_info import OutputVideoStream
+from mediaio._types import Format
 from mediaio_ext.convert.frame import Frame
 from mediaio_ext.convert.picture import layout
 from mediaio_ext.convert.sink import Sink
@@ -66,7 +67,7 @@ class VideoRequest:
 
 def _output_for(pixel_format: str) -> ArrayFormat:
     family, depth, _, _, alpha = layout(pixel_format)
-    order = "rgba" if alpha and pixel_format != "pal8" else "bgr" if "bgr" in pixel_format else "rgb"
+    order: Format = "rgba" if alpha and pixel_format != "pal8" else "bgr" if "bgr" in pixel_format else "rgb"
     return ArrayFormat(order if family == "rgb" else family, "uint16" if depth > 8 else "uint8", "NCHW")
 
 

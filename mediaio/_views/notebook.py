@@ -35,7 +35,7 @@ _SHORTEST_FRAME = 1e-3
 
 def to_html(thing: object) -> str:
     """The view and then a caption. What can't be shown gets the reason, as an error would hide the text too."""
-    parts, notes = [], [repr(thing)]
+    parts, notes = list[str](), [repr(thing)]
     try:
         parts += _view(thing, notes)
     except MediaError as error:
@@ -162,5 +162,6 @@ def _video_player(frames: Frames, times: Any, end: float, sound: dict[str, Any],
     pictures = thumbnails.through(T.Resize([side + side % 2 for side in thumbnails.within(_PLAYER_SIDE)]))
     fps = 1 / max(end - times[numbers[-1]], 1 / _MOST_FPS)  # which gives the last frame its length
     file = io.BytesIO()
-    write_video(file, pictures, fps, pts=times[numbers], container="mp4", bit_rate=_VIDEO_BIT_RATE, **sound)
+    limits = {"maxrate": _VIDEO_BIT_RATE, "bufsize": 2 * _VIDEO_BIT_RATE}
+    write_video(file, pictures, fps, pts=times[numbers], container="mp4", options=limits, **sound)
     return _embedded("video", "video/mp4", file)

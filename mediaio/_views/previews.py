@@ -64,7 +64,7 @@ class Thumbnails:
             return picture
         low, high = self.stretched or (0, 65535 if picture.dtype == np.uint16 else 1 if is_float(picture) else 255)
         levels = (picture.astype(np.float32) - low) * (255 / (high - low))
-        return np.rint(np.nan_to_num(levels, copy=False).clip(0, 255)).astype(np.uint8)
+        return np.asarray(np.rint(np.nan_to_num(levels, copy=False).clip(0, 255)), np.uint8)
 
 
 def _channels_last(frame: Frames) -> NDArray[Any]:

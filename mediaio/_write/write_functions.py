@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from fractions import Fraction
-from typing import Any
+from typing import Any, Unpack
 
 from mediaio._arrays import foreign_arrays
 from mediaio._errors import ArgumentError, ArgumentTypeError
@@ -14,6 +14,7 @@ from mediaio._write.audio_stream import AudioStream
 from mediaio._write.destination_opening import DestinationLike
 from mediaio._write.encoders import EncoderInfo
 from mediaio._write.writer import Writer
+from mediaio._write.writer_keywords import EncodingKeywords, PictureKeywords
 
 _WRITER_ARGUMENTS = ("container", "metadata", "overwrite", "container_options", "timeout")
 _AUDIO_ARGUMENTS = ("codec", "bit_rate", "filter", "options")
@@ -21,7 +22,7 @@ VIDEO_ARGUMENTS = (*_AUDIO_ARGUMENTS, "format", "layout", "crf", "pixel_format",
 
 
 def split_arguments(
-    arguments: dict[str, Any], known: tuple[str, ...], function: str
+    arguments: Mapping[str, Any], known: tuple[str, ...], function: str
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Writer's arguments, and the stream's."""
     for key in arguments.keys() - {*_WRITER_ARGUMENTS, *known}:
@@ -74,7 +75,7 @@ def write_video(
     audio_bit_rate: int | str | None = None,
     audio_filter: Description | None = None,
     audio_options: Mapping[str, Any] | None = None,
-    **arguments: Any,
+    **arguments: Unpack[PictureKeywords],
 ) -> EncoderInfo:
     """Write a video, perhaps with sound, and return which encoder was chosen for the frames, and why.
 
@@ -108,7 +109,9 @@ def write_video(
         return video.encoder
 
 
-def write_audio(destination: DestinationLike, samples: Any, sample_rate: int | None = None, **arguments: Any) -> None:
+def write_audio(
+    destination: DestinationLike, samples: Any, sample_rate: int | None = None, **arguments: Unpack[EncodingKeywords]
+) -> None:
     """Write an audio file. Further arguments are those of `Writer` and `Writer.add_audio`.
 
     Args:

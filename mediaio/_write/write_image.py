@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
-from typing import Any
+from typing import Any, Unpack
 
 from mediaio._arrays import foreign_arrays
 from mediaio._arrays.device import Array
@@ -13,6 +13,7 @@ from mediaio._write.containers import PICTURES
 from mediaio._write.destination_opening import DestinationLike
 from mediaio._write.write_functions import VIDEO_ARGUMENTS, split_arguments
 from mediaio._write.writer import Writer
+from mediaio._write.writer_keywords import PictureKeywords
 
 _CONTAINERS = PICTURES | {"gif", "apng", "webp", "avif"}
 _FORMATS = {1: "gray", 3: "rgb", 4: "rgba"}
@@ -20,7 +21,9 @@ _FORMATS = {1: "gray", 3: "rgb", 4: "rgba"}
 _FULL_CHROMA = 95
 
 
-def write_image(destination: DestinationLike, array: Any, *, quality: float | None = None, **arguments: Any) -> None:
+def write_image(
+    destination: DestinationLike, array: Any, *, quality: float | None = None, **arguments: Unpack[PictureKeywords]
+) -> None:
     """Write one picture, in the format that the destination's extension names, or `container` for a file object.
 
     Further arguments are those of `Writer` and `Writer.add_video`, such as `overwrite`, `layout` and `format`.

@@ -10,7 +10,7 @@ import os
 import pickle
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal, Unpack
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from mediaio._errors import ArgumentError, ArgumentTypeError
 from mediaio._io.local_sources import absolute
 from mediaio._io.source import SourceOptions
 from mediaio._io.source_opening import scheme_of, unwrapped
+from mediaio._loader.loader_keywords import ClipKeywords, SoundKeywords
 from mediaio._loader.source_list import as_sequence, label
 from mediaio._read.segments import Group, Segment, as_segment, check_item
 from mediaio.samplers import Sampler
@@ -64,10 +65,10 @@ def read_clips(
     sampler: Sampler | None = None,
     *,
     seed: int = 0,
-    on_failure: str = "skip",
+    on_failure: Literal["skip", "keep", "raise"] = "skip",
     prefix: str | os.PathLike[str] | None = None,
     ray_remote_args: Mapping[str, Any] | None = None,
-    **loader_options: Any,
+    **loader_options: Unpack[ClipKeywords],
 ) -> Any:
     """A lazy `ray.data.Dataset` with a row for each source.
 
@@ -98,10 +99,10 @@ def read_audio(
     *,
     sample_rate: int,
     seed: int = 0,
-    on_failure: str = "skip",
+    on_failure: Literal["skip", "keep", "raise"] = "skip",
     prefix: str | os.PathLike[str] | None = None,
     ray_remote_args: Mapping[str, Any] | None = None,
-    **loader_options: Any,
+    **loader_options: Unpack[SoundKeywords],
 ) -> Any:
     """As `read_clips`, with `AudioLoader`'s arguments. A row has `audio`, without padding, and its start in `pts`."""
     resources, options = _row_options("read_audio", on_failure, ray_remote_args, loader_options)
@@ -111,7 +112,7 @@ def read_audio(
 
 
 def _row_options(
-    caller: str, on_failure: str, ray_remote_args: Mapping[str, Any] | None, loader_options: dict[str, Any]
+    caller: str, on_failure: str, ray_remote_args: Mapping[str, Any] | None, loader_options: Mapping[str, Any]
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """A task's resources, and its loaders' arguments."""
     if on_failure not in ("skip", "keep", "raise"):
@@ -119,7 +120,7 @@ def _row_options(
     if unfit := _NOT_FOR_ROWS & set(loader_options):
         raise ArgumentError(f"{caller} makes a row of each clip; leave {min(unfit)} to the dataset's own methods")
     resources, threads = _resources(ray_remote_args, loader_options.get("device"))
-    return resources, {"workers": threads} | loader_options
+    return resources, {"workers": threads, **loader_options}
 
 
 def _rows(items: list[Any], rows: _Rows, resources: dict[str, Any]) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import namedtuple
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 import torch
 
@@ -14,6 +14,7 @@ from mediaio._loader.audio_loader import AudioLoader
 from mediaio._loader.base_loader import Loader
 from mediaio._loader.batch import AudioBatch, Batch
 from mediaio._loader.clip_loader import ClipLoader
+from mediaio._loader.loader_keywords import AudioLoaderOptions, ClipLoaderOptions
 from mediaio._runtime import machine
 from mediaio.samplers import Sampler
 
@@ -147,7 +148,9 @@ class ClipDataset(_Dataset, ClipLoader):
     Unless `rank` and `world_size` are given, they are the default process group's, if there is one by the first use.
     """
 
-    def __init__(self, sources: Any, sampler: Sampler | None = None, **loader_options: Any) -> None:
+    def __init__(
+        self, sources: Any, sampler: Sampler | None = None, **loader_options: Unpack[ClipLoaderOptions]
+    ) -> None:
         super().__init__(sources, sampler, **loader_options)
 
     def _tensors(self, batch: Batch) -> TensorBatch:
@@ -166,7 +169,7 @@ class ClipDataset(_Dataset, ClipLoader):
 class AudioDataset(_Dataset, AudioLoader):
     """A `mediaio.AudioLoader` that yields `AudioTensorBatch`es. In all else it is like `ClipDataset`."""
 
-    def __init__(self, sources: Any, **loader_options: Any) -> None:
+    def __init__(self, sources: Any, **loader_options: Unpack[AudioLoaderOptions]) -> None:
         super().__init__(sources, **loader_options)
 
     def _tensors(self, batch: AudioBatch) -> AudioTensorBatch:
