@@ -13,10 +13,18 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def blocks(page):
+# Libraries that only `make test-all` installs.
+EXTRAS = ("grain", "transformers")
+
+
+def extras_of(block):
+    return set(re.findall(r"^(?:from|import) (\w+)", block, re.MULTILINE)).intersection(EXTRAS)
+
+
+def blocks(page, extras=()):
     """Ray's are run with its other tests."""
     found = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
-    return [block for block in found if "integrations.ray" not in block]
+    return [block for block in found if "integrations.ray" not in block and extras_of(block) <= {*extras}]
 
 
 @pytest.fixture(scope="module")
@@ -32,6 +40,21 @@ def test_a_pages_code_runs(page, device, clip, tmp_path, monkeypatch):
     code = blocks(page)
     if device == "cuda" and not any("cuda.is_available" in block for block in code):
         pytest.skip("it has nothing more for a GPU")
+    run(code, clip, tmp_path, monkeypatch)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    ("page", "library"),
+    [(page, library) for page in PAGES for library in EXTRAS if blocks(page, [library]) != blocks(page)],
+    ids=lambda each: getattr(each, "stem", each),
+)
+def test_a_pages_code_for_another_library_runs(page, library, clip, tmp_path, monkeypatch):
+    pytest.importorskip(library)
+    run(blocks(page, [library]), clip, tmp_path, monkeypatch)
+
+
+def run(code, clip, tmp_path, monkeypatch):
     if any("torch" in block for block in code):
         pytest.importorskip("torch")
     monkeypatch.chdir(tmp_path)

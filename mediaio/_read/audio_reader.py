@@ -73,6 +73,19 @@ class AudioReader(FixedAttributes, Shown):
         index_cache: A folder that keeps indexes for later readers. By default MEDIAIO_INDEX_CACHE; False for none.
     """
 
+    _source: Source
+    _settings: AudioSettings
+    _owner: bool
+    _name: str
+    _problems: Problems
+    _lock: PerProcess[threading.RLock]
+    _unread: threading.Lock
+    _made_here: PerProcess[bool]
+    _sample_rate: int
+    _channels: int
+    _ranges: AudioRanges | None = None
+    _closed = False
+
     def __init__(
         self,
         source: SourceLike,
@@ -102,16 +115,16 @@ class AudioReader(FixedAttributes, Shown):
         return reader
 
     def _open(self, source: Source, settings: AudioSettings, *, owner: bool) -> None:
-        self._source, self._settings, self._owner, self._name = source, settings, owner, source.name
-        self._lock, self._unread = PerProcess(threading.RLock), threading.Lock()
-        self._closed, self._made_here = False, PerProcess(bool)
-        self._problems = Problems(source.name)
+        # At once, as `FixedAttributes` costs a call for each assignment, and small files are opened by the thousand.
+        vars(self).update(
+            _source=source, _settings=settings, _owner=owner, _name=source.name, _problems=Problems(source.name),
+            _lock=PerProcess(threading.RLock), _unread=threading.Lock(), _made_here=PerProcess(bool),
+        )  # fmt: skip
         if not owner:
             self._problems.mute(TRUNCATED)  # the source's owner warns of that
-        self._ranges: AudioRanges | None = None
         try:
-            self._ranges = ranges = self._new_ranges()
-            self._sample_rate, self._channels = ranges.sample_rate, ranges.channels
+            ranges = self._new_ranges()
+            vars(self).update(_ranges=ranges, _sample_rate=ranges.sample_rate, _channels=ranges.channels)
             self._problems.report()
         except BaseException:
             self.close()
