@@ -5,6 +5,7 @@ from __future__ import annotations
 import struct
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from mediaio._convert import ArrayFormat
@@ -82,5 +83,16 @@ class TiffPackets(JoinedPackets):
         for number in range(parts.count):
             decoded = decode_part(self.name, codec, parts.file(number), parts.size_of(number), output, (-1, 1))
             put_tile(canvas, decoded, parts.part_size, *divmod(number, parts.columns))
+        if parts.is_cmyk:
+            _cmyk_to_rgba(canvas)
+        if parts.palette is not None:
+            canvas[..., :3] = parts.palette[canvas[..., 0]]
         if parts.premultiplied:
             unpremultiply(canvas)
+
+
+def _cmyk_to_rgba(canvas: NDArray[Any]) -> None:
+    peak = np.iinfo(canvas.dtype).max
+    for row in canvas:  # to spare memory
+        light = (peak - row).astype(np.uint32)
+        row[:, :3], row[:, 3] = (light[:, :3] * light[:, 3:] + peak // 2) // peak, peak

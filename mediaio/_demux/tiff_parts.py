@@ -1,6 +1,7 @@
 """Cuts a TIFF picture into parts that FFmpeg can decode: each tile or strip becomes a file of its own.
 
-FFmpeg refuses BigTIFF, and gives a blank picture for tiles or JPEG compression without reporting an error.
+FFmpeg refuses BigTIFF, and gives a blank picture for tiles or JPEG compression without reporting an error. It
+also rounds CMYK down, and ignores a palette that comes with alpha, so those samples are passed off as RGBA and grey.
 """
 
 from __future__ import annotations
@@ -8,6 +9,7 @@ from __future__ import annotations
 import struct
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mediaio._demux.picture_format import check_size
 from mediaio._errors import FormatError
@@ -27,7 +29,7 @@ _WANTED = {
     _TILE_OFFSETS, _TILE_SIZES, _EXTRA, _JPEG_TABLES,
 }  # fmt: skip
 _TYPES = {1: "u1", 3: "u2", 4: "u4", 7: "u1", 16: "u8"}
-_GREY, _RGB, _YCBCR = 1, 2, 6
+_GREY, _RGB, _INDEXED, _CMYK, _YCBCR = 1, 2, 3, 5, 6
 _OLD_JPEG, _JPEG = 6, 7
 _SIGNED, _FLOAT = 2, 3
 _MOST_TAGS, _MOST_PLANES = 1024, 5
@@ -71,6 +73,16 @@ class TiffParts:
             raise FormatError(f"{name} is a TIFF with a kind of JPEG compression that can't be read")
         self.codec = "mjpeg" if compression == _JPEG else "tiff"
         self.orientation, self.premultiplied = self._first(_ORIENTATION, 1), self._first(_EXTRA, 0) == 1
+        colours = self._first(_PHOTOMETRIC, 1), self._first(_SAMPLES, 1)
+        self.is_cmyk = colours == (_CMYK, 4)
+        self.palette: NDArray[np.uint8] | None = None
+        """A row of RGB for each value of what comes out as grey."""
+        if colours == (_INDEXED, 2):
+            if self.depth != 8 or len(values := tags.pop(_PALETTE, [])) != 3 * 256:
+                raise FormatError(f"{name} is a TIFF with alpha and a kind of palette that can't be read")
+            self.palette = (np.array(values).reshape(3, 256).T >> 8).astype(np.uint8)
+        if self.is_cmyk or self.palette is not None:
+            tags[_PHOTOMETRIC] = [_RGB if self.is_cmyk else _GREY]
 
     def _first(self, tag: int, default: int) -> int:
         return next(iter(self._tags.get(tag, ())), default)

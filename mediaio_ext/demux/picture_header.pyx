@@ -23,9 +23,13 @@ cdef enum:
     LONGEST_BOUNDARY = 256
     TAG_WIDTH = 256
     TAG_HEIGHT = 257
+    TAG_BITS = 258
     TAG_COMPRESSION = 259
     TAG_PHOTOMETRIC = 262
+    TAG_STRIP_OFFSETS = 273
     TAG_ORIENTATION = 274
+    TAG_STRIP_SIZES = 279
+    TAG_PALETTE = 320
     TAG_TILE_WIDTH = 322
     TAG_EXTRA_SAMPLES = 338
     TAG_SAMPLE_FORMAT = 339
@@ -278,7 +282,8 @@ cdef class PictureHeader:
 
     cdef int read_tiff(self, int64_t start, int64_t end, bint is_picture) except -1 nogil:
         """The first directory of a TIFF file, or of the first EXIF block, which has the same form."""
-        cdef int64_t at, value, tag
+        cdef int64_t at, value, tag, size
+        cdef bint has_palette = False
         if self.has_exif:
             return 0
         start += 6 * has(self.at(start, 4), "Exif", 4)
@@ -290,6 +295,7 @@ cdef class PictureHeader:
         if (data := self.at(at - 2, 2)) == NULL:
             self.cut |= is_picture
             return 0
+        self.cut |= is_picture and at + 12 * number(data, 2, big) > end
         end = min(end, at + 12 * number(data, 2, big))
         while at + 12 <= end and (data := self.at(at, 12)) != NULL:
             tag, value = number(data, 2, big), number(data + 8, 2 if number(data + 2, 2, big) == 3 else 4, big)
@@ -299,7 +305,13 @@ cdef class PictureHeader:
                 self.width = value
             elif tag == TAG_HEIGHT and is_picture:
                 self.height = value
+            elif is_picture and tag in (TAG_BITS, TAG_STRIP_OFFSETS, TAG_STRIP_SIZES, TAG_PALETTE):
+                # These lists often end the file, and FFmpeg reads zeros for what is missing of them.
+                size = number(data + 4, 4, big) * (2 if number(data + 2, 2, big) == 3 else 4)
+                self.cut |= size > 4 and number(data + 8, 4, big) + size > self.length
+                has_palette |= tag == TAG_PALETTE
             elif is_picture:
+                self.in_parts |= has_palette and tag == TAG_EXTRA_SAMPLES
                 # A DNG file's first directory is only a preview, which FFmpeg passes over.
                 self.in_parts = tag != TAG_DNG_VERSION and (self.in_parts or misleads_ffmpeg(tag, value))
             at += 12
@@ -307,10 +319,11 @@ cdef class PictureHeader:
 
 
 cdef bint misleads_ffmpeg(int64_t tag, int64_t value) noexcept nogil:
-    """Tiles, JPEG, YCbCr, premultiplied alpha, or samples that may not be unsigned."""
+    """Tiles, JPEG, CMYK, YCbCr, premultiplied alpha, or samples that may not be unsigned."""
     return (
-        tag == TAG_TILE_WIDTH or (tag == TAG_COMPRESSION and 6 <= value <= 7) or (tag == TAG_PHOTOMETRIC and value == 6)
-        or (tag == TAG_EXTRA_SAMPLES and value == 1) or (tag == TAG_SAMPLE_FORMAT and value != 1)
+        tag == TAG_TILE_WIDTH or (tag == TAG_COMPRESSION and 6 <= value <= 7)
+        or (tag == TAG_PHOTOMETRIC and 5 <= value <= 6) or (tag == TAG_EXTRA_SAMPLES and value == 1)
+        or (tag == TAG_SAMPLE_FORMAT and value != 1)
     )
 
 

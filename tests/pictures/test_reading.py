@@ -25,7 +25,7 @@ KINDS = [
     ("PNG", "P", {"transparency": bytes(range(200))}), ("PNG", "P", {"bits": 4}), ("PNG", "L", {"transparency": 60}),
     *(("WEBP", mode, {"lossless": lossless}) for mode in ("RGB", "RGBA") for lossless in (False, True)),
     ("GIF", "P", {}), ("GIF", "L", {"interlace": True}), ("GIF", "P", {"transparency": 16}),
-    *(("TIFF", mode, {}) for mode in ("1", "L", "LA", "P", "RGB", "RGBA", "CMYK")),
+    *(("TIFF", mode, {}) for mode in ("1", "L", "LA", "P", "PA", "RGB", "RGBA", "CMYK")),
     *(("TIFF", "RGB", {"compression": name}) for name in ("tiff_lzw", "tiff_adobe_deflate", "packbits")),
     *(("TIFF", mode, {"compression": "jpeg", "strip_size": 2000}) for mode in ("RGB", "YCbCr", "L")),
     *(("BMP", mode, {}) for mode in ("1", "L", "P", "RGB")),
@@ -39,7 +39,7 @@ DEEP = [("gray16", "gray", 1), ("rgb48", "rgb", 3), ("rgba64", "rgba", 4)]
 @pytest.mark.parametrize(("format", "mode", "options"), KINDS, ids=lambda value: str(value)[:40])
 def test_every_kind_is_read_as_pillow_reads_it(format, mode, options, device):
     data = encoded(format, mode, **options)
-    lossy = (format in LOSSY and not options.get("lossless")) or mode == "CMYK" or "strip_size" in options
+    lossy = (format in LOSSY and not options.get("lossless")) or "strip_size" in options
     for channels in ("RGB", "RGBA"):
         found = host(mediaio.read_image(data, format=channels.lower(), device=device))
         assert_like(found, by_pillow(data, channels), lossy)
@@ -91,7 +91,18 @@ def test_tiles_and_bigtiff_are_exact(options, dtype):
         mediaio.read_image(file.getvalue()[:-30])
 
 
+@pytest.mark.parametrize("mode", ["RGB", "P"])
+def test_a_tiff_that_is_cut_in_its_last_lists_is_refused(mode):
+    data = encoded("TIFF", mode, compression="tiff_lzw", strip_size=2000)
+    for missing in (1, 2, 7, 30):
+        with pytest.raises(mediaio.MediaError, match="truncated"):
+            mediaio.read_image(data[:-missing])
+
+
 def test_tiffs_other_samples():
+    inks = np.random.default_rng(0).integers(0, 256, (64, 64, 4), np.uint8)
+    Image.frombytes("CMYK", (64, 64), inks.tobytes()).save(file := io.BytesIO(), "TIFF", compression="tiff_lzw")
+    np.testing.assert_array_equal(mediaio.read_image(file.getvalue()), by_pillow(file.getvalue()))
     premultiplied = np.full((4, 4, 4), [10, 20, 40, 85], np.uint8)
     tifffile.imwrite(file := io.BytesIO(), premultiplied, photometric="rgb", extrasamples=["assocalpha"])
     assert mediaio.read_image(file.getvalue(), format="rgba")[0, 0].tolist() == [30, 60, 120, 85]
