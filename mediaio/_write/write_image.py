@@ -19,6 +19,9 @@ _CONTAINERS = PICTURES | {"gif", "apng", "webp", "avif"}
 _FORMATS = {1: "gray", 3: "rgb", 4: "rgba"}
 # From here on, JPEG's quantiser is at its finest, and what is left to gain is the chroma's resolution.
 _FULL_CHROMA = 95
+# The default for video is too coarse for a picture that stands still.
+_AVIF_QUALITY = 75
+_EIGHT_BITS = {"mjpeg": "JPEG", "webp": "WebP", "gif": "GIF", "bmp": "BMP"}
 
 
 def write_image(
@@ -47,6 +50,13 @@ def write_image(
         container, name = out._output.container, out._output.name
         if container.name not in _CONTAINERS:
             raise ArgumentError(f"{name} is no picture's name; use an extension such as .png or .jpg, or write_video")
+        if picture.dtype == "uint16" and container.video_codec in _EIGHT_BITS and "pixel_format" not in settings:
+            raise ArgumentError(
+                f"{name}: {_EIGHT_BITS[container.video_codec]} holds 8 bits, and the picture is uint16. "
+                "Write .png or .tiff, or scale it down with (picture >> 8).astype('uint8')"
+            )
+        if container.name == "avif" and not settings.keys() & {"crf", "bit_rate", "lossless", "codec"}:
+            quality = quality or _AVIF_QUALITY
         if quality is not None:
             settings = _for_quality(container.video_codec, quality, name) | settings
         out.add_video(1, **settings).write(picture)

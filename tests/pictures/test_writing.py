@@ -48,6 +48,11 @@ def test_jpegs_quality_is_about_pillows(quality, tmp_path):
     assert error_of(path.read_bytes()) == pytest.approx(error_of(encoded("JPEG", quality=quality)), rel=0.25)
 
 
+def test_avifs_default_is_about_pillows(tmp_path):
+    mediaio.write_image(path := tmp_path / "a.avif", MODES["RGB"])
+    assert error_of(path.read_bytes()) < 1.25 * error_of(encoded("AVIF"))
+
+
 @pytest.mark.parametrize("name", ["a.jpg", "a.gif", "a.avif", "a.webp", "50%d.png"])
 @pytest.mark.parametrize("mode", ["L", "RGB"])
 def test_defaults(name, mode, tmp_path):
@@ -70,6 +75,7 @@ def test_other_arrays(tmp_path):
         ("a.png", np.zeros((8, 8), np.int32), {}, "make them uint8"),
         ("a.png", MODES["L"], {"quality": 90}, "no such setting"),
         ("a.jpg", MODES["L"], {"quality": 0}, "from 1"),
+        ("a.jpg", np.zeros((8, 8), np.uint16), {}, "JPEG holds 8 bits"),
         ("a.mp4", MODES["L"], {}, "write_video"),
         ("a.png", MODES["L"], {"overwrite": False}, "exists"),
     ],
