@@ -20,7 +20,7 @@ _FORMATS = {1: "gray", 3: "rgb", 4: "rgba"}
 # From here on, JPEG's quantiser is at its finest, and what is left to gain is the chroma's resolution.
 _FULL_CHROMA = 95
 # The default for video is too coarse for a picture that stands still.
-_AVIF_QUALITY = 75
+_AVIF_QUALITY = 90
 _EIGHT_BITS = {"mjpeg": "JPEG", "webp": "WebP", "gif": "GIF", "bmp": "BMP"}
 
 
