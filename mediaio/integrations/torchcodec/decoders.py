@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from mediaio._errors import ArgumentError
 from mediaio.integrations._errors import not_offered
 from mediaio.integrations.torchcodec._audio_decoder import AudioDecoder, WavDecoder
+from mediaio.integrations.torchcodec._image_decoder import ImageReadMode, decode_image
 from mediaio.integrations.torchcodec._metadata import (
     AudioStreamHeaderMetadata,
     AudioStreamMetadata,
@@ -27,12 +28,14 @@ __all__ = [
     "ContainerMetadata",
     "CpuFallbackStatus",
     "DemuxerMetadata",
+    "ImageReadMode",
     "SimpleVideoDecoder",
     "StreamMetadata",
     "VideoDecoder",
     "VideoStreamHeaderMetadata",
     "VideoStreamMetadata",
     "WavDecoder",
+    "decode_image",
     "get_container_metadata",
     "set_cuda_backend",
 ]
@@ -44,13 +47,13 @@ _STAGES = (
     "FrameIndex", "Packet", "RawAudioSamples", "RawFrame", "VideoCodecParameters", "VideoPacketDecoder", "VideoStream",
 )  # fmt: skip
 _IMAGES = (
-    "ImageMetadata", "ImageReadMode", "decode_avif", "decode_gif", "decode_heic", "decode_image", "decode_jpeg",
-    "decode_png", "decode_webp", "get_image_metadata",
+    "ImageMetadata", "decode_avif", "decode_gif", "decode_heic", "decode_jpeg", "decode_png", "decode_webp",
+    "get_image_metadata",
 )  # fmt: skip
 __getattr__ = not_offered(
     "torchcodec.decoders",
     dict.fromkeys(_STAGES, "use VideoDecoder or AudioDecoder, or mediaio.StreamReader for one pass over both")
-    | dict.fromkeys(_IMAGES, "use mediaio.read_image")
+    | dict.fromkeys(_IMAGES, "use decode_image or mediaio.read_image")
     | dict.fromkeys(("get_nvdec_cache_capacity", "set_nvdec_cache_capacity"), "see mediaio.cuda.cache_info"),
 )
 
