@@ -117,7 +117,7 @@ class CacheEntry:
 
     def load(self) -> dict[str, Any] | None:
         """None unless it is whole and for this source."""
-        with suppress(DamagedEntry, LookupError, TypeError, ValueError):
+        with suppress(DamagedEntry, LookupError, OverflowError, RecursionError, TypeError, ValueError):
             magic, version, length, crc = _PREFIX.unpack(self._read(0, _PREFIX.size).tobytes())
             if (magic, version) == (_MAGIC, VERSION):
                 decode = partial(self._decode, _PREFIX.size + length)

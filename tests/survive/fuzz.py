@@ -16,7 +16,7 @@ import sysconfig
 import warnings
 from pathlib import Path
 
-NAMES = ("headers", "movie", "blocks", "containers", "tables", "audio", "state")
+NAMES = ("headers", "movie", "blocks", "containers", "tables", "audio", "state", "cache")
 FOLDER = Path("build/survive/fuzz")
 _CLANG = ("clang", "-O1", "-g", "-fno-sanitize-recover=all", "-Imediaio_ext")
 _C_FOLDERS = {"headers": ["headers"], "movie": ["mp4"], "blocks": ["matroska", "headers"]}

@@ -3,8 +3,11 @@
 import contextlib
 import copy
 import random
+import struct
+import tempfile
 import warnings
 import zlib
+from pathlib import Path
 
 import numpy as np
 
@@ -13,6 +16,7 @@ from mediaio import transforms as T
 from mediaio._demux import mp4_boxes
 from mediaio._demux.container_opening import open_container
 from mediaio._demux.stream_choice import choose_stream
+from mediaio._index.index_cache import CacheEntry
 from mediaio._index.packet_scan import index_from_scan
 from mediaio._io.ffmpeg_errors import translated
 from mediaio._io.source import SourceOptions
@@ -256,6 +260,48 @@ class State:
             assert not same_settings or np.array_equal(found, expected)
 
 
+class Cache:
+    """Entries of the index cache. An input is a file's number, and lists changes to the bytes of its entry.
+
+    The reader must give what it gives without a cache. With the header's CRC mended, the entry must still load or not.
+    """
+
+    def __init__(self):
+        def frames(path, cache):
+            with mediaio.VideoReader(path, index_cache=cache, threads=1) as video:
+                return video[[1, 38]].tobytes(), video.timestamps.tobytes()
+
+        def samples(path, cache):
+            return mediaio.read_audio(path, start=1, stop=1.1, index_cache=cache).data.tobytes()
+
+        self._folder, self._subjects = tempfile.TemporaryDirectory(), []
+        reads = [(frames, path) for path in corpus.videos(("plain", "h264_open_gop_ts", "size_change_vp8"))]
+        for read, path in reads + [(samples, path) for path in corpus.sounds(("opus_speech", "mp3_low_rate"))]:
+            read(path, folder := Path(self._folder.name, str(len(self._subjects))))
+            (entry,) = folder.iterdir()
+            self._subjects.append((read, path, entry, entry.read_bytes(), read(path, False)))
+
+    @staticmethod
+    def seeds():
+        rng = random.Random(0)
+        return [rng.randbytes(5) for _ in range(64)]
+
+    def __call__(self, data):
+        read, path, entry, good, expected = self._subjects[int.from_bytes(data[:1]) % len(self._subjects)]
+        changed = bytearray(good)
+        for place, how, value in struct.iter_unpack("<HBB", data[1:33][: (len(data[1:33]) // 4) * 4]):
+            at = place % (1000 if how & 4 else len(changed) + 1)
+            # It is overwritten, inserted, repeated or cut there.
+            changed[at : (at + 1, at, at, len(changed))[how & 3]] = bytes([value]) * (1, 1, how**2, 0)[how & 3]
+        if zlib.crc32(data) % 4 == 0:
+            entry.write_bytes(changed)
+            assert read(path, entry.parent) == expected
+        length = max(int.from_bytes(good[12:16], "little") + len(changed) - len(good), 0)
+        changed[12:20] = struct.pack("<II", length, zlib.crc32(changed[20 : 20 + length]))
+        entry.write_bytes(changed)
+        CacheEntry(str(entry), good[20:].partition(b"\n")[0].decode()).load()
+
+
 TARGETS = {
     "headers": Headers,
     "movie": Movie,
@@ -264,4 +310,5 @@ TARGETS = {
     "tables": Tables,
     "audio": Audio,
     "state": State,
+    "cache": Cache,
 }
