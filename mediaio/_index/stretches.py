@@ -148,7 +148,7 @@ class StretchReader:
         while low - lead - back > first and self.seeks:
             assert self._inspector is not None
             self._latest, stretch = -math.inf, None
-            if self.stream.seek(math.floor(self._ticks(low - lead - back))):
+            if self._seek(math.floor(self._ticks(low - lead - back))):
                 stretch = self._read_on(self._inspector.resumed(), span, margin, room, midway=True)
             if stretch is None or not stretch.reaches_back(span):
                 if self._latest > -math.inf:
@@ -162,6 +162,29 @@ class StretchReader:
                 self._step_back = min(back, self.gop) if reader.kind in ("mpegts", "mpeg") else 0.0
                 return stretch
         return None
+
+    def _seek(self, ticks: int) -> bool:
+        """With a segment index, libavformat goes to the last keyframe of those fragments that it has come across.
+
+        From there it passes over the others, up to the one that it was asked for. So it must be asked for a keyframe.
+        """
+        while self.stream.reader.is_fragmented and (landed := self._landing(ticks)) < ticks:
+            back = _FIRST_STEP_BACK / self._timing.tick
+            while ticks - back > landed > -math.inf:
+                self.stream.seek(math.floor(ticks - back))
+                landed, back = self._landing(ticks), 3 * back
+            if landed == -math.inf:
+                return False
+            ticks = int(landed)
+        return self.stream.seek(ticks)
+
+    def _landing(self, ticks: int) -> float:
+        """The time of the packet that a seek comes to."""
+        batch = Packets(1)
+        if self.stream.seek(ticks):
+            self.stream.read_on(batch, 1)
+        time = int(bits.describe(batch, "", 0)["pts"][0]) if batch else bits.NO_TIME
+        return -math.inf if time == bits.NO_TIME else time
 
     def _read_on(
         self, inspector: Inspector, span: WantedTimes, margin: int, room: int, *, midway: bool

@@ -134,6 +134,24 @@ def test_a_remote_file_gives_about_one_gop(minute, tmp_path):
     np.testing.assert_allclose(np.diff(frames.pts), 40, atol=0.2)
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        "-an -c:v libx264 -x264-params keyint=45:open-gop=1 -movflags dash+global_sidx+negative_cts_offsets",
+        heavy_unless(False, "-an -c:v libx265 -x265-params keyint=45:log-level=none -movflags dash+global_sidx"),
+        heavy_unless(False, "-c:a aac -c:v libx264 -g 100 -movflags dash+global_sidx"),
+    ],
+)
+def test_fragments_that_begin_between_keyframes(options, tmp_path):
+    inputs = "-f lavfi -i testsrc2=s=64x64:r=30:d=12 -f lavfi -i sine=d=12:r=8000"
+    ffmpeg(*f"{inputs} {options} -frag_duration 400000 a.mp4".split(), cwd=tmp_path)
+    with mediaio.VideoReader(path := tmp_path / "a.mp4") as whole, mediaio.VideoReader(path, scan=False) as kept:
+        for number in (359, 100, 301, 224, 225, 170, 269):
+            expected = whole.frames([number])
+            assert_same(mediaio.read_video(path, samplers.At(expected.pts), scan=False), expected)
+            assert_same(kept.frames_at(expected.pts), expected)
+
+
 def test_the_loader(minute):
     items = [minute, mediaio.Segment(minute, 20, 30), mediaio.Segment(minute, 40, 41), media.get("plain").path]
     options = {"batch_size": 4, "transforms": [mediaio.transforms.Resize((8, 8))], "filter": "hue=h=30*t"}
