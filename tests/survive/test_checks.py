@@ -76,3 +76,10 @@ def test_changed_states_are_refused_or_right():
     target, rng = fuzz_targets.State(), random.Random(0)
     for _ in range(150):
         target(rng.randbytes(4))
+
+
+@pytest.mark.heavy
+def test_changed_cache_entries_are_never_believed():
+    target, rng = fuzz_targets.Cache(), random.Random(0)
+    for _ in range(300):
+        target(rng.randbytes(9))
