@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
 from mediaio._audio.audio_track import AudioEntry, AudioTrack, format_of
+from mediaio._audio.cached_packets import CachedPackets
 from mediaio._audio.numbered_packets import ELEMENTARY, AudioPackets, NumberedPackets
 from mediaio._demux import truncation
 from mediaio._types import Ints
@@ -41,7 +43,8 @@ class AudioRun:
         self._unconfirmed: AudioBlock | None = None
         self._doubted = 0  # samples of refused packets that are damage if any sound follows them, and otherwise junk
         self.ended = self._ends_in_frame = False
-        self.sample = entry.sample - self._pre_roll(entry.packet)
+        self._on_trial: int | None = None  # the next sample, while they are compared with the cache's checksums
+        self.sample = self._begin_trial(entry) if entry.on_trial else entry.sample - self._pre_roll(entry.packet)
         self._elapsed = self.sample / track.format.sample_rate
 
     @property
@@ -58,12 +61,60 @@ class AudioRun:
             self._next = batch.following
         return max(held, 0) if self._track.codec == "opus" else 0
 
+    def _begin_trial(self, entry: AudioEntry) -> int:
+        """Returns the first sample's number, which the last packet of the pre-roll has to bear out."""
+        held = self._pre_roll(entry.packet - 1)
+        batch = self._track.packets.read(self._next, 1)
+        self._on_trial = entry.sample - int(batch.samples.sum()) - held
+        if self._passes_trial(batch, list(_decode(self._decoder, batch.packets))):
+            self._next = batch.following
+            return self._on_trial
+        return self._end_trial(entry.packet)
+
+    def _passes_trial(self, batch: AudioPackets, decoded: list[Decoded]) -> bool:
+        assert self._on_trial is not None and isinstance(self._numbered, CachedPackets)
+        checksums, self._on_trial = _checksums(decoded, self._on_trial)
+        return all(checksums) and checksums == self._numbered.outputs(self._next, batch.following)
+
+    def _end_trial(self, packet: int) -> int:
+        """Come to a packet as a full decode does. Returns the number of the next sample."""
+        assert self._numbered is not None
+        entry = self._track.restart_before(min(packet, self._numbered.regular - 1))
+        self._opened, self._on_trial, self._next = None, None, entry.first
+        sample = entry.sample - self._pre_roll(entry.packet)
+        return sample + sum(int(each.counts.sum()) for each in self._decode_until(packet))
+
+    def _decode_until(self, stop: int) -> Iterator[Decoded]:
+        """What the decoders give, unchecked."""
+        while self._next < stop:
+            count = self._prepare_restart(min(stop - self._next, _MOST_SAMPLES // self._track.frame + 1))
+            if not (batch := self._track.packets.read(self._next, count)).packets:
+                return
+            if self._successor is not None:
+                _discard(self._successor, batch)
+            yield from _decode(self._decoder, batch.packets)
+            self._next = batch.following
+
+    def checksums(self, stop: int) -> Iterator[int]:
+        """Those of the samples of each packet before `stop`, for a run from the start."""
+        sample = 0
+        for decoded in self._decode_until(stop):
+            checksums, sample = _checksums([decoded], sample)
+            yield from checksums
+
     def pull(self, seconds: float) -> list[AudioBlock]:
         """About so much more sound; perhaps none."""
         track = self._track
         least = _LEAST_SAMPLES if track.stream.seekable else 1
         count = math.ceil(min(max(seconds * self._format.sample_rate, least), _MOST_SAMPLES) / track.frame)
-        batch = track.packets.read(self._next, self._prepare_restart(count))
+        batch = track.packets.read(self._next, self._prepare_restart(count) if self._on_trial is None else count)
+        decoded: Iterable[Decoded] | None = None
+        if self._on_trial is not None:
+            decoded = list(_decode(self._decoder, batch.packets))
+            # No checksum covers what the decoder still holds at the end.
+            if not (batch.packets and self._passes_trial(batch, decoded)):
+                self._end_trial(self._next)
+                return self.pull(seconds)
         if not batch.packets:
             return self._finish()
         if self._successor is not None:
@@ -72,9 +123,7 @@ class AudioRun:
         self._unconfirmed, self._ends_in_frame = None, False
         if batch.packets is track.head.batch:
             self._opened, decoded = track.decoded_head()
-            blocks += self._checked(batch, decoded)
-        else:
-            blocks += self._checked(batch, _decode(self._decoder, batch.packets))
+        blocks += self._checked(batch, _decode(self._decoder, batch.packets) if decoded is None else decoded)
         self._next = batch.following
         return blocks
 
@@ -257,6 +306,21 @@ def _decode(decoder: AudioDecoder, packets: Packets) -> Iterator[Decoded]:
     while at < len(packets):
         yield (decoded := decoder.decode(packets, at))
         at += len(decoded.counts)
+
+
+def _checksums(decoded: list[Decoded], sample: int) -> tuple[list[int], int]:
+    """A CRC of each packet's samples and their place, or 0 near trouble; and the number of the sample after them."""
+    checksums = []
+    for blocks, counts, error, _ in decoded:
+        at, planes = 0, blocks[0].data.T if len(blocks) == 1 and error is None else ()
+        for count in counts.tolist():
+            crc = (sample + at) & 0xFFFFFFFF
+            for plane in planes:
+                crc = zlib.crc32(np.ascontiguousarray(plane[at : at + count]).data, crc)
+            checksums.append(crc if len(planes) else 0)
+            at += count
+        sample += at
+    return checksums, sample
 
 
 def _discard(decoder: AudioDecoder, batch: AudioPackets) -> int:

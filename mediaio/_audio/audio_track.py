@@ -3,6 +3,7 @@
 Some decoders forget their past within a few packets, so a pre-roll is enough. Others never do: AAC's noise
 substitution, AC-3's dither and MP2's rounding carry on from the first packet, and Opus only converges. For these,
 every decode, the full one too, changes to a fresh decoder at fixed packets, and a range starts at one of those.
+Opus nearly always converges to the bit, so it may start anywhere if the index cache has checksums to prove that.
 """
 
 from __future__ import annotations
@@ -40,6 +41,8 @@ _RESTARTS = {"aac": (4, 0.04), "ac3": (4, 0.04), "eac3": (4, 0.04), "mp1": (4, 0
 # Band replication needs a header that comes only now and then.
 _HE_AAC_RESTARTS = (16, 2)
 _SHORTEST_OPUS_PACKET = 120
+# Seconds. The error in CELT's band energies halves with each frame of 20 ms, and a float has 24 bits.
+_OPUS_CONVERGES = 0.7
 # An MP3 frame's data may begin so many bytes earlier, not counting each frame's header and side information.
 _RESERVOIR, _MP3_OVERHEAD = 511, 38
 # Two granules overlap, and the filter bank remembers most of a third.
@@ -53,6 +56,8 @@ class AudioEntry(NamedTuple):
     first: int
     packet: int
     sample: int
+    on_trial: bool = False
+    """Whether what it gives has to be compared with the cache's checksums."""
 
 
 START = AudioEntry(0, 0, 0)
@@ -241,9 +246,13 @@ class AudioTrack:
         # The last packet may yet turn out to be cut short, or to be all padding.
         packet = min(bisect_right(starts, sample), len(starts) - 1) - 1
         if self.restarts is not None:
-            packet = self.restarts.up_to(packet)
-            first = packet - self.restarts.pre_roll
-        elif self.codec == "mp3":
+            sure = self.restart_before(packet)
+            if isinstance(self.packets, CachedPackets) and self.packets.has_outputs and self.may_converge:
+                first = bisect_right(starts, starts[max(packet, 0)] - _OPUS_CONVERGES * self.format.sample_rate) - 1
+                if first > max(sure.first, self.head_packets):
+                    return AudioEntry(first, packet, int(starts[packet]), on_trial=True)
+            return sure
+        if self.codec == "mp3":
             first = packet - _MP3_OVERLAP
             earlier = self.packets.frame_sizes(max(first - _RESERVOIR, 0), max(first, 0))[::-1]
             first -= int(np.searchsorted(np.cumsum(np.maximum(earlier - _MP3_OVERHEAD, 1)), _RESERVOIR)) + 1
@@ -252,6 +261,19 @@ class AudioTrack:
         else:
             first = packet
         return START if first < self.head_packets or packet <= 0 else AudioEntry(first, packet, int(starts[packet]))
+
+    @property
+    def may_converge(self) -> bool:
+        """Whether checksums of its samples are of use. They are those of the default decoder."""
+        options = self._options
+        return self.codec == "opus" and options.decoder == "auto" and not (options.codec_options or options.continuous)
+
+    def restart_before(self, packet: int) -> AudioEntry:
+        """The last restart at or before a packet that is regular."""
+        assert self.restarts is not None and isinstance(self.packets, NumberedPackets)
+        packet = self.restarts.up_to(packet)
+        first = packet - self.restarts.pre_roll
+        return START if first < self.head_packets else AudioEntry(first, packet, int(self.packets.starts[packet]))
 
     def reaches(self, sample: int) -> bool:
         """Whether the last `entry` showed that the stream gets as far as a sample at its first rate."""

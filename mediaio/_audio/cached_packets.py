@@ -6,7 +6,9 @@ import copy
 import mmap
 
 import numpy as np
+from numpy.typing import NDArray
 
+from mediaio._audio.abridged_tables import AbridgedPackets, store_abridgement
 from mediaio._audio.audio_clock import AudioClock
 from mediaio._audio.numbered_packets import START_ROW, AudioPackets, Head, NumberedPackets, Starts
 from mediaio._demux.stream_packets import StreamPackets
@@ -37,21 +39,29 @@ class _Runs:
         run = self._stops.searchsorted(packet := packet % len(self), "right")
         return int(self._lasts[run] - self._steps[run] * (self._stops[run] - 1 - packet))
 
+    def written_out(self) -> Ints:
+        return self._steps.repeat(np.diff(self._stops, prepend=0)).cumsum()
+
 
 class CachedPackets(NumberedPackets):
     """The first request that has to look ahead learns the whole stream, and stores it for all later readers."""
 
     _read_page: PageReader
     _runs: _Runs | None = None
+    _read_outputs: PageReader | None = None
 
     def __init__(self, stream: StreamPackets, head: Head, clock: AudioClock, entry: CacheEntry) -> None:
         self.entry, self._fresh_clock = entry, clock.to_state()
         self._unread: set[int] = set()
+        self._outputs: dict[int, list[int]] = {}  # by page
         self._is_stored = False
         super().__init__(stream, head, clock)
 
     def _learn_ahead(self) -> None:
-        if (state := self.entry.load()) is None:
+        state = self.entry.load()
+        if isinstance(self._stream, AbridgedPackets) and (state is None or state["direct"] != (0, state["_known"])):
+            self._reopen()
+        if state is None:
             return super()._learn_ahead()
         vars(self).update({name: state[name] for name in _FIELDS})
         # NumPy would ask for huge pages, and so clear megabytes that are never used.
@@ -61,6 +71,7 @@ class CachedPackets(NumberedPackets):
         self._runs = _Runs(state["steps"], state["counts"])
         self._direct, self._junk = range(*state["direct"]), dict(state["junk"])
         self._read_page, self._unread = state["pages"], set(range(-(-self._known // _PAGE)))
+        self._read_outputs = state.get("outputs")
         self._complete = self._is_stored = True
         self._clock.restore(state["clock"])
         self._placed.set(False)
@@ -69,7 +80,7 @@ class CachedPackets(NumberedPackets):
     def starts(self) -> Starts:
         return super().starts if self._runs is None else self._runs
 
-    def _store(self, whole: NumberedPackets) -> None:
+    def _store(self, whole: NumberedPackets, **more: object) -> None:
         """Starts are needed all at once, and are stored as runs of equal steps. Checksums take their row."""
         steps, count = np.diff(whole._table[START_ROW, : whole.regular], prepend=0), whole._known
         changes, checksums = np.flatnonzero(np.diff(steps, prepend=-1)), whole._checksums[:count]
@@ -85,7 +96,33 @@ class CachedPackets(NumberedPackets):
                 "counts": np.diff(changes, append=len(steps)),
                 "pages": Pages(table.reshape(7, -1, _PAGE).swapaxes(0, 1)),
             }
+            | more
         )
+        if self._stream.reader.is_mp4 and whole._direct == range(count):
+            store_abridgement(self._stream, len(self._head.packets))
+
+    @property
+    def has_outputs(self) -> bool:
+        """Whether the entry has a checksum of the samples that each packet gives in a full decode."""
+        return self._read_outputs is not None
+
+    def store_outputs(self, checksums: NDArray[np.uint32]) -> None:
+        self._need(0, self._known)
+        if self._runs is not None:
+            self._table[START_ROW, : self.regular] = self._runs.written_out()
+        self._store(self, outputs=Pages(np.pad(checksums, (0, -len(checksums) % _PAGE)).reshape(-1, _PAGE)))
+
+    def outputs(self, first: int, stop: int) -> list[int] | None:
+        """Those checksums, or None if they can't be read."""
+        pages = range(first // _PAGE, -(-stop // _PAGE))
+        if self._read_outputs is None or stop > self.regular:
+            return None
+        try:
+            self._outputs = {page: self._outputs.get(page) or self._read_outputs(page).tolist() for page in pages}
+        except DamagedEntry:
+            self._rebuild()
+            return None
+        return [self._outputs[packet // _PAGE][packet % _PAGE] for packet in range(first, stop)]
 
     def survey(self, *, sample: float = -np.inf, time: float = -np.inf) -> None:
         # Once a decoder has told the clock of further packets, that is no longer the table's alone.
@@ -110,9 +147,14 @@ class CachedPackets(NumberedPackets):
         except DamagedEntry:
             self._rebuild()
 
-    def _rebuild(self) -> None:
+    def _reopen(self) -> None:
+        """Put a new demuxer after the head."""
         self._stream.reader.rewind()
         self._stream.read_on(Packets(len(self._head.packets)), 1 << 62)
+
+    def _rebuild(self) -> None:
+        self._read_outputs = None
+        self._reopen()
         (clock := copy.copy(self._clock)).restore(self._fresh_clock)
         whole = NumberedPackets(self._stream, self._head, clock)
         whole.learn_all()

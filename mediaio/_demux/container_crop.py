@@ -14,14 +14,14 @@ from typing import NamedTuple
 
 from mediaio._demux import matroska_elements, mp4_boxes
 from mediaio._demux.mp4_boxes import Read
-from mediaio._io.source import Source, failures
+from mediaio._demux.patched_bytes import patched
+from mediaio._io.source import Source
 from mediaio_ext.demux.stream_description import FFMPEG_KNOWS_CROP
 from mediaio_ext.demux.stream_header import NO_CROP, Crop, StreamHeader
-from mediaio_ext.io.bytestream import ByteSource, CallbackBytes
+from mediaio_ext.io.bytestream import ByteSource
 
 # Where the boxes begin in a visual sample entry.
 _ENTRY_FIELDS = 78
-_PIPE_READ = 4096
 _PIXEL_CROP = 0x54BB, 0x54AA, 0x54CC, 0x54DD
 _DISPLAY_WIDTH, _DISPLAY_HEIGHT, _DISPLAY_UNIT, _UNKNOWN_UNIT = 0x54B0, 0x54BA, 0x54B2, 4
 
@@ -65,18 +65,7 @@ def aperture_boxes(read: Read, size: int) -> list[int]:
 
 def without_apertures(source: Source, places: Sequence[int]) -> ByteSource:
     """An MP4 with those boxes made free space. FFmpeg 7.1 refuses the whole file if one of them makes no sense."""
-    content = source.content
-
-    def read(offset: int, count: int) -> bytes:
-        # To fill libavformat's buffer from a pipe might mean to wait for more than it needs.
-        data = bytearray(content.read(offset, count if source.seekable else min(count, _PIPE_READ)))
-        for place in places:
-            for at, letter in enumerate(b"free", place - offset):
-                if 0 <= at < len(data):
-                    data[at] = letter
-        return bytes(data)
-
-    return CallbackBytes(failures(source.name), read, source.size, source.seekable)
+    return patched(source, [(place, b"free") for place in places])
 
 
 def _margins(whole: int, aperture: tuple[int, int], offset: tuple[int, int]) -> tuple[int, int]:

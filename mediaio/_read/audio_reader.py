@@ -14,12 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mediaio._arguments import optional_seconds, positive
+from mediaio._audio.abridged_tables import open_audio
 from mediaio._audio.audio_ranges import END, AudioRanges
 from mediaio._audio.audio_run import TRUNCATED
 from mediaio._audio.audio_track import AudioTrack
 from mediaio._demux import truncation
 from mediaio._demux.probing import AudioInfo, audio_info
-from mediaio._demux.stream_packets import StreamPackets
 from mediaio._errors import (
     ArgumentError,
     ArgumentTypeError,
@@ -133,7 +133,7 @@ class AudioReader(FixedAttributes, Shown):
     def _new_ranges(self) -> AudioRanges:
         source, settings = self._source, self._settings
         with translated(self._name):
-            track = AudioTrack(StreamPackets.open(source, "audio", settings.stream), settings.decoding)
+            track = AudioTrack(open_audio(source, settings.stream), settings.decoding)
             if truncation.ends_early(track.stream.reader):
                 self._problems.add(TRUNCATED)
             self._made_here.set(True)

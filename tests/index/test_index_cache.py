@@ -11,7 +11,7 @@ import pytest
 
 import mediaio
 from mediaio import samplers
-from mediaio._audio import cached_packets
+from mediaio._audio import abridged_tables, audio_run, audio_track, cached_packets
 from mediaio._audio.numbered_packets import NumberedPackets
 from mediaio._cli.main import main
 from mediaio._index import index_cache, video_track
@@ -196,6 +196,70 @@ def test_a_damaged_page_of_audio_is_made_again(name, tmp_path, cache, made):
     for _ in range(2):
         np.testing.assert_array_equal(second(cache), expected)
         assert len(made) == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("a.opus", "-ac 2"),
+        ("a.webm", "-b:a 10k -application voip"),
+        pytest.param("a.mp4", "-b:a 24k -application voip -frame_duration 60", marks=pytest.mark.heavy),
+        pytest.param("a.ogg", "-ac 6 -frame_duration 5", marks=pytest.mark.heavy),
+    ],
+)
+def test_opus_starts_anywhere_once_the_command_has_decoded_it(name, options, tmp_path, cache, monkeypatch):
+    monkeypatch.setattr(audio_track, "_UNBROKEN", 1)
+    monkeypatch.setitem(audio_track._RESTARTS, "opus", (6, 0.1))  # So short a pre-roll shows in the samples.
+    sound = "anoisesrc=d=14:c=pink:seed=1,volume=enable='between(t,8,10)':volume=0"
+    ffmpeg(
+        "-f", "lavfi", "-i", sound, "-c:a", "libopus", "-compression_level", "0", *options.split(), name, cwd=tmp_path
+    )
+    whole = mediaio.read_audio(path := tmp_path / name).data
+    returns, end_trial = [], audio_run.AudioRun._end_trial
+    monkeypatch.setattr(audio_run.AudioRun, "_end_trial", lambda *given: returns.append(1) or end_trial(*given))
+
+    def check(*starts):
+        for start in starts:
+            with mediaio.AudioReader(path, index_cache=cache) as audio:
+                part = slice(first := int(start * 48000), first + 40_000)
+                np.testing.assert_array_equal(audio[part], whole[part])
+        return len(returns)
+
+    assert main(["index", "--index-cache", str(cache), "--quick", str(path)]) == 0 and check(5.5, 13.5) == 0
+    assert main(["index", "--index-cache", str(cache), str(path)]) == 0 and check(2, 3.1, 4.2, 11) < 3
+    assert check(0.3, 5.5, 6.05, 7.5, 9.5, 11.9, 13.5)
+    monkeypatch.setattr(audio_track, "_OPUS_CONVERGES", 0.001)
+    assert len(returns) + 2 <= check(3.1, 5.99, 9)
+    (entry,) = cache.iterdir()
+    entry.write_bytes(entry.read_bytes()[:-3000])
+    check(13, 11)
+
+
+@pytest.mark.parametrize("options", ["-vn", "-map 0:v -map 0:a -map 0:a -movflags faststart", "-vn -use_editlist 0"])
+def test_a_long_mp4_opens_with_the_start_of_its_tables(options, tmp_path, cache, made, monkeypatch):
+    monkeypatch.setattr(abridged_tables, "_WORTHWHILE", 200)
+    monkeypatch.setattr(abridged_tables, "_KEPT", 128)
+    # A chunk has at most a megabyte, so the sound alone needs several.
+    inputs = "-f lavfi -i anoisesrc=d=2:seed=1 -f lavfi -i testsrc2=s=32x32:d=2 -map 0 -map 1 -b:a 280k short.mp4"
+    ffmpeg(*inputs.split(), cwd=tmp_path)
+    ffmpeg(*f"-stream_loop 39 -i short.mp4 -c copy {options} a.mp4".split(), cwd=tmp_path)
+
+    def second(cache, **options):
+        with mediaio.AudioReader(tmp_path / "a.mp4", index_cache=cache, **options) as audio:
+            found = audio.samples_between(70, 71)
+            return found.pts, found.data.tobytes(), audio[:9000].tobytes(), len(audio), audio.info
+
+    opened, abridged = [], abridged_tables.AbridgedPackets
+    monkeypatch.setattr(abridged_tables, "AbridgedPackets", lambda *given: opened.append(1) or abridged(*given))
+    expected = second(None)
+    assert second(cache) == second(cache) == expected and len(made) == len(opened) == 1
+    table = max(cache.iterdir(), key=os.path.getsize)
+    for spoilt in (b"", table.read_bytes()[:5000]):
+        table.write_bytes(spoilt)
+        assert second(cache) == expected
+    assert len(made) == len(opened) == 3
+    if "-map" in options:
+        assert second(cache, stream=2) == second(cache, stream=2) == second(None, stream=2)
 
 
 def test_the_command_fills_the_cache(cache, made, capsys):
