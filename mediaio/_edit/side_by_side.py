@@ -19,6 +19,7 @@ from mediaio._filters.graph_pictures import PictureGraph, stored_format
 from mediaio._index.frame_index import Index
 from mediaio._runtime import scheduler
 from mediaio._types import Ints
+from mediaio._write import nvenc
 from mediaio._write.containers import has_even_rate
 from mediaio._write.output_file import OutputFile
 from mediaio._write.video_encoder import interval_at
@@ -94,7 +95,7 @@ def side_by_side(piece: Piece, file: OutputFile) -> Piece:
 def _is_divisible(piece: Piece, file: OutputFile) -> bool:
     """`fn` is promised its frames in order, and a live receiver wants them as they come."""
     request, encoding = piece.request, piece.request.encoding
-    may_be_nvenc = request.gpu is not None and not (encoding.codec or encoding.options)
+    may_be_nvenc = request.gpu is not None and not (encoding.codec or encoding.options) and nvenc.probe(request.gpu)[0]
     return (
         piece.input.can_index
         and not piece.input.reader.source.remote

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import queue
 import threading
 from collections import deque
 from collections.abc import Iterator
@@ -38,25 +37,32 @@ _MOST_WAITING = 64 << 20
 
 
 class _StretchTrack(OutputTrack):
-    """Holds an encoder's packets until the stretches before have been written. None follows the last."""
+    """Holds an encoder's packets until the stretches before have been written."""
 
     def __init__(self, track: OutputTrack, pipeline: StagePipeline) -> None:
         super().__init__(track.output, "video")
-        self.waiting: queue.SimpleQueue[Packet | None] = queue.SimpleQueue()
+        self.waiting: deque[Packet] = deque()
         self.writer: FrameWriter | None = None
         self.given = self.taken = 0
-        self.is_due = threading.Event()
+        self.is_due, self.ended = threading.Event(), threading.Event()
         self._pipeline = pipeline
 
     def ready(self) -> None:
         pass
 
     def write(self, packet: Packet) -> None:
-        while self.given - self.taken > _MOST_WAITING and not self.is_due.wait(TICK):
+        while self.given - self.taken > _MOST_WAITING:
             self._pipeline.check()
-        self.is_due.clear()
+            self.is_due.wait(TICK)
+            self.is_due.clear()
         self.packets, self.given = self.packets + 1, self.given + packet.size
-        self.waiting.put(packet)
+        self.waiting.append(packet)
+
+    def take(self) -> list[Packet]:
+        packets = [self.waiting.popleft() for _ in range(len(self.waiting))]
+        self.taken += sum(packet.size for packet in packets)
+        self.is_due.set()
+        return packets
 
 
 class SplicedVideo(Route):
@@ -169,31 +175,22 @@ class SplicedVideo(Route):
                     route.take(block)
             route.finish()
             route.writer.finish()
-        track.waiting.put(None)
+        track.ended.set()
 
     def _take_encoded(self) -> Iterator[None]:
+        """In batches: to wake for each packet would have this thread contend for the GIL with all the encoders'."""
         (track, stage), splicer = self._running[0], self._splicer
-        writer, scale = track.writer, None
+        writer, ended = track.writer, False
         assert writer is not None
-        while True:
-            try:
-                packet = track.waiting.get(timeout=TICK)
-            except queue.Empty:
-                yield
-                continue
-            if packet is None:
-                break
-            if scale is None:
-                scale, splicer.info = track.stream.time_base / splicer.splicing.time_base, writer.info
+        while not ended:
+            ended = track.ended.wait(TICK)
+            if packets := track.take():
+                splicer.info = writer.info
                 if not self.track.is_ready:
                     self.track.ready()
-            track.taken += packet.size
-            track.is_due.set()
-            if scale != 1:
-                packet.pts, packet.duration = round((packet.pts or 0) * scale), max(round(packet.duration * scale), 1)
-            splicer.add_encoded(packet, writer.extradata)
-            self._written += 1
-            if track.waiting.empty():
+                splicer.add_encoded(packets, track.stream.time_base, writer.extradata)
+                self._written += len(packets)
+            if not ended:
                 yield
         self._pipeline.finish([stage])
         self._running.popleft()

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from fractions import Fraction
+
 import numpy as np
 
 from mediaio._demux.packet_inspector import Section
@@ -73,8 +76,7 @@ class Splicer:
     def copy(self, batch: Packets, positions: Ints, times: Ints, keys: Bools, section: Section, *, joins: bool) -> None:
         """Some of a batch's packets, with rows of their pts and durations. The first `joins` another stretch."""
         reframed = bits.read_framing(self._codec or "", section.extradata)[0] != self._length_size
-        times = np.stack([times[0], self._decode_times(times[0], int(times[1, 0])), times[1]])
-        self._end = max(self._end, int((times[0] + times[2]).max()))
+        times = self._dated(times)
         singly = keys & self.splicing.in_band if self.track.output.started and not reframed else np.ones_like(keys)
         singly[[0, -1]], done = True, 0
         for place in np.flatnonzero(singly).tolist():
@@ -87,14 +89,21 @@ class Splicer:
                 self._rewrite(packet, section.extradata, section.preamble, joins=joins and not place)
             self._hold(packet)
 
-    def add_encoded(self, packet: Packet, extradata: bytes) -> None:
-        """Its times must be in the track's time base."""
-        pts = packet.pts or 0
-        packet.dts = int(self._decode_times(np.array([pts]), packet.duration)[0])
-        self._end = max(self._end, pts + packet.duration)
-        if self._codec is not None:
-            self._rewrite(packet, extradata, b"", joins=False)
-        self._hold(packet)
+    def add_encoded(self, packets: Sequence[Packet], time_base: Fraction, extradata: bytes) -> None:
+        times = np.array([(packet.pts or 0, packet.duration) for packet in packets]).T
+        if (scale := time_base / self.splicing.time_base) != 1:
+            times = np.rint(times * float(scale)).astype(np.int64)
+            times[1] = np.maximum(times[1], 1)
+        for packet, stamps in zip(packets, self._dated(times).T.tolist(), strict=True):
+            packet.pts, packet.dts, packet.duration = stamps
+            if self._codec is not None:
+                self._rewrite(packet, extradata, b"", joins=False)
+            self._hold(packet)
+
+    def _dated(self, times: Ints) -> Ints:
+        """From rows of pts and durations, to those with a row of dts between them."""
+        self._end = max(self._end, int(times.sum(0).max()))
+        return np.stack([times[0], self._decode_times(times[0], int(times[1, 0])), times[1]])
 
     def _decode_times(self, shown: Ints, step: int) -> Ints:
         """A packet is decoded when the frame that is so many places before it in display order is shown."""

@@ -18,6 +18,7 @@ from mediaio._edit.video_route import EncodedVideo, wanted_frames
 from mediaio._errors import DecodeError
 from mediaio._index.timeline import LONG_WAIT
 from mediaio._runtime import machine
+from mediaio._runtime.memory_budget import host_limit
 from mediaio._sets import distinct
 from mediaio_ext.demux.packets import Packets
 
@@ -26,7 +27,8 @@ _READ_AHEAD_BYTES_PER_CORE = 128 << 20
 
 
 def read_ahead_bytes(request: TranscodeRequest) -> float:
-    return _READ_AHEAD_BYTES_PER_CORE * max(machine.cores(), 2) if request.gpu is None else math.inf
+    """For all of an edit's decoding. Stretches divide it beforehand, as the budget would favour the first to start."""
+    return min(_READ_AHEAD_BYTES_PER_CORE * max(machine.cores(), 2), host_limit()) if request.gpu is None else math.inf
 
 
 class VideoFeed(StreamFeed[EncodedVideo]):
