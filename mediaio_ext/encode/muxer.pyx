@@ -43,6 +43,7 @@ from libavformat cimport (
     avio_flush,
     avio_open2,
     avio_seek,
+    mio_add_codec_delay,
     mio_stream_copy_side_data,
 )
 from libavutil cimport (
@@ -264,6 +265,7 @@ cdef class Muxer:
     cdef int put(self, int stream, AVRational time_base, AVPacket *packet) noexcept nogil:
         av_packet_rescale_ts(packet, time_base, self.context.streams[stream].time_base)
         packet.stream_index, packet.pos = stream, -1
+        mio_add_codec_delay(self.context, packet)
         return av_interleaved_write_frame(self.context, packet)
 
     def flush(self):

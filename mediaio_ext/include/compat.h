@@ -137,6 +137,21 @@ static inline int mio_stream_add_side_data(AVStream *to, const AVStream *from, i
 
 #define MIO_MATROSKA_KEEPS_DISPLAY_MATRIX (LIBAVFORMAT_VERSION_INT >= AV_VERSION_INT(60, 16, 100))
 
+/* Readers take Matroska's CodecDelay off a block's time. FFmpeg 5.1 writes it for Opus without having added it, which
+ * puts the sound 7 ms ahead of the picture. The packet's times are in its stream's time base. */
+static inline void mio_add_codec_delay(const AVFormatContext *muxer, AVPacket *packet)
+{
+#if LIBAVFORMAT_VERSION_MAJOR < 60
+    const AVStream *stream = muxer->streams[packet->stream_index];
+    const char *name = muxer->oformat->name;
+    if (stream->codecpar->codec_id == AV_CODEC_ID_OPUS && (!strcmp(name, "matroska") || !strcmp(name, "webm"))) {
+        int64_t delay = av_rescale_q(stream->codecpar->initial_padding, (AVRational){1, 48000}, stream->time_base);
+        packet->pts += packet->pts == AV_NOPTS_VALUE ? 0 : delay;
+        packet->dts += packet->dts == AV_NOPTS_VALUE ? 0 : delay;
+    }
+#endif
+}
+
 static inline AVIOContext *mio_avio_alloc_writer(unsigned char *buffer, int size, void *opaque,
                                                  int (*write)(void *, const uint8_t *, int),
                                                  int64_t (*seek)(void *, int64_t, int))

@@ -147,6 +147,7 @@ cdef extern from "include/compat.h" nogil:
     const uint8_t *mio_stream_side_data(const AVStream *, AVPacketSideDataType, size_t)
     const uint8_t *mio_stream_crop(const AVStream *)
     const int32_t *mio_stream_display_matrix(const AVStream *)
+    void mio_add_codec_delay(const AVFormatContext *, AVPacket *)
     int mio_stream_copy_side_data(AVStream *, const AVStream *)
     int mio_stream_copy_picture_side_data(AVStream *, const AVStream *)
     enum:

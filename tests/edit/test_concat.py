@@ -9,9 +9,11 @@ import pytest
 import mediaio
 from mediaio import Segment
 from mediaio import transforms as T
-from tests.edit.support import FAST, RATE, codes, cues, ffmpeg, ffprobe, frame_times, lag, sound, stream_of
+from tests.edit.support import FAST, RATE, codes, cues, ffmpeg, ffprobe, frame_times, lag, packets, sound, stream_of
 from tests.edit.test_smart import hashes
 from tests.helpers import Pipe
+
+VP9 = {"options": {"deadline": "realtime", "cpu-used": 8}}
 
 
 def flashes(path, *more, size="64x48", fps=30, rate=44100, seconds=0.4):
@@ -27,7 +29,10 @@ def moments(path):
     luma = np.frombuffer(ffmpeg("-i", path, "-vf crop=2:2 -fps_mode passthrough -pix_fmt gray -f rawvideo -"), np.uint8)
     bright = luma[::4] > 128
     loud = np.flatnonzero(abs(np.frombuffer(ffmpeg("-i", path, f"-ac 1 -ar {RATE} -f f32le -"), np.float32)) > 0.3)
-    clicks = loud[np.diff(loud, prepend=-RATE) > RATE // 10] / RATE + float(stream_of(path, "audio")["start_time"])
+    sound_starts = float(stream_of(path, "audio")["start_time"])
+    if path.suffix == ".webm":  # FFmpeg 5.1's start_time is that of Opus's pre-skip.
+        sound_starts = float(packets(path, "audio")[0]["pts_time"]) + 312 / RATE
+    clicks = loud[np.diff(loud, prepend=-RATE) > RATE // 10] / RATE + sound_starts
     return np.array(frame_times(path))[1:][bright[1:] & ~bright[:-1]], clicks
 
 
@@ -36,7 +41,7 @@ def flash(tmp_path_factory):
     return flashes(tmp_path_factory.mktemp("flash") / "a.mp4")
 
 
-@pytest.mark.parametrize(("name", "how"), [("out.mp4", {}), ("out.mkv", FAST)])
+@pytest.mark.parametrize(("name", "how"), [("out.mp4", {}), ("out.mkv", FAST), ("out.webm", VP9)])
 def test_after_100_pieces_the_sound_is_with_the_picture(flash, tmp_path, name, how):
     result = mediaio.concat([flash] * 100, out := tmp_path / name, **how)
     assert (result.streams[0], result.frames) == ("encode" if how else "copy", 1200)
