@@ -7,7 +7,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.workloads import Size
+from benchmarks.workloads import FPS, Size
 
 _GENERATED = Path(__file__).resolve().parents[1] / "build" / "footage"
 
@@ -54,6 +54,7 @@ _SOUNDS = {
     "mono_wav": ("wav", "-ar 16000 -ac 1 -c:a pcm_s16le"),
 }
 _SOUND_SECONDS = 60
+_PIECE_FRAMES = 300
 _MUSIC = (
     f"anoisesrc=d={_SOUND_SECONDS}:r=44100:c=pink:a=0.1:seed=1[a];"
     f"aevalsrc=0.2*sin(1400*t)*sin(3*t)|0.2*sin(2100*t+40*sin(9*t)):d={_SOUND_SECONDS}[b];[b][a]amix"
@@ -161,6 +162,17 @@ class Footage:
         if not path.exists():
             inputs = "-i", f"file:{clip.path}", "-stream_loop", "-1", "-i", f"file:{sound('aac', _SOUND_SECONDS).path}"
             _run("ffmpeg", *inputs, "-map", "0:V:0", "-map", "1:a", "-c", "copy", "-shortest", f"file:{path}")
+        return probe(path)
+
+    def joined(self, name: str, length: int) -> Clip:
+        """Copies of the named clip in VP9 and Opus, joined in WebM. The sound has padding at every join."""
+        piece, script, path = (self._scratch / f"joined-{name}{end}" for end in ("-piece.webm", ".txt", ".webm"))
+        if not path.exists():
+            inputs = "-i", f"file:{self.with_sound(self.clip(name, _PIECE_FRAMES)).path}"
+            coded = f"-c:v libvpx-vp9 -deadline realtime -cpu-used 8 -g 120 -b:v 400k -r {FPS} -c:a libopus"
+            _run("ffmpeg", *inputs, *coded.split(), "-af", "atrim=end=9.99", f"file:{piece}")
+            script.write_text(f"file {piece.name}\nduration {_PIECE_FRAMES / FPS}\n" * (length // _PIECE_FRAMES))
+            _run("ffmpeg", "-f", "concat", "-i", f"file:{script}", "-c", "copy", f"file:{path}")
         return probe(path)
 
     def copy(self, path: str, number: int) -> str:

@@ -45,8 +45,11 @@ class Job:
             if workload.read == "second":
                 sounds = tuple(replace(each, start=workload.start(k)) for k, each in enumerate(sounds))
             return cls(workload, device, (), 1, sounds=sounds)
-        clips = [footage.clip(name, workload.length, workload.container) for name in workload.clips]
-        clips = list(map(footage.with_sound, clips)) if workload.audio_codec else clips
+        if workload.container == "joined":
+            clips = [footage.joined(name, workload.length) for name in workload.clips]
+        else:
+            clips = [footage.clip(name, workload.length, workload.container) for name in workload.clips]
+            clips = list(map(footage.with_sound, clips)) if workload.audio_codec else clips
         threads = workload.threads or int(table.one_core or workload.callers > 1)
         return cls(workload, device, files(clips), threads)
 

@@ -56,7 +56,7 @@ class Workload:
     snap: float | None = None  # the seconds by which mediaio may move the frames of "spread" or "clip"
     tone_map: bool = False  # the clip is HDR, and the frames are wanted as SDR
     remote: bool = False  # mediaio reads the files from a web server, with LATENCY and CONNECTION_SPEED
-    container: str = ""  # the clip is copied into "mkv", "ts" or "fragmented"
+    container: str = ""  # the clip is copied into "mkv", "ts" or "fragmented"; or is "joined" in WebM
     scan: bool = True  # mediaio's argument
     cached: bool = False  # mediaio has an index cache, which the warm-up fills
     stream_chunk: int | None = None  # mediaio reads with StreamReader, in chunks of so many frames
@@ -72,7 +72,7 @@ class Workload:
     inexact_peers: bool = False  # the peers may seek approximately, as their users do in this job
     preset: str = ""  # the clip's frames are not read but written, by libx264 with this preset
     audio_codec: str = ""  # the file, with sound added, is transcoded; "copy" without a preset is a remux
-    cut: tuple[int, int] | None = None  # only these frames are transcoded, by encoding as few as can be
+    cut: tuple[int, int] | None = None  # only these frames are transcoded; without a preset, few are encoded
     target: float | None = None
     target_kind: TargetKind = "ratio"
     limit: float | None = None  # the rate of a C program that only decodes, on the table's reference hardware
@@ -377,6 +377,8 @@ TABLES = (
         _SHRINK_FILE,
         replace(_CUT, peers=("smartcut",)),
         replace(_CUT, name="smart-cut-encode", peers=("mediaio-encoded",), target=5),
+        _transcode("late-cut", 256, 108_000, "veryfast", "joined in WebM, of which 10 s near the end are encoded",
+                   cut=(99_045, 99_345), container="joined", audio_codec="aac", target=None),
     ), ()),
     Table("Transcoding on a GPU host", "cuda", False, "", (replace(_SHRINK_FILE, target=2.4),), ()),
 )

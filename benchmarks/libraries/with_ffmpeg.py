@@ -7,7 +7,7 @@ from typing import Any
 from benchmarks.footage import Clip
 from benchmarks.job import Job
 from benchmarks.libraries import Adapter, UnsupportedError
-from benchmarks.workloads import CRF
+from benchmarks.workloads import CRF, FPS
 
 
 class Reader(Adapter):
@@ -31,5 +31,6 @@ class Reader(Adapter):
             settings += " -fps_mode passthrough -movflags +faststart"
         if workload.size:
             settings += f" -vf scale={workload.size[1]}:{workload.size[0]}:flags=bilinear"
-        command = ["ffmpeg", "-v", "error", "-nostdin", "-i", f"file:{source}", *settings.split()]
+        span = f"-ss {workload.cut[0] / FPS} -to {workload.cut[1] / FPS}" if workload.cut else ""
+        command = ["ffmpeg", "-v", "error", "-nostdin", *span.split(), "-i", f"file:{source}", *settings.split()]
         subprocess.run([*command, f"file:{destination}"], check=True)

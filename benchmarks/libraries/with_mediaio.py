@@ -121,7 +121,8 @@ class Reader(Adapter):
         if workload.preset:
             video = {"codec": "libx264", "crf": CRF, "options": {"preset": workload.preset}}
         if workload.cut:
-            video = {"codec": self.for_cuts, "start": workload.cut[0] / FPS, "stop": workload.cut[1] / FPS}
+            video = video if workload.preset else {"codec": self.for_cuts}
+            video |= {"start": workload.cut[0] / FPS, "stop": workload.cut[1] / FPS}
         transforms = [T.Resize(workload.size)] if workload.size else []
         mediaio.transcode(
             source, destination, transforms=transforms, audio_codec=workload.audio_codec, device=job.device, **video
