@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from mediaio._edit.h264_slices import IDR, NON_IDR, HeaderPatch
+from mediaio_ext.demux import bitstream as bits
+
 NAL_CODECS = ("h264", "hevc")
 _START_CODE = b"\0\0\1"
 _CRA, _BLA_N_LP = 21, 18
@@ -39,6 +42,18 @@ def with_headers(codec: str, units: list[bytes], earlier: Sequence[bytes]) -> li
     first = [unit for unit in units if _type(codec, unit) == delimiter][:1]  # It must stay first.
     rest = [unit for unit in units if _type(codec, unit) != delimiter]
     return [*first, *(() if all(unit in rest for unit in earlier) else earlier), *rest]
+
+
+def section_headers(codec: str, extradata: bytes, preamble: bytes) -> list[bytes]:
+    """All that a new decoder needs of a section."""
+    length_size, stated = bits.read_framing(codec, extradata)
+    return with_headers(codec, split_units(preamble, length_size), split_units(stated, 0))
+
+
+def patched(units: list[bytes], patches: Sequence[HeaderPatch]) -> list[bytes]:
+    """With a new header for each of H.264's slices."""
+    each = iter(patches)
+    return [next(each).apply(unit) if _type("h264", unit) in (NON_IDR, IDR) else unit for unit in units]
 
 
 def as_splice_point(codec: str, units: list[bytes]) -> list[bytes]:

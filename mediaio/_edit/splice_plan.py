@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from mediaio._demux.packet_inspector import Section
 from mediaio._demux.picture_format import PictureFormat
 from mediaio._edit.frame_writer import subdivided
+from mediaio._edit.h264_slices import UnusualSyntax
+from mediaio._edit.open_gops import restart_patches
 from mediaio._edit.pieces import Piece
 from mediaio._edit.route_choice import Chooser, RouteChoice
 from mediaio._edit.transcode_request import SMART, TranscodeRequest
@@ -111,8 +113,19 @@ def _stretches(piece: Piece, *, encodes: bool) -> list[VideoStretch]:
         raise CannotSplice(f"{name} has no frames there")
     if index.layout.shared_packets or (index.method == "decode" and header.codec in bits.SYNTAXES):
         raise CannotSplice(f"only decoding tells which packets of {name} are which frames")
-    usable = [packet for packet, traits in entries.items() if header.codec != "h264" or traits & bits.RESTART]
-    stretches = divide(index, span, usable, hides_pictures=piece.input.reader.is_mp4)
+    hides, open_gop = piece.input.reader.is_mp4, None
+    stretches = divide(index, span, list(entries), hides_pictures=hides)
+    if header.codec == "h264":
+        idrs = {packet for packet, traits in entries.items() if traits & bits.RESTART}
+        try:
+            stretches = [
+                one._replace(patches=restart_patches(track, one.packets))
+                if one.packets and one.packets.start not in idrs
+                else one
+                for one in stretches
+            ]
+        except UnusualSyntax as what:
+            stretches, open_gop = divide(index, span, sorted(idrs), hides_pictures=hides), what
     cut = next((stretch.frames for stretch in stretches if stretch.packets is None), None)
     if cut is not None and not (encodes and header.codec in SMART_CODECS):
         where = f"{name} is cut inside a GOP, near {index.timestamps[cut.start]:.3f} s"
@@ -120,8 +133,8 @@ def _stretches(piece: Piece, *, encodes: bool) -> list[VideoStretch]:
     has_fields = len(index.layout.second_fields) or any(traits & bits.TWO_PICTURES for traits in entries.values())
     if cut is not None and has_fields:  # FFmpeg's threads would call the fields that follow x264's frames corrupt.
         raise CannotSplice(f"{name} is coded as separate fields, which the encoder can't write")
-    if not any(stretch.packets for stretch in stretches) and len(entries) > 2:
-        raise CannotSplice(f"{name} has no IDR picture there, and H.264 can't be spliced at an open GOP")
+    if open_gop and not any(stretch.packets for stretch in stretches):
+        raise CannotSplice(f"{name} has only open GOPs there, at which H.264 with {open_gop} can't be spliced")
     return stretches
 
 

@@ -141,7 +141,9 @@ class SplicedVideo(Route):
                 for loss in lost_in_copy(self.header, codec, batch.slice(0, 1), output.container):
                     warn(f"{output.name}, as a copy of {self.cut.reader.name}, loses {loss}")
             section = index.sections[sections[done]]
-            self._splicer.copy(batch, positions, times[:, part], keys[positions], section, joins=not done)
+            listed = enumerate(numbers[part].tolist() if stretch.patches else ())
+            patches = {place: stretch.patches[number] for place, number in listed if number in stretch.patches}
+            self._splicer.copy(batch, positions, times[:, part], keys[positions], section, patches, joins=not done)
             self._written, done = self._written + int((frames[part] >= 0).sum()), part.stop
             yield
 

@@ -2,13 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
 import numpy as np
 
 from mediaio._demux.packet_inspector import Section
-from mediaio._edit.nal_units import NAL_CODECS, as_splice_point, join_units, split_units, with_headers
+from mediaio._edit.h264_slices import HeaderPatch
+from mediaio._edit.nal_units import (
+    NAL_CODECS,
+    as_splice_point,
+    join_units,
+    patched,
+    section_headers,
+    split_units,
+    with_headers,
+)
 from mediaio._edit.video_stretches import Splicing
 from mediaio._index.frame_clock import USUAL_RATE
 from mediaio._types import Bools, Ints
@@ -62,7 +71,7 @@ class Splicer:
         self._length_size = bits.read_framing(codec.name, extradata)[0]
         # The muxers that need start codes would put the first parameter sets before every keyframe.
         if codec.name in NAL_CODECS and in_band and (self._length_size != 4 or not container.global_header):
-            self._length_size, extradata = 0, join_units(_headers(codec.name, extradata, section.preamble), 0)
+            self._length_size, extradata = 0, join_units(section_headers(codec.name, extradata, section.preamble), 0)
         track.stream.set_codec(
             codec.with_extradata(extradata), self.splicing.time_base, header.frame_rate or USUAL_RATE
         )
@@ -73,20 +82,35 @@ class Splicer:
             track.stream.set_codec_tag(_IN_BAND_TAGS[codec.name])
         track.ready()
 
-    def copy(self, batch: Packets, positions: Ints, times: Ints, keys: Bools, section: Section, *, joins: bool) -> None:
-        """Some of a batch's packets, with rows of their pts and durations. The first `joins` another stretch."""
+    def copy(
+        self,
+        batch: Packets,
+        positions: Ints,
+        times: Ints,
+        keys: Bools,
+        section: Section,
+        patches: Mapping[int, Sequence[HeaderPatch]],
+        *,
+        joins: bool,
+    ) -> None:
+        """Some of a batch's packets, with rows of their pts and durations. The first `joins` another stretch.
+
+        `patches` are by the packets' places among `positions`.
+        """
         reframed = bits.read_framing(self._codec or "", section.extradata)[0] != self._length_size
         times = self._dated(times)
         singly = keys & self.splicing.in_band if self.track.output.started and not reframed else np.ones_like(keys)
-        singly[[0, -1]], done = True, 0
+        singly[[0, -1, *patches]], done = True, 0
         for place in np.flatnonzero(singly).tolist():
             if done < place:
                 self._hold(None)
                 self.track.output.write_many(self.track, batch, positions[done:place], times[:, done:place])
             packet, done = Packet.of(batch, int(positions[place])), place + 1
             packet.pts, packet.dts, packet.duration = times[:, place].tolist()
-            if reframed or packet.key:
-                self._rewrite(packet, section.extradata, section.preamble, joins=joins and not place)
+            if reframed or packet.key or place in patches:
+                self._rewrite(
+                    packet, section.extradata, section.preamble, patches.get(place, ()), joins=joins and not place
+                )
             self._hold(packet)
 
     def add_encoded(self, packets: Sequence[Packet], time_base: Fraction, extradata: bytes) -> None:
@@ -97,7 +121,7 @@ class Splicer:
         for packet, stamps in zip(packets, self._dated(times).T.tolist(), strict=True):
             packet.pts, packet.dts, packet.duration = stamps
             if self._codec is not None:
-                self._rewrite(packet, extradata, b"", joins=False)
+                self._rewrite(packet, extradata, b"", (), joins=False)
             self._hold(packet)
 
     def _dated(self, times: Ints) -> Ints:
@@ -114,12 +138,15 @@ class Splicer:
         self._undated = times[len(shown) :]
         return times[: len(shown)]
 
-    def _rewrite(self, packet: Packet, extradata: bytes, preamble: bytes, *, joins: bool) -> None:
+    def _rewrite(
+        self, packet: Packet, extradata: bytes, preamble: bytes, patches: Sequence[HeaderPatch], *, joins: bool
+    ) -> None:
         codec, data = self._codec or "", packet.data
         if codec in NAL_CODECS:
             units = split_units(data, bits.read_framing(codec, extradata)[0])
+            units = patched(units, patches) if patches else units
             if packet.key and (self.splicing.in_band or (preamble and not self.track.packets and self._held is None)):
-                units = with_headers(codec, units, _headers(codec, extradata, preamble))
+                units = with_headers(codec, units, section_headers(codec, extradata, preamble))
             data = join_units(as_splice_point(codec, units) if joins else units, self._length_size)
         packet.data = data
 
@@ -133,8 +160,3 @@ class Splicer:
         if self._held is not None and self.track.output.container.name in MP4_FAMILY:
             reach_the_end(self._held, self._lead or 0, self._end)
         self._hold(None)
-
-
-def _headers(codec: str, extradata: bytes, preamble: bytes) -> list[bytes]:
-    length_size, stated = bits.read_framing(codec, extradata)
-    return with_headers(codec, split_units(preamble, length_size), split_units(stated, 0))

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 
+from mediaio._edit.h264_slices import HeaderPatch
 from mediaio._index.frame_index import Index, reorder_depth
 from mediaio._index.video_track import VideoTrack
 from mediaio._types import Bools, Ints
@@ -21,6 +23,8 @@ class VideoStretch(NamedTuple):
 
     frames: range
     packets: range | None = None
+    patches: Mapping[int, Sequence[HeaderPatch]] = {}
+    """New slice headers, by packet, for H.264 that begins at an open GOP."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -20,10 +20,10 @@ cdef extern from "demux/headers/headers.h" nogil:
         uint32_t number
         uint32_t number_bits
     ctypedef struct mio_sequence:
-        uint32_t signature, chroma, reorder
+        uint32_t signature, chroma, reorder, number_bits, order_type, references
         int order_bits, width, height, depth, range, primaries, transfer, matrix
         int aspect[2]
-        bint has_colour, unusual
+        bint has_colour, interlaced, unusual
 
 
 # What reading a section's packets goes by. `preamble` points into the Section.

@@ -370,3 +370,12 @@ def preamble(bytes data not None, str codec, int length_size):
     cdef bytearray out = bytearray(2 * len(data))
     cdef int syntax = SYNTAXES.get(codec, MIO_OTHER)
     return bytes(out[:mio_copy_preamble(syntax, length_size, data, len(data), <uint8_t *><char *>out)])
+
+
+def h264_sequence(bytes unit not None):
+    """What a sequence parameter set says of its slices' headers, by the names of `mio_sequence`."""
+    cdef bytes data = b"\0\0\1" + unit
+    cdef mio_sequence s
+    memset(&s, 0, sizeof(s))
+    mio_read_sequence(SYNTAXES["h264"], 0, data, len(data), &s)
+    return s.number_bits, s.order_bits, s.order_type, s.references, s.chroma, s.interlaced

@@ -10,7 +10,7 @@ import pytest
 import mediaio
 from mediaio import transforms as T
 from tests import media
-from tests.edit.support import RATE, codes, ffmpeg, frame_times, heavy, lag, sound, stream_of
+from tests.edit.support import RATE, barcoded, codes, ffmpeg, frame_times, heavy, lag, sound, stream_of
 from tests.helpers import Pipe, barcodes, host, open_case
 
 ALWAYS = {"vfr", "edit_trim", "hevc_open_gop_ts", "h264_open_gop", "size_change_mp4", "vp9_altref", "av1", "rotate_90"}
@@ -62,6 +62,44 @@ def test_a_cut_at_keyframes_encodes_nothing(clip, tmp_path):
     assert (result.streams[0], result.encoder, result.decoder) == ("copy", None, None)
     assert hashes(out) == (hashes(clip)[0][25:50], [])
     assert stream_of(out)["codec_tag_string"] == "avc1"
+
+
+def open_gops(path, settings):
+    """Noise and motion make use of every reference."""
+    picture = "-vf noise=alls=12:allf=t,eq=brightness=0.1*sin(3*t):eval=frame -pix_fmt yuv420p -c:v libx264"
+    return barcoded(path, picture, f"-x264-params open-gop=1:keyint=16:scenecut=0:b-adapt=0:{settings}")
+
+
+@pytest.mark.parametrize(
+    ("settings", "source", "extension"),
+    [
+        ("bframes=4", "mp4", "ts"),
+        heavy("bframes=2:b-pyramid=none:ref=6", "ts", "mp4"),
+        heavy("bframes=8:ref=16:direct=temporal", "mkv", "mkv"),
+        heavy("bframes=3:slices=4:keyint=18:weightp=2", "mp4", "mp4"),
+        heavy("bframes=3:bluray-compat=1:keyint=19", "ts", "ts"),
+        heavy("bframes=3:bff=1:keyint=15", "ts", "mkv"),
+        heavy("bframes=3:keyint=4:min-keyint=1", "mp4", "mp4"),
+        heavy("bframes=0:ref=4", "mkv", "mp4"),
+    ],
+)
+def test_h264_is_copied_from_an_open_gop(tmp_path, settings, source, extension, device):
+    whole, out = open_gops(tmp_path / f"in.{source}", settings), tmp_path / f"out.{extension}"
+    with mediaio.VideoReader(whole) as video:
+        first = int(video.keyframes[video.keyframes >= 22][0])
+    assert mediaio.transcode(whole, out, start=22 / 25, codec="smart", device=device).streams == {0: "smart"}
+    (found, said), expected = hashes(out), hashes(whole)[0]
+    assert (found[first - 22 :], said) == (expected[first:], [])
+    assert barcodes(mediaio.read_video(out, device=device)) == list(range(22, 75))
+    with mediaio.VideoReader(out, device=device) as cut, mediaio.VideoReader(whole, device=device) as video:
+        for number in range(74, first - 1, -7):
+            np.testing.assert_array_equal(host(cut[number - 22].data), host(video[number].data))
+
+
+def test_open_gops_with_cavlc_are_encoded(tmp_path):
+    with pytest.warns(mediaio.MediaWarning, match="only open GOPs there, at which H.264 with CAVLC"):
+        mediaio.transcode(open_gops(tmp_path / "in.mp4", "cabac=0"), out := tmp_path / "a.mp4", start=2, codec="smart")
+    assert codes(out) == list(range(50, 75))
 
 
 def test_where_it_cannot_be_done_all_is_encoded_and_the_reason_given(clip, film, tmp_path):

@@ -106,7 +106,7 @@ def test_a_matrix_that_is_insisted_on_and_cannot_be_noted_is_warned_of(sources, 
         mediaio.transcode(sources["bt709"], tmp_path / "out.avi", codec="copy")
 
 
-@pytest.mark.parametrize(("codec", "matrix"), [("dnxhd", "bt601"), ("speedhq", "bt709")])
+@pytest.mark.parametrize(("codec", "matrix"), [("dnxhd", "bt601"), ("speedhq", "bt709"), ("amv", "bt709")])
 def test_a_matrix_that_the_codec_cannot_have_gives_way_to_its_own(tmp_path, codec, matrix):
     frames = np.broadcast_to(GREEN, (COUNT, *SIZE, 3))
     with pytest.warns(mediaio.MediaWarning, match="color_matrix has no effect"):

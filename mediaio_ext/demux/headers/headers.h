@@ -39,6 +39,7 @@ typedef struct {
     uint32_t signature;   /* its hash; 0 until one has been read */
     uint32_t number_bits; /* as in mio_headers */
     int frame_bits, order_bits; /* the widths of frame_num and of the order count in a slice; 0 where there is none */
+    uint32_t order_type, references; /* H.264: pic_order_cnt_type and max_num_ref_frames */
     uint32_t chroma;      /* 1 to 3, for 4:2:0 to 4:4:4 */
     uint32_t reorder;     /* how many pictures a decoder holds back; 0 if it does not say */
     int interlaced, width, height, depth, aspect[2];

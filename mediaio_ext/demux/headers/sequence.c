@@ -99,7 +99,7 @@ mio_sequence mio_h264_sequence(bits b)
                     skip_scaling_list(&b, i < 6 ? 16 : 64);
     }
     uint32_t number_bits = read_code(&b) + 4;
-    uint32_t order_type = read_code(&b);
+    uint32_t order_type = s.order_type = read_code(&b);
     s.frame_bits = number_bits & 31;
     if (order_type == 0)
         s.order_bits = (read_code(&b) & 15) + 4;
@@ -107,7 +107,7 @@ mio_sequence mio_h264_sequence(bits b)
         read_bits(&b, 1), skip_codes(&b, 2);
         skip_codes(&b, read_code(&b));
     }
-    read_code(&b);
+    s.references = read_code(&b);
     s.number_bits = read_bits(&b, 1) || separate_planes || number_bits > 16 ? 0 : number_bits;
     int64_t width = 16 * ((int64_t)read_code(&b) + 1);
     int64_t height = 16 * ((int64_t)read_code(&b) + 1);
