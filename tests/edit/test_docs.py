@@ -28,6 +28,11 @@ def test_transcoding(blocks):
     assert Path("edited.mp4").exists()
 
 
+def test_editing(blocks):
+    exec("\n".join(blocks("editing.md", "python")), {})
+    assert Path("clip_01.mp4").exists()
+
+
 def test_hls(blocks):
     exec("\n".join(blocks("hls.md", "python")), {})
     assert Path("out/master_360p_00000.ts").exists()
