@@ -1,7 +1,7 @@
 """Lets a copy of H.264 begin at an open GOP's keyframe, by making that an IDR picture.
 
 Only an IDR picture may follow another encoder's frames. It restarts frame_num and the order count, and empties the
-decoder's references, so the slices up to the next one get new headers. Their data stays, and decodes to the same samples.
+decoder's references, so the slices up to the next one get new headers. Their data stays as it is.
 """
 
 from __future__ import annotations
@@ -75,7 +75,7 @@ class _ReferencePictures:
 def restart_patches(track: VideoTrack, packets: range) -> dict[int, list[HeaderPatch]]:
     """For each packet of a copy that needs them, its slices' new headers. Raises UnusualSyntax."""
     entries, kept = track.index.layout.entry_packets, set(kept_packets(track.index, packets).tolist())
-    first = int(entries[max(entries.searchsorted(packets.start - _LOOK_BACK, "right") - 1, 0)])
+    first = int(entries[max(int(entries.searchsorted(packets.start - _LOOK_BACK, "right")) - 1, 0)])
     references, patches = _ReferencePictures(), {}
     number = order = 0  # the frame_num of the copy's next picture, and the order count that becomes 0
     for packet, slices in _pictures(track, range(first, packets.stop)):
