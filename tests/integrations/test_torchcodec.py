@@ -145,6 +145,13 @@ def test_install(without_real_libraries):
     assert importlib.metadata.version("numpy") == np.__version__
 
 
+def test_torchvisions_data_sets_read_through_it(without_real_libraries):
+    torchcodec.install()
+    video_utils = pytest.importorskip("torchvision.datasets.video_utils")
+    clips = video_utils.VideoClips([str(media.get("plain").path)], clip_length_in_frames=4, frames_between_clips=10)
+    assert barcodes(clips.get_clip(2)[0].numpy()) == [20, 21, 22, 23]
+
+
 def test_install_refuses_to_hide_the_real_one(without_real_libraries):
     sys.modules["torchcodec"] = types.ModuleType("torchcodec")
     with pytest.raises(mediaio.StateError, match="imported already"):

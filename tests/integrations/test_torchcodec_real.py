@@ -47,6 +47,7 @@ def assert_same_outcome(real, call, compare=assert_same):
     try:
         theirs = call(real)
     except (ValueError, IndexError, TypeError, RuntimeError) as error:
+        torch.manual_seed(1)
         with pytest.raises(type(error)):
             call(ours)
     else:
