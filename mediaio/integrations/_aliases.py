@@ -33,12 +33,13 @@ class _Installed(Distribution):
 
 
 def install_as(name: str, package: ModuleType) -> None:
-    """The package, and the modules in its `__all__`, get a second name. Doing so again changes nothing."""
+    """The package, and the modules that it has imported, get a second name. Doing so again changes nothing."""
     if (present := sys.modules.get(name)) is package:
         return
     if present is not None:
         raise StateError(f"the real {name} has been imported already; call install() before anything imports it")
     members = {member: getattr(package, member) for member in package.__all__}
-    sys.modules[name] = package
+    sys.modules[name], inside = package, f"{package.__name__}."
+    members |= {key.removeprefix(inside): each for key, each in sys.modules.copy().items() if key.startswith(inside)}
     sys.modules.update({f"{name}.{key}": each for key, each in members.items() if isinstance(each, ModuleType)})
     sys.meta_path.insert(0, _Installed(name, package.__version__))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from fractions import Fraction
@@ -24,6 +24,7 @@ from mediaio._read.read_clip import spooled
 from mediaio._read.samples import Samples
 from mediaio._read.video_reader import VideoReader
 from mediaio._types import Floats
+from mediaio._write.encoders import all_encoders
 from mediaio_ext.convert.resample import speaker_matrix
 
 _Reader = TypeVar("_Reader", VideoReader, AudioReader)
@@ -70,6 +71,13 @@ def mixing_gain(reader: AudioReader) -> float:
         return 1.0
     gain = float(np.abs(weights).sum(1).max())
     return gain if gain and np.allclose(weights, gain * mixing_matrix(*mix)) else 1.0
+
+
+def sort_options(options: Mapping[str, Any] | None) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Those that some encoder has, and the rest. FFmpeg's callers take one dict, and let each part pick from it."""
+    given, encoders = dict(options or {}), all_encoders().values()
+    own = {key: value for key, value in given.items() if any(key in traits.options for traits in encoders)}
+    return own, {key: value for key, value in given.items() if key not in own}
 
 
 def channels_first(samples: Samples, gain: float = 1.0) -> NDArray[Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+import sys
 import warnings
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
@@ -14,10 +15,10 @@ from torch import Tensor
 
 import mediaio
 from mediaio._demux.packet_reader import PacketReader
-from mediaio._errors import ArgumentError, FormatError, SourceError
+from mediaio._errors import ArgumentError, FormatError, SourceError, warn
 from mediaio._io.ffmpeg_errors import translated
 from mediaio._types import Floats
-from mediaio.integrations._streams import ContainerClock, channels_first, open_seekable, packets_of
+from mediaio.integrations._streams import ContainerClock, channels_first, open_seekable, packets_of, sort_options
 
 __all__ = ["install", "read_video", "read_video_timestamps", "write_video"]
 
@@ -25,11 +26,13 @@ _LAYOUTS = {"THWC": "NHWC", "TCHW": "NCHW"}
 
 
 def install() -> None:
-    """Put the three functions into `torchvision.io`, for libraries that still call them there."""
+    """Put the functions into `torchvision.io` and its module `video`, for libraries that still call them there."""
     import torchvision.io
 
+    video = torchvision.io.video = sys.modules.setdefault("torchvision.io.video", sys.modules[__name__])
     for function in (read_video, read_video_timestamps, write_video):
-        setattr(torchvision.io, function.__name__, function)
+        for module in (torchvision.io, video):
+            setattr(module, function.__name__, function)
 
 
 @contextlib.contextmanager
@@ -134,6 +137,9 @@ def write_video(
     audio_options: Mapping[str, Any] | None = None,
 ) -> None:
     """Write RGB of shape (frames, height, width, 3), from 0 to 255 in any dtype, and audio of (channels, samples)."""
+    (options, unused), (audio_options, unheard) = sort_options(options), sort_options(audio_options)
+    if unused or unheard:
+        warn(f"no encoder has the option {next(iter(unused | unheard))!r}, so it has no effect")
     sound: dict[str, Any] = {}
     if audio_array is not None:
         audio = torch.as_tensor(audio_array).detach().t()

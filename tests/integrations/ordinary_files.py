@@ -28,6 +28,9 @@ VIDEOS = {
     "h264.ts": f"{_picture(25)} {_TONE.format(48000)} {_X264} -g 1 -c:a mp2",
     "vp9.webm": f"{_picture(24)} {_TONE.format(48000)} -c:v libvpx-vp9 -deadline realtime -g 12 -crf 20 -c:a libopus",
     "hevc10.mp4": f"{_picture(25)} {makers.x265('open-gop=0', 'yuv420p10le')}",
+    "vp8.webm": f"{_picture(30)} -c:v libvpx -deadline realtime -g 12 -b:v 1M",
+    "av1.mp4": f"{_picture(30)} -c:v libaom-av1 -cpu-used 8 -usage realtime -g 2",
+    "fragments.mp4": f"{_picture(30)} {_X264} -movflags frag_keyframe+empty_moov",
     "mpeg4.avi": f"{_picture(25)} -c:v mpeg4 -q:v 2",
     # Every stream is flagged as the default, and the second of each type has the higher bit rate.
     "two.mov": f"{_picture(25, 64)} {_picture(25)} {_TONE.format(8000)} {_TONE.format(16000)} -map 0 -map 1 -map 2 "

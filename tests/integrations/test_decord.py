@@ -70,6 +70,23 @@ def test_the_bridge_is_each_threads_own():
         decord.bridge.set_bridge("mxnet")
 
 
+def test_the_bridge_keeps_the_device(device):
+    torch = pytest.importorskip("torch")
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("this torch has no CUDA")
+    context = decord.cpu() if device == "cpu" else decord.gpu()
+    with decord.bridge.use_torch():
+        sounds, frames = decord.AVReader(media.get("audio_first").path, context).get_batch(decord.nd.array([7, 2]))
+    assert (frames.device.type, sounds[0].device.type) == (device, "cpu")
+    native = decord.bridge.bridge_in(frames)
+    assert (native.ctx, barcodes(native.asnumpy())) == (context, [7, 2])
+
+
+def test_a_cut_video_starts_with_a_key_index(tmp_path):
+    ffmpeg("-ss 0.3 -i", media.get("plain").path, "-c copy", path := tmp_path / "cut.mp4")
+    assert decord.VideoReader(path).get_key_indices()[0] == 0
+
+
 def test_errors():
     with pytest.raises(RuntimeError) as caught:
         decord.VideoReader("missing.mp4")
@@ -81,6 +98,8 @@ def test_errors():
 def test_install(without_real_libraries):
     decord.install()
     assert importlib.import_module("decord") is decord and importlib.import_module("decord.bridge") is decord.bridge
+    assert importlib.import_module("decord._ffi.base").DECORDError is decord._ffi.base.DECORDError is decord.DECORDError
+    assert importlib.import_module("decord.video_reader").VideoReader is decord.VideoReader
 
 
 def test_it_needs_no_torch():

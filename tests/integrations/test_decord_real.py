@@ -26,6 +26,13 @@ def assert_same(mine, theirs, **tolerance):
     assert_pixels_close(mine.asnumpy(), theirs.asnumpy(), **tolerance)
 
 
+def test_no_method_or_logging_level_is_missing(real):
+    for name in ("VideoReader", "AudioReader", "AVReader"):
+        assert {key for key in vars(getattr(real, name)) if key[0] != "_"} <= set(dir(getattr(ours, name)))
+    levels = {key: value for key, value in vars(real.logging).items() if key.isupper() and key[0] != "_"}
+    assert levels and levels.items() <= vars(ours.logging).items()
+
+
 @pytest.mark.parametrize("kind", ["VideoReader", "AudioReader", "AVReader"])
 def test_signatures_are_equal(real, kind):
     def described(function):

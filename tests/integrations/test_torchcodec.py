@@ -22,6 +22,13 @@ torchcodec = importlib.import_module("mediaio.integrations.torchcodec")
 VideoDecoder, AudioDecoder = torchcodec.decoders.VideoDecoder, torchcodec.decoders.AudioDecoder
 
 
+@pytest.fixture
+def device(device):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("this torch has no CUDA")
+    return device
+
+
 def shown(data):
     return barcodes(data.movedim(-3, -1).flatten(0, -4).cpu().numpy())
 
@@ -29,8 +36,6 @@ def shown(data):
 @pytest.mark.parametrize("name", ["plain", "vfr_mkv", "late_start", "negative_start", "audio_first_ts", "ts_wrap"])
 @pytest.mark.parametrize("seek_mode", ["exact", "approximate"])
 def test_frames_have_the_containers_times(name, seek_mode, device):
-    if device == "cuda" and not torch.cuda.is_available():
-        pytest.skip("this torch has no CUDA")
     truth, picks = media.get(name), [40, 3, 41]
     decoder = VideoDecoder(truth.path, device=device, seek_mode=seek_mode)
     frames = decoder.get_frames_at(picks)
@@ -61,8 +66,8 @@ def test_sources_and_pickles():
 
 
 @pytest.mark.parametrize(("policy", "last"), [("repeat_last", [70, 73, 73, 73]), ("wrap", [70, 73, 70, 73])])
-def test_clips_that_run_past_the_end(policy, last):
-    decoder, samplers = VideoDecoder(media.get("plain").path), torchcodec.samplers
+def test_clips_that_run_past_the_end(policy, last, device):
+    decoder, samplers = VideoDecoder(media.get("plain").path, device=device), torchcodec.samplers
     shape = {"num_frames_per_clip": 4, "policy": policy}
     by_number = samplers.clips_at_regular_indices(
         decoder, num_clips=2, num_indices_between_frames=3, sampling_range_end=71, **shape
@@ -71,19 +76,21 @@ def test_clips_that_run_past_the_end(policy, last):
         decoder, seconds_between_clip_starts=2.81, seconds_between_frames=0.121, sampling_range_end=9, **shape
     )
     for clips in (by_number, by_time):
+        assert (clips.data.device.type, clips.pts_seconds.device.type) == (device, "cpu")
         assert clips.data.shape[:2] == clips.pts_seconds.shape == (2, 4)
         assert shown(clips.data) == [0, 3, 6, 9, *last]
 
 
-def test_a_random_crop_is_drawn_once_by_torch():
+def test_a_random_crop_is_drawn_once_by_torch(device):
     path, transforms = media.get("plain").path, torchcodec.transforms
     torch.manual_seed(3)
     top, left = (int(torch.randint(places, ())) for places in (80 - 30 + 1, 96 - 40 + 1))
     torch.manual_seed(3)
-    cropped = VideoDecoder(path, transforms=[transforms.Resize((80, 96)), transforms.RandomCrop((30, 40))])
+    steps = [transforms.Resize((80, 96)), transforms.RandomCrop((30, 40))]
+    cropped = VideoDecoder(path, device=device, transforms=steps)
     whole = VideoDecoder(path, transforms=[transforms.Resize((80, 96))], output_dtype=torch.float32)
     for number in (0, 50):
-        assert (cropped[number] - 255 * whole[number][:, top : top + 30, left : left + 40]).abs().max() <= 1
+        assert (cropped[number].cpu() - 255 * whole[number][:, top : top + 30, left : left + 40]).abs().max() <= 1
 
 
 def test_audio_is_ffmpegs_mix_at_the_containers_time():
@@ -114,6 +121,27 @@ def test_an_encoder_writes_video_and_audio(tmp_path):
     pictures = np.frombuffer(ffmpeg("-i", path, "-pix_fmt rgb24 -f rawvideo -"), np.uint8).reshape(-1, 160, 192, 3)
     assert barcodes(pictures) == list(range(10))
     assert (mediaio.probe(path).audio.sample_rate, mediaio.probe(path).audio.channels) == (16000, 1)
+
+
+def test_frames_are_encoded_from_their_device_with_the_muxers_options(tmp_path, device):
+    encoder = torchcodec.encoders.VideoEncoder(VideoDecoder(media.get("plain").path, device=device)[:6], frame_rate=6)
+    encoder.to_file(path := tmp_path / "out.mp4", extra_options={"g": 3, "brand": "mp42"})
+    pictures = np.frombuffer(ffmpeg("-i", path, "-pix_fmt rgb24 -f rawvideo -"), np.uint8).reshape(-1, 160, 192, 3)
+    assert barcodes(pictures) == list(range(6))
+    assert path.read_bytes()[4:12] == b"ftypmp42"
+    with pytest.raises(RuntimeError, match="no option 'nothing'"):
+        encoder.to_tensor("mp4", extra_options={"nothing": 1})
+
+
+@pytest.mark.cuda
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="this torch has no CUDA")
+def test_a_gpu_says_when_the_cpu_decodes():
+    with torchcodec.decoders.set_cuda_backend("nvdec"):
+        assert not VideoDecoder(media.get("plain").path, device=torch.device("cuda:0")).cpu_fallback
+    mediaio.write_video(file := io.BytesIO(), np.full((2, 64, 64, 3), 7, np.uint8), 1, container="mkv", codec="ffv1")
+    decoder = VideoDecoder(file.getvalue(), device="cuda")
+    assert decoder.cpu_fallback and "Falling back" in str(decoder.cpu_fallback)
+    assert decoder[1].is_cuda and (decoder[1] == 7).all()
 
 
 def test_a_wav_holds_16_bit_samples():

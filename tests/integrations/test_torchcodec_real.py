@@ -280,6 +280,8 @@ def test_mistakes_raise_the_same_types(real, code):
     [
         ("mp4", {}),
         ("mkv", {"crf": 10, "preset": "fast"}),
+        ("mp4", {"crf": 0}),
+        ("mkv", {"codec": "ffv1"}),
         ("mp4", {"pixel_format": "yuv444p", "extra_options": {"g": 2}}),
     ],
 )
@@ -295,7 +297,7 @@ def test_encoded_video_is_alike(real, format, options):
 
 
 @pytest.mark.parametrize("format", ["wav", "flac", "mp3", "ogg"])
-@pytest.mark.parametrize("options", [{}, {"sample_rate": 8000, "num_channels": 1}], ids=["plain", "converted"])
+@pytest.mark.parametrize("options", [{}, {"sample_rate": 8000, "num_channels": 1}, {"bit_rate": 64000}], ids=str)
 def test_encoded_audio_is_alike(real, format, options):
     samples = real.decoders.AudioDecoder(path_of("s16.wav")).get_all_samples().data
     files = (

@@ -1,10 +1,12 @@
 """mediaio.integrations.torchvision_io against barcodes. It needs no old torchvision."""
 
 import importlib
+import sys
 from fractions import Fraction
 
 import pytest
 
+import mediaio
 from tests import media
 from tests.helpers import barcodes
 
@@ -35,6 +37,12 @@ def test_what_is_written_is_read(tmp_path):
     torch.testing.assert_close(heard, audio[:, 1600:], rtol=0, atol=1e-4)
 
 
+def test_an_option_that_no_encoder_has_is_passed_over(tmp_path):
+    with pytest.warns(mediaio.MediaWarning, match="pix_fmt"):
+        io.write_video(tmp_path / "a.mp4", torch.zeros(4, 16, 16, 3), 4, options={"pix_fmt": "yuv420p", "g": "2"})
+    assert mediaio.VideoReader(tmp_path / "a.mp4").keyframes.tolist() == [0, 2]
+
+
 def test_an_unreadable_file_warns_and_is_empty():
     with pytest.warns(RuntimeWarning, match="no such file") as caught:
         frames, audio, info = io.read_video("missing.mp4")
@@ -47,7 +55,10 @@ def test_an_unreadable_file_warns_and_is_empty():
 
 def test_install(monkeypatch):
     torchvision = pytest.importorskip("torchvision")
-    for name in ("read_video", "read_video_timestamps", "write_video"):
+    for name in ("read_video", "read_video_timestamps", "write_video", "video"):
         monkeypatch.setattr(torchvision.io, name, None, raising=False)
+    monkeypatch.setitem(sys.modules, "torchvision.io.video", None)
+    del sys.modules["torchvision.io.video"]
     io.install()
+    assert importlib.import_module("torchvision.io.video").read_video is io.read_video
     assert (torchvision.io.read_video, torchvision.io.write_video) == (io.read_video, io.write_video)

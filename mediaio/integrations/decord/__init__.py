@@ -7,15 +7,11 @@ import sys
 
 from mediaio.integrations._aliases import install_as
 from mediaio.integrations._errors import not_offered
-from mediaio.integrations.decord import bridge, ndarray
+from mediaio.integrations.decord import _readers, bridge, logging, ndarray
 from mediaio.integrations.decord import ndarray as nd
-from mediaio.integrations.decord._readers import (
-    AudioReader,
-    AVReader,
-    DECORDError,
-    DECORDLimitReachedError,
-    VideoReader,
-)
+from mediaio.integrations.decord._ffi import base
+from mediaio.integrations.decord._ffi.base import DECORDError, DECORDLimitReachedError
+from mediaio.integrations.decord._readers import AudioReader, AVReader, VideoReader
 from mediaio.integrations.decord.ndarray import cpu, gpu
 
 __all__ = [
@@ -24,13 +20,20 @@ __all__ = [
     "DECORDError",
     "DECORDLimitReachedError",
     "VideoReader",
+    "audio_reader",
+    "av_reader",
+    "base",
     "bridge",
     "cpu",
     "gpu",
     "install",
+    "logging",
     "nd",
     "ndarray",
+    "video_reader",
 ]
+
+audio_reader = av_reader = video_reader = _readers
 
 __version__ = "0.6.0"
 """The release of decord whose interface this is."""

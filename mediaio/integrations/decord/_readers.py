@@ -11,20 +11,16 @@ import numpy as np
 
 import mediaio
 from mediaio import transforms as T
-from mediaio._errors import ArgumentError, DecodeError, MediaError, OutOfRangeError
+from mediaio._errors import ArgumentError, OutOfRangeError
 from mediaio._read.frame_requests import frame_numbers
 from mediaio._types import Ints
 from mediaio.integrations._errors import with_runtime_errors
 from mediaio.integrations._streams import channels_first, mixing_gain, open_best
+from mediaio.integrations.decord._ffi.base import DECORDLimitReachedError
 from mediaio.integrations.decord.bridge import bridge_out
 from mediaio.integrations.decord.ndarray import DECORDContext, NDArray, cpu
 
-DECORDError = MediaError
 _HOST = cpu()
-
-
-class DECORDLimitReachedError(DecodeError, RuntimeError):
-    """More frames were damaged than `fault_tol` allows."""
 
 
 def _bridged(array: Any) -> Any:
@@ -73,6 +69,7 @@ class VideoReader:
         self._most_damaged = math.inf if tolerance < 0 else tolerance * len(self) if tolerance < 1 else tolerance
         self._damaged: set[int] = set()
         self._position = 0
+        self._num_frame = len(self)  # Private to decord, but its callers read it.
 
     def __len__(self) -> int:
         return len(self._reader)
@@ -131,8 +128,8 @@ class VideoReader:
         self._position += operator.index(num)
 
     def get_key_indices(self) -> list[int]:
-        """The numbers of the frames at which decoding can start."""
-        return list(self._reader.keyframes.tolist())
+        """The numbers of the keyframes. As in decord, the first is 0, even if a cut has hidden that frame's own."""
+        return sorted({0, *self._reader.keyframes.tolist()})
 
     def get_avg_fps(self) -> float:
         """The average frame rate."""
@@ -180,6 +177,10 @@ class AudioReader:
     def duration(self) -> float:
         """The length in seconds."""
         return self.shape[1] / self.sample_rate
+
+    def get_info(self) -> None:
+        """Print the rate, the channels and the length."""
+        print(f"{self._name}: {self.sample_rate} Hz, {len(self)} channels, {self.duration():g} s")
 
     def add_padding(self) -> int:
         """Put silence before a stream that starts later than its file, and return the number of samples added."""

@@ -8,11 +8,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from mediaio._arrays.foreign_arrays import as_array
 from mediaio._errors import ArgumentError
 from mediaio.integrations._errors import not_offered
 from mediaio.integrations.decord.ndarray import NDArray
 
-__all__ = ["bridge_out", "reset_bridge", "set_bridge", "use_torch"]
+__all__ = ["bridge_in", "bridge_out", "reset_bridge", "set_bridge", "use_torch"]
 
 _BRIDGES: dict[str, Callable[[NDArray], Any]] = {
     "native": lambda array: array,
@@ -55,3 +56,8 @@ def use_torch() -> Iterator[None]:
 def bridge_out(native_arr: NDArray) -> Any:
     """An array as the chosen library's, without a copy."""
     return _BRIDGES[_choice.name](native_arr)
+
+
+def bridge_in(arr: Any) -> NDArray:
+    """Any library's array as a native one, without a copy."""
+    return NDArray(as_array(arr, "arr")[0])

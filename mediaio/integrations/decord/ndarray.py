@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from mediaio._arrays import foreign_arrays
+from mediaio._errors import ArgumentError
 
-__all__ = ["DECORDContext", "NDArray", "cpu", "gpu"]
+__all__ = ["DECORDContext", "NDArray", "array", "cpu", "gpu"]
 
 # DLPack's numbers, which are decord's.
 _CPU, _GPU = 1, 2
@@ -73,3 +74,10 @@ class NDArray:
 
     def __repr__(self) -> str:
         return f"<NDArray shape={self.shape}, {self.ctx}>"
+
+
+def array(arr: Any, ctx: DECORDContext = DECORDContext(_CPU, 0)) -> NDArray:
+    """A copy of these values, on the host."""
+    if ctx.device_type != _CPU:
+        raise ArgumentError("mediaio does not offer decord.nd.array on a GPU; use NDArray(cupy.asarray(values))")
+    return NDArray(np.array(arr))

@@ -115,11 +115,12 @@ def video_metadata(reader: VideoReader, timeline: Timeline, *, with_content: boo
     """`timeline` has the container's times."""
     video = reader._open_access().video
     header, picture = video.header, video.first.format
-    # Probing decodes a frame. An MP4 whose rate is constant says enough without that.
-    if header.base_frame_rate is None or header.start_time is None:
+    # Probing decodes a frame. An MP4 of H.264 or HEVC whose rate is constant says enough without that.
+    if header.base_frame_rate is None or header.start_time is None or header.codec not in ("h264", "hevc"):
         header = probed(video.packets.source).headers[header.index]
-    aspect = Fraction(*picture.aspect) if min(picture.aspect) > 0 else header.codec_aspect_ratio
-    header = dataclasses.replace(as_decoded(header, picture), codec_aspect_ratio=aspect)
+    if header.codec in ("h264", "hevc") or header.pixel_format is None:
+        aspect = Fraction(*picture.aspect) if min(picture.aspect) > 0 else header.codec_aspect_ratio
+        header = dataclasses.replace(as_decoded(header, picture), codec_aspect_ratio=aspect)
     begin, end, count = float(timeline.timestamps[0]), timeline.end, len(timeline)
     return VideoStreamMetadata(
         **vars(stated := _from_video_header(header)),

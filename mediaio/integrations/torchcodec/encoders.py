@@ -12,8 +12,10 @@ import torch
 from torch import Tensor
 
 from mediaio._errors import ArgumentError, StateError
+from mediaio._write.encoders import find_encoders
 from mediaio._write.writer import Writer
 from mediaio.integrations._errors import not_offered, runtime_errors, with_runtime_errors
+from mediaio.integrations._streams import sort_options
 
 __all__ = ["AudioEncoder", "AudioStream", "Encoder", "VideoEncoder", "VideoStream"]
 
@@ -44,7 +46,11 @@ class VideoStream(_DeclaredStream):
     """What `Encoder.add_video` returns."""
 
     def _open(self, writer: Writer) -> None:
-        self._stream = writer.add_video(layout="NCHW", **self._settings)
+        settings, output = dict(self._settings), writer._output
+        # TorchCodec takes the encoder's first format, where a Writer would keep every value of a lossless encoding.
+        if find_encoders(settings["codec"], "video", output.container, output.name)[0].formats[:1] == ("yuv420p",):
+            settings["pixel_format"] = settings["pixel_format"] or "yuv420p"
+        self._stream = writer.add_video(layout="NCHW", **settings)
 
     @runtime_errors()
     def add_frames(self, frames: Tensor) -> None:
@@ -57,7 +63,11 @@ class AudioStream(_DeclaredStream):
 
     def _open(self, writer: Writer) -> None:
         # TorchCodec takes the muxer's own codec, where a Writer would keep floats as floats in a WAV.
-        self._stream = writer.add_audio(codec=writer._output.container.audio_codec, **self._settings)
+        settings, output = dict(self._settings), writer._output
+        codec = output.container.audio_codec
+        if not find_encoders(codec, "audio", output.container, output.name)[0].lossy:
+            settings["bit_rate"] = min(settings["bit_rate"] or 0, 0) or None  # It is ignored, unless it is negative.
+        self._stream = writer.add_audio(codec=codec, **settings)
 
     @runtime_errors()
     def add_samples(self, samples: Tensor) -> None:
@@ -72,6 +82,7 @@ class Encoder:
     def __init__(self) -> None:
         self._streams: list[VideoStream | AudioStream] = []
         self._writer: Writer | None = None
+        self._container_options: dict[str, Any] = {}
 
     def add_video(
         self,
@@ -88,7 +99,8 @@ class Encoder:
     ) -> VideoStream:
         """Add a video stream. Frames are converted on the device that they are on, whatever `device` says."""
         self._check_unopened()
-        options = {**({} if preset is None else {"preset": preset}), **(extra_options or {})}
+        options, others = sort_options({**({} if preset is None else {"preset": preset}), **(extra_options or {})})
+        self._container_options |= others
         settings = {"fps": frame_rate, "codec": codec, "pixel_format": pixel_format, "crf": crf, "options": options}
         self._streams.append(stream := VideoStream((3, height, width), settings))
         return stream
@@ -122,7 +134,7 @@ class Encoder:
         self._check_unopened()
         if not self._streams:
             raise StateError("the Encoder has no streams; call add_video or add_audio first")
-        writer = Writer(destination, container=container)
+        writer = Writer(destination, container=container, container_options=self._container_options)
         try:
             for stream in self._streams:
                 stream._open(writer)
