@@ -42,4 +42,6 @@ def watch(device: str) -> Iterator[Peak]:
         done.set()
         if poller:
             poller.join()
-    peak.host = max(0, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - resident)
+    # ru_maxrss would be the parent's, if that is larger.
+    most = int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024
+    peak.host = max(0, most - resident)
