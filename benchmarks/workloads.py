@@ -58,7 +58,7 @@ class Workload:
     remote: bool = False  # mediaio reads the files from a web server, with LATENCY and CONNECTION_SPEED
     container: str = ""  # the clip is copied into "mkv", "ts" or "fragmented"; or is "joined" in WebM
     scan: bool = True  # mediaio's argument
-    cached: bool = False  # mediaio has an index cache, which the warm-up fills
+    cached: bool = False  # mediaio has an index cache, which `mediaio index` fills during the warm-up
     stream_chunk: int | None = None  # mediaio reads with StreamReader, in chunks of so many frames
     callers: int = 1  # the threads that read files side by side
     threads: int | None = None  # the decoding threads of each reader; None is the library's best

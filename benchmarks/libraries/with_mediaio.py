@@ -1,5 +1,8 @@
 """mediaio, as a user would call it."""
 
+import functools
+import subprocess
+import sys
 from collections.abc import Callable, Iterator
 from importlib import metadata
 from pathlib import Path
@@ -45,8 +48,16 @@ def _placement(job: Job) -> dict[str, Any]:
 
 
 def _cache(job: Job) -> Path | bool:
-    """Beside the files, and so removed with them."""
-    return job.workload.cached and Path((job.clips or job.sounds)[0].path).parent / "index-cache"
+    return job.workload.cached and _filled_cache((job.clips or job.sounds)[0].path)
+
+
+@functools.cache
+def _filled_cache(path: str) -> Path:
+    """Beside the file, and so removed with it."""
+    folder = Path(path).parent / "index-cache"
+    command = sys.executable, "-m", "mediaio", "index", "--index-cache", str(folder), path
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    return folder
 
 
 class Reader(Adapter):
