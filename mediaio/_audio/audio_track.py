@@ -153,6 +153,7 @@ class AudioTrack:
     def _decode_head(self) -> tuple[Head, AudioBlock]:
         """Up to the first packet that gives samples, and one more, which is whole."""
         decoder = self.new_decoder()
+        self._delay = decoder.delay
         packets: list[Packets] = []
         results: list[Decoded] = []
         blocks: list[AudioBlock] = []
@@ -225,7 +226,7 @@ class AudioTrack:
         per_second = self.format.sample_rate / self.frame
         packets = max(math.ceil(pre_roll * per_second), 2)
         if self.codec == "opus":  # a fresh decoder drops its delay, all of which must fall in the pre-roll
-            packets = max(packets, self.new_decoder().delay // _SHORTEST_OPUS_PACKET + 1)
+            packets = max(packets, self._delay // _SHORTEST_OPUS_PACKET + 1)
         spacing = max(math.ceil(period * per_second), 2 * packets)
         return Restarts(self.head_packets + max(math.ceil(_UNBROKEN * per_second), spacing), spacing, packets)
 

@@ -28,6 +28,8 @@ _LOCAL_FETCH_BYTES = 1 << 20
 # After a seek, so many packets may be unrecognisable: a parser's first is often a fragment.
 _MOST_STRANGERS = 16
 _SEEK_TRIES = (0, 1, 4, 16)
+# Going through all of an hour's packets would take longer than the seek. So many on each side are looked at first.
+_NEAR = 1024
 
 
 @dataclass(frozen=True)
@@ -137,7 +139,8 @@ class StreamPackets:
         flags, time = self.reader.container.format_flags, int(packets.times[packet])
         if (flags & (TS_DISCONT | NO_TIMESTAMPS) or time == bits.NO_TIME) and not flags & NO_BYTE_SEEK:
             self._next = None
-            return self.reader.seek_byte(int(packets.positions[: packet + 1].max(initial=0)))
+            near = int(packets.positions[max(packet - _NEAR, 0) : packet + 1].max(initial=0))
+            return self.reader.seek_byte(near or int(packets.positions[: packet + 1].max(initial=0)))
         return time != bits.NO_TIME and self.seek(time)
 
     def _read_up_to(self, packets: PacketMap, at: int | None, first: int, count: int) -> Packets | None:
@@ -146,7 +149,7 @@ class StreamPackets:
         for _ in range(_MOST_STRANGERS if at is None else 0):
             batch = Packets(count)
             self.read_on(batch, 1)
-            if not batch or (at := self._recognise(packets, batch)) is not None:
+            if not batch or (at := self._recognise(packets, batch, first)) is not None:
                 break
         if at is None or at > first:
             return None
@@ -169,8 +172,12 @@ class StreamPackets:
         return len(batch) > 0 and np.array_equal(found, packets.checksums[at : at + len(batch)])
 
     @staticmethod
-    def _recognise(packets: PacketMap, batch: Packets) -> int | None:
-        row = bits.describe(batch, "", 0)[0]
+    def _recognise(packets: PacketMap, batch: Packets, around: int) -> int | None:
+        assert packets.checksums is not None
+        row, near = bits.describe(batch, "", 0)[0], slice(max(around - _NEAR, 0), around + _NEAR)
+        same = near.start + np.flatnonzero(packets.checksums[near] == row["checksum"])
+        if len(same) == 1 and packets.positions[same[0]] == row["position"] >= 0:
+            return int(same[0])
         same = np.flatnonzero(packets.checksums == row["checksum"])
         if len(same) > 1 and row["position"] >= 0:
             same = same[packets.positions[same] == row["position"]]
