@@ -1,5 +1,6 @@
 """Sinks, which convert pictures into frames of an array, and the plan that they follow."""
 
+from concurrency cimport next_serial
 from cpython.bytes cimport PyBytes_AsString, PyBytes_FromStringAndSize
 from libc.string cimport memset
 
@@ -93,13 +94,12 @@ cdef class Plan:
     def __cinit__(
         self, int height, int width, rows, columns, bint transposed, output, recipe, int64_t frames=1, Plan meter=None
     ):
-        global plans_made
         cdef mio_axis_map down, across
         memset(&down, 0, sizeof(down))
         memset(&across, 0, sizeof(across))
         down.count, across.count = self.plan.height, self.plan.width = height, width
         self.plan.transposed = transposed
-        self.serial = plans_made = plans_made + 1
+        self.serial = next_serial(&plans_made)
         try:
             fold(&down, rows)
             fold(&across, columns)
@@ -236,7 +236,7 @@ cdef class Sink:
 
 
 cdef class CpuSink(Sink):
-    """Uses AVX2 where the processor has it, unless `portable` is set."""
+    """Uses its code for AVX2 or NEON where the processor has that, unless `portable` is set."""
 
     def __cinit__(self, *, bint portable=False):
         self.portable = portable

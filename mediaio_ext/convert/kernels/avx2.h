@@ -3,7 +3,6 @@
 #define MIO_AVX2_H
 
 #include <immintrin.h>
-#include <string.h>
 
 #include "rows.h"
 
@@ -35,27 +34,6 @@ AVX2_INLINE void write32(void *to, __m256i value)
 AVX2_INLINE __m256i both_halves(__m128i half)
 {
     return _mm256_broadcastsi128_si256(half);
-}
-
-typedef struct {
-    mio_line line;
-    uint8_t samples[3][2 * MIO_BLOCK];
-} line_end;
-
-/* A plane may end with this row, so samples after its last whole block are read from a copy. 0 if there are none. */
-MIO_INLINE int copy_end(const mio_line *line, int count, line_end *end)
-{
-    int left = count % MIO_BLOCK, wide = line->depth > 8;
-    if (!left)
-        return 0;
-    end->line = *line;
-    for (int i = 0; i < 3; i++) {
-        int shift = i > 0 && line->subsampled;
-        memset(end->samples[i], 0, sizeof end->samples[i]);
-        memcpy(end->samples[i], line->samples[i] + ((count - left) >> shift << wide), (left + shift) >> shift << wide);
-        end->line.samples[i] = end->samples[i];
-    }
-    return 1;
 }
 
 #endif

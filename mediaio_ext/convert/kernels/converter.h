@@ -137,7 +137,7 @@ static mio_converter *build(const mio_plan *plan, const void *tables, int portab
     const mio_axis *columns = &plan->columns;
     self->plan = *plan;
     self->tables = tables;
-    self->run = portable || !mio_rows_avx2() ? &mio_rows_portable : mio_rows_avx2();
+    self->run = portable ? &mio_rows_portable : mio_rows_native();
     self->early = tones ? 0 : plan->early;
     int words = self->run->words && plan->dtype == MIO_UINT8 && suits_words(&plan->rows) && suits_words(columns) &&
                 !self->early;

@@ -1,4 +1,4 @@
-/* The operations on rows that the CPU's conversion is made of, in a portable and an AVX2 version.
+/* The operations on rows that the CPU's conversion is made of, in a portable version and the processor's own.
  *
  * A scratch row holds its channels one after another, `pitch` bytes apart. Operations may read and write a scratch
  * row up to the next multiple of MIO_BLOCK values, but keep strictly within planes and the destination. */
@@ -7,6 +7,7 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #include "adjust.h"
 #include "numbers.h"
@@ -24,6 +25,27 @@ typedef struct {
     const float (*matrix)[4];
     float peak;
 } mio_line;
+
+typedef struct {
+    mio_line line;
+    uint8_t samples[3][2 * MIO_BLOCK];
+} mio_line_end;
+
+/* A plane may end with this row, so samples after its last whole block are read from a copy. 0 if there are none. */
+MIO_INLINE int mio_copy_end(const mio_line *line, int count, mio_line_end *end)
+{
+    int left = count % MIO_BLOCK, wide = line->depth > 8;
+    if (!left)
+        return 0;
+    end->line = *line;
+    for (int i = 0; i < 3; i++) {
+        int shift = i > 0 && line->subsampled;
+        memset(end->samples[i], 0, sizeof end->samples[i]);
+        memcpy(end->samples[i], line->samples[i] + ((count - left) >> shift << wide), (left + shift) >> shift << wide);
+        end->line.samples[i] = end->samples[i];
+    }
+    return 1;
+}
 
 /* Weights along a row. Outputs are padded to a multiple of 8, and the taps of each to a multiple of 16 bytes. */
 typedef struct {
@@ -134,7 +156,7 @@ MIO_INLINE unsigned long long mio_sum_row(const mio_plan *plan, int count, const
 }
 
 extern const mio_rows mio_rows_portable;
-/* NULL on a processor without AVX2, FMA and F16C. */
-const mio_rows *mio_rows_avx2(void);
+/* The fastest that this processor can run: with AVX2, FMA and F16C, with NEON, or else the portable ones. */
+const mio_rows *mio_rows_native(void);
 
 #endif

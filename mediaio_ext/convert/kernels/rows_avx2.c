@@ -1,14 +1,7 @@
 /* The row operations with AVX2, FMA and F16C. */
 #include "rows.h"
 
-#ifndef __x86_64__
-
-const mio_rows *mio_rows_avx2(void)
-{
-    return NULL;
-}
-
-#else
+#ifdef __x86_64__
 
 #include "avx2.h"
 #include "shuffle_avx2.h"
@@ -127,9 +120,9 @@ AVX2 static void load_whole_blocks(const mio_line *line, int bytes, int blocks, 
 AVX2 static void load_any(const mio_line *line, int bytes, int count, uint8_t *out, ptrdiff_t pitch)
 {
     int blocks = count / MIO_BLOCK;
-    line_end end;
+    mio_line_end end;
     load_whole_blocks(line, bytes, blocks, out, pitch);
-    if (copy_end(line, count, &end))
+    if (mio_copy_end(line, count, &end))
         load_whole_blocks(&end.line, bytes, 1, out + blocks * MIO_BLOCK * (bytes ? 1 : sizeof(float)), pitch);
 }
 
@@ -254,14 +247,14 @@ AVX2 static unsigned long long sum_luma(const mio_plan *plan, int count, const u
     return mio_sum_row(plan, count, row, pitch);
 }
 
-const mio_rows *mio_rows_avx2(void)
+const mio_rows *mio_rows_native(void)
 {
     static const mio_rows rows = {
         {load, blend, resample, narrow}, &mio_words_avx2, load_bytes, gather, reverse, interleave, transpose, map_tones,
         adjust, sum_luma,
     };
     /* F16C is older than AVX2 on every processor, and not every compiler can ask for it. */
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") ? &rows : NULL;
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") ? &rows : &mio_rows_portable;
 }
 
 #endif

@@ -154,7 +154,26 @@ static unsigned long long sum_luma(const mio_plan *plan, int count, const uint8_
     return mio_sum_row(plan, count, row, pitch);
 }
 
-const mio_rows mio_rows_portable = {
-    {load, blend, resample, narrow}, NULL, load_bytes, gather, reverse, interleave, transpose, map_tones,
-    adjust, sum_luma,
-};
+#define WITH_WORDS(words)                                                                                      \
+    {                                                                                                          \
+        {load, blend, resample, narrow}, words, load_bytes, gather, reverse, interleave, transpose, map_tones, \
+        adjust, sum_luma,                                                                                      \
+    }
+
+const mio_rows mio_rows_portable = WITH_WORDS(NULL);
+
+#if defined __aarch64__
+extern const mio_arithmetic mio_words_neon;
+
+/* Every such processor has NEON, and the loops above compile to it. */
+const mio_rows *mio_rows_native(void)
+{
+    static const mio_rows rows = WITH_WORDS(&mio_words_neon);
+    return &rows;
+}
+#elif !defined __x86_64__
+const mio_rows *mio_rows_native(void)
+{
+    return &mio_rows_portable;
+}
+#endif

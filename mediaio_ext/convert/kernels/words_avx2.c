@@ -83,7 +83,7 @@ AVX2 static void load(const mio_line *line, int count, uint8_t *out, ptrdiff_t p
     const float middle = (float)(1 << (line->depth - 1)), unit = HALF_WHITE / 255.0f;
     int blocks = count / MIO_BLOCK;
     __m256i m[3][4];
-    line_end end;
+    mio_line_end end;
     for (int c = 0; c < line->channels; c++) {
         const float *row = line->matrix[c];
         for (int i = 0; i < 3; i++)
@@ -91,7 +91,7 @@ AVX2 static void load(const mio_line *line, int count, uint8_t *out, ptrdiff_t p
         m[c][3] = constant((row[3] + (row[0] + row[1] + row[2]) * middle) * unit);
     }
     load_whole_blocks(line, m, blocks, out, pitch);
-    if (copy_end(line, count, &end))
+    if (mio_copy_end(line, count, &end))
         load_whole_blocks(&end.line, m, 1, out + blocks * MIO_BLOCK * sizeof(int16_t), pitch);
 }
 
