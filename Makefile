@@ -7,6 +7,7 @@
 #   make wheel [GPL=1] [FFMPEG=archive]    a wheel that carries its own FFmpeg, in dist/
 #   make test-install [WAYS='wheel git']   install in each way into a new environment, and use it there
 #   make test-matrix [ROWS='9:3.13']       the tests on other versions of FFmpeg and Python, from conda-forge
+#   make test-arm [ARGS=tests/convert]     build for aarch64, and run the tests in Debian's emulator
 #   make test-nvrtc                        compile the CUDA kernels with the cuda12 and cuda13 extras; needs no GPU
 
 PYTHON ?= python3
@@ -20,7 +21,7 @@ export VIDEO
 # Many tests start an interpreter, and compiling torch's source anew takes each of them several seconds.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all lint bench build system browser clean
+.PHONY: demo test test-all lint bench build develop system browser clean
 
 demo: build
 	@$(BIN)/python examples/demo.py $${VIDEO:+-- "$$VIDEO"}
@@ -33,19 +34,19 @@ test-all: lint browser $(VENV)/.frameworks
 	scripts/real-libraries $(BIN)/python
 	$(BIN)/python -m pytest -n auto $(ARGS)
 
-# Downloading torch takes as long as the build and the linters together, so they overlap.
+# Installing the tools and torch takes as long as the build and the linters together, so they overlap.
 .PHONY: lint-and-frameworks
 lint-and-frameworks:
 	@$(MAKE) --no-print-directory -j2 lint $(VENV)/.frameworks
 
 # cython-lint looks for pycodestyle on the PATH.
-lint: build
+lint: develop
 	$(BIN)/ruff check .
 	PATH="$(abspath $(BIN)):$$PATH" cython-lint mediaio_ext/*/*.pyx mediaio_ext/*/*.pxd
 	$(BIN)/mypy
 	$(BIN)/mypy examples
 
-bench: build
+bench: develop
 	@$(BIN)/python -m benchmarks $${VIDEO:+"--video=$$VIDEO"} $(ARGS)
 
 # The long checks, which docs/testing.md describes.
@@ -56,20 +57,20 @@ sanitize: $(VENV)/.tools
 sanitize-threads: $(VENV)/.tools
 	scripts/sanitize --threads $(BIN)/python -m pytest -m 'not heavy' tests/decode tests/loader tests/runtime $(ARGS)
 
-corrupt soak exits: build
+corrupt soak exits: develop
 	$(BIN)/python -m tests.survive.$@ $(ARGS)
 
-fuzz: build
+fuzz: develop
 	$(BIN)/python -m pip install --quiet atheris
 	$(BIN)/python -m tests.survive.fuzz $(ARGS)
 
-survive-gpu: build
+survive-gpu: develop
 	scripts/survive-gpu $(BIN)/python $(ARGS)
 
-sanitize-gpu: build
+sanitize-gpu: develop
 	scripts/survive-gpu $(BIN)/python kernels
 
-.PHONY: wheel test-install test-matrix test-nvrtc
+.PHONY: wheel test-install test-matrix test-arm test-nvrtc
 wheel:
 	@scripts/system-packages "$(PYTHON)" wheel
 	@scripts/wheel/build "$(PYTHON)"
@@ -80,12 +81,18 @@ test-install: system $(if $(filter wheel,$(or $(WAYS),wheel)),wheel)
 test-matrix:
 	@scripts/test-matrix $(ARGS)
 
+test-arm: $(VENV)/.base
+	@scripts/system-packages "$(PYTHON)" arm
+	@scripts/test-arm "$(BIN)/python" $(ARGS)
+
 test-nvrtc: build
 	@scripts/test-nvrtc "$(BIN)/python"
 
 # A second make, because this one has judged the stamp before the installation renews it.
 build: $(VENV)/.installed
 	@$(MAKE) --silent --no-print-directory $(VENV)/.built
+
+develop: build $(VENV)/.tools
 
 system:
 	@scripts/system-packages "$(PYTHON)"
@@ -96,14 +103,22 @@ browser:
 $(BIN)/pip: | system
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.tools: pyproject.toml | $(BIN)/pip
-	@$(BIN)/python scripts/requirements.py dev > $@.txt
-	$(BIN)/python -m pip install --quiet --requirement $@.txt
+# Most of what is installed is never imported, so its bytecode is left to the first import.
+define install
+	@$(BIN)/python scripts/requirements.py $(1) > $@.txt
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --requirement $@.txt
 	@touch $@
+endef
+
+$(VENV)/.base: pyproject.toml | $(BIN)/pip
+	$(call install,build)
+
+$(VENV)/.tools: $(VENV)/.base
+	$(call install,dev)
 
 # Installing compiles too, so it leaves nothing for the next rule to do.
-$(VENV)/.installed: $(VENV)/.tools
-	$(BIN)/python -m pip install --quiet --no-deps --editable .
+$(VENV)/.installed: $(VENV)/.base
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --no-build-isolation --editable .
 	@touch $@ $(VENV)/.built
 
 $(VENV)/.built: $(NATIVE)

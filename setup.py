@@ -26,12 +26,17 @@ NVIDIA = "ffnvcodec >= 11.1"
 INSTALL = "sudo apt-get install pkg-config " + " ".join(f"{name}-dev" for name in FFMPEG)
 ABI3 = os.environ.get("MEDIAIO_ABI3") == "1"
 ROOT = Path("mediaio_ext")
+DIRECTIVES = {"language_level": 3, "cdivision": True, "auto_pickle": False, "freethreading_compatible": True}
 # NVIDIA's loader would print what our errors say.
 QUIET_LOADER = [("FFNV_LOG_FUNC(...)", ""), ("FFNV_DEBUG_LOG_FUNC(...)", "")]
 # Where floats may trap, a loop that chooses between two results is not vectorised.
 VECTORISED = ["-O3", "-fno-trapping-math"]
 # With Python's -fwrapv, GCC does not use the instruction that sums absolute differences.
-OWN_FLAGS = {"block_matching": [*VECTORISED, "-fno-wrapv"]}
+OWN_FLAGS = {"block_matching": [*VECTORISED, "-fno-wrapv"], "sink": [*VECTORISED, "-ffp-contract=fast"]}
+# Arm would fuse multiplications with additions, and so round otherwise; only the conversion does that everywhere.
+# conda's Python asks for link-time optimisation, which compiles everything twice.
+COMMON_FLAGS = ["-g0", "-ffp-contract=off", "-fno-lto"]
+SUPPORT = "mediaio_ext.core.cython_support"
 C_SOURCES = {
     "log": ["core/log_capture.c"],
     "software": ["decode/deinterlace.c", "decode/frame_memory.c"],
@@ -75,7 +80,7 @@ def check_headers() -> None:
 
 def extensions() -> list[Extension]:
     nvidia = pkg_config("--cflags", NVIDIA)
-    compile_flags = ["-g0", *(pkg_config("--cflags", *FFMPEG) or []), *(nvidia or [])]
+    compile_flags = [*COMMON_FLAGS, *(pkg_config("--cflags", *FFMPEG) or []), *(nvidia or [])]
     if ABI3:  # A function outside the stable ABI would otherwise fail only on import.
         compile_flags += ["-DPy_LIMITED_API=0x030B0000", "-Werror=implicit-function-declaration"]
     libraries = pkg_config("--libs", *FFMPEG) or []
@@ -94,8 +99,8 @@ def extensions() -> list[Extension]:
             depends=headers,
             # The other modules only call libraries, and compile much faster this way.
             extra_compile_args=[
-                *OWN_FLAGS.get(module.stem, VECTORISED if module.stem in C_SOURCES else ["-O1"]),
                 *compile_flags,
+                *OWN_FLAGS.get(module.stem, VECTORISED if module.stem in C_SOURCES else ["-O1"]),
             ],
             extra_link_args=link_flags,
             py_limited_api=ABI3,
@@ -123,12 +128,16 @@ class Build(build_ext):
 
         check_headers()
         stamp = str(ffmpeg_stamp(Path(self.build_temp)))
+        for extension in self.extensions:
+            if extension.name == SUPPORT:
+                extension.sources = [f"{SUPPORT.replace('.', '/')}.c"]
         translated = cythonize(
             self.extensions,
             nthreads=os.cpu_count() or 1,
             build_dir="build/cython",
             include_path=[str(ROOT / "include")],
-            compiler_directives={"language_level": 3, "cdivision": True, "auto_pickle": False},
+            compiler_directives=DIRECTIVES,
+            shared_utility_qualified_name=SUPPORT,
         )
         for extension, generated in zip(self.extensions, translated, strict=True):
             extension.sources, extension.depends = generated.sources, [*generated.depends, stamp]

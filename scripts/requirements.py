@@ -1,9 +1,12 @@
-"""Lists what mediaio and the named extras need, so that it can be installed before mediaio is built."""
+"""Lists what mediaio and the named extras need, so that it can be installed before mediaio is built.
+
+The name "build" stands for what building needs.
+"""
 
 import sys
 import tomllib
 from pathlib import Path
 
-project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
-extras = [requirement for extra in sys.argv[1:] for requirement in project["optional-dependencies"][extra]]
-print(*project["dependencies"], *extras, sep="\n")
+settings = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())
+groups = settings["project"]["optional-dependencies"] | {"build": settings["build-system"]["requires"]}
+print(*settings["project"]["dependencies"], *(wanted for name in sys.argv[1:] for wanted in groups[name]), sep="\n")

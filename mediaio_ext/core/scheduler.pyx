@@ -98,7 +98,6 @@ cdef class Scheduler:
 
     def stop(self):
         """For the exit: cancel all jobs, and retire the workers. Whoever waits for a later job does its work."""
-        cdef void *job
         with nogil:
             pthread_mutex_lock(&self.mutex)
             atomic_store(&self.stopping, True, SEQUENTIAL)
@@ -106,12 +105,11 @@ cdef class Scheduler:
                 pthread_mutex_unlock(&self.mutex)
                 pthread_mutex_lock(&self.mutex)
             pthread_mutex_unlock(&self.mutex)
-        # Only a thread with the GIL frees a job, so those that are listed now last until they are held.
-        while (job := first_uncancelled(self)) != NULL:
-            (<Job>job).cancel(wait=True)
+        while (job := first_uncancelled(self)) is not None:
+            job.cancel(wait=True)
 
 
-cdef void *first_uncancelled(Scheduler scheduler) noexcept nogil:
+cdef Job first_uncancelled(Scheduler scheduler):
     cdef void *job = NULL
     pthread_mutex_lock(&scheduler.mutex)
     cdef void *queue = scheduler.queues
@@ -119,8 +117,10 @@ cdef void *first_uncancelled(Scheduler scheduler) noexcept nogil:
         job, queue = (<RunQueue>queue).jobs, (<RunQueue>queue).next
         while job != NULL and (<Job>job).cancelled:
             job = (<Job>job).next
+    # The queue's reference lasts only while the job is listed.
+    cdef Job held = None if job == NULL else <Job>job
     pthread_mutex_unlock(&scheduler.mutex)
-    return job
+    return held
 
 
 @cython.final
@@ -565,8 +565,8 @@ cdef class RunQueue:
             if job.queue is not None or any([job.sides[side] and self.pools[side] == NULL for side in range(2)]):
                 raise ValueError("a job goes into one queue, which has the pools that it needs")
             Py_INCREF(job)
-            job.queue, job.linked, job.rank = self, True, rank
             pthread_mutex_lock(&self.scheduler.mutex)
+            job.queue, job.linked, job.rank = self, True, rank
             if self.jobs == NULL:
                 self.next, self.scheduler.queues = self.scheduler.queues, <void *>self
             link = &self.jobs

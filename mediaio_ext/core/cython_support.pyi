@@ -1,0 +1,1 @@
+"""Only Cython's generated code uses this module."""
