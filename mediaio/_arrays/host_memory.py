@@ -35,7 +35,7 @@ def keep_more(owner: object, size: int) -> None:
 
 
 def _most_kept() -> int:
-    return MOST_KEPT + sum(tuple(_extra.get().values()))
+    return MOST_KEPT + sum(_extra.get().copy().values())
 
 
 def _advise(memory: mmap.mmap, advice: str) -> None:
@@ -54,7 +54,7 @@ class _Loan:
 
 
 def _keep(memory: mmap.mmap) -> None:
-    """This runs on any thread, at any moment. A deque needs no lock."""
+    """This runs on any thread, at any moment. A deque needs no lock, if loops go over a copy."""
     _advise(memory, "MADV_FREE")  # the system may take the pages back if it runs short
     _kept.append(memory)
     _trim()
@@ -62,12 +62,12 @@ def _keep(memory: mmap.mmap) -> None:
 
 def _trim() -> None:
     with contextlib.suppress(IndexError):
-        while sum(map(len, tuple(_kept))) > _most_kept():
+        while sum(map(len, _kept.copy())) > _most_kept():
             _kept.popleft()
 
 
 def _reuse(size: int) -> mmap.mmap | None:
-    for memory in tuple(_kept):
+    for memory in _kept.copy():
         if size <= len(memory) < 2 * size:
             with contextlib.suppress(ValueError, IndexError):
                 _kept.remove(memory)

@@ -82,6 +82,14 @@ class OpenDecoder:
             self._sinks.get(target) or self._sinks.setdefault(target, target.sink(*size, context)), address
         )
 
+    # `native` goes back to its cache with this object's last reference, so only these may call it on a temporary.
+
+    def drop(self) -> None:
+        self.native.drop()
+
+    def end(self) -> None:
+        self.native.end()
+
     def close(self, *, healthy: bool = True) -> None:
         self._keep[0], self._sinks = self._keep[0] and healthy, {}
         self._release()

@@ -119,12 +119,12 @@ class PipeFeeder:
         """Decode up to the next frame, which can then be written. None if that needs more packets, or at the end."""
         if self._decoder is None and not self._closed and not self._begin():
             return None
-        self._current().native.drop()
+        self._current().drop()
         if self._owed is None and self._drain_at < 0:
             self._change_decoder_if_due()
         while (fed := self._decode()) is not None and self._owed is not None and fed is self._in_flight.last:
             self.write(*self._owed)
-            self._current().native.drop()
+            self._current().drop()
         if self._owed is not None and (fed is not None or self.finished):
             self._owed[1].state, self._owed = LOST, None
         if fed is not None:
@@ -190,7 +190,7 @@ class PipeFeeder:
             if self._hungry and (self._next < self._in_flight.count or self._waiting):
                 self._feed(self._current())
             elif self._hungry and self._ended:
-                self._current().native.end()
+                self._current().end()
             elif self._hungry:
                 break
             decoder, self._hungry = self._current(), False
@@ -237,8 +237,8 @@ class PipeFeeder:
         return self._go_back()
 
     def _arrive(self, fed: FedPacket) -> None:
-        if self.first.format is _UNKNOWN and isinstance(decoder := self._current().native, SoftwareDecoder):
-            self.first = Section(0, PictureFormat.of(decoder) or _UNKNOWN, self.first.extradata, enterable=False)
+        if self.first.format is _UNKNOWN and isinstance((decoder := self._current()).native, SoftwareDecoder):
+            self.first = Section(0, PictureFormat.of(decoder.native) or _UNKNOWN, self.first.extradata, enterable=False)
         fed.arrived = True
         self.lost += self._in_flight.lost_before(fed)
         self._in_flight.arrive(fed)

@@ -156,9 +156,9 @@ class PacketReader:
     def container(self) -> Container:
         if self._closed:
             raise ClosedError(f"{self.name}: the reader is closed")
-        if self._container is None or (self.source.seekable and not self._opened_here.get()):
+        if (container := self._container) is None or (self.source.seekable and not self._opened_here.get()):
             return self._open()
-        return self._container
+        return container
 
     @property
     def can_index(self) -> bool:

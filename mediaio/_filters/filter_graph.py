@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
@@ -11,6 +12,7 @@ from mediaio._filters.filter_run import ArraySettings, FilterOutput, FilterRun
 from mediaio._filters.graph_description import Description, describe
 from mediaio._filters.graph_wiring import Wiring
 from mediaio._public import public
+from mediaio._runtime.fork import PerProcess
 
 # None is a piece that holds nothing, as in `push` and from StreamReader.
 _ENDED = object()
@@ -52,6 +54,7 @@ class FilterGraph:
         self.outputs: tuple[FilterOutput, ...] = ()
         """The rate and the times of each array that was returned last."""
         self._pushed = FilterRun(self._wiring, self._settings)
+        self._pushing = PerProcess(threading.RLock)
 
     @property
     def input_labels(self) -> tuple[str | None, ...]:
@@ -74,12 +77,14 @@ class FilterGraph:
     def push(self, *inputs: Any, **labelled: Any) -> Any:
         """Add the next piece of each input, or None for one that has none, and return what is ready, which may be
         empty. Until every input has had a piece, shapes are unknown and the result is None."""
-        self._pushed.push(self._arrange(inputs, labelled, complete=False))
-        return self._take(self._pushed) if self._pushed.started else None
+        with self._pushing.get():
+            self._pushed.push(self._arrange(inputs, labelled, complete=False))
+            return self._take(self._pushed) if self._pushed.started else None
 
     def flush(self) -> Any:
         """End what was pushed, and return what the filters held back. The next `push` starts afresh."""
-        run, self._pushed = self._pushed, FilterRun(self._wiring, self._settings)
+        with self._pushing.get():
+            run, self._pushed = self._pushed, FilterRun(self._wiring, self._settings)
         run.end_all()
         return self._take(run)
 

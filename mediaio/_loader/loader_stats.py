@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import threading
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from mediaio._loader.place import Place
 from mediaio._public import public
+from mediaio._runtime.fork import PerProcess
+
+# Several threads may each loop over one loader. Reentrant, since the garbage collector may end a loop at any time.
+_counting = PerProcess(threading.RLock)
 
 
 @public
@@ -52,15 +57,17 @@ class StatsMeter:
     def add(self, since: float, asked: float, places: Iterable[Place] = ()) -> float:
         """Count the time from `since`, of which that from `asked` was spent waiting. Returns the time now."""
         now = time.monotonic()
-        self._seconds += now - since
-        self._waited += now - asked
-        for place in places:
-            self._decoders[place.clips[0].decoder] += 1
-            for clip in place.clips:
-                self._frames += 0 if clip.frames is None else clip.frames.indices.size
+        with _counting.get():
+            self._seconds += now - since
+            self._waited += now - asked
+            for place in places:
+                self._decoders[place.clips[0].decoder] += 1
+                for clip in place.clips:
+                    self._frames += 0 if clip.frames is None else clip.frames.indices.size
         return now
 
     def read(self) -> LoaderStats:
-        clips = sum(self._decoders.values())
-        shares = {name: count / max(clips, 1) for name, count in self._decoders.items()}
-        return LoaderStats(clips, self._frames, self._seconds, self._waited, shares)
+        with _counting.get():
+            clips = sum(self._decoders.values())
+            shares = {name: count / max(clips, 1) for name, count in self._decoders.items()}
+            return LoaderStats(clips, self._frames, self._seconds, self._waited, shares)

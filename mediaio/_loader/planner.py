@@ -212,7 +212,10 @@ class Planner:
         pooled, waiting = visit.pooled, None
         if visit.opens:
             visit.opens, waiting, pooled.waiting = False, pooled.waiting, None
-            pooled.spoilt = pooled.spoilt or pooled.opened is None
+            if pooled.opened is None:
+                pooled.spoilt = True
+            else:
+                self._filler.opened, self._filler.timeouts = self._filler.opened + 1, 0
         if visit.size is not None:
             self._to_queue += (visit,)
         else:
@@ -349,7 +352,6 @@ class Planner:
             except BaseException as error:
                 pooled.error = error
                 raise
-            self._filler.opened, self._filler.timeouts = self._filler.opened + 1, 0
             tracing.record("open", pooled.name, "mediaio", began)
             if visit.is_brief:
                 self._window.useful = self._widest

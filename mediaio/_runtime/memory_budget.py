@@ -19,7 +19,7 @@ class Budget:
 
     @property
     def held(self) -> int:
-        return sum(self._held.get().values())
+        return sum(self._held.get().copy().values())
 
     def join(self, owner: object) -> int:
         """Open an account, and return its fair share. Free memory is measured only while we hold none of it."""

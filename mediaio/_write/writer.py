@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import threading
 from collections.abc import Mapping
 from fractions import Fraction
 from types import TracebackType
@@ -11,6 +12,7 @@ from typing import Any, Self
 from mediaio._errors import EncodeError, MediaError, warn
 from mediaio._filters.graph_description import Description, describe
 from mediaio._io.ffmpeg_options import ffmpeg_options
+from mediaio._runtime.fork import PerProcess
 from mediaio._write.audio_encoder import AudioEncoding
 from mediaio._write.audio_stream import AudioStream
 from mediaio._write.containers import MAY_BE_EMPTY
@@ -33,6 +35,7 @@ class WritingSession:
         self._streams: list[Stream] = []
         self._refused = False
         self._open = False
+        self._ending = PerProcess(threading.RLock)
 
     def __enter__(self) -> Self:
         return self
@@ -61,8 +64,11 @@ class WritingSession:
 
         If nothing has been written, this raises `EncodeError` and leaves the destination as it was.
         """
-        if not self._open or self._output.inherited:
-            return
+        with self._ending.get():
+            if self._open and not self._output.inherited:
+                self._complete()
+
+    def _complete(self) -> None:
         streams, name = self._streams, self._output.name
         self._end_streams()
         unused = [stream._track.media_type for stream in streams if not stream._track.packets]
@@ -90,15 +96,16 @@ class WritingSession:
             raise
 
     def _abandon(self, error: BaseException | None) -> None:
-        if not self._open or self._output.inherited:
-            return
-        self._open = False
-        try:
-            for stream in self._streams:
-                with contextlib.suppress(MediaError):
-                    stream._close()
-        finally:
-            self._output.abandon(error)
+        with self._ending.get():
+            if not self._open or self._output.inherited:
+                return
+            self._open = False
+            try:
+                for stream in self._streams:
+                    with contextlib.suppress(MediaError):
+                        stream._close()
+            finally:
+                self._output.abandon(error)
 
 
 class Writer(WritingSession):

@@ -2,11 +2,15 @@
 
 from posix.unistd cimport getpid
 
+from concurrency cimport pthread_mutex_init, pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock
 from cuda cimport CUDA_SUCCESS, CUdevice, cuda_load_functions
 
 from mediaio_ext.core.errors import DriverError
 
 cdef CudaFunctions *functions = NULL
+# NVIDIA's loader sets the pointer before it fills the table.
+cdef pthread_mutex_t loading
+pthread_mutex_init(&loading, NULL)
 
 
 cdef class Context:
@@ -14,7 +18,10 @@ cdef class Context:
 
     def __cinit__(self, int device):
         cdef CUdevice ordinal = 0
-        if functions == NULL and cuda_load_functions(&functions, NULL) < 0:
+        pthread_mutex_lock(&loading)
+        cdef bint missing = functions == NULL and cuda_load_functions(&functions, NULL) < 0
+        pthread_mutex_unlock(&loading)
+        if missing:
             raise DriverError("NVIDIA's driver (libcuda.so.1) could not be loaded")
         self.cu = functions
         self.device = device

@@ -1,6 +1,7 @@
 """One hardware decoder and its surfaces. Creating it takes tens of milliseconds, so it outlives files."""
 
 cimport cython
+from concurrency cimport pthread_mutex_init, pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock
 from cuvid cimport (
     CUVIDDECODECAPS,
     CUVIDDECODECREATEINFO,
@@ -48,10 +49,16 @@ cdef enum:
     MOST_SURFACES = 32
 
 cdef CuvidFunctions *functions = NULL
+# NVIDIA's loader sets the pointer before it fills the table.
+cdef pthread_mutex_t loading
+pthread_mutex_init(&loading, NULL)
 
 
 cdef CuvidFunctions *load() except NULL:
-    if functions == NULL and cuvid_load_functions(&functions, NULL) < 0:
+    pthread_mutex_lock(&loading)
+    cdef bint missing = functions == NULL and cuvid_load_functions(&functions, NULL) < 0
+    pthread_mutex_unlock(&loading)
+    if missing:
         raise DriverError("NVIDIA's video decoding library (libnvcuvid.so.1) could not be loaded")
     if functions.cuvidGetDecoderCaps == NULL:
         raise DriverError("NVIDIA's driver is too old to say what it can decode")

@@ -4,7 +4,7 @@ Each packet comes with a tag, which its picture carries out of the decoder: fram
 """
 
 cimport cython
-from concurrency cimport SEQUENTIAL, atomic_load, now
+from concurrency cimport SEQUENTIAL, atomic_load, next_serial, now
 from libc.stdint cimport INT64_MIN
 
 FILLED, HUNGRY, PAUSED, MISSING = STATUS_FILLED, STATUS_HUNGRY, STATUS_PAUSED, STATUS_MISSING
@@ -23,8 +23,7 @@ cdef class Setup:
     """All that a kind of decoder must know of one section of a stream. It does not change once it is in use."""
 
     def __cinit__(self, *arguments, **options):
-        global setups_made
-        self.serial = setups_made = setups_made + 1
+        self.serial = next_serial(&setups_made)
         self.colour = ColourTags(-1, -1, -1, -1)
         self.most_threads = 1
 

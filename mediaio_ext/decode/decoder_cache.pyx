@@ -5,7 +5,7 @@ mid-stream for its reader's next request. Only so many stay so. The others are e
 """
 
 cimport cython
-from concurrency cimport pthread_mutex_init, pthread_mutex_lock, pthread_mutex_unlock
+from concurrency cimport next_serial, pthread_mutex_init, pthread_mutex_lock, pthread_mutex_unlock
 from cpython.ref cimport Py_DECREF, Py_INCREF
 
 from mediaio_ext.core.scheduler cimport forks
@@ -196,24 +196,21 @@ cdef class Owner:
     """A reader, as the caches know it. When it is closed or dropped, its software decoders are emptied."""
 
     cdef readonly int64_t number
-    cdef tuple caches
+    cdef set caches  # Threads add to it, but never replace it. The collector can't reach it through this class.
 
     def __cinit__(self):
-        global owners_made
-        self.number = owners_made = owners_made + 1
-        self.caches = ()
+        self.number, self.caches = next_serial(&owners_made), set()
 
     def __dealloc__(self):
         self.leave()
 
     def use(self, DecoderCache cache not None):
-        if cache not in self.caches:
-            self.caches += (cache,)
+        self.caches.add(cache)
         return cache
 
     def close(self):
         self.leave()
 
     cdef void leave(self) noexcept:
-        for cache in self.caches:
+        for cache in list(self.caches):
             (<DecoderCache>cache).trim(self.number)

@@ -3,6 +3,7 @@
 import numpy as np
 
 cimport cython
+from concurrency cimport next_serial
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBUF_FORMAT, PyBuffer_Release, PyObject_GetBuffer
 from libavcodec cimport AVPacket
 from libc.stdlib cimport calloc, free, malloc
@@ -67,9 +68,8 @@ cdef class PacketTable:
     """`fetch(first, stop)` gives a batch where packets can't be read straight from `content`, or that may block."""
 
     def __cinit__(self, index, str codec, ByteSource content not None, fetch, bint remote):
-        global tables_made
         cdef int64_t listed, sized, entered, i
-        self.serial = tables_made = tables_made + 1
+        self.serial = next_serial(&tables_made)
         if index is None:  # for `of_picture`; until then it has no frame that a plan could name
             return
         packets, layout, sections = index.packets, index.layout, index.sections

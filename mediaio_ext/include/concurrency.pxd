@@ -1,3 +1,4 @@
+from libc.stdint cimport int64_t
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 
@@ -25,9 +26,16 @@ cdef extern from * nogil:
     enum:
         SEQUENTIAL "__ATOMIC_SEQ_CST"
     int atomic_add "__atomic_add_fetch"(int *, int, int)
+    int64_t atomic_add_wide "__atomic_add_fetch"(int64_t *, int64_t, int)
+    int atomic_or "__atomic_or_fetch"(int *, int, int)
     int atomic_load "__atomic_load_n"(const int *, int)
     void atomic_store "__atomic_store_n"(int *, int, int)
     bint atomic_replace "__sync_bool_compare_and_swap"(int *, int, int)
+
+
+cdef inline int64_t next_serial(int64_t *made) noexcept nogil:
+    """A number from 1 up, which no other thread gets."""
+    return atomic_add_wide(made, 1, SEQUENTIAL)
 
 
 cdef inline double now() noexcept nogil:

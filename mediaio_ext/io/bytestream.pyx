@@ -5,7 +5,7 @@ from posix.stat cimport S_ISREG, fstat, stat, struct_stat
 from posix.unistd cimport close, pread
 
 cimport cython
-from concurrency cimport SEQUENTIAL, atomic_add, atomic_load, atomic_replace
+from concurrency cimport SEQUENTIAL, atomic_add, atomic_load, atomic_or, atomic_replace
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.bytes cimport PyBytes_AsString, PyBytes_FromStringAndSize
 from cpython.exc cimport PyErr_CheckSignals
@@ -150,10 +150,9 @@ cdef class ByteSource:
 
     def close(self):
         """Fail all later reads. A read in progress on another thread keeps the memory or descriptor until it ends."""
-        if not self.is_closed():
-            atomic_add(&self.state, CLOSED, SEQUENTIAL)
-            if atomic_replace(&self.state, CLOSED, CLOSED | RELEASED):
-                self.release()
+        atomic_or(&self.state, CLOSED, SEQUENTIAL)
+        if atomic_replace(&self.state, CLOSED, CLOSED | RELEASED):
+            self.release()
 
     cdef bint open(self) noexcept nogil:
         """For a source that was made unopened. Returns whether it can be read."""
