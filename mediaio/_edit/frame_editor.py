@@ -34,8 +34,8 @@ from mediaio_ext.core.descriptions import Colour
 
 MOST_IN_A_CHUNK = 16
 _CHUNK_BYTES = 64 << 20
-# Without `fn`, a chunk only has to make up for the cost of handing it to another thread.
-_PLAIN_CHUNK = 2
+# Without `fn`, a chunk only has to make up for the Python that runs for it. One whose frames may be live must be short.
+_PLAIN_CHUNK_BYTES, SHORT_CHUNK = 16 << 20, 2
 _BY_CHANNELS = {1: "gray", 3: "rgb", 4: "rgba"}
 # These may move rows and yet keep the height.
 _MOVE_ROWS = T.VerticalFlip, T.RandomVerticalFlip, T.RandomResizedCrop, T.Letterbox
@@ -162,7 +162,8 @@ class Editor:
         self._properties = dataclasses.replace(properties, aspect=aspect)
         self._unmoved_height = None if any(isinstance(step, _MOVE_ROWS) for step in chain) else shown[0]
         fitting = min(max(_CHUNK_BYTES // self.conversion.frame_bytes, 1), MOST_IN_A_CHUNK)
-        self.chunk_size = (request.editing.chunk_size or fitting) if request.editing else _PLAIN_CHUNK
+        plain = 0 if request.filter else min(_PLAIN_CHUNK_BYTES // self.conversion.frame_bytes, MOST_IN_A_CHUNK)
+        self.chunk_size = (request.editing.chunk_size or fitting) if request.editing else max(plain, SHORT_CHUNK)
         self._block: Array = None
         self._times: list[float] = []
         self._count = 0

@@ -89,9 +89,9 @@ def _kind(choice: RouteChoice) -> str:
 def aligned(pieces: Sequence[Piece], file: OutputFile) -> list[Piece]:
     """The first audio stream of each goes to one track, the second to another, and so on for each kind of stream."""
     if lacking := [piece for piece in pieces if piece.video is None] if any(piece.video for piece in pieces) else []:
-        raise NoSuchStreamError(
-            f"{lacking[0].input.name} has no video to join; pass video=False to join the sound alone"
-        )
+        has_sound = any(_kind(choice) == "audio" for choice in lacking[0].choices.values())
+        cure = "pass video=False to join the sound alone" if has_sound else "leave it out"
+        raise NoSuchStreamError(f"{lacking[0].input.name} has no video to join; {cure}")
     places: list[dict[tuple[int, int], RouteChoice]] = []
     models: dict[tuple[int, int], RouteChoice] = {}
     for piece in pieces:

@@ -11,6 +11,7 @@ import numpy as np
 from mediaio._audio.audio_run import TRUNCATED
 from mediaio._decode.frame_targets import Block, FrameTarget, SeveralTargets, damage_at, shared_frames
 from mediaio._decode.pipe_frames import BlockGatherer
+from mediaio._edit.frame_editor import SHORT_CHUNK
 from mediaio._edit.pieces import Input
 from mediaio._edit.route import StreamFeed
 from mediaio._edit.transcode_request import TranscodeRequest
@@ -102,8 +103,8 @@ class VideoFeed(StreamFeed[EncodedVideo]):
         while not self.done and frames.ready():
             if not self._gatherers:
                 targets, size = self._targets()
+                size = 1 if not self.routes[0].gets_arrays else size if requests[0].editing else SHORT_CHUNK
                 for target in targets:
-                    size = size if self.routes[0].gets_arrays else 1
                     self._gatherers.append(one := BlockGatherer(target, self._video.device, size, self._input.name))
                     one.start, one.trim = min(request.start for request in requests), True
                     one.stop = self._stop = max(request.stop for request in requests)
