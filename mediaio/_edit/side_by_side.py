@@ -50,6 +50,7 @@ _LONGEST_SHARE = 4
 # The depth of x264's and x265's pyramids of B-frames.
 _REORDER = 2
 _FEWEST_THREADS = 2
+_LONG_GOP = 48
 
 
 def side_by_side(piece: Piece, file: OutputFile) -> Piece:
@@ -84,11 +85,18 @@ def side_by_side(piece: Piece, file: OutputFile) -> Piece:
     # They are seldom all busy at once, so each gets more threads than its share.
     options = {"threads": str(2 * cores // encoders), **request.encoding.options}
     reorder = _REORDER if traits.codec in ("h264", "hevc") else 0
+    request = dataclasses.replace(request, encoding=dataclasses.replace(request.encoding, options=options))
+    splicing = Splicing(time_base=time_base, reorder=reorder, encoders=encoders)
+    # A GOP keeps the threads that it starts with. If slots ran out, a long one would get one, and hold up its stretch.
+    if request.gpu is None and len(index) >= _LONG_GOP * len(index.layout.entry_frames):
+        threads = 2 * (cores // encoders)  # Two frame threads take one slot.
+        request = dataclasses.replace(request, decoding=dataclasses.replace(request.decoding, threads=threads))
+        splicing = dataclasses.replace(splicing, one_decoder=True)
     return dataclasses.replace(
         piece,
-        request=dataclasses.replace(request, encoding=dataclasses.replace(request.encoding, options=options)),
+        request=request,
         stretches=[VideoStretch(range(*pair)) for pair in pairwise(edges)],
-        splicing=Splicing(time_base=time_base, reorder=reorder, encoders=encoders),
+        splicing=splicing,
     )
 
 

@@ -166,7 +166,8 @@ class SplicedVideo(Route):
 
     def _encode(self, stretch: VideoStretch, route: EncodedVideo, track: _StretchTrack, video: OpenVideo) -> None:
         """On a thread of its own."""
-        memory = read_ahead_bytes(route.request) / self._splicer.splicing.encoders
+        splicing = self._splicer.splicing
+        memory = 0 if splicing.one_decoder else read_ahead_bytes(route.request) / splicing.encoders
         with translated(video.name, DecodeError), closing(route):
             (target, size), numbers = route.begin(video), np.arange(stretch.frames.start, stretch.frames.stop)
             with closing(video.blocks(numbers, size, target, memory)) as blocks:

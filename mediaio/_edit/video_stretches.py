@@ -38,6 +38,8 @@ class Splicing:
     """The parameter sets change, so each keyframe is to carry its own."""
     encoders: int = 2
     """How many stretches are encoded at once."""
+    one_decoder: bool = False
+    """Each is decoded GOP after GOP, with frame threads."""
 
 
 def checked_entries(track: VideoTrack, start: float, stop: float) -> dict[int, int]:

@@ -8,6 +8,7 @@ import pytest
 
 import mediaio
 from mediaio import transforms as T
+from mediaio._decode.decode_job import DecodeJob
 from mediaio._write.video_encoder import VideoEncoder
 from tests.edit.support import audio_hashes, ffmpeg, frame_times, heavy
 
@@ -56,6 +57,20 @@ def test_the_file_is_as_small_and_as_good_and_has_the_same_times(long, tmp_path,
     assert several.stat().st_size == pytest.approx(one.stat().st_size, rel=0.03)
     small = np.frombuffer(ffmpeg("-i", long, "-s 64x48 -fps_mode passthrough -pix_fmt gray -f rawvideo -"), np.uint8)
     assert psnr(several, small) == pytest.approx(psnr(one, small), abs=0.1)
+
+
+@pytest.mark.heavy
+def test_the_decoders_of_long_gops_all_find_slots(long, tmp_path, encoders, monkeypatch):
+    slots, real = [], DecodeJob.admit
+
+    def admit(job, hardware, width, threads):
+        slots.append(width * ((threads + 1) // 2))
+        real(job, hardware, width, threads)
+
+    monkeypatch.setattr(DecodeJob, "admit", admit)
+    monkeypatch.setattr("mediaio._decode.spreading._PIXELS_PER_DECODER", 1)
+    mediaio.transcode(long, tmp_path / "out.mp4", transforms=[T.Resize(16)], options={"preset": "ultrafast"})
+    assert slots == [5, 5, 5]
 
 
 def test_a_failure_ends_every_encoder(long, tmp_path, encoders, monkeypatch):
