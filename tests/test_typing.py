@@ -55,6 +55,8 @@ mediaio.ClipLoader(["a"], on_failure="ignore")
 mediaio.AudioLoader(["a"], sample_rate=1, layout="NCHW")
 mediaio.write_video("a", video, 30, layout="CNHW")
 mediaio.transcode("a", "b", format="RBG")
+mediaio.Writer("a").add_video(30, format="RBG")
+mediaio.FilterGraph("hflip", format="RBG")
 T.Resize(8, "cubic")
 video.transforms = []
 video[0].shap

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
-from typing import Any
+from typing import Any, Literal
 
 from mediaio._errors import ArgumentError, ArgumentTypeError
 from mediaio._filters.filter_run import ArraySettings, FilterOutput, FilterRun
@@ -44,8 +44,8 @@ class FilterGraph:
         *,
         fps: float | None = None,
         sample_rate: int | None = None,
-        format: str = "rgb",
-        output_format: str | None = None,
+        format: Literal["rgb", "bgr"] = "rgb",
+        output_format: Literal["rgb", "bgr", "rgba", "gray"] | None = None,
     ) -> None:
         self._settings = ArraySettings(fps, sample_rate, format, output_format)
         self.description = describe(description)

@@ -13,6 +13,7 @@ from mediaio._errors import EncodeError, MediaError, warn
 from mediaio._filters.graph_description import Description, describe
 from mediaio._io.ffmpeg_options import ffmpeg_options
 from mediaio._runtime.fork import PerProcess
+from mediaio._types import Format, WrittenColorMatrix, WrittenLayout
 from mediaio._write.audio_encoder import AudioEncoding
 from mediaio._write.audio_stream import AudioStream
 from mediaio._write.containers import MAY_BE_EMPTY
@@ -156,13 +157,13 @@ class Writer(WritingSession):
         self,
         fps: float | Fraction,
         *,
-        format: str = "rgb",
-        layout: str = "NHWC",
+        format: Format = "rgb",
+        layout: WrittenLayout = "NHWC",
         codec: str | None = None,
         crf: float | None = None,
         bit_rate: int | str | None = None,
         pixel_format: str | None = None,
-        color_matrix: str | None = None,
+        color_matrix: WrittenColorMatrix | None = None,
         filter: Description | None = None,
         options: Mapping[str, Any] | None = None,
     ) -> VideoStream:
