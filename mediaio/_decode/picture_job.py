@@ -1,24 +1,25 @@
-"""Decodes an ordinary picture from its header alone, as a plan of one run.
+"""Decodes ordinary pictures from their headers alone, as the frames of one plan.
 
-Opening it as a video costs more Python than a small picture has time for. So this judges nothing: if a job has
-`errors` or has `met_damage`, its picture is read again through `OpenVideo`.
+Opening one as a video costs more Python than a small picture has time for. So this judges nothing: if a job has
+`errors` or has `met_damage`, its pictures are read again, in the end through `OpenVideo`.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NoReturn
 
 import numpy as np
 
-from mediaio._convert import Conversion
 from mediaio._decode.decode_options import DecodeOptions
 from mediaio._decode.decoder_factory import DecoderFactory
 from mediaio._demux.packet_inspector import Section
 from mediaio._demux.picture_format import PictureFormat
+from mediaio._errors import HardwareError
 from mediaio._io.source import Source, failures
 from mediaio._runtime import tracing
 from mediaio._runtime.fork import PerProcess
-from mediaio._types import Ints
+from mediaio_ext.convert.sink import Plan
 from mediaio_ext.core.errors import StaleIndex
 from mediaio_ext.decode.decoder import Setup
 from mediaio_ext.decode.run_job import RunJob, Task
@@ -29,17 +30,43 @@ from mediaio_ext.io.bytestream import ByteSource, MemoryBytes
 # Picture decoders need to be told nothing, and go by each picture's own colour tags.
 _ANY = Section(0, PictureFormat(0, 0, "rgb24", 2, None, None, None, None, (0, 1), None, 0), b"")
 # With the factories, which own the warm decoders.
-_setups: PerProcess[dict[tuple[str, bool, str], tuple[DecoderFactory, tuple[Setup]]]] = PerProcess(dict)
+_setups: PerProcess[dict[tuple[str, bool, str], tuple[DecoderFactory, Setup]]] = PerProcess(dict)
+# A run's pictures share an upload and a launch, and keep NVDEC's queue full. Longer runs would end unevenly.
+_MOST_IN_A_RUN, _MOST_RUN_BYTES = 8, 1 << 20
 
 
-def _setup(header: PictureHeader, device: str, name: str) -> tuple[Setup]:
+def _factory(kind: str, device: str, decoder: str) -> DecoderFactory:
+    return DecoderFactory("a picture", picture_codec(kind), {}, DecodeOptions(device=device, decoder=decoder))
+
+
+def software_setup(header: PictureHeader, device: str) -> Setup:
     """One for all the pictures of a format, so that a decoder goes from one to the next as it is."""
     assert header.kind is not None
     known, key = _setups.get(), (header.kind, header.stateless, device)
     if key not in known:
-        factory = DecoderFactory(name, picture_codec(header.kind), {}, DecodeOptions(device=device, decoder="software"))
-        known.setdefault(key, (factory, (factory.setup(factory.backend(_ANY), _ANY, 0),)))
+        factory = _factory(header.kind, device, "software")
+        known.setdefault(key, (factory, factory.setup(factory.backend(_ANY), _ANY, 0)))
     return known[key][1]
+
+
+class NvdecJpegSetups:
+    """One for each size and chroma format."""
+
+    def __init__(self, device: str) -> None:
+        self._factory = _factory("mjpeg", device, "nvdec")
+        self._known: dict[tuple[int, int, str], Setup | None] = {}
+
+    def get(self, header: PictureHeader) -> Setup | None:
+        """None if the GPU may be unable to decode it."""
+        if (pixel_format := header.baseline_format) is None:
+            return None
+        if (key := (header.height, header.width, pixel_format)) not in self._known:
+            section = Section(0, PictureFormat(*key, 5, "bt470bg", "pc", None, None, (0, 1), None, 0), b"")
+            try:
+                self._known[key] = self._factory.setup(self._factory.backend(section), section, 0)
+            except HardwareError:
+                self._known[key] = None
+        return self._known[key]
 
 
 def at_hand(source: Source, header: PictureHeader) -> ByteSource:
@@ -53,28 +80,50 @@ def _changed(*_: object) -> NoReturn:
     raise StaleIndex
 
 
+class WantedPicture:
+    """A picture, and how it is converted."""
+
+    addresses: Sequence[int]
+    """It is written to each."""
+
+    def __init__(self, content: ByteSource, header: PictureHeader, plan: Plan) -> None:
+        self.content, self.header, self.plan = content, header, plan
+
+
 class PictureJob(RunJob):
-    """Writes the picture to each of the `addresses`, on a core. `device` is where those lie, with its number."""
+    """For pictures that one setup serves, on up to so many `decoders`. They are `among` so many in progress."""
 
     met_damage = False
 
     def __init__(
         self,
         name: str,
-        content: ByteSource,
-        header: PictureHeader,
-        conversion: Conversion,
-        device: str,
-        addresses: Ints,
+        pictures: Sequence[WantedPicture],
+        setup: Setup,
+        decoders: int = 1,
+        among: int = 1,
+        *,
+        hardware: bool = False,
     ) -> None:
-        table = PacketTable.of_picture(content, header.length, _changed)
-        runs, plan = table.plan(np.zeros(len(addresses), np.int64)), conversion.plan(header.height, header.width)
+        contents, lengths, frames, addresses, targets = [], [], [], list[int](), []
+        plans: dict[Plan, int] = {}
+        for number, picture in enumerate(pictures):
+            contents += [picture.content]
+            lengths += [picture.header.length]
+            frames += [number] * (count := len(picture.addresses))
+            targets += [plans.setdefault(picture.plan, len(plans))] * count
+            addresses += picture.addresses
+        runs = PacketTable.of_pictures(contents, lengths, _changed).plan(np.array(frames))
         # A watched task's decoder is emptied afterwards.
-        watched, traced = not header.stateless, tracing.is_on()
-        super().__init__(runs, (plan,), None, open_ended=False, undrained=False, watched=watched, traced=traced)
+        watched, traced = not pictures[0].header.stateless, tracing.is_on()
+        if len(pictures) > 1:
+            each = 1 if watched else min(among // (2 * decoders), _MOST_IN_A_RUN, _MOST_RUN_BYTES // max(lengths)) or 1
+            runs.cut(runs.frames.searchsorted(np.arange(each, len(pictures), each)).tolist())
+        chosen = np.array(targets) if len(plans) > 1 else None
+        super().__init__(runs, [*plans], chosen, open_ended=False, undrained=False, watched=watched, traced=traced)
         self._name = name
-        self.allow(0, _setup(header, device, name), 1, 1)
-        self.provide(addresses)
+        self.allow(hardware, (setup,), decoders, 1)
+        self.provide(np.array(addresses))
 
     # The rest is called by whichever thread is at work on it.
 
@@ -89,4 +138,5 @@ class PictureJob(RunJob):
         return done + missing
 
     def trace(self, name: str, hardware: bool, start: float, conversions: list[tuple[float, float]]) -> None:
-        tracing.record(name, self._name, "mediaio" if name == "demux" else "software", start, conversions)
+        decoder = "nvdec" if hardware else "software"
+        tracing.record(name, self._name, "mediaio" if name == "demux" else decoder, start, conversions)

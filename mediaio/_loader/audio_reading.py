@@ -127,6 +127,7 @@ class AudioMedium:
     visit: type[Visit] = AudioVisit
     device = HOST
     pools_all = False
+    row: type[Visit] | None = None
     visits_per_decoder = 24  # Small files go to a helper several at a time.
 
     def __init__(self, reading: AudioReading, cores: int) -> None:

@@ -32,6 +32,8 @@ from mediaio._read.segments import Group, Segment, check_item
 
 # A helper fetches as many items in a row as take about so many seconds. Waking one for each would cost more.
 _WORTH_A_THREAD = 0.002
+# A row is at most such a part of the places that keep the decoders busy. A short one is not worth its helper.
+_ROWS, _SHORTEST_ROW = 4, 8
 _WHOLE = Segment(b"")
 _NO_PARTS = frozenset[str]()
 _NONE_LEFT: Iterator[Candidate] = iter(())
@@ -46,8 +48,10 @@ class PendingBatch:
         self.unfetched = self.size = size
         self.shared: dict[Hashable, Visit] = {}
         """The visits that more of its items may yet join."""
+        self.row: Visit | None = None
+        """Likewise."""
         self.gathered = self.visits = 0
-        """How many of its first places are filled, and how many of its visits are in progress."""
+        """How many of its first places are filled, and how many sources its visits in progress have."""
 
 
 class BatchFiller:
@@ -163,17 +167,39 @@ class BatchFiller:
                 place.error = error
             return
 
-    def _fetched(self, place: Place) -> None:
+    def _fetched(self, place: Place, *, alone: bool = False) -> None:
         batch, item, place.item = self.batches[place.step], place.item, NOT_FETCHED
         batch.unfetched -= 1
         if item is NOT_FETCHED:
             place.settled = self.has_settled = True
+        elif (row := self._medium.row) is not None and not alone and batch.size >= _SHORTEST_ROW and row.takes(item):
+            self._join_row(batch, place, item, row)
         else:
             self._ask_for_clips(batch, place, item)
+        if batch.row is not None and (not batch.unfetched or batch.row.sources * _ROWS >= self._window.useful):
+            self._offer(batch.row)
+            batch.row = None
         if batch.shared and not batch.unfetched:
             for visit in batch.shared.values():
                 self._offer(visit)
             batch.shared = {}
+
+    def _join_row(self, batch: PendingBatch, place: Place, item: Any, kind: type[Visit]) -> None:
+        if (row := batch.row) is None:
+            row = batch.row = kind(self._medium, batch.gathering, place.step, [], None)
+            row.sources = 0
+        place.extra, place.parts, place.pending = item.extra if item.__class__ is Segment else None, _NO_PARTS, 1
+        place.clips = (WantedClip(place, None, _WHOLE, True),)
+        row.clips += place.clips
+        row.given += (item,)
+        row.sources += 1
+
+    def take_strays(self, row: Visit) -> None:
+        batch, strays, row.strays = self.batches[row.step], row.strays, ()
+        batch.unfetched += len(strays)
+        for clip, item in strays:
+            (place := batch.places[clip.number]).item = item
+            self._fetched(place, alone=True)
 
     def _ask_for_clips(self, batch: PendingBatch, place: Place, item: Any) -> None:
         kind, medium = item.__class__, self._medium
@@ -205,7 +231,7 @@ class BatchFiller:
         """Its clips are over. An item is over with its last, as its stand-in would write to the same memory."""
         batch = self.batches[visit.step]
         for clip in visit.clips:
-            place, clip.name = batch.places[clip.number], visit.pooled.name
+            place, clip.name = batch.places[clip.number], visit.pooled.name or clip.name
             if clip.error is not None and not (clip.name and isinstance(visit.given, str | os.PathLike)):
                 clip.name = label(None if isinstance(visit.given, os.PathLike) else visit.given, clip.index)
             if clip.error is not None and self._skips and isinstance(clip.error, Exception):

@@ -16,11 +16,11 @@ from mediaio._filters.graph_description import Filter
 from mediaio._loader.base_loader import Loader, check_fn
 from mediaio._loader.batch import Batch, Readers
 from mediaio._loader.clip_routing import Pace
-from mediaio._loader.picture_visit import PictureOrVideoMedium
+from mediaio._loader.picture_row import PictureOrVideoMedium
 from mediaio._loader.source_list import Listed
 from mediaio._loader.source_pool import KEEP_OPEN
 from mediaio._loader.video_reading import VideoReading, reader_settings
-from mediaio._loader.video_visit import VideoMedium, no_sampler
+from mediaio._loader.video_visit import no_sampler
 from mediaio._public import public
 from mediaio._read.audio_settings import AudioSettings
 from mediaio._read.frames import Frames
@@ -119,7 +119,7 @@ class ClipLoader(Loader[Batch]):
         self._paces = Pace(hardware=False), Pace(hardware=True)
         self._readers: dict[str, Readers] = {}
 
-    def _medium(self, cores: int) -> tuple[VideoMedium, Callable[[], None] | None]:
+    def _medium(self, cores: int) -> tuple[PictureOrVideoMedium, Callable[[], None] | None]:
         device = get_device(self._reading.video.device)
         readers = self._readers.setdefault(device.name, Readers(device))
         return PictureOrVideoMedium(

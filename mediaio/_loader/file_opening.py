@@ -18,7 +18,6 @@ from mediaio_ext.demux.picture_header import HeaderJob, PictureHeader
 class FileOpener:
     def __init__(self, opening: SourceOptions) -> None:
         self._opening, self._timeout = opening, checked_timeout(opening.timeout)
-        self._queue = RunQueue(scheduler.files())
         self._pictures_first = False  # A list is usually of one kind, and the other parser then never runs.
 
     def prepare(self, given: object) -> UnopenedFile | None:
@@ -36,7 +35,7 @@ class FileOpener:
         left = files
         for pictures in self._pictures_first, not self._pictures_first:
             parsers: list[Any] = [PictureHeader(f.content) if pictures else Mp4Track(f.content, False) for f in left]
-            self._run(HeaderJob(parsers) if pictures else OpeningJob(parsers))
+            run_on_files(HeaderJob(parsers) if pictures else OpeningJob(parsers))
             for file, parser in zip(left, parsers, strict=True):
                 if parser.trusted or not pictures:
                     found[file] = parser
@@ -45,9 +44,11 @@ class FileOpener:
                 break
         return [(file.source(self._opening), found[file]) for file in files]
 
-    def _run(self, job: Job) -> None:
-        self._queue.add([job], summon=False)
-        try:
-            job.drive()
-        finally:
-            job.cancel(wait=True)
+
+def run_on_files(job: Job) -> None:
+    """Carry out a job that opens files."""
+    RunQueue(scheduler.files()).add([job], summon=False)
+    try:
+        job.drive()
+    finally:
+        job.cancel(wait=True)

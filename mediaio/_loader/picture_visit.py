@@ -2,32 +2,25 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
-from mediaio import samplers
 from mediaio._arguments import generator
-from mediaio._arrays.device import Array, Shape
-from mediaio._convert import ArrayFormat, Conversion, is_random
-from mediaio._decode.picture_job import PictureJob, at_hand
-from mediaio._demux.picture_packets import PICTURE_SECONDS
-from mediaio._index.timeline import Timeline
+from mediaio._arrays.device import Array
+from mediaio._convert import is_random
+from mediaio._decode.picture_job import PictureJob, WantedPicture, at_hand
 from mediaio._io.source import Source
 from mediaio._loader.opened_video import OpenedVideo
+from mediaio._loader.picture_medium import ClipForm, PictureMedium, picture_frames, sampled
 from mediaio._loader.place import WantedClip
 from mediaio._loader.source_pool import bytes_held
-from mediaio._loader.video_visit import _FIXED_SAMPLERS, VideoMedium, VideoVisit
-from mediaio._loader.visit import Visit
+from mediaio._loader.video_visit import _FIXED_SAMPLERS, VideoVisit
 from mediaio._read.frames import Frames
-from mediaio._read.plain_pictures import is_plain, picture_conversion, plain_header, suit_plain_pictures
+from mediaio._read.plain_pictures import is_plain, picture_conversion, plain_header
 from mediaio._read.read_clip import spooled
-from mediaio._runtime.fork import lazy_property
+from mediaio_ext.decode.decoder import Setup
 from mediaio_ext.demux.picture_header import PictureHeader
-
-_SECONDS = float(PICTURE_SECONDS)
-_USUAL = ArrayFormat()
-_TIMELINE = Timeline(np.zeros(1), _SECONDS, lambda: np.zeros(1, np.int64))
+from mediaio_ext.io.bytestream import ByteSource
 
 
 class OpenedPicture:
@@ -44,26 +37,21 @@ class OpenedPicture:
         self.source.close()
 
 
-class _Copies:
+class _Copies(WantedPicture):
     """A clip of a picture: that, once for each of the sampler's frames."""
 
+    clip: WantedClip
+    name: str
+    frames: Frames
+    setup: Setup
     out: Array
 
-    def __init__(self, clip: WantedClip, conversion: Conversion, frames: Frames) -> None:
-        self.clip, self.frames = clip, frames
-        self.count = count = len(frames.pts)
-        self.conversion = conversion = conversion.for_clips(count)
-        self.shape: Shape = conversion.array_shape((count,))
-        self.size = count * conversion.frame_bytes
-
-
-def _frames(count: int, data: Array = None, output: ArrayFormat = _USUAL) -> Frames:
-    fields = np.zeros(count), np.full(count, _SECONDS), np.zeros(count, np.int64), np.zeros(count, np.bool_)
-    return Frames(data, *fields, layout=output.layout, format=output.format)
+    def __init__(self, content: ByteSource, header: PictureHeader, form: ClipForm) -> None:
+        self.content, self.header, self.plan, self.form = content, header, form.plan, form
 
 
 class PictureOrVideoVisit(VideoVisit):
-    medium: PictureOrVideoMedium
+    medium: PictureMedium
     _picture: OpenedPicture
     _copies: Sequence[_Copies] = ()
     """Empty if its source is read as a video."""
@@ -100,10 +88,11 @@ class PictureOrVideoVisit(VideoVisit):
             return self._choose_as_video()
         chosen: list[_Copies] = []
         for clip in self.clips:
-            if (copies := self._copy(clip, picture.header)) is None:
+            if (copies := self._copy(clip, self.pooled.name, picture.content, picture.header)) is None:
                 return self._choose_as_video()
-            chosen, self.size = [*chosen, copies], copies.size * clip.siblings
+            chosen, self.size = [*chosen, copies], copies.form.size * clip.siblings
         self._copies = chosen
+        self.medium.expect_pictures()
 
     def _choose_as_video(self) -> None:
         self._copies, self.size = (), None
@@ -111,7 +100,7 @@ class PictureOrVideoVisit(VideoVisit):
             self.pooled.opened = super().open(self._picture.source)
         super().choose()
 
-    def _copy(self, clip: WantedClip, header: PictureHeader) -> _Copies | None:
+    def _copy(self, clip: WantedClip, name: str, content: ByteSource, header: PictureHeader) -> _Copies | None:
         """With the same draws as a video's clip. None if there is more to it, such as an error to be reported."""
         medium, video = self.medium, self.medium.reading.video
         sampler = clip.sampler or medium.reading.sampler
@@ -122,29 +111,43 @@ class PictureOrVideoVisit(VideoVisit):
             if sampler is medium.reading.sampler and sampler.__class__ in _FIXED_SAMPLERS:
                 rng, frames = generator(clip.seed) if random else None, medium.usual_frames
             else:
-                frames = _sampled(sampler, rng := generator(clip.seed))
-            conversion = picture_conversion(self.pooled.name, header, video, chain, rng if random else None)
-            conversion.plan(header.height, header.width)
+                frames = sampled(sampler, rng := generator(clip.seed))
+            if frames is None or (setup := medium.setup(header)) is None:
+                return None
+            size = header.height, header.width
+            if random or clip.transforms is not None:
+                conversion = picture_conversion(name, size, header.orientation, video, chain, rng if random else None)
+                form = ClipForm(conversion, size, frames.pts.size)
+            else:
+                form = medium.usual_form(size, header.orientation, frames.pts.size)
         except Exception:
             return None
-        return None if frames is None else _Copies(clip, conversion, frames)
+        copies = _Copies(content, header, form)
+        copies.clip, copies.name, copies.frames, copies.setup = clip, name, frames, setup
+        return copies
 
     def make_jobs(self, among: int) -> None:
         if not self._copies:
             return super().make_jobs(among)
-        medium, opened, name = self.medium, self._picture, self.pooled.name
-        device, in_place, jobs = medium.device, medium.reading.stacks and medium.reading.fn is None, []
+        medium, alike = self.medium, defaultdict[Setup, list[_Copies]](list)
+        device, in_place = medium.device, medium.reading.stacks and medium.reading.fn is None
         for copies in self._copies:
-            conversion = copies.conversion
+            form = copies.form
             if in_place:
-                copies.out, fence = self.gathering.slot(copies.clip, copies.shape, conversion.dtype, name)
+                copies.out, fence = self.gathering.slot(copies.clip, form.shape, form.conversion.dtype, copies.name)
+                if fence is not None and fence not in self.fences:
+                    self.fences += (fence,)
             else:
-                copies.out, fence = device.empty(copies.shape, conversion.dtype, name), medium.readers.fence()
-            if fence is not None and fence not in self.fences:
-                self.fences += (fence,)
-            address, count = device.address(copies.out), copies.count
-            addresses = np.array((address,)) if count == 1 else conversion.offsets(np.arange(count)) + address
-            jobs += [PictureJob(name, opened.content, opened.header, conversion, device.name, addresses)]
+                copies.out = device.empty(form.shape, form.conversion.dtype, copies.name)
+            copies.addresses = [*map(device.address(copies.out).__add__, form.offsets)]
+            alike[copies.setup] += (copies,)
+        if not in_place and (fence := medium.readers.fence()) is not None:
+            self.fences = (fence,)
+        hardware = medium.nvdec is not None
+        decoders = medium.decoders if hardware else medium.cores
+        jobs = [
+            PictureJob(some[0].name, some, setup, decoders, among, hardware=hardware) for setup, some in alike.items()
+        ]
         self.jobs = jobs  # type: ignore[assignment]
 
     def conclude(self) -> Sequence[Callable[[], None]]:
@@ -156,9 +159,13 @@ class PictureOrVideoVisit(VideoVisit):
             troubled = troubled or job.met_damage or bool(job.errors)
         if troubled:
             return (self._choose_again,)
+        decoder = "software" if self.medium.nvdec is None else "nvdec"
         for copies in self._copies:
-            output = copies.conversion.output
-            copies.clip.frames = copies.frames if reading.stacks else _frames(copies.count, copies.out, output)
+            copies.clip.decoder = decoder
+            output = copies.form.conversion.output
+            copies.clip.frames = (
+                copies.frames if reading.stacks else picture_frames(copies.form.count, copies.out, output)
+            )
         return () if reading.fn is None else (self._augment_each,)
 
     # On helpers' threads.
@@ -172,27 +179,8 @@ class PictureOrVideoVisit(VideoVisit):
     def _augment_each(self) -> None:
         for copies in self._copies:
             try:
-                copies.clip.frames = _frames(copies.count, None, copies.conversion.output)  # `fn` may write to them.
+                # `fn` may write to them.
+                copies.clip.frames = picture_frames(copies.form.count, None, copies.form.conversion.output)
                 self._augment(copies)  # type: ignore[arg-type]
             except Exception as error:
                 copies.clip.error = error
-
-
-def _sampled(sampler: samplers.Sampler, rng: np.random.Generator) -> Frames | None:
-    """None unless the sampler takes one clip of a picture."""
-    numbers = sampler.indices(_TIMELINE, rng)
-    return _frames(numbers.size) if numbers.ndim == 1 and numbers.size else None
-
-
-class PictureOrVideoMedium(VideoMedium):
-    visit: type[Visit] = PictureOrVideoVisit
-
-    @lazy_property
-    def takes_plain_pictures(self) -> bool:
-        return self.reading.audio is None and suit_plain_pictures(self.reading.video)
-
-    @lazy_property
-    def usual_frames(self) -> Frames | None:
-        """What the loader's own sampler takes of any picture, if it draws nothing."""
-        assert self.reading.sampler is not None
-        return _sampled(self.reading.sampler, generator(0))

@@ -72,6 +72,7 @@ class Planner:
 
         # The planner's own. A visit that is in progress is in at most one of the other two, or with a helper.
         self._in_progress: dict[Visit, None] = {}
+        self._sources = 0  # of those in progress
         self._to_queue: list[Visit] = []
         self._decoding: list[Visit] = []
         self._moved = False  # whether a visit has begun or ended since the last look for one to begin
@@ -150,7 +151,7 @@ class Planner:
     def _begin_group(self) -> None:
         """Take up some of the visits that are due first."""
         filler, most = self._filler, self._window.useful
-        room, size, files = most - len(self._in_progress), most // _GROUPS, {}
+        room, size, files = most - self._sources, most // _GROUPS, {}
         count = 0
         while filler.visits and count < size:
             batch = filler.batches[step := filler.visits[0][0]]
@@ -158,10 +159,13 @@ class Planner:
             if count >= room and (step > filler.due or batch.visits >= size):
                 break
             visit = heapq.heappop(filler.visits)[2]
-            self._in_progress[visit], batch.visits, count = None, batch.visits + 1, count + 1
+            self._in_progress[visit], batch.visits, count = None, batch.visits + visit.sources, count + visit.sources
             pooled = PooledSource() if visit.key is None else self._pool.take(visit.given, visit.key)
             visit.pooled = pooled
-            if pooled.waiting is not None:
+            if visit.is_row:
+                self._window.useful = self._widest
+                self._choose_or_hand_over(visit, quick=False)
+            elif pooled.waiting is not None:
                 pooled.waiting.append(visit)
             elif pooled.opened is not None:
                 self._choose_or_hand_over(visit, quick=visit.is_quick())
@@ -171,7 +175,7 @@ class Planner:
                     files[visit] = file
                 else:
                     self._choose_or_hand_over(visit, quick=False)
-        self._moved = self._moved or count > 0
+        self._moved, self._sources = self._moved or count > 0, self._sources + count
         if files:
             self._open_files(files)
 
@@ -216,12 +220,16 @@ class Planner:
                 pooled.spoilt = True
             else:
                 self._filler.opened, self._filler.timeouts = self._filler.opened + 1, 0
+        elif visit.is_row and visit.clips:
+            self._filler.opened, self._filler.timeouts = self._filler.opened + 1, 0
+        if visit.strays:
+            self._filler.take_strays(visit)
         if visit.size is not None:
             self._to_queue += (visit,)
         else:
             del self._in_progress[visit]
-            self._moved = True
-            self._filler.batches[visit.step].visits -= 1
+            self._moved, self._sources = True, self._sources - visit.sources
+            self._filler.batches[visit.step].visits -= visit.sources
             if visit.key is None:
                 pooled.close()
             else:
@@ -272,10 +280,11 @@ class Planner:
 
     def _next_group(self) -> int:
         """How many of the queue's first jobs to wait for: no more than those of the first batch."""
-        jobs = 0
-        for visit in self._decoding[: self._window.useful // _GROUPS]:
-            if visit.step == self._decoding[0].step:
-                jobs += len(visit.jobs)
+        jobs, left = 0, self._window.useful // _GROUPS
+        for visit in self._decoding:
+            if left < 1 or visit.step != self._decoding[0].step:
+                break
+            jobs, left = jobs + len(visit.jobs), left - visit.sources
         return jobs
 
     def _collect(self) -> None:

@@ -12,7 +12,7 @@ from mediaio._arguments import generator
 from mediaio._arrays.cuda_device import get_device
 from mediaio._arrays.device import Array, Device
 from mediaio._decode.open_video import OpenVideo
-from mediaio._decode.picture_job import PictureJob, at_hand
+from mediaio._decode.picture_job import PictureJob, WantedPicture, at_hand, software_setup
 from mediaio._errors import ArgumentError, ArgumentTypeError, DecodeError, warn
 from mediaio._io.ffmpeg_errors import forward_log, translated
 from mediaio._io.source import Source
@@ -60,12 +60,14 @@ def _generator(settings: VideoSettings) -> np.random.Generator | None:
 def _plain_picture(source: Source, settings: VideoSettings, device: Device) -> Pixels | None:
     if (header := plain_header(source)) is None:
         return None
-    conversion = picture_conversion(source.name, header, settings, settings.transforms, _generator(settings))
+    size, rng = (header.height, header.width), _generator(settings)
+    conversion = picture_conversion(source.name, size, header.orientation, settings, settings.transforms, rng)
     out = device.empty(conversion.shape, conversion.dtype, source.name)
     if (fence := device.fence()) is not None:
         fence.wait()
-    addresses = np.array([device.address(out)])
-    job = PictureJob(source.name, at_hand(source, header), header, conversion, device.name, addresses)
+    picture = WantedPicture(at_hand(source, header), header, conversion.plan(*size))
+    picture.addresses = [device.address(out)]
+    job = PictureJob(source.name, [picture], software_setup(header, device.name))
     RunQueue(scheduler.cores()).add([job], summon=False)
     try:
         job.drive()

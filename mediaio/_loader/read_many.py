@@ -13,7 +13,7 @@ from mediaio._loader.batch import Readers
 from mediaio._loader.clip_routing import Pace
 from mediaio._loader.epoch_order import Order
 from mediaio._loader.epoch_pipeline import EpochPipeline
-from mediaio._loader.picture_visit import PictureOrVideoMedium
+from mediaio._loader.picture_row import PictureOrVideoMedium
 from mediaio._loader.source_list import as_sequence
 from mediaio._loader.video_reading import VideoReading, reader_settings
 from mediaio._read.frames import Frames
@@ -62,6 +62,8 @@ def read_listed(items: Iterable[Any], sampler: Sampler, video: VideoSettings, ca
     readers, paces = Readers(get_device(video.device)), (Pace(hardware=False), Pace(hardware=True))
     readers.note()
     medium = PictureOrVideoMedium(reading, readers, min(video.threads or machine.cores(), machine.cores()), paces)
+    if video.first_picture:
+        medium.expect_pictures()
     pipeline = EpochPipeline(listed, order, medium, None, 1, 0)
     try:
         delivery = pipeline.next()

@@ -78,6 +78,8 @@ class Medium(Protocol):
     pools_all: bool
     """Whether plain sources are pooled too, and not only those of Segments and Groups."""
     visit: type[Visit]
+    row: type[Visit] | None
+    """While it is set, one such visit takes many of a batch's items, each with a source of its own."""
 
     def gathering(self, size: int) -> Gathering: ...
 
@@ -104,10 +106,20 @@ class Visit:
     """How many helpers are at work on it."""
     opens = False
     """Whether it is the one to open its source."""
+    is_row = False
+    sources = 1
+    """How many it may hold open, which is more only for a row."""
+    strays: Sequence[tuple[WantedClip, object]] = ()
+    """The clips that a row has given up, with their items. Each gets a visit of its own."""
 
-    def __init__(self, medium: Any, gathering: Any, step: int, given: object, key: Hashable) -> None:
+    def __init__(self, medium: Any, gathering: Any, step: int, given: Any, key: Hashable) -> None:
         self.medium, self.gathering, self.step, self.given, self.key = medium, gathering, step, given, key
         self.clips: list[WantedClip] = []
+
+    @staticmethod
+    def takes(item: object) -> bool:
+        """For a row: whether this item may join it."""
+        return False
 
     def is_quick(self) -> bool:
         """Whether `choose` is sure not to block, so that the planner may call it."""

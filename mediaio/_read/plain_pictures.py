@@ -16,10 +16,10 @@ from mediaio_ext.demux.picture_header import PictureHeader
 _ORIENTATIONS = {number: Orientation.from_matrix(display_matrix(turn)) for number, turn in EXIF_TURNS.items()}
 
 
-def suit_plain_pictures(settings: VideoSettings) -> bool:
+def suit_plain_pictures(settings: VideoSettings, decoders: tuple[str, ...] = ("auto", "software")) -> bool:
     """Whether they ask for nothing that depends on more than a picture's header."""
     return (
-        settings.decoder in ("auto", "software")
+        settings.decoder in decoders
         and not (settings.filter or settings.color_matrix or settings.square_pixels or settings.deinterlace)
         and not needs_demuxer(settings.opening, settings.stream)
     )
@@ -39,8 +39,13 @@ def plain_header(source: Source) -> PictureHeader | None:
 
 
 def picture_conversion(
-    name: str, header: PictureHeader, settings: VideoSettings, chain: Chain, rng: np.random.Generator | None
+    name: str,
+    size: tuple[int, int],
+    orientation: int,
+    settings: VideoSettings,
+    chain: Chain,
+    rng: np.random.Generator | None,
 ) -> Conversion:
-    """`rng` is None unless the `chain` is random."""
+    """`orientation` is EXIF's. `rng` is None unless the `chain` is random."""
     output = settings.output if chain is settings.transforms else settings.output_for(chain)
-    return new_conversion(name, (header.height, header.width), _ORIENTATIONS[header.orientation], chain, output, rng)
+    return new_conversion(name, size, _ORIENTATIONS[orientation], chain, output, rng)

@@ -33,6 +33,7 @@ cdef class PacketTable:
     cdef ByteSource content
     cdef object fetch
     cdef list arrays
+    cdef void **contents  # each packet's own, if they are pictures
     cdef const int64_t *positions
     cdef const int64_t *sizes
     cdef const int64_t *packet_of
@@ -51,6 +52,7 @@ cdef class PacketTable:
     cdef int64_t section_of(self, int64_t packet) noexcept nogil
     cdef int64_t section_end(self, int64_t section) noexcept nogil
     cdef void enter(self, Cursor *cursor, int64_t first, int64_t first_frame) noexcept nogil
+    cdef int read_directly(self, int64_t first, int64_t count, Packets batch, CallbackGuard guard) except -1 nogil
     cdef int read(
         self, Cursor *cursor, int64_t stop, Packets batch, CallbackGuard guard, Findings *found
     ) except -1 nogil

@@ -70,7 +70,7 @@ cdef class PacketTable:
     def __cinit__(self, index, str codec, ByteSource content not None, fetch, bint remote):
         cdef int64_t listed, sized, entered, i
         self.serial = next_serial(&tables_made)
-        if index is None:  # for `of_picture`; until then it has no frame that a plan could name
+        if index is None:  # for `of_pictures`; until then it has no frame that a plan could name
             return
         packets, layout, sections = index.packets, index.layout, index.sections
         self.content, self.fetch, self.remote, self.direct = content, fetch, remote, packets.contiguous and not remote
@@ -114,22 +114,31 @@ cdef class PacketTable:
             self.frame_of[self.packet_of[i]] = i
 
     @staticmethod
-    def of_picture(ByteSource content not None, int64_t size, fetch):
-        """One frame, whose packet is the first `size` bytes. An index would cost a loader more than the rest."""
-        cdef PacketTable table = PacketTable(None, "", content, fetch, False)
-        table.frame_of = <int64_t *>calloc(2, sizeof(int64_t))
+    def of_pictures(list contents, list sizes, fetch):
+        """A frame for each source, whose packet is its first bytes. An index would cost a loader more than the rest."""
+        cdef int64_t count = len(contents), i
+        cdef PacketTable table = PacketTable(None, "", contents[0], fetch, False)
+        table.frame_of = <int64_t *>calloc(3 * count, sizeof(int64_t))
+        table.contents = <void **>calloc(count, sizeof(void *))
         table.rules = <SectionRules *>calloc(1, sizeof(SectionRules))
-        if table.frame_of == NULL or table.rules == NULL:
+        if table.frame_of == NULL or table.contents == NULL or table.rules == NULL:
             raise MemoryError
-        table.content, table.fetch, table.direct, table.rules.syntax = content, fetch, True, MIO_OTHER
-        table.section_starts = table.frame_of
-        table.positions = table.packet_of = table.entry_packets = table.entry_frames = table.frame_of
-        table.frame_of[1], table.sizes = size, table.frame_of + 1
-        table.packets = table.frames = table.entries = table.sections = 1
+        table.content, table.fetch, table.direct, table.rules.syntax = contents[0], fetch, True, MIO_OTHER
+        table.arrays, table.section_starts = [*contents], table.frame_of
+        table.packet_of = table.entry_packets = table.entry_frames = table.frame_of
+        table.sizes, table.positions = table.frame_of + count, table.frame_of + 2 * count
+        for i in range(count):
+            table.frame_of[i], table.frame_of[count + i] = i, sizes[i]
+            if table.arrays[i] is None:
+                raise TypeError("a picture needs its bytes")
+            table.contents[i] = <void *><ByteSource?>table.arrays[i]
+        table.packets = table.frames = table.entries = count
+        table.sections = 1
         return table
 
     def __dealloc__(self):
         free(self.frame_of)
+        free(self.contents)
         free(self.rules)
 
     cdef int64_t entry_of(self, int64_t frame) noexcept nogil:
@@ -182,6 +191,16 @@ cdef class PacketTable:
         cdef const SectionRules *rules = &self.rules[cursor.section]
         cursor.numbers = NumberState(rules.number_bits, rules.signature, 0, 0, 0)
 
+    cdef int read_directly(self, int64_t first, int64_t count, Packets batch, CallbackGuard guard) except -1 nogil:
+        """Whether the packets were all there."""
+        cdef int64_t i
+        if self.contents == NULL:
+            return batch.read_ranges(self.content, guard, self.positions + first, self.sizes + first, count)
+        for i in range(first, first + count):
+            if not batch.read_ranges(<ByteSource>self.contents[i], guard, self.positions + i, self.sizes + i, 1):
+                return False
+        return True
+
     cdef int read(
         self, Cursor *cursor, int64_t stop, Packets batch, CallbackGuard guard, Findings *found
     ) except -1 nogil:
@@ -195,9 +214,7 @@ cdef class PacketTable:
         while first + count < stop and size + self.sizes[first + count] < BATCH_BYTES:
             size, count = size + self.sizes[first + count], count + 1
         batch.clear()
-        if not self.direct or not batch.read_ranges(
-            self.content, guard, self.positions + first, self.sizes + first, count
-        ):
+        if not self.direct or not self.read_directly(first, count, batch, guard):
             batch.clear()
             with gil:
                 batch.extend(self.fetch(first, stop))

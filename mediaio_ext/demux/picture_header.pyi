@@ -20,6 +20,7 @@ class PictureHeader:
     has_transfer: bool
     in_parts: bool
     stateless: bool
+    baseline_format: str | None
     def __init__(self, source: ByteSource) -> None: ...
     def examine(self) -> Self: ...
 

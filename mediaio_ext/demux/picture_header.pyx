@@ -36,6 +36,7 @@ cdef enum:
     TAG_DNG_VERSION = 50706
 
 cdef tuple KINDS = (None, "mjpeg", "png", "webp", "gif", "tiff", "bmp", "heif")
+cdef dict SAMPLINGS = {0x11: "gray", 0x221111: "yuvj420p", 0x211111: "yuvj422p", 0x111111: "yuvj444p"}
 
 
 cdef inline bint has(const uint8_t *data, const char *text, size_t size) noexcept nogil:
@@ -63,7 +64,7 @@ cdef class PictureHeader:
     cdef Allocation memory
     cdef uint8_t *window
     cdef int64_t start, filled, room
-    cdef int format
+    cdef int format, sampling
     cdef bint has_exif
     cdef readonly int64_t height, width, length
     cdef readonly int64_t first_frame
@@ -83,6 +84,11 @@ cdef class PictureHeader:
     @property
     def kind(self):
         return KINDS[self.format]
+
+    @property
+    def baseline_format(self):
+        """FFmpeg's pixel format, if it is a stateless baseline JPEG in grey or a usual kind of YCbCr."""
+        return SAMPLINGS.get(self.sampling) if self.stateless else None
 
     def examine(self):
         """Returns the header."""
@@ -150,7 +156,7 @@ cdef class PictureHeader:
         cdef const uint8_t *data
         cdef int64_t at = 2, size
         cdef int marker
-        cdef bint has_tables = False, usual = True, has_extras = False
+        cdef bint has_tables = False, usual = True, has_extras = False, is_adobes = False
         self.cut = True
         while (data := self.at(at := self.next_marker(at), 2)) != NULL:
             if (marker := data[1]) == 0xD9:
@@ -168,6 +174,9 @@ cdef class PictureHeader:
             if marker & 0xF0 == 0xC0 and marker != 0xC4 and marker != 0xC8 and marker != 0xCC and size >= 8:
                 self.height, self.width = number(data + 1, 2, True), number(data + 3, 2, True)
                 usual &= marker <= 0xC2 and data[0] == 8
+                self.sampling = sampling_of(data, size) if marker == 0xC0 else 0
+            elif marker == 0xEE:
+                is_adobes = True  # Its components may be RGB.
             elif marker == 0xE0 and size >= 7 and has(data, "AVI1", 4):
                 self.animated |= data[4] != 0  # one field of a video's frame
                 usual = False
@@ -181,7 +190,7 @@ cdef class PictureHeader:
                     has(data, "AVID", 4) or has(data, "CS=I", 4) or has(data, "Meta", 4) or has(data, "MULT", 4)
                 )
             at += 2 + size
-        self.stateless = usual and has_tables and not self.cut
+        self.stateless, self.sampling = usual and has_tables and not self.cut, 0 if is_adobes else self.sampling
         if not (self.cut or has_extras):
             self.animated |= self.jpeg_follows(self.length)
         return 0
@@ -316,6 +325,13 @@ cdef class PictureHeader:
                 self.in_parts = tag != TAG_DNG_VERSION and (self.in_parts or misleads_ffmpeg(tag, value))
             at += 12
         return 0
+
+
+cdef int sampling_of(const uint8_t *frame, int64_t size) noexcept nogil:
+    """From a JPEG's frame header, a byte for each component's factors; 0 unless those are Y, or Y, Cb and Cr."""
+    if size == 17 and frame[6] == 1 and frame[9] == 2 and frame[12] == 3:
+        return frame[7] << 16 | frame[10] << 8 | frame[13]
+    return frame[7] if size == 11 else 0
 
 
 cdef bint misleads_ffmpeg(int64_t tag, int64_t value) noexcept nogil:

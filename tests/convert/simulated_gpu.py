@@ -11,15 +11,20 @@ import numpy as np
 import pytest
 
 import mediaio
+from mediaio._arrays.device import HOST
 from mediaio._convert import conversion
 from mediaio._convert.cuda_kernels import kernel_source
+from mediaio._decode.backends import software_backend
 from mediaio._read import planes
 from mediaio_ext.convert.picture import RawPicture
 from tests.write.simulated import idle_driver
 
 
 def read(directory, cases):
-    """The frames for each of a list of (path, read_video's arguments); or with None for those, `_planes`."""
+    """The frames for each of a list of (path, read_video's arguments); or with None for those, `_planes`.
+
+    A list of paths is for `read_images`.
+    """
     found = subprocess.run(["pkg-config", "--cflags", "ffnvcodec"], capture_output=True, text=True)
     if found.returncode:
         pytest.skip("needs NVIDIA's codec headers")
@@ -79,7 +84,12 @@ def _serve():
             results.append(_planes(path))
             continue
         sinks.clear()
-        results.append(mediaio.read_video(path, **arguments).data)
+        if isinstance(path, list):
+            software_backend.new_sink = conversion.new_sink
+            software_backend.software_cache(HOST).clear()
+            results.append(mediaio.read_images(path, **arguments))
+        else:
+            results.append(mediaio.read_video(path, **arguments).data)
         assert sinks, "the frames did not go through a CudaSink"
     pickle.dump(results, sys.stdout.buffer)
 

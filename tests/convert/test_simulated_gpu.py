@@ -10,6 +10,7 @@ from tests import media
 from tests.convert import simulated_gpu
 from tests.convert.raw_pictures import distance
 from tests.edit.support import ffmpeg
+from tests.pictures.support import encoded
 
 JITTER = T.ColorJitter(0.5, (1.4, 1.8), 0.6, 0.4)
 FLOATS = {"dtype": "float32"}
@@ -43,7 +44,9 @@ def results(tmp_path_factory):
         tags = "" if name == "sdr" else f"-pix_fmt yuv420p10le -color_trc {name} -color_primaries bt2020"
         ffmpeg(f"-f lavfi -i testsrc2=s=70x50:d=0.8,fade=out:0:30 {tags} -c:v ffv1", paths[name])
     cases = [(paths[name], arguments | {"seed": 4}) for name, arguments in CASES.values()]
-    return dict(zip(CASES, zip(cases, simulated_gpu.read(folder, cases), strict=True), strict=True))
+    jpegs = [encoded("JPEG", size=(45, 61 + (n % 7 == 0)), seed=n, subsampling=n % 9 // 8) for n in range(48)]
+    cases.append((jpegs, {"transforms": T.Resize((16, 20))}))
+    return dict(zip([*CASES, "pictures"], zip(cases, simulated_gpu.read(folder, cases), strict=True), strict=True))
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -54,6 +57,11 @@ def test_the_kernels_agree(name, results):
     assert distance(actual, expected).max() <= TOLERANCES[expected.dtype.name]
     if arguments.get("tone_map"):
         assert not np.array_equal(expected, mediaio.read_video(path, **arguments | {"tone_map": False}).data)
+
+
+def test_pictures_of_several_files_share_launches(results):
+    (jpegs, arguments), actual = results["pictures"]
+    assert distance(actual, np.stack([mediaio.read_image(data, **arguments) for data in jpegs])).max() <= 1
 
 
 def test_planes_reach_a_gpu_exactly(tmp_path):

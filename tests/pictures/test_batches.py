@@ -1,5 +1,6 @@
 """Pictures in read_images, read_many and ClipLoader."""
 
+import os
 import sys
 import threading
 
@@ -9,7 +10,10 @@ import pytest
 import mediaio
 from mediaio import samplers
 from mediaio import transforms as T
+from mediaio._loader.video_reading import VideoReading
+from mediaio._runtime import machine
 from tests import media
+from tests.decode.support import Engines
 from tests.helpers import Pipe, host
 from tests.pictures.support import FORMATS, LOSSY, assert_like, by_pillow, encoded
 
@@ -99,14 +103,67 @@ def test_damage_is_marked_or_skipped_and_spreads_to_no_other(tmp_path):
         mediaio.read_images(paths[:3])
 
 
+@pytest.fixture(scope="module")
+def jpegs(tmp_path_factory):
+    """No two are alike, and neighbours often differ in size, chroma format or orientation."""
+    folder = tmp_path_factory.mktemp("jpegs")
+    kinds = [{}, {}, {}, {"size": (72, 80)}, {"subsampling": 0}, {"mode": "L"}, {"orientation": 6}, {"subsampling": 1}]
+    for seed in range(160):
+        (folder / f"{seed:03}").write_bytes(encoded("JPEG", seed=seed, **{"size": (64, 70)} | kinds[seed % 8]))
+    return sorted(folder.iterdir())
+
+
+@pytest.mark.filterwarnings("ignore::mediaio.MediaWarning")
+@pytest.mark.parametrize(("cores", "frames"), [(1, 1), (16, 3)])
+def test_a_long_list_keeps_each_item_in_its_place(files, jpegs, tmp_path, monkeypatch, cores, frames, device):
+    monkeypatch.setattr(machine, "cores", lambda: cores)
+    sound = jpegs[0].read_bytes()
+    sources = [[path, str(path), path.read_bytes()][number % 3] for number, path in enumerate(jpegs)]
+    sources[100:108], sources[70] = files, media.get("plain").path
+    sources[120], sources[141] = sound[:-200] + sound[-2:], tmp_path / "missing"
+    items = [mediaio.Segment(source, extra=n) if n % 2 else source for n, source in enumerate(sources)]
+    options = {"transforms": SMALL, "device": device, "decoder": "software"}
+    wanted = [mediaio.VideoReader(source, **options)[0] if n != 141 else None for n, source in enumerate(sources)]
+    opened = len(os.listdir("/proc/self/fd"))
+    loader = mediaio.ClipLoader(items, samplers.Indices([0] * frames), batch_size=32, shuffle=False, **options)
+    for step, batch in enumerate(loader):
+        for place, number in enumerate(batch.source_indices):
+            assert (number != 32 * step + place) == batch.padded[place] == (32 * step + place == 141)
+            assert batch.extras[place] == (number if number % 2 else None)
+            assert batch.video.damaged[place].tolist() == [number == 120] * frames
+            np.testing.assert_array_equal(host(batch.video.data)[place], [host(wanted[number])] * frames)
+    assert step == 4 and [failure.index for failure in loader.failures] == [141]
+    assert len(os.listdir("/proc/self/fd")) <= opened + 4
+
+
+def test_an_error_among_many_pictures_names_its_own(jpegs):
+    with pytest.raises(mediaio.ArgumentError, match=r"001: .* does not fit"):
+        mediaio.read_images([jpegs[3]] * 50 + [jpegs[1], jpegs[3]], transforms=[T.CenterCrop(70)])
+
+
+def test_jpegs_go_to_the_engines_only_on_demand(jpegs, monkeypatch):
+    engines, wanted = Engines().install(monkeypatch), mediaio.read_images(jpegs, transforms=SMALL)
+    assert not engines.cache().counts()["packets"]
+    monkeypatch.setattr(VideoReading, "check", lambda *_: None)  # It asks for a GPU.
+    np.testing.assert_array_equal(mediaio.read_images(jpegs, transforms=SMALL, decoder="nvdec"), wanted)
+    assert engines.cache().counts()["packets"] == len(jpegs)
+
+
+@pytest.mark.cuda
+def test_nvdec_reads_many_jpegs_as_pillow_does(jpegs):
+    usual = [path for number, path in enumerate(jpegs) if number % 8 in (0, 1, 2, 3, 6)]
+    for path, found in zip(usual, mediaio.read_images(usual, device="cuda", decoder="nvdec"), strict=True):
+        assert_like(host(found), by_pillow(path.read_bytes()), True)
+
+
 def test_a_jpeg_costs_few_python_calls(files):
     calls = []
-    loader = mediaio.ClipLoader([files[0]] * 240, samplers.All(), batch_size=60, transforms=SMALL)
+    loader = mediaio.ClipLoader([files[0]] * 1200, samplers.All(), batch_size=60, transforms=SMALL)
     threading.setprofile(profile := lambda frame, event, argument: event == "call" and calls.append(None))
     sys.setprofile(profile)
     try:
-        assert sum(map(len, loader)) == 240
+        assert sum(map(len, loader)) == 1200
     finally:
         threading.setprofile(None)
         sys.setprofile(None)
-    assert len(calls) / 240 < 100
+    assert len(calls) / 1200 < 40
