@@ -6,7 +6,7 @@ import math
 import sys
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -71,6 +71,19 @@ def get_gpu(number: int | None) -> Gpu:
         raise HardwareError(f"CUDA can't be used ({error}); {remedy}") from error
 
 
+def device_of(gpu: int | None) -> AbstractContextManager[Any]:
+    """Around all of CuPy's calls, which act on the current device.
+
+    CuPy's own guard ends by setting the device that was current before. On a new thread that is GPU 0, where setting it
+    makes a context, for each rank. The driver's stack of contexts touches no other device.
+    """
+    if gpu is None:
+        return nullcontext()
+    cuda = _import_cupy().cuda
+    guard: AbstractContextManager[Any] = cuda.Device(gpu) if cuda.runtime.getDevice() == gpu else get_gpu(gpu).context
+    return guard
+
+
 def gpus_in_use() -> dict[int, Gpu]:
     return {} if _gpus is None else dict(_gpus.get())
 
@@ -87,6 +100,12 @@ class EventFence:
     def __init__(self, gpu: Gpu, events: list[Any]) -> None:
         self._gpu, self._events = gpu, events
 
+    def __del__(self) -> None:
+        """CUDA's runtime makes a context on the current device for any call, also for destroying an event."""
+        if self._events and not sys.is_finalizing() and not (_gpus and _gpus.inherited):
+            with self._gpu.current():
+                self._events = []
+
     def has_passed(self) -> bool:
         if self._events:
             with self._gpu.current():
@@ -98,6 +117,7 @@ class EventFence:
             with self._gpu.current():
                 for event in self._events:
                     event.synchronize()
+                event, self._events = None, []
 
 
 def compact_parts(first: Array, second: Array) -> list[tuple[Array, Array]]:
@@ -115,12 +135,12 @@ class Gpu(Device):
         self.name = f"cuda:{context.device}"
         self.context = context
         self._cupy = cupy
-        with cupy.cuda.Device(context.device):
+        with context:
             self._own_stream = cupy.cuda.Stream(non_blocking=True)
 
     def current(self) -> Any:
         check_process()
-        return self._cupy.cuda.Device(self.context.device)
+        return device_of(self.context.device)
 
     def properties(self) -> dict[str, Any]:
         return dict(self._cupy.cuda.runtime.getDeviceProperties(self.context.device))

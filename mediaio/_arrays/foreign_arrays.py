@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mediaio._arrays.cuda_device import get_gpu
+from mediaio._arrays.cuda_device import device_of, get_gpu
 from mediaio._arrays.device import Array
 from mediaio._errors import ArgumentError, ArgumentTypeError, warn
 
@@ -49,7 +49,7 @@ def as_array(data: Any, what: str) -> tuple[Array, int | None]:
 def on_host(array: Array) -> Array:
     if isinstance(array, np.ndarray):
         return array
-    with array.device:
+    with device_of(array.device.id):
         return array.get()
 
 

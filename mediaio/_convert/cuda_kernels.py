@@ -7,6 +7,7 @@ import threading
 from importlib.resources import files
 from typing import Any
 
+from mediaio._arrays.cuda_device import device_of
 from mediaio._errors import HardwareError, LimitError
 
 _CONVERT = ("numbers.h", "picture.h", "plan.h", "tone.h", "adjust.h", "convert.cu")
@@ -34,7 +35,7 @@ class Kernels:
 
         self._cupy = cupy
         self._device = device
-        with cupy.cuda.Device(device):
+        with device_of(device):
             # CuPy's pool hands a freed block straight back to the stream that it was taken on, even while that stream
             # still uses it. Blocks taken on this one are freed only when idle, so any stream may use them at once.
             self._stream = cupy.cuda.Stream(non_blocking=True)
@@ -42,7 +43,7 @@ class Kernels:
 
     def function(self, name: str) -> int:
         """A kernel's CUfunction, compiled on first use."""
-        with _lock, self._cupy.cuda.Device(self._device):
+        with _lock, device_of(self._device):
             if name not in self._kernels:
                 try:
                     self._kernels[name] = self._cupy.RawKernel(kernel_source(name), name).kernel
@@ -61,7 +62,7 @@ class Kernels:
             return _devices[device]
 
     def allocate(self, size: int) -> Any:
-        with self._cupy.cuda.Device(self._device), self._stream:
+        with device_of(self._device), self._stream:
             try:
                 return self._cupy.cuda.alloc(size)
             except MemoryError as error:
@@ -69,7 +70,7 @@ class Kernels:
 
     def allocate_pinned(self, size: int) -> Any:
         """From CuPy's pool, since locking pages takes longer than decoding a frame."""
-        with self._cupy.cuda.Device(self._device):
+        with device_of(self._device):
             try:
                 return self._cupy.cuda.alloc_pinned_memory(size)
             except self._cupy.cuda.runtime.CUDARuntimeError as error:

@@ -15,6 +15,7 @@ import numpy as np
 from mediaio import transforms as T
 from mediaio._arguments import generator
 from mediaio._arrays import foreign_arrays
+from mediaio._arrays.cuda_device import device_of
 from mediaio._arrays.device import Array
 from mediaio._convert import ArrayFormat, Chain, Conversion, Orientation, implied_dtype
 from mediaio._convert.transform_chain import COLOUR_STEPS
@@ -28,7 +29,7 @@ from mediaio._read.picture_switches import HdrWarning
 from mediaio._read.random_access import frames_of
 from mediaio._types import Floats, Format
 from mediaio._write.colour_tags import FULL, LIMITED, MATRICES
-from mediaio._write.packing import CHANNELS, Pictures, device_of
+from mediaio._write.packing import CHANNELS, Pictures
 from mediaio_ext.convert.packer import pixel_layout
 from mediaio_ext.core.descriptions import Colour
 

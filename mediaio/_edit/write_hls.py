@@ -13,6 +13,7 @@ from functools import partial
 from typing import Any, TypeAlias
 
 from mediaio import transforms as T
+from mediaio._arrays.cuda_device import device_of
 from mediaio._arrays.foreign_arrays import as_array
 from mediaio._demux.stream_choice import choose_stream, default_stream
 from mediaio._edit.edit_job import run_edit
@@ -30,7 +31,6 @@ from mediaio._io.source_opening import SourceLike, scheme_of
 from mediaio._read.frames import Frames
 from mediaio._write.encoders import find_encoders
 from mediaio._write.output_file import OutputFile, OutputTrack, checked_mapping
-from mediaio._write.packing import device_of
 from mediaio._write.video_encoder import interval_at
 from mediaio._write.video_plan import check_video
 from mediaio_ext.encode.packet import Packet

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mediaio._arrays.cuda_device import device_of
 from mediaio._arrays.foreign_arrays import is_timed
 from mediaio._convert.array_format import CHANNELS
 from mediaio._errors import ArgumentError, ArgumentTypeError
@@ -70,7 +71,7 @@ def _host_array(data: Any, what: str) -> tuple[NDArray[Any], int | None]:
             return np.from_dlpack(data), None
         import cupy
 
-        with cupy.cuda.Device(number):
+        with device_of(number):
             return cupy.from_dlpack(data).get(), number
     except (BufferError, ImportError, RuntimeError, TypeError) as error:
         raise ArgumentTypeError(f"{what} can't be read as an array: {error}") from error

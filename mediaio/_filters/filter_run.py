@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mediaio._arrays.cuda_device import device_of
 from mediaio._arrays.device import HOST, Array
 from mediaio._errors import ArgumentError, FilterError, LimitError
 from mediaio._filters import array_feeds
@@ -228,7 +229,7 @@ def _on_device(array: Array, gpu: int | None) -> Array:
         return array
     import cupy
 
-    with cupy.cuda.Device(gpu):
+    with device_of(gpu):
         copy = cupy.asarray(array)
         cupy.cuda.get_current_stream().synchronize()
     return copy

@@ -11,7 +11,7 @@ from mediaio_ext.core.descriptions import Colour, MuxerInfo, PixelLayout
 
 _RGB, _BT709, _BT470BG, _BT601, _BT2020 = 0, 1, 5, 6, 9
 LIMITED, FULL = 1, 2
-_CENTRE = 2
+LEFT, _CENTRE = 1, 2  # chroma locations
 MATRICES = {"bt601": _BT601, "bt709": _BT709, "bt2020": _BT2020}
 SCALER_NAMES = {_BT709: "bt709", _BT470BG: "bt470", _BT601: "smpte170m", _BT2020: "bt2020"}
 _FCC, _SMPTE240M, _BT2020_CL = 4, 7, 10

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from mediaio._arrays.cuda_device import device_of, get_gpu
 from mediaio._arrays.device import HOST, Array
 from mediaio._arrays.foreign_arrays import on_host
 from mediaio._convert.cuda_kernels import Kernels
 from mediaio._errors import EncodeError
 from mediaio._io.ffmpeg_errors import translated
-from mediaio._write.colour_tags import packing_matrix
+from mediaio._write.colour_tags import LEFT, packing_matrix
 from mediaio._write.pixel_formats import layout_of
 from mediaio._write.video_plan import VideoPlan
 from mediaio_ext.convert.frame import Frame
@@ -56,16 +55,6 @@ def whole_format(family: str, alpha: bool, deep: bool) -> str:
     return _WHOLE[family, alpha and family == "rgb"][deep]
 
 
-def device_of(gpu: int | None) -> contextlib.AbstractContextManager[Any]:
-    """Around CuPy's calls, which act on the current device."""
-    if gpu is None:
-        return contextlib.nullcontext()
-    import cupy
-
-    device: contextlib.AbstractContextManager[Any] = cupy.cuda.Device(gpu)
-    return device
-
-
 class Packing:
     """Converts arrays to the encoder's pixel format.
 
@@ -80,8 +69,10 @@ class Packing:
         self.pool: Hardware | None = None
         """Where resident frames come from."""
         matrix = packing_matrix(source.layout, source.colour, _PEAKS[source.dtype], target, colour)
+        # YUV arrays repeat a decoded picture's chroma, and their mean gives that back where it was.
+        left_sited = colour.chroma_location == LEFT and source.layout.family != "yuv"
         with self._errors:
-            self._packer = Packer(target.name, target.depth, *source.size, matrix, colour)
+            self._packer = Packer(target.name, target.depth, *source.size, matrix, colour, left_sited)
             if gpu is not None:
                 self._start_on_gpu(gpu, resident)
 
@@ -94,7 +85,6 @@ class Packing:
         return cls(source, layout, plan.colour, gpu, plan.gpu is not None, name)
 
     def _start_on_gpu(self, number: int, resident: bool) -> None:
-        from mediaio._arrays.cuda_device import get_gpu
         from mediaio_ext.cuda.cuda_packer import CudaPacker
 
         context, gpu = get_gpu(number).context, Kernels.of(number)

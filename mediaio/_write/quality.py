@@ -12,7 +12,7 @@ from mediaio_ext.core.descriptions import EncoderTraits
 
 LAMBDA = 118  # FF_QP2LAMBDA: one step of a quantiser in `global_quality`
 _QUANTISED = {"mpeg4", "libxvid", "mpeg1video", "mpeg2video", "mjpeg", "flv", "h263", "h263p", "msmpeg4", "wmv2"}
-_WORST = {"libvpx": 63, "libvpx-vp9": 63, "libaom-av1": 63, "libsvtav1": 63, "librav1e": 63, "av1_nvenc": 63}
+_WORST = {"libvpx": 63, "libvpx-vp9": 63, "libaom-av1": 63, "libsvtav1": 63, "librav1e": 63}
 _LOSSLESS = {
     "libx264": {"qp": "0"},  # Its crf 0 is lossless only at 8 bits.
     "libx264rgb": {"qp": "0"},
@@ -61,7 +61,7 @@ def is_lossless(traits: EncoderTraits, crf: float | None, options: Mapping[str, 
 
 
 def crf_options(traits: EncoderTraits, crf: float, name: str) -> dict[str, str]:
-    encoder, worst = traits.name, _WORST.get(traits.name, 51)
+    encoder, worst = traits.name, _WORST.get(traits.name, traits.largest_cq or 51)
     if not 0 <= crf <= worst:
         raise ArgumentError(f"{name}: for {encoder}, crf goes from 0 (best) to {worst} (smallest), not {crf!r}")
     if crf == 0 and encoder in _LOSSLESS:

@@ -11,7 +11,7 @@ from mediaio._errors import ArgumentError, EncodeError, HardwareError, LimitErro
 from mediaio._filters.running_graph import EXACT_SCALING, Graph, VideoFormat
 from mediaio._io.ffmpeg_errors import forward_log, translated
 from mediaio._write import nvenc, quality, signalling
-from mediaio._write.colour_tags import FULL, SCALER_NAMES, matrix_as_read
+from mediaio._write.colour_tags import FULL, LEFT, SCALER_NAMES, matrix_as_read
 from mediaio._write.containers import MP4_FAMILY
 from mediaio._write.decode_times import DecodeTimes, reach_the_end
 from mediaio._write.encoders import new_encoder
@@ -20,6 +20,7 @@ from mediaio._write.pixel_formats import layout_of
 from mediaio._write.signalling import Signals
 from mediaio._write.video_plan import VideoPlan
 from mediaio_ext.convert.frame import Frame
+from mediaio_ext.decode.software import LIBRARY_VERSION
 from mediaio_ext.encode.encoder import Hardware
 
 _logger = logging.getLogger("mediaio")
@@ -30,6 +31,8 @@ _PALETTE = "split[frames][copy];[copy]palettegen=stats_mode=single[palette];[fra
 _FASTEST_GIF = 50
 # Containers round times to milliseconds.
 _EARLY = 1e-3
+# The scale filter has this option from FFmpeg 7.1 on.
+_LEFT_SITED = "out_chroma_loc=left" if LIBRARY_VERSION >= (61 << 8 | 19) else "out_h_chr_pos=0"
 
 
 def interval_at(seconds: float, interval: float) -> int:
@@ -49,6 +52,8 @@ def _conversion(plan: VideoPlan, source: VideoFormat, *, interlaced: bool) -> st
     scale = f"scale=flags={EXACT_SCALING}"
     if source.width % 2:
         scale += "+full_chroma_inp"  # Or RGB is read in pairs, and the last pixel is mixed with what follows the row.
+    if target.chroma_location == LEFT and not layout_of(source.format).chroma_shift[1]:
+        scale += f"{'' if source.width % 2 else '+full_chroma_inp'}:{_LEFT_SITED}"
     if interlaced and not source.height % 4:
         scale += ":interl=1"  # Or chroma is averaged across the two fields.
     if layout_of(source.format).family == "gray":

@@ -202,6 +202,9 @@ def _plan(
         traits.codec, output.container, source, tags, layout, settings.color_matrix, name
     )
     colour = colour_tags.as_bt709(colour) if settings.bt709 else colour
+    if is_nvenc(traits) and source.family != "yuv" and layout.chroma_shift[1]:
+        # NVENC writes no chroma location, so players assume this one.
+        colour = colour._replace(chroma_location=colour_tags.LEFT)
     return VideoPlan(
         traits,
         EncoderInfo(traits.name, traits.hardware, reason),

@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from mediaio._arrays import foreign_arrays
+from mediaio._arrays.cuda_device import device_of
 from mediaio._arrays.device import Array
 from mediaio._errors import ArgumentError, ArgumentTypeError, warn
 from mediaio._filters.running_graph import Steps, VideoFormat, check_simple
 from mediaio._write import colour_tags, pixel_formats
 from mediaio._write.output_file import OutputFile
-from mediaio._write.packing import CHANNELS, Packing, Pictures, device_of
+from mediaio._write.packing import CHANNELS, Packing, Pictures
 from mediaio._write.picture_filter import PictureFilter
 from mediaio._write.video_encoder import VideoEncoder
 from mediaio._write.video_plan import VideoEncoding, VideoPlan, check_video, fine_time_base, plan_video

@@ -16,6 +16,7 @@ cdef extern from "convert/kernels/pack.h" nogil:
         int height, width
         mio_pack_target targets[4]
         int shift_y, shift_x
+        int left_sited
         int peak
         int big_endian
         float matrix[3][4]

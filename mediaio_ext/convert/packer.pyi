@@ -12,7 +12,14 @@ def pixel_layout(name: str) -> PixelLayout | None: ...
 
 class Packer:
     def __init__(
-        self, pixel_format: str, depth: int, height: int, width: int, matrix: Sequence[Sequence[float]], colour: Colour
+        self,
+        pixel_format: str,
+        depth: int,
+        height: int,
+        width: int,
+        matrix: Sequence[Sequence[float]],
+        colour: Colour,
+        left_sited: bool = False,
     ) -> None: ...
     @property
     def size(self) -> int: ...

@@ -73,11 +73,14 @@ def pixel_layout(str name not None):
 cdef class Packer:
     """`matrix` has a row for each colour component and one for alpha, and acts on an array's values and 1.
 
-    Samples have `depth` bits. If the format has more, they go in the high ones.
+    Samples have `depth` bits. If the format has more, they go in the high ones. Chroma is the mean of the pixels
+    that share it, unless it is `left_sited`.
     A source is (address, strides in bytes, dtype's name, channels) of an array of (height, width, channels).
     """
 
-    def __cinit__(self, str pixel_format not None, int depth, int height, int width, matrix, colour):
+    def __cinit__(
+        self, str pixel_format not None, int depth, int height, int width, matrix, colour, bint left_sited=False
+    ):
         self.format = av_get_pix_fmt(pixel_format.encode())
         cdef const AVPixFmtDescriptor *pixels = av_pix_fmt_desc_get(self.format)
         if pixels == NULL or not is_direct(pixels) or height <= 0:
@@ -92,6 +95,7 @@ cdef class Packer:
         self.matrix, self.range = colour.matrix, colour.range
         self.job.height, self.job.width = height, width
         self.job.shift_y, self.job.shift_x = pixels.log2_chroma_h, pixels.log2_chroma_w
+        self.job.left_sited = left_sited and pixels.log2_chroma_w
         self.job.peak = (1 << depth) - 1
         self.job.big_endian = pixels.flags & AV_PIX_FMT_FLAG_BE != 0
         for row in range(3):

@@ -50,6 +50,8 @@ class EncoderTraits:
     layouts: tuple[tuple[str, int], ...]
     """Each with its number of channels."""
     options: frozenset[str]
+    largest_cq: int = 0
+    """Where NVENC's scale of quality ends, which for AV1 depends on FFmpeg's version."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

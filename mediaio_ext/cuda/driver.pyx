@@ -31,6 +31,13 @@ cdef class Context:
             self.check(self.cu.cuDeviceGet(&ordinal, device), "cuDeviceGet")
             self.check(self.cu.cuDevicePrimaryCtxRetain(&self.handle, ordinal), "cuDevicePrimaryCtxRetain")
 
+    def __enter__(self):
+        """Make it this thread's current context, and so its device the current one for CUDA's runtime."""
+        self.push()
+
+    def __exit__(self, *exception):
+        self.pop()
+
     cdef int check(self, CUresult result, const char *call) except -1 nogil:
         cdef const char *name = NULL
         if result == CUDA_SUCCESS:

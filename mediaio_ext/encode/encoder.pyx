@@ -311,6 +311,17 @@ cdef list options_of(const AVClass *kind):
     return names
 
 
+cdef extern from "libavutil/opt.h" nogil:
+    ctypedef struct BoundedOption "AVOption":
+        double max
+    const BoundedOption *av_opt_find(void *, const char *, const char *, int, int)
+
+
+cdef double largest_value(const AVClass *kind, const char *name):
+    cdef const BoundedOption *option = av_opt_find(&kind, name, NULL, 0, 0) if kind != NULL else NULL
+    return 0 if option == NULL else option.max
+
+
 cdef object traits_of(const AVCodec *codec, frozenset common_options):
     cdef const AVPixelFormat *pixels = mio_codec_pixel_formats(codec) if codec.type == AVMEDIA_TYPE_VIDEO else NULL
     cdef bint audio = codec.type == AVMEDIA_TYPE_AUDIO
@@ -342,6 +353,7 @@ cdef object traits_of(const AVCodec *codec, frozenset common_options):
         sample_rates=tuple(rates),
         layouts=tuple(layouts),
         options=common_options.union(options_of(codec.priv_class)),
+        largest_cq=int(largest_value(codec.priv_class, "cq")),
     )
 
 

@@ -82,13 +82,15 @@ def boxes(data):
     return names
 
 
-def reference_planes(rgb, red, blue, depth, subsample):
+def reference_planes(rgb, red, blue, depth, subsample, left_sited=False):
     """Limited-range Y, U and V in float64, from R, G and B between 0 and 1."""
     r, g, b = np.moveaxis(np.asarray(rgb, np.float64), -1, 0)
     y = red * r + (1 - red - blue) * g + blue * b
     chroma = [(b - y) / (2 - 2 * blue), (r - y) / (2 - 2 * red)]
     if subsample:
         padded = [np.pad(plane, [(0, length % 2) for length in plane.shape], "edge") for plane in chroma]
+        if left_sited:  # Half a pixel to the left, which makes the weights 1, 2 and 1.
+            padded = [(plane + np.pad(plane, [(0, 0), (1, 0)], "edge")[:, :-1]) / 2 for plane in padded]
         chroma = [plane.reshape(len(plane) // 2, 2, -1, 2).mean((1, 3)) for plane in padded]
     return [plane * 2 ** (depth - 8) for plane in (16 + 219 * y, *(128 + 224 * plane for plane in chroma))]
 

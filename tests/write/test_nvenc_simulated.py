@@ -1,11 +1,16 @@
 """All of the NVENC path but the hardware: FFmpeg's own wrapper hands our frames to a simulated library."""
 
+import dataclasses
+import re
 from fractions import Fraction
 
 import numpy as np
 import pytest
 
 import mediaio
+from mediaio._write import quality
+from mediaio._write.encoders import all_encoders
+from tests.edit.support import ffmpeg
 from tests.write import simulated
 from tests.write.support import decoded, error, flat_colours, need, noise, reference_planes
 
@@ -75,7 +80,7 @@ def test_the_pictures_that_nvenc_receives(outcomes, device, name):
     assert on_gpu == {device == "cuda"}
     depth, subsampled = 10 if "10 bits" in name else 8, "4:2:0" in name
     for frame, picture in zip(frames / np.iinfo(frames.dtype).max, pictures, strict=True):
-        y, u, v = reference_planes(frame, 0.2126, 0.0722, depth, subsampled)
+        y, u, v = reference_planes(frame, 0.2126, 0.0722, depth, subsampled, left_sited=True)
         expected = np.concatenate([y.ravel(), np.stack([u, v], -1 if subsampled else 0).ravel()])
         assert error(picture.view("<u2") >> 6 if depth == 10 else picture, expected) <= 0.501
 
@@ -134,3 +139,12 @@ def test_only_arrays_on_the_gpu_get_nvenc_unasked(outcomes, device):
         outcome, frames = outcomes[name], CASES[name][0]
         assert outcome.result.name == "libx264" and (reason in outcome.result.reason) == on_gpu
         assert error(decoded(outcome.path, frames.shape[1:]), frames) <= 4
+
+
+def test_crf_ends_where_the_encoders_own_scale_does():
+    for name, traits in all_encoders().items():
+        if name in ("h264_nvenc", "hevc_nvenc", "av1_nvenc"):
+            largest = int(re.search(r"-cq .*from 0 to (\d+)", ffmpeg(f"-h encoder={name}").decode())[1])
+            assert quality.crf_options(traits, largest, "a")["cq"] == f"{largest}.0"
+            with pytest.raises(mediaio.ArgumentError, match=f"to {largest} "):
+                quality.crf_options(dataclasses.replace(traits, name="av1_nvenc"), largest + 1, "a")

@@ -67,9 +67,14 @@ MIO_INLINE void store(const mio_pack_job *job, int index, int y, int count, cons
             words[x * (step / 2)] = mio_pack_word(mio_pack_mix(row, a[x], b[x], c[x], peak), shift, swap);
 }
 
-MIO_INLINE void average(const float *upper, const float *lower, int shift, int count, float *restrict to)
+MIO_INLINE void average(const float *upper, const float *lower, int shift, int left_sited, int count, float *restrict to)
 {
-    if (shift)
+    if (shift && left_sited) {
+        to[0] = 0.375f * (upper[0] + lower[0]) + 0.125f * (upper[1] + lower[1]);
+        for (int x = 1; x < count; x++)
+            to[x] = 0.25f * (upper[2 * x] + lower[2 * x]) +
+                    0.125f * ((upper[2 * x - 1] + lower[2 * x - 1]) + (upper[2 * x + 1] + lower[2 * x + 1]));
+    } else if (shift)
         for (int x = 0; x < count; x++)
             to[x] = 0.25f * ((upper[2 * x] + lower[2 * x]) + (upper[2 * x + 1] + lower[2 * x + 1]));
     else
@@ -99,7 +104,7 @@ MIO_INLINE void pack(const mio_pack_job *job, float *memory, size_t pitch)
         store(job, 0, y, job->width, job->matrix[0], rows[second]);
         if (second == job->shift_y || y == job->height - 1) {
             for (int i = 0; subsampled && i < 3; i++)
-                average(rows[0][i], rows[second][i], job->shift_x, across, rows[2][i]);
+                average(rows[0][i], rows[second][i], job->shift_x, job->left_sited, across, rows[2][i]);
             for (int i = 1; i < 3; i++)
                 store(job, i, y >> job->shift_y, across, job->matrix[i], rows[subsampled ? 2 : 0]);
         }
@@ -124,7 +129,7 @@ __attribute__((target("avx2"))) static void pack_avx2(const mio_pack_job *job, f
 int mio_pack(const mio_pack_job *job)
 {
 #ifdef __x86_64__
-    if (__builtin_cpu_supports("avx2") && mio_pack_420_avx2(job))
+    if (__builtin_cpu_supports("avx2") && !job->left_sited && mio_pack_420_avx2(job))
         return 0;
 #endif
     size_t pitch = ((size_t)job->width + 16) / 16 * 16;

@@ -38,6 +38,15 @@ extern "C" __global__ void mio_pack(const mio_pack_job job)
         }
     float share = 1.0f / ((bottom - top + 1) * (right - left + 1));
     sum_a *= share, sum_b *= share, sum_c *= share;
+    /* From the mean of two columns to weights of 1, 2 and 1: a quarter moves from the right one to the one before. */
+    for (int y = top; job.left_sited && y <= bottom; y++) {
+        const unsigned char *line = job.source + y * job.row_stride;
+        const unsigned char *to = line + (left ? left - 1 : 0) * job.pixel_stride, *from = line + right * job.pixel_stride;
+        float moved = 0.25f / (bottom - top + 1);
+        sum_a += moved * (mio_pack_load(to, job.dtype) - mio_pack_load(from, job.dtype));
+        sum_b += moved * (mio_pack_load(to + next, job.dtype) - mio_pack_load(from + next, job.dtype));
+        sum_c += moved * (mio_pack_load(to + 2 * next, job.dtype) - mio_pack_load(from + 2 * next, job.dtype));
+    }
     mio_pack_store(job, 1, row, column, mio_pack_mix(job.matrix[1], sum_a, sum_b, sum_c, job.peak));
     mio_pack_store(job, 2, row, column, mio_pack_mix(job.matrix[2], sum_a, sum_b, sum_c, job.peak));
 }

@@ -21,6 +21,7 @@ typedef struct {
     int height, width;
     mio_pack_target targets[4]; /* Y, U, V or R, G, B; then alpha */
     int shift_y, shift_x;       /* 0 or 1: how targets 1 and 2 are subsampled */
+    int left_sited;             /* chroma lies on the even columns, not between them */
     int peak;                   /* the largest sample; above 255, samples take two bytes */
     int big_endian;
     float matrix[3][4]; /* from the first three channels and 1 to samples */
