@@ -39,7 +39,7 @@ COMMON_FLAGS = ["-g0", "-ffp-contract=off", "-fno-lto"]
 SUPPORT = "mediaio_ext.core.cython_support"
 C_SOURCES = {
     "log": ["core/log_capture.c"],
-    "software": ["decode/deinterlace.c", "decode/frame_memory.c"],
+    "software": ["decode/deinterlace.c", "decode/frame_memory.c", "decode/hwaccel.c"],
     "bitstream": ["demux/headers/*.c"],
     "mp4_track": ["demux/mp4/*.c"],
     "matroska_track": ["demux/matroska/*.c"],

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import importlib
 import importlib.util
+import io
 import platform
 import subprocess
 import textwrap
@@ -13,9 +14,14 @@ from collections.abc import Iterable
 import numpy as np
 
 from mediaio import cuda, ffmpeg_utils
+from mediaio._arrays.device import HOST
+from mediaio._decode.backends.hwaccel_backend import HwaccelBackend
+from mediaio._decode.decode_options import HWACCELS
 from mediaio._errors import HardwareError
+from mediaio._read.video_reader import VideoReader
 from mediaio._runtime import machine
 from mediaio._write.encoders import all_encoders, software_encoders
+from mediaio._write.write_functions import write_video
 
 # Each codec's usual decoders, and what FFmpeg must be configured with to have an encoder.
 _CODECS = {
@@ -33,6 +39,7 @@ _CODECS = {
     "mp3": ("mp3float mp3", "libmp3lame"),
     "flac": ("flac", "encoder=flac"),
 }
+_ACCELERATED = ("h264", "hevc", "vp9", "av1")
 _WHOLE_FFMPEG = "build mediaio against Debian's or Ubuntu's FFmpeg (libavcodec-dev), or one configured with --enable-{}"
 
 
@@ -56,6 +63,7 @@ def run(options: argparse.Namespace) -> int:
     print(f"FFmpeg {release}")
     _list(libraries)
     missing = [*_codecs(), *_gpus()]
+    _hwaccels()
     if importlib.util.find_spec("fsspec") is None:
         missing.append("s3://, gs:// and similar URLs: run `pip install fsspec`, and its driver, such as s3fs")
     print("\nMissing" if missing else "\nNothing is missing.")
@@ -81,6 +89,27 @@ def _codecs() -> list[str]:
         if not encoders:
             missing.append(f"Encoding {codec}: {_WHOLE_FFMPEG.format(switch)}")
     return missing
+
+
+def _hwaccels() -> None:
+    """A device may open and yet decode nothing, as a software Vulkan driver does. So each is given a picture."""
+    print("\nFFmpeg's hwaccels, for decoder=")
+    for kind in HWACCELS:
+        try:
+            HwaccelBackend(kind, HOST)
+        except HardwareError as error:
+            _list([str(error)], f"{kind} can't be used: ")
+        else:
+            codecs = [codec for codec in _ACCELERATED if software_encoders(codec) and _decodes(kind, codec)]
+            _list(codecs or ["none of " + ", ".join(_ACCELERATED)], f"{kind} decodes: ")
+
+
+def _decodes(kind: str, codec: str) -> bool:
+    clip = io.BytesIO()
+    write_video(clip, np.zeros((1, 256, 256, 3), np.uint8), 25, container="matroska", codec=codec)
+    with VideoReader(clip.getvalue(), decoder=kind) as video:
+        video.frames([0])
+        return video.decoder.hardware
 
 
 def _extra() -> str | None:

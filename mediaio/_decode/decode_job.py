@@ -139,7 +139,7 @@ class DecodeJob(RunJob):
         return self._targets[target].sink(height, width, self._factory.device.context)
 
     def trace(self, name: str, hardware: bool, start: float, conversions: list[tuple[float, float]]) -> None:
-        category = "mediaio" if name == "demux" else "nvdec" if hardware else "software"
+        category = "mediaio" if name == "demux" else self._factory.hardware_name if hardware else "software"
         tracing.record(name, self._name, category, start, conversions)
 
     def mend(self, task: Task, error: BaseException) -> bool:

@@ -15,6 +15,7 @@ MATRICES = {
     "bt601": 6, "bt709": 1, "bt2020": 9,
     "smpte170m": 6, "bt470bg": 5, "bt2020nc": 9, "fcc": 4, "smpte240m": 7, "ycgco": 8,
 }  # fmt: skip
+HWACCELS = ("vaapi", "vulkan", "vdpau", "videotoolbox", "cuda")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,5 +58,9 @@ class DecodeOptions:
         return self.decoder == "nvdec" or self.decoder.endswith("_cuvid")
 
     @lazy_property
+    def names_hwaccel(self) -> bool:
+        return self.decoder.partition(":")[0] in HWACCELS
+
+    @lazy_property
     def allows_hardware(self) -> bool:
-        return self.decoder == "auto" or self.demands_hardware
+        return self.decoder == "auto" or self.demands_hardware or self.names_hwaccel

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 from mediaio._arrays.cuda_device import get_device
 from mediaio._arrays.device import Device
 from mediaio._decode.backends.backend import Backend
+from mediaio._decode.backends.hwaccel_backend import HwaccelBackend
 from mediaio._decode.backends.nvdec_backend import nvdec_of
 from mediaio._decode.backends.software_backend import SoftwareBackend
-from mediaio._decode.decode_options import MATRICES, DecodeOptions
+from mediaio._decode.decode_options import HWACCELS, MATRICES, DecodeOptions
 from mediaio._decode.frame_targets import FrameTarget
 from mediaio._demux.packet_inspector import Section
 from mediaio._demux.picture_format import HDR_TRANSFERS, PictureFormat, check_size, default_decoder
@@ -47,7 +48,7 @@ class DecoderInfo:
     """The decoder that a reader uses."""
 
     name: str
-    """Either "nvdec" or the name of an FFmpeg decoder."""
+    """Either "nvdec", a type of hwaccel such as "vaapi", or the name of an FFmpeg decoder."""
     hardware: bool
     reason: str
     """Why this one was chosen."""
@@ -55,6 +56,10 @@ class DecoderInfo:
 
 def hardware_backend(device: Device) -> Backend | None:
     return None if device.context is None else nvdec_of(device.context)
+
+
+def hardware_for(options: DecodeOptions, device: Device) -> Backend | None:
+    return HwaccelBackend(options.decoder, device) if options.names_hwaccel else hardware_backend(device)
 
 
 class OpenDecoder:
@@ -105,10 +110,12 @@ class DecoderFactory:
     def __init__(self, name: str, codec: Codec, tags: dict[str, str], options: DecodeOptions) -> None:
         self.name, self.codec, self.options = name, codec, options
         self.device = get_device(options.device)
-        self.obstacle = options.software_reason
+        self.obstacle: str | None = None
         """Why the hardware can't take any of this stream. It is also set when that fails."""
         self.owner = Owner()
-        self._hardware = hardware_backend(self.device)
+        self._hardware = hardware_for(options, self.device)
+        self.hardware_name = "nvdec" if self._hardware is None else self._hardware.name
+        self.rule_out_nvdec(options.software_reason)
         has_alpha = codec.name in _ALPHA_DECODERS and {k.lower(): v for k, v in tags.items()}.get("alpha_mode") == "1"
         alpha_decoder = _ALPHA_DECODERS[codec.name] if has_alpha else None
         software = self._software_name(alpha_decoder)
@@ -125,13 +132,20 @@ class DecoderFactory:
         self.side_alpha = software == alpha_decoder
         """Whether pictures have an alpha plane that the codec's usual decoder does not see."""
         if self.side_alpha:
-            self.obstacle = "NVDEC does not decode alpha planes"
+            self.obstacle = "hardware does not decode alpha planes"
+        elif options.codec_options and options.names_hwaccel:
+            self.obstacle = "the decoder's options are the software decoder's"
+
+    def rule_out_nvdec(self, reason: str | None) -> None:
+        """The stream needs libavcodec's parsers or its frames, which a hwaccel has too."""
+        if self._hardware is None or not self._hardware.libavcodec:
+            self.obstacle = self.obstacle or reason
 
     def _software_name(self, alpha_decoder: str | None) -> str:
         usual, options, decoders = default_decoder(self.codec, self.name), self.options, self.codec.decoders()
         if options.decoder != "software" and not options.allows_hardware:
             if options.decoder not in decoders:
-                names = ", ".join(map(repr, ["auto", "nvdec", "software", *decoders]))
+                names = ", ".join(map(repr, ["auto", "nvdec", "software", *decoders, *HWACCELS]))
                 raise ArgumentError(
                     f"{self.name}: decoder={options.decoder!r} can't decode {self.codec.name}; use {names}"
                 )
@@ -149,7 +163,8 @@ class DecoderFactory:
         reason: str | None = "NVDEC needs device='cuda'"
         if self._hardware is not None:
             unclean = None if section.enterable else "these frames come before the stream's first keyframe"
-            woven = _DEINTERLACING if self.options.deinterlace and self._may_be_interlaced(section) else None
+            weaves = self.options.deinterlace and not self._hardware.libavcodec
+            woven = _DEINTERLACING if weaves and self._may_be_interlaced(section) else None
             reason = self.obstacle or unclean or woven or self._hardware.obstacle(self.codec.name, section)
         if reason is not None and self.options.demands_hardware:
             raise HardwareError(f"{self.name}: {reason}; decoder='auto' decodes in software where NVDEC can't")
@@ -174,7 +189,7 @@ class DecoderFactory:
             self.codec if section.extradata == self.codec.extradata else self.codec.with_extradata(section.extradata)
         )
         depth = max(reorder, section.format.reorder) if codec.name == "h264" else 0
-        cache, colour = self.owner.use(backend.cache()), self.colour(section, backend.hardware)
+        cache, colour = self.owner.use(backend.cache()), self.colour(section, backend)
         # With frame threads, H.264's decoder exports the vectors of a picture that another thread has yet to finish.
         setup = backend.setup(codec, section, depth, careful=careful or self.options.motion_vectors)
         flows = backend.flows and codec.name in _HAVE_IDR_PICTURES
@@ -209,7 +224,7 @@ class DecoderFactory:
         """After it has failed. The next decoder is software's, unless the caller has demanded hardware."""
         if decoder is not None:
             decoder.close(healthy=False)
-        self.obstacle = f"NVDEC failed on this stream: {error}"
+        self.obstacle = f"{self._hardware.title if self._hardware else 'NVDEC'} failed on this stream: {error}"
 
     def can_be_more_careful(self, decoder: OpenDecoder | Task) -> bool:
         return not self.options.demands_hardware if decoder.hardware else decoder.threads > 1
@@ -221,17 +236,18 @@ class DecoderFactory:
         is_large = picture.height > 576 or picture.width >= 1280
         return MATRICES["bt709"] if is_large and picture.matrix == _UNSPECIFIED else None
 
-    def colour(self, section: Section, hardware: bool) -> tuple[int, int, int, int]:
+    def colour(self, section: Section, backend: Backend) -> tuple[int, int, int, int]:
         """The matrix, range, transfer and primaries for a decoder; -1 where each picture's own is to be used.
 
         FFmpeg's H.264 decoder keeps the last tags that it saw, so a section's are the same however it is reached.
         """
-        picture, fixed = section.format, hardware or (section.enterable and self.codec.name in bitstream.SYNTAXES)
+        picture = section.format
+        fixed = not backend.libavcodec or (section.enterable and self.codec.name in bitstream.SYNTAXES)
         matrix = self.chosen_matrix(picture) if self.options.color_matrix else None
         if not fixed:
             return matrix or -1, -1, -1, -1
         # Broadcasters tag HLG as BT.2020's SDR, and name the true curve in an SEI message that only decoders read.
-        own = not hardware and picture.color_transfer == "bt2020-10"
+        own = backend.libavcodec and picture.color_transfer == "bt2020-10"
         transfer = -1 if own else HDR_TRANSFERS.get(picture.color_transfer or "", _UNSPECIFIED)
         primaries = _PRIMARIES.get(picture.color_primaries or "", _UNSPECIFIED)
         return matrix or picture.matrix, int(picture.full_range), transfer, primaries

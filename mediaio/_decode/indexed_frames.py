@@ -63,7 +63,8 @@ class IndexedFrames:
             most = 2 * most if runs.packets < _SHORT_RUN * len(runs) and not block else 3 * most // 2
         most = min(most, self._threads or most)
         pixels = section.format.height * section.format.width
-        if parts > 1 and hardware and not block and pool.idle and scheduler.openings().idle:
+        # Only of NVDEC is it known how many engines would idle.
+        if parts > 1 and backend.name == "nvdec" and not block and pool.idle and scheduler.openings().idle:
             runs.cut(
                 offset + cut
                 for first, stop, _, offset, end, _ in list(runs)

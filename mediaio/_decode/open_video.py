@@ -43,7 +43,9 @@ from mediaio_ext.demux.mp4_track import Mp4Track
 from mediaio_ext.demux.stream_header import StreamHeader
 
 _MOST_PIPE_THREADS = 8
-_PACKED_MPEG4 = "NVDEC numbers MPEG-4's packed B-frames and placeholders differently"
+_PACKED_MPEG4 = "hardware numbers MPEG-4's packed B-frames and placeholders differently"
+# The containers that find VC-1's frames by their start codes. Others, such as ASF and Matroska, may leave those out.
+_WITH_START_CODES = ("mpegts", "mpeg", "vc1")
 
 
 class OpenVideo:
@@ -62,6 +64,8 @@ class OpenVideo:
             self._tags = (header := packets.header).metadata
             check_size(header.height, header.width, self.name)
         self.factory = DecoderFactory(self.name, packets.codec, self._tags, options)
+        if packets.codec.name == "vc1" and packets.reader.kind not in _WITH_START_CODES:
+            self.factory.rule_out_nvdec("NVDEC's parser needs start codes, which this container's VC-1 may lack")
         self.device = self.factory.device
         self.track: VideoTrack | None = None
         self.stretches: StretchReader | None = None

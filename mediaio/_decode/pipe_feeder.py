@@ -140,7 +140,7 @@ class PipeFeeder:
         """
         decoder, fed, self._owed = self._current(), self._in_flight.last, (destinations, frame)
         assert fed is not None
-        decoder.native.set_colour(*self._factory.colour(fed.section, decoder.hardware))
+        decoder.native.set_colour(*self._factory.colour(fed.section, decoder.backend))
         try:
             for destination in destinations:
                 decoder.show(*destination)
@@ -180,7 +180,7 @@ class PipeFeeder:
         if last is None or last.number != last.entry or self._start == last.number or not last.section.enterable:
             return
         was_careful, self._careful = self._careful, self._careful and last.number < self._careful_until
-        outgrown = (self._reorder > decoder.reorder and not decoder.hardware) or not decoder.section.enterable
+        outgrown = (self._reorder > decoder.reorder and decoder.backend.libavcodec) or not decoder.section.enterable
         other = self._factory.backend(last.section, careful=self._careful) is not decoder.backend
         if was_careful != self._careful or outgrown or other:
             self._start_at(last.number)
@@ -220,7 +220,7 @@ class PipeFeeder:
         return None
 
     def _peek(self, decoder: OpenDecoder) -> tuple[int, int]:
-        with tracing.Span("decode", self._factory.name, "nvdec" if decoder.hardware else "software"):
+        with tracing.Span("decode", self._factory.name, decoder.backend.name if decoder.hardware else "software"):
             return decoder.native.peek()
 
     def _is_wanted(self, fed: FedPacket) -> bool:
@@ -282,7 +282,7 @@ class PipeFeeder:
             return decoder.native.end()
         fed = self._in_flight.fed.get(self._next)
         packet = self._waiting[0] if fed is None else fed.packet
-        # FFmpeg follows a change of format by itself. NVDEC is drained, and chosen afresh.
+        # FFmpeg follows a change of format by itself. Hardware is drained, and chosen afresh.
         changed = decoder.hardware and packet.section and _geometry(packet.section) != _geometry(decoder.section)
         if changed or self._start != self._next == self._splice:
             self._draining = True
@@ -290,7 +290,7 @@ class PipeFeeder:
             return
         if packet.reorder > self._reorder:
             self._reorder = packet.reorder
-            if not decoder.hardware and packet.reorder > decoder.reorder and self._go_back():
+            if decoder.backend.libavcodec and packet.reorder > decoder.reorder and self._go_back():
                 return
         fed = fed or self._take_waiting()
         batch, self._next = packet.batch, self._next + 1

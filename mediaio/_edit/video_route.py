@@ -148,7 +148,7 @@ class EncodedVideo(Route):
         tones = request.tone_map and self._is_hdr
         for loss in lost_in_encode(self.header, maps_tones=bool(tones)):
             warn(f"{self.track.output.name}, as an encode of {self._name}, loses its {loss}; codec='copy' keeps it")
-        self._as_arrays = bool(request.editing or request.transforms or tones or self.decoder.hardware)
+        self._as_arrays = bool(request.editing or request.transforms or tones or self.decoder.name == "nvdec")
         if request.filter is None:
             self._as_arrays |= self.writer.needs_arrays(stored.orientation.displayed(stored.height, stored.width))
         self._stored = dataclasses.replace(stored, time_base=subdivided(stored.time_base))
@@ -157,7 +157,7 @@ class EncodedVideo(Route):
         if self.gets_arrays:
             editor = self._start_editor(self._properties, (stored.height, stored.width), stored.orientation)
             return editor.conversion, editor.chunk_size
-        video.factory.obstacle = video.factory.obstacle or self.decoder.reason  # for later sections too
+        video.factory.rule_out_nvdec(self.decoder.reason)  # for later sections too
         return KeptFrames(picture), _KEPT_BLOCK
 
     def _settle_field_order(self, order: str | None, turn: Orientation) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -28,7 +29,7 @@ class LoaderStats:
     waited: float
     """The seconds of that in which the consumer waited for a batch."""
     decoders: dict[str, float]
-    """The share of the clips that "nvdec" and "software" each decoded, from 0 to 1."""
+    """The share of the clips that "nvdec" and "software" each decoded, from 0 to 1; and a hwaccel, by its type."""
 
     @property
     def clips_per_second(self) -> float:
@@ -52,7 +53,7 @@ class StatsMeter:
     def __init__(self) -> None:
         self._frames = 0
         self._seconds = self._waited = 0.0
-        self._decoders = {"nvdec": 0, "software": 0}
+        self._decoders = Counter(nvdec=0, software=0)
 
     def add(self, since: float, asked: float, places: Iterable[Place] = ()) -> float:
         """Count the time from `since`, of which that from `asked` was spent waiting. Returns the time now."""

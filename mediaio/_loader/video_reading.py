@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from mediaio._arrays.cuda_device import get_device
 from mediaio._arrays.device import parse_device
 from mediaio._convert.transform_recipe import check_values
+from mediaio._decode.decoder_factory import hardware_for
 from mediaio._errors import ArgumentTypeError, HardwareError
 from mediaio._filters.per_frame_filter import check_per_frame
 from mediaio._filters.running_graph import check_simple
@@ -50,6 +52,8 @@ class VideoReading:
         check_values(video.transforms, video.output)
         if video.decoding.demands_hardware and not parse_device(video.device)[0]:
             raise HardwareError(f"decoder={video.decoder!r} needs device='cuda'; decoder='auto' works on any device")
+        if video.decoding.names_hwaccel:
+            hardware_for(video.decoding, get_device(video.device))
         if video.filter is not None:
             check_per_frame(video.filter, caller)
         if self.audio is not None and self.audio.filter is not None:

@@ -206,7 +206,7 @@ class VideoVisit(Visit):
                 if troubled or request.positions is not None:
                     choice.whole = whole = False
                 if on_engines:
-                    choice.clip.decoder = "nvdec"
+                    choice.clip.decoder = self._opened.video.factory.hardware_name
         if whole and reading.audio is None and reading.fn is None:
             for choice in self._choices:
                 self._describe(choice)
@@ -318,7 +318,7 @@ class VideoMedium:
 
 
 def _engines(device: Device, options: DecodeOptions) -> Backend | None:
-    if not options.allows_hardware or (backend := decoder_factory.hardware_backend(device)) is None:
+    if not options.allows_hardware or (backend := decoder_factory.hardware_for(options, device)) is None:
         return None
     try:
         backend.pool()

@@ -14,6 +14,7 @@ typedef struct {
     pthread_mutex_t mutex;
     AVBufferPool *pool;
     size_t size;
+    int refused; /* by its hardware device */
 } mio_decoder_state;
 
 void mio_use_huge_pages(AVCodecContext *decoder, mio_decoder_state *state);

@@ -2,11 +2,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from mediaio_ext.decode.decoder import Decoder, Setup
+from mediaio_ext.decode.hardware_device import HardwareDevice
 from mediaio_ext.demux.codec import Codec
 
 LARGEST_SIDE: int
 HEVC_NEEDS_REFERENCES: bool
 LIBRARY_VERSION: int
+
+def accelerated_decoders(device: HardwareDevice) -> dict[str, str]: ...
 
 class SoftwareSetup(Setup):
     def __init__(
@@ -20,6 +23,8 @@ class SoftwareSetup(Setup):
         rough: bool = False,
         headers_only: bool = False,
         trusting: bool = False,
+        device: HardwareDevice | None = None,
+        pixel_format: str = "",
     ) -> None: ...
 
 class SoftwareDecoder(Decoder):

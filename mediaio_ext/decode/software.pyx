@@ -1,4 +1,4 @@
-"""Decoding with libavcodec."""
+"""Decoding with libavcodec: on the CPU, or through its hwaccel API on a hardware device."""
 
 from allocation cimport can_allocate
 from libavcodec cimport (
@@ -13,10 +13,13 @@ from libavcodec cimport (
     AVCodecContext,
     AVCodecParameters,
     AVPacket,
+    av_codec_is_decoder,
+    av_codec_iterate,
     avcodec_alloc_context3,
     avcodec_find_decoder_by_name,
     avcodec_flush_buffers,
     avcodec_free_context,
+    avcodec_get_name,
     avcodec_is_open,
     avcodec_open2,
     avcodec_parameters_alloc,
@@ -32,11 +35,14 @@ from libavutil cimport (
     AV_FRAME_FLAG_CORRUPT,
     AV_NOPTS_VALUE,
     AV_PICTURE_TYPE_NONE,
+    AV_PIX_FMT_NONE,
     AVERROR_EOF,
     AVERROR_EXIT,
+    AVBufferRef,
     AVDictionary,
     AVFrame,
     AVFrameSideData,
+    AVHWDeviceType,
     AVPixelFormat,
     AVPixFmtDescriptor,
     av_color_primaries_name,
@@ -49,6 +55,7 @@ from libavutil cimport (
     av_frame_free,
     av_frame_get_side_data,
     av_frame_unref,
+    av_get_pix_fmt,
     av_pix_fmt_desc_get,
 )
 from libc.errno cimport EAGAIN, ENOMEM
@@ -66,6 +73,7 @@ from mediaio_ext.decode.decoder cimport (
     Decoder,
     Setup,
 )
+from mediaio_ext.decode.hardware_device cimport HardwareDevice
 from mediaio_ext.demux.codec cimport Codec
 from mediaio_ext.io.bytestream cimport fill_dictionary, read_dictionary
 from mediaio_ext.core.log cimport (
@@ -81,6 +89,8 @@ from mediaio_ext.core.log cimport (
 from mediaio_ext.convert.picture cimport FrameView, mio_picture
 from mediaio_ext.convert.sink cimport Sink
 
+from mediaio_ext.core.errors import DriverError
+
 
 cdef extern from "include/compat.h" nogil:
     int mio_frame_is_key(const AVFrame *)
@@ -92,8 +102,16 @@ cdef extern from "decode/deinterlace.h" nogil:
 cdef extern from "decode/frame_memory.h" nogil:
     ctypedef struct mio_decoder_state:
         mio_damage_counter damage
+        bint refused
     void mio_use_huge_pages(AVCodecContext *, mio_decoder_state *)
     void mio_free_huge_pages(mio_decoder_state *)
+
+cdef extern from "decode/hwaccel.h" nogil:
+    AVPixelFormat mio_surface_format(const AVCodec *, AVHWDeviceType)
+    int mio_accelerate(AVCodecContext *, AVBufferRef *)
+    int mio_shown_height(const AVFrame *)
+    int mio_shown_width(const AVFrame *)
+    int mio_download(AVFrame *, AVPixelFormat, AVFrame *, AVFrame *)
 
 cdef enum:
     MAX_SIDE = 16384
@@ -117,12 +135,23 @@ cdef int stop_at_buffer(AVCodecContext *context, AVFrame *frame, int flags) noex
     return AVERROR_EXIT
 
 
+def accelerated_decoders(HardwareDevice device not None):
+    """For each codec that FFmpeg can decode on this type of device, the name of its decoder."""
+    cdef void *state = NULL
+    cdef const AVCodec *codec
+    names = {}
+    while (codec := av_codec_iterate(&state)) != NULL:
+        if av_codec_is_decoder(codec) and mio_surface_format(codec, device.type) != AV_PIX_FMT_NONE:
+            names.setdefault(text(avcodec_get_name(codec.id)), text(codec.name))
+    return names
+
+
 cdef class SoftwareSetup(Setup):
     """`reorder` is how many pictures may be held back: left to guess, FFmpeg drops frames while it learns.
 
     `rough` leaves out work that only affects pixels. `headers_only` decodes no picture at all. `trusting` is for H.264
     that starts at entry points: drained just after an open GOP's keyframe, it would drop the pictures not yet marked as
-    recovered.
+    recovered. With a `device`, pictures are decoded there, and those that are shown are fetched in `pixel_format`.
     """
 
     cdef Codec codec
@@ -130,14 +159,19 @@ cdef class SoftwareSetup(Setup):
     cdef AVDictionary *options
     cdef int reorder
     cdef bint rough, headers_only, trusting
+    cdef AVBufferRef *device
+    cdef AVPixelFormat pixel_format
 
     def __cinit__(self, Codec codec not None, str name, int reorder=0, options=None, *, int most_threads=64,
-                  bint rough=False, bint headers_only=False, bint trusting=False):
+                  bint rough=False, bint headers_only=False, bint trusting=False, HardwareDevice device=None,
+                  str pixel_format=""):
         self.codec, self.implementation = codec, avcodec_find_decoder_by_name(name.encode())
         if self.implementation == NULL:
             raise ValueError(name)
         self.reorder, self.most_threads = reorder, most_threads
         self.rough, self.headers_only, self.trusting = rough, headers_only, trusting
+        if device is not None:
+            self.device, self.pixel_format = device.opened(), av_get_pix_fmt(pixel_format.encode())
         if options:
             fill_dictionary(&self.options, options)
 
@@ -166,6 +200,9 @@ cdef class SoftwareDecoder(Decoder):
     cdef AVDictionary *unused
     cdef AVFrame *frame
     cdef AVFrame *described
+    cdef AVFrame *transferred
+    cdef AVFrame *planar
+    cdef AVPixelFormat planar_format
     cdef FrameView frame_view
     cdef mio_decoder_state state
     cdef int pid, damage_seen, generation, first_reorder
@@ -176,7 +213,8 @@ cdef class SoftwareDecoder(Decoder):
     def __cinit__(self, *arguments):
         self.pid, self.last_error, self.frame_view = getpid(), "", FrameView()
         self.frame, self.described, self.parameters = av_frame_alloc(), av_frame_alloc(), avcodec_parameters_alloc()
-        if self.frame == NULL or self.described == NULL or self.parameters == NULL:
+        self.transferred, self.planar = av_frame_alloc(), av_frame_alloc()
+        if not (self.frame and self.described and self.parameters and self.transferred and self.planar):
             raise MemoryError
 
     def __dealloc__(self):
@@ -186,6 +224,8 @@ cdef class SoftwareDecoder(Decoder):
                 SoftwareDecoder.unbind(self)
                 av_frame_free(&self.frame)
                 av_frame_free(&self.described)
+                av_frame_free(&self.transferred)
+                av_frame_free(&self.planar)
                 avcodec_parameters_free(&self.parameters)
         unwatch_damage(&self.state.damage)
 
@@ -202,7 +242,7 @@ cdef class SoftwareDecoder(Decoder):
         return FIT_READY if ready and threads == self.threads else FIT_NONE
 
     cdef int bind(self, Setup setup, int threads) except -1 nogil:
-        self.deinterlaces = setup.deinterlaces
+        self.deinterlaces, self.planar_format = setup.deinterlaces, (<SoftwareSetup>setup).pixel_format
         if self.fit(setup, threads) == FIT_READY:
             return 0
         self.unbind()
@@ -231,9 +271,12 @@ cdef class SoftwareDecoder(Decoder):
             # The refused buffer is not worth a message.
             self.context.log_level_offset = 64
         else:
-            self.context.opaque = &self.state
+            self.context.opaque, self.state.refused = &self.state, False
             watch_damage(&self.state.damage)
-            mio_use_huge_pages(self.context, &self.state)
+            if setup.device == NULL:
+                mio_use_huge_pages(self.context, &self.state)
+            else:
+                check(mio_accelerate(self.context, setup.device))
         self.plain, self.taught, self.used = is_plain(setup), False, False
         check(av_dict_copy(&self.unused, setup.options, 0))
         forget_last_error()
@@ -242,6 +285,8 @@ cdef class SoftwareDecoder(Decoder):
     cdef void unbind(self) noexcept nogil:
         if self.context != NULL:
             av_frame_unref(self.frame)
+            av_frame_unref(self.transferred)
+            av_frame_unref(self.planar)
             avcodec_free_context(&self.context)
             mio_free_huge_pages(&self.state)
             unwatch_damage(&self.state.damage)
@@ -307,6 +352,9 @@ cdef class SoftwareDecoder(Decoder):
 
     cdef int note(self, int code) except -1 nogil:
         """Blame the last packet for an error or a damage report. That is exact only with one thread."""
+        if self.state.refused:
+            with gil:
+                raise DriverError("the device does not decode this profile or size")
         # Decoders also give this code for a refused buffer, and for a damaged stream that fills their picture buffer.
         if code == -ENOMEM and not can_allocate(8 * <size_t>self.context.width * self.context.height):
             check(code)
@@ -339,13 +387,16 @@ cdef class SoftwareDecoder(Decoder):
                 break
             if code >= 0 and self.frame.pts != AV_NOPTS_VALUE and self.frame.pts & (GENERATIONS - 1) == self.generation:
                 tag[0] = (self.frame.pts - self.generation) // GENERATIONS
-                self.height, self.width = self.frame.height, self.frame.width
+                self.height, self.width = mio_shown_height(self.frame), mio_shown_width(self.frame)
                 if self.frame.decode_error_flags or self.frame.flags & AV_FRAME_FLAG_CORRUPT:
                     self.fault(tag[0])
                 return HAS_PICTURE
         return DRAINED
 
     cdef int view(self, Sink sink, mio_picture *picture) except -1 nogil:
+        if mio_download(self.frame, self.planar_format, self.transferred, self.planar) < 0:
+            with gil:
+                raise DriverError("the device's pictures can't be fetched with all their samples")
         if self.deinterlaces:
             check(mio_deinterlace(self.frame))
         sink.frame = self.frame

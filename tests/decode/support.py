@@ -33,7 +33,7 @@ class Engines(SoftwareBackend):
     """libavcodec, treated as hardware: it has its own pool and cache, and flows from run to run."""
 
     def __init__(self, engines=2):
-        super().__init__("nvdec", {}, get_device("cpu"), hardware=True, flows=True)
+        super().__init__("nvdec", {}, get_device("cpu"), hardware=True, flows=True, title="NVDEC", libavcodec=False)
         self._engines, self._cache = engines, DecoderCache(lambda: SoftwareDecoder(CpuSink()), 16, 1 << 30)
 
     def pool(self):

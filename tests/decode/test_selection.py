@@ -8,6 +8,7 @@ import mediaio
 from mediaio._decode import decoder_factory
 from mediaio._decode.backends.nvdec_backend import DecodeLimits, NvdecBackend
 from mediaio._decode.decode_options import DecodeOptions
+from mediaio._decode.open_video import OpenVideo
 from mediaio._demux.packet_inspector import Section
 from mediaio._demux.picture_format import PictureFormat
 from mediaio._demux.stream_packets import StreamPackets
@@ -71,6 +72,19 @@ def test_mbaff_is_left_to_software_in_high_10_and_422(monkeypatch, pixel_format,
     found = picture(pixel_format=pixel_format)
     assert factory.choose(Section(0, found, b"")).hardware
     assert factory.choose(Section(0, found, b"", interlaced=True)).hardware == taken
+
+
+@pytest.mark.parametrize(("container", "taken"), [("mpegts", True), ("asf", False), ("matroska", False)])
+def test_vc1_is_left_to_software_where_it_may_lack_start_codes(monkeypatch, container, taken):
+    monkeypatch.setattr(NvdecBackend, "limits", staticmethod(lambda _: GPU(H264)))
+    packets = SimpleNamespace(
+        name="a",
+        header=SimpleNamespace(metadata={}, height=720, width=1280),
+        codec=SimpleNamespace(name="vc1", decoders=lambda: ["vc1"]),
+        reader=SimpleNamespace(kind=container),
+    )
+    chosen = OpenVideo(packets, DecodeOptions()).factory.choose(Section(0, picture(), b""))
+    assert chosen.hardware == taken and ("start codes" in chosen.reason) != taken
 
 
 def test_software_on_request():

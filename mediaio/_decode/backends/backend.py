@@ -16,7 +16,11 @@ class Backend(Protocol):
     """A kind of video decoder. Only it and the sinks know where its pictures lie. Its failures raise DriverError."""
 
     name: str
+    title: str
+    """Its name in messages."""
     hardware: bool
+    libavcodec: bool
+    """Whether its pictures are libavcodec's frames in the host's memory, which filters and encoders can take."""
     flows: bool
     """Whether its decoders should go from one run straight on to the next, as starting afresh costs them much."""
 

@@ -87,7 +87,7 @@ def decoder_slots(engines: int) -> int:
 
 
 class NvdecBackend:
-    name, hardware, flows = "nvdec", True, True
+    name, title, hardware, flows, libavcodec = "nvdec", "NVDEC", True, True, False
 
     def __init__(self, context: Context) -> None:
         self._cache = DecoderCache(self._new_decoder, MOST_IDLE, _MOST_IDLE_BYTES)

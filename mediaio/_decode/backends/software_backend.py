@@ -19,13 +19,17 @@ from mediaio_ext.demux.codec import Codec
 # For the readers that are open.
 _MOST_WARM, _MOST_WARM_BYTES = 64, 192 << 20
 
-_caches: PerProcess[dict[str, DecoderCache]] = PerProcess(dict)
+_caches: PerProcess[dict[tuple[str, str], DecoderCache]] = PerProcess(dict)
 
 
-def software_cache(device: Device) -> DecoderCache:
-    caches = _caches.get()
-    return caches.get(device.name) or caches.setdefault(
-        device.name, DecoderCache(lambda: SoftwareDecoder(new_sink(device.context)), _MOST_WARM, _MOST_WARM_BYTES)
+def is_trusted(codec: Codec, section: Section) -> bool:
+    return section.enterable and codec.name == "h264"
+
+
+def software_cache(device: Device, hwaccel: str = "") -> DecoderCache:
+    caches, key = _caches.get(), (device.name, hwaccel)
+    return caches.get(key) or caches.setdefault(
+        key, DecoderCache(lambda: SoftwareDecoder(new_sink(device.context)), _MOST_WARM, _MOST_WARM_BYTES)
     )
 
 
@@ -36,6 +40,8 @@ class SoftwareBackend:
     device: Device  # where its pictures are converted, whose memory is the one that counts
     hardware: bool = False
     flows: bool = False
+    title: str = "software"
+    libavcodec: bool = True
 
     def obstacle(self, codec: str, section: Section) -> str | None:
         return None
@@ -53,5 +59,5 @@ class SoftwareBackend:
         return software_cache(self.device)
 
     def setup(self, codec: Codec, section: Section, reorder: int, *, careful: bool) -> SoftwareSetup:
-        trusting, threads = section.enterable and codec.name == "h264", 1 if careful else 64
+        trusting, threads = is_trusted(codec, section), 1 if careful else 64
         return SoftwareSetup(codec, self.name, reorder, self.options, most_threads=threads, trusting=trusting)

@@ -39,7 +39,8 @@ def idle_driver(flags, others=()):
     """
     command = [os.environ.get("CC", "cc"), "-E", *flags, "-xc", "-"]
     loader = subprocess.check_output(command, input="#include <ffnvcodec/dynlink_loader.h>", text=True)
-    idle = sorted(set(re.findall(r'"(cu[A-Z]\w+)"', loader)) - {"cuDeviceGet", "cuDevicePrimaryCtxRetain", *others})
+    named = set(re.findall(r'"(cu(?:vid)?[A-Z]\w+)"', loader))
+    idle = sorted(named - {"cuDeviceGet", "cuDevicePrimaryCtxRetain", *others})
     only_gpu = "int cuDeviceGet(int *device, int number) { return *device = number; }"
     primary = "int cuDevicePrimaryCtxRetain(void **context) { *context = (void *)1; return 0; }"
     return "\n".join([only_gpu, primary, *(f"int {name}(void) {{ return 0; }}" for name in idle)])
