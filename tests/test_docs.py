@@ -4,6 +4,7 @@ import re
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import mediaio
@@ -61,6 +62,8 @@ def run(code, clip, tmp_path, monkeypatch):
     Path("videos").mkdir()
     for name in ("clip.mp4", "in.mp4", "videos/a.mp4", "videos/b.mp4", "videos/c.mp4"):
         shutil.copy(clip, name)
+    Path("in.srt").write_text("1\n00:00:01,000 --> 00:00:02,000\nHello\n")
+    mediaio.write_image("logo.png", np.full((24, 24, 4), 200, np.uint8))
     names = {}
     try:
         for block in code:

@@ -82,7 +82,7 @@ class Leveller:
         return frame
 
 
-class Pace:
+class Retiming:
     """Tells from frames' times whether a filter only shifts time and changes its speed, as `setpts` may."""
 
     def __init__(self) -> None:
@@ -133,7 +133,7 @@ class PictureGraph:
         self._restarted: Leveller | None = None
         self._step = float(1 / (self.output.frame_rate or first.frame_rate or 25))
         self._last, self._shift = -math.inf, 0.0
-        self.pace = Pace()
+        self.pace = Retiming()
 
     def _start(self, source: VideoFormat) -> None:
         self._graph = Graph(self._description, [source], [()], self._name, self._threads)
