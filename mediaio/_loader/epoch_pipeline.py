@@ -16,6 +16,7 @@ from mediaio._loader.epoch_order import Order
 from mediaio._loader.failures import Tally
 from mediaio._loader.helper_threads import THREAD_NAME
 from mediaio._loader.planner import Planner
+from mediaio._loader.source_pool import SourcePool
 from mediaio._loader.visit import Medium
 from mediaio._runtime.exit_hooks import end_thread_if_exiting, stop_at_exit
 from mediaio_ext.core.scheduler import is_in_task
@@ -34,9 +35,9 @@ class EpochPipeline:
         medium: Medium,
         tally: Tally | None,
         prefetch: int | None,
-        keep_open: int,
+        keep_open: int | SourcePool,
     ) -> None:
-        """Without a `tally`, the first failure is raised."""
+        """Without a `tally`, the first failure is raised. A caller's own pool stays open if the pass is completed."""
         self._queue, self._tally = medium.queue, tally
         self._planner = Planner(items, order, medium, tally is not None, prefetch, keep_open)
         self._thread = threading.Thread(target=self._planner.run, name=THREAD_NAME, daemon=True)
@@ -69,7 +70,9 @@ class EpochPipeline:
             if self._tally is not None:
                 self._tally.add(place.failures, place.index if place.loaded else None)
             if not place.loaded:
-                raise place.failures[0].error
+                if (failure := place.failures[0]).source not in str(failure.error):  # A sampler knows no names.
+                    failure.error.add_note(f"The source is {failure.source}")
+                raise failure.error
             if place.failures:
                 place.padded = True
         delivered.result = delivered.gathering.finish(delivered.places)

@@ -55,7 +55,7 @@ class Planner:
         medium: Medium,
         skips: bool,
         prefetch: int | None,
-        keep_open: int,
+        keep_open: int | SourcePool,
     ) -> None:
         self._medium, self._queue = medium, medium.queue
         ceiling = min(medium.decoders + _MOST_WAITING, 2 * descriptor_share())
@@ -64,7 +64,8 @@ class Planner:
         more = max(_REMOTE_PER_DECODER * medium.decoders, _FEWEST_REMOTE)
         self._widest = max(min(self._window.useful + more, ceiling), self._window.useful)
         self._files = FileOpener(medium.opening) if medium.opens_files else None
-        self._pool, self._helpers = SourcePool(keep_open), HelperThreads(self._queue.wake)
+        self._pool = keep_open if isinstance(keep_open, SourcePool) else SourcePool(keep_open)
+        self._borrows_pool, self._helpers = self._pool is keep_open, HelperThreads(self._queue.wake)
         self._filler = BatchFiller(items, order, medium, self._window, self._helpers, skips)
         self.consumed = 0
         self.stopped = self._ended = False
@@ -140,7 +141,8 @@ class Planner:
             visit.cancel(wait=True)
         for visit in self._in_progress:
             visit.pooled.close()
-        self._pool.close()
+        if self._in_progress or not self._borrows_pool:
+            self._pool.close()
         self._helpers.dismiss()
         self._medium.close()
         self._in_progress, self._to_queue, self._decoding = {}, [], []

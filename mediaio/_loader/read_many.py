@@ -15,6 +15,7 @@ from mediaio._loader.epoch_order import Order
 from mediaio._loader.epoch_pipeline import EpochPipeline
 from mediaio._loader.picture_row import PictureOrVideoMedium
 from mediaio._loader.source_list import as_sequence
+from mediaio._loader.source_pool import SourcePool
 from mediaio._loader.video_reading import VideoReading, reader_settings
 from mediaio._read.frames import Frames
 from mediaio._read.reader_keywords import VideoReaderOptions
@@ -53,7 +54,9 @@ def read_many(
     return read_listed(items, sampler, reader_settings(reader_options, "read_many"), "read_many")
 
 
-def read_listed(items: Iterable[Any], sampler: Sampler, video: VideoSettings, caller: str) -> list[Any]:
+def read_listed(
+    items: Iterable[Any], sampler: Sampler, video: VideoSettings, caller: str, pool: SourcePool | None = None
+) -> list[Any]:
     (reading := VideoReading(sampler, video, stacks=False)).check(caller)
     listed = as_sequence(items, None, replace(video.opening, container=None))
     if not len(listed):
@@ -64,7 +67,7 @@ def read_listed(items: Iterable[Any], sampler: Sampler, video: VideoSettings, ca
     medium = PictureOrVideoMedium(reading, readers, min(video.threads or machine.cores(), machine.cores()), paces)
     if video.first_picture:
         medium.expect_pictures()
-    pipeline = EpochPipeline(listed, order, medium, None, 1, 0)
+    pipeline = EpochPipeline(listed, order, medium, None, 1, pool or 0)
     try:
         delivery = pipeline.next()
     finally:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
 import resource
 import sys
 from collections.abc import Hashable
@@ -91,9 +93,21 @@ class SourcePool:
         pooled.size, self._idle[pooled] = pooled.opened.size, None
         self._bytes += pooled.size
         while len(self._idle) > self._most or self._bytes > MOST_BYTES:
-            del self._idle[oldest := next(iter(self._idle))]
-            self._bytes -= oldest.size
-            self._drop(oldest)
+            self._drop_idle(next(iter(self._idle)))
+
+    def drop_if_changed(self, key: Hashable) -> None:
+        """Close an idle local file that has been replaced, rewritten or removed since it was opened."""
+        if (pooled := self._known.get(key)) is None or (source := pooled.source) is None or source.path is None:
+            return
+        with contextlib.suppress(OSError):
+            if source.stamp() == ((status := os.stat(source.path)).st_size, status.st_mtime_ns % (1 << 63)):
+                return
+        self._drop_idle(pooled)
+
+    def _drop_idle(self, pooled: PooledSource) -> None:
+        del self._idle[pooled]
+        self._bytes -= pooled.size
+        self._drop(pooled)
 
     def _drop(self, pooled: PooledSource) -> None:
         if self._known.get(pooled.key) is pooled:
