@@ -98,6 +98,7 @@ def add_shared(parser: argparse.ArgumentParser) -> None:
     add("--stop", type=seconds, metavar="TIME", help="where to end")
     add("--stream", type=int, metavar="N", help="the video stream's number, as `probe` shows it")
     add("--device", default="cpu", help="cpu (the default), cuda or cuda:N")
+    add("--decoder", default="auto", help="auto (the default), nvdec, software, or a hwaccel such as vaapi")
     add("--overwrite", action="store_true", help="replace files that exist")
 
 
@@ -177,5 +178,5 @@ def open_video(source: Any, options: argparse.Namespace, *, for_people: bool = T
     for name in ("tone_map", "deinterlace", "square_pixels"):
         if (chosen := getattr(options, name)) is not None or for_people:
             more[name] = chosen is not False
-    more |= opening(options)
+    more |= opening(options) | {"decoder": options.decoder}
     return VideoReader(source, stream=options.stream, device=options.device, color_matrix=options.color_matrix, **more)

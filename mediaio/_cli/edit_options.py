@@ -15,7 +15,7 @@ from mediaio._io.file_destinations import is_pattern
 from mediaio._io.source_opening import scheme_of
 
 _PASSED_ON = (
-    "start", "stop",
+    "start", "stop", "decoder",
     "stream", "device", "overwrite", "codec", "crf", "bit_rate", "pixel_format", "filter", "video", "audio_codec",
     "audio_bit_rate", "audio_filter", "sample_rate", "channels", "audio_stream", "threads", "tone_map", "color_matrix",
     "source_container", "timeout", "fps", "web", "keyframe_interval", "burn_subtitles", "container",

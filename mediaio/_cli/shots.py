@@ -50,6 +50,7 @@ def _spans(source: Any, options: argparse.Namespace) -> list[tuple[float, float]
         threshold=options.threshold,
         min_seconds=options.min_seconds,
         device=options.device,
+        decoder=options.decoder,
         progress=sys.stderr.isatty() if options.progress is None else options.progress,
         stream=options.stream,
         on_error="repeat",

@@ -227,3 +227,8 @@ def test_a_kill_leaves_no_temporary_file(film, tmp_path):
         assert process.wait(60) == 128 + signal.SIGTERM
         assert process.stderr.read().count(b"\n") == 1
     assert os.listdir(tmp_path) in ([], ["out.partial.mkv"])
+
+
+@pytest.mark.parametrize(("command", "name"), [("frames", "a.png"), ("shots", "a.png"), ("transcode", "a.mp4")])
+def test_the_decoder_can_be_named(run, clip, command, name):
+    assert "macOS" in run(command, clip, name, "--decoder", "videotoolbox", status=1).err
