@@ -7,9 +7,11 @@ from pathlib import Path
 
 import fsspec
 import numpy as np
+import pytest
 
 import mediaio
 from mediaio import samplers
+from mediaio._audio.abridged_tables import AbridgedPackets
 from mediaio._index import index_cache
 from tests import media
 from tests.helpers import barcodes
@@ -51,6 +53,19 @@ def test_index_cache_entries_of_format_1(tmp_path, monkeypatch):
     monkeypatch.delattr(index_cache.CacheEntry, "store")
     assert barcodes(mediaio.read_video(path, index_cache=folder)) == list(range(6))
     np.testing.assert_array_equal(mediaio.read_audio(path, start=2, stop=2.5, index_cache=folder).data, expected)
+
+
+@pytest.mark.parametrize("kind", ["mp4", "opus"])
+def test_index_cache_entries_with_abridged_tables_and_with_checksums(kind, tmp_path, monkeypatch):
+    path, folder = HERE / f"indexed-1.{kind}", shutil.copytree(HERE, tmp_path / "cache")
+    expected = mediaio.read_audio(path, start=2, stop=3.5).data
+    monkeypatch.setattr(index_cache, "_digest", lambda _, __, stream, *___: f"{kind}-{str(stream).split()[0]}-1")
+    monkeypatch.setattr(index_cache, "_fingerprint", lambda *_: "stored")
+    monkeypatch.delattr(index_cache.CacheEntry, "store")
+    with mediaio.AudioReader(path, index_cache=folder) as audio:
+        np.testing.assert_array_equal(audio.samples_between(2, 3.5).data, expected)
+        track = audio._use(lambda ranges: ranges.track)
+    assert isinstance(track.stream, AbridgedPackets) if kind == "mp4" else track.packets.has_outputs
 
 
 def test_pickles_that_name_private_modules():
