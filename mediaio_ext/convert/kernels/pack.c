@@ -1,6 +1,7 @@
 /* On the CPU: rows are split into floats that stay in the cache. The loops are written for the compiler to vectorise. */
 #include "pack.h"
 
+#include <stddef.h>
 #include <stdlib.h>
 
 MIO_INLINE void split(const unsigned char *restrict row, long long step, long long next, int dtype, int width,
@@ -54,16 +55,16 @@ MIO_INLINE void store(const mio_pack_job *job, int index, int y, int count, cons
     unsigned char *restrict bytes = target->data + y * target->stride;
     unsigned short *restrict words = (unsigned short *)bytes;
     if (peak == 255 && step == 1)
-        for (int x = 0; x < count; x++)
+        for (ptrdiff_t x = 0; x < count; x++)
             bytes[x] = (unsigned char)mio_pack_mix(row, a[x], b[x], c[x], 255);
     else if (peak == 255)
-        for (int x = 0; x < count; x++)
+        for (ptrdiff_t x = 0; x < count; x++)
             bytes[x * step] = (unsigned char)mio_pack_mix(row, a[x], b[x], c[x], 255);
     else if (step == 2 && !swap)
-        for (int x = 0; x < count; x++)
+        for (ptrdiff_t x = 0; x < count; x++)
             words[x] = mio_pack_word(mio_pack_mix(row, a[x], b[x], c[x], peak), shift, 0);
     else
-        for (int x = 0; x < count; x++)
+        for (ptrdiff_t x = 0; x < count; x++)
             words[x * (step / 2)] = mio_pack_word(mio_pack_mix(row, a[x], b[x], c[x], peak), shift, swap);
 }
 
@@ -71,14 +72,14 @@ MIO_INLINE void average(const float *upper, const float *lower, int shift, int l
 {
     if (shift && left_sited) {
         to[0] = 0.375f * (upper[0] + lower[0]) + 0.125f * (upper[1] + lower[1]);
-        for (int x = 1; x < count; x++)
+        for (ptrdiff_t x = 1; x < count; x++)
             to[x] = 0.25f * (upper[2 * x] + lower[2 * x]) +
                     0.125f * ((upper[2 * x - 1] + lower[2 * x - 1]) + (upper[2 * x + 1] + lower[2 * x + 1]));
     } else if (shift)
-        for (int x = 0; x < count; x++)
+        for (ptrdiff_t x = 0; x < count; x++)
             to[x] = 0.25f * ((upper[2 * x] + lower[2 * x]) + (upper[2 * x + 1] + lower[2 * x + 1]));
     else
-        for (int x = 0; x < count; x++)
+        for (ptrdiff_t x = 0; x < count; x++)
             to[x] = 0.5f * (upper[x] + lower[x]);
 }
 
