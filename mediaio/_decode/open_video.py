@@ -30,6 +30,7 @@ from mediaio._demux.stream_packets import StreamPackets
 from mediaio._errors import warn
 from mediaio._filters.graph_pictures import stored_format
 from mediaio._filters.running_graph import VideoFormat
+from mediaio._index.cached_fragments import find_fragments
 from mediaio._index.frame_index import Index
 from mediaio._index.mp4_tables import index_from_tables
 from mediaio._index.picture_index import picture_index
@@ -92,10 +93,13 @@ class OpenVideo:
         if packets is None and (picture := find_picture(source, options)):
             packets, index = picture, picture_index(picture)
             options = dataclasses.replace(options, codec_options={**picture.codec_options, **options.codec_options})
+        cached = None
+        if packets is None and scan and (found := find_fragments(source, stream)):
+            packets, cached = found
         packets = packets or StreamPackets.open(source, "video", stream)
         video = cls(packets, options, shared=False)
         if source.seekable:
-            known = index if scan else index or index_from_tables(packets, fragments=False)
+            known = (index or cached) if scan else index or index_from_tables(packets, fragments=False)
             if known is None and not scan:
                 video.stretches = StretchReader(packets)
                 video._describe(video.stretches.head.index, packets)

@@ -9,8 +9,10 @@ import numpy as np
 
 from mediaio._demux.deferred_packets import DeferredPackets
 from mediaio._demux.mp4_packets import Mp4Packets
+from mediaio._demux.stream_choice import default_stream
 from mediaio._demux.stream_packets import StreamPackets
 from mediaio._errors import DecodeError
+from mediaio._index.cached_fragments import FragmentPackets
 from mediaio._index.frame_clock import Rounding, Timing
 from mediaio._index.frame_index import Index
 from mediaio._index.index_cache import CacheEntry
@@ -37,7 +39,11 @@ class VideoTrack:
 
     def cache_entry(self) -> CacheEntry | None:
         stream = self.stream
-        return CacheEntry.of(stream.source, "video" if isinstance(stream, Mp4Packets) else stream.stream)
+        # These are looked up before libavformat has numbered the streams.
+        is_main = isinstance(stream, Mp4Packets | FragmentPackets) or (
+            stream.reader.is_fragmented and default_stream(stream.reader.headers, "video") == stream.header
+        )
+        return CacheEntry.of(stream.source, "video" if is_main else stream.stream)
 
     def _find_index(self, until: float) -> Index:
         """By the cheapest method that will do."""

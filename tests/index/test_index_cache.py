@@ -114,6 +114,23 @@ def test_a_url_goes_by_its_etag_and_leaves_no_secret(cache, made):
     assert b"hunter" not in entry.read_bytes() + os.fsencode(entry.name)
 
 
+@pytest.mark.parametrize("flags", ["frag_keyframe+empty_moov", "frag_keyframe", "dash+global_sidx"])
+def test_only_the_wanted_fragments_are_fetched(flags, tmp_path, cache):
+    inputs = "-f lavfi -i testsrc2=s=96x64:d=2,noise=alls=60:allf=t -f lavfi -i sine=d=2"
+    ffmpeg(*f"{inputs} -g 10 -crf 10 -preset superfast short.mp4".split(), cwd=tmp_path)
+    ffmpeg(
+        *f"-stream_loop 29 -i short.mp4 -c copy -metadata:s:v rotate=90 -movflags {flags} a.mp4".split(), cwd=tmp_path
+    )
+    with WebServer({"a": (path := tmp_path / "a.mp4").read_bytes()}) as server, mediaio.VideoReader(path) as expected:
+        mediaio.VideoReader(server.url("a"), index_cache=cache).close()
+        server.bytes_sent = 0
+        with mediaio.VideoReader(server.url("a"), index_cache=cache) as video:
+            np.testing.assert_array_equal(video.frames_at(41.3).data, expected.frames_at(41.3).data)
+            assert server.bytes_sent < path.stat().st_size / 8
+            assert video.info == expected.info
+            np.testing.assert_array_equal(pickle.loads(pickle.dumps(video))[77], expected[77])
+
+
 def test_each_stream_and_each_member_has_its_own(tmp_path, cache, made):
     inputs = [part for name in ("vfr_mkv", "ntsc_mkv") for part in ("-i", str(media.get(name).path))]
     ffmpeg(*inputs, "-map", "0", "-map", "1", "-c", "copy", "a.mkv", cwd=tmp_path)
