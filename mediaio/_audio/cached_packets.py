@@ -26,7 +26,7 @@ _AROUND = 512
 _FIELDS = ("_known", "regular", "counted", "truncated", "_timed", "_ends_short")
 
 
-class _Runs:
+class _RunLengthStarts:
     """Packets' first samples, from runs of equal steps. Writing them all out would take a millisecond for an hour."""
 
     def __init__(self, steps: Ints, counts: Ints) -> None:
@@ -47,7 +47,7 @@ class CachedPackets(NumberedPackets):
     """The first request that has to look ahead learns the whole stream, and stores it for all later readers."""
 
     _read_page: PageReader
-    _runs: _Runs | None = None
+    _runs: _RunLengthStarts | None = None
     _read_outputs: PageReader | None = None
 
     def __init__(self, stream: StreamPackets, head: Head, clock: AudioClock, entry: CacheEntry) -> None:
@@ -68,7 +68,7 @@ class CachedPackets(NumberedPackets):
         zeros, count = mmap.mmap(-1, 60 * self._known + 1, mmap.MAP_PRIVATE), self._known
         self._table = np.frombuffer(zeros, np.int64, 7 * count).reshape(7, count)
         self._checksums = np.frombuffer(zeros, np.uint32, count, self._table.nbytes)
-        self._runs = _Runs(state["steps"], state["counts"])
+        self._runs = _RunLengthStarts(state["steps"], state["counts"])
         self._direct, self._junk = range(*state["direct"]), dict(state["junk"])
         self._read_page, self._unread = state["pages"], set(range(-(-self._known // _PAGE)))
         self._read_outputs = state.get("outputs")
