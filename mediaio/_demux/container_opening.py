@@ -50,6 +50,7 @@ _SURE_HEADERS = {
     "flac": re.compile(rb"fLaC[\0\x80]\0\0\x22([^\0].)\1.{6}[\x01-\x9e]", re.DOTALL),  # one block size, a sane rate
     "ogg": re.compile(rb"OggS\0[\0-\x07]"),
 }
+_TAR_MARKS = b"ustar\x0000", b"ustar  \0"
 _LONGEST_SURE_HEADER = 257
 _WAV_PROBE_SIZE = 1 << 17
 _DTS_SYNCS = (b"\xff\x1f\x00\xe8", b"\xfe\x7f\x01\x80", b"\x7f\xfe\x80\x01")
@@ -216,6 +217,9 @@ def _detect(source: Source, stream: ByteStream, url: str, settings: Mapping[str,
     for demuxer, header in _SURE_HEADERS.items():
         if header.match(head) and demuxer_named(demuxer):
             return demuxer
+    # FFmpeg would play the MP3 or MPEG files in one as a single stream.
+    if source.seekable and source.content.read(0, 265)[257:] in _TAR_MARKS:
+        raise FormatError(f"{source.name} is a tar file, not media. mediaio.TarShards gives the samples in it.")
     limit = settings.get("formatprobesize", "")
     found = stream.detect(url.encode(), min(max(int(limit), 2048), 1 << 30) if limit.isdecimal() else 0)
     demuxer, score = found or ("", 0)

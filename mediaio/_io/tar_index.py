@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
 import tarfile
 import zlib
 from collections.abc import Callable, Iterator
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +24,9 @@ _COMPRESSIONS = {
     b"\x1f\x8b": "gzip", b"BZh": "bzip2", b"\xfd7zXZ\0": "xz", b"\x28\xb5\x2f\xfd": "zstd", b"\x04\x22\x4d\x18": "lz4",
 }  # fmt: skip
 _LONGEST_HEADERS = 4 * HEADER_SIZE  # a member's own, after an extended one
+_MOST_LINKS = 8
+# A file's offset, size and header's checksum; or the name that a link leads to.
+_Content = tuple[int, int, int] | str
 
 
 class TarEntry(NamedTuple):
@@ -70,38 +75,62 @@ def _narrow(values: Any) -> NDArray[Any]:
     return array.astype(np.min_scalar_type(int(array.max(initial=0))))
 
 
-def read_samples(shard: Source, wanted: Callable[[], bool]) -> tuple[list[tuple[str, list[TarEntry]]], bool]:
-    """Each sample's key and members, and whether the shard is cut short. It ends early once it is not `wanted`."""
+class ShardContents(NamedTuple):
+    samples: list[tuple[str, list[TarEntry]]]
+    """Each one's key and members."""
+    truncated: bool
+    dangling: list[str]
+    """The members that are links to files which the shard does not hold."""
+
+
+def read_samples(shard: Source, wanted: Callable[[], bool]) -> ShardContents:
+    """It ends early once it is not `wanted`."""
     _refuse_others(shard)
+    members: list[tuple[str, _Content]] = []
+    contents: dict[str, _Content] = {}
+    cut_in = None
+    try:
+        for info in takewhile(lambda _: wanted(), _headers(shard)):
+            if (content := _content(shard, info, contents)) is not None:
+                members.append((info.name, content))
+                contents[posixpath.normpath(info.name)] = content
+    except EOFError as cut:
+        cut_in = str(cut)
     samples: list[tuple[str, list[TarEntry]]] = []
     latest: dict[str, list[TarEntry]] = {}
-    places: dict[str, tuple[int, int, int]] = {}
-    try:
-        for info in _headers(shard):
-            if not wanted():
+    dangling = []
+    for name, content in members:
+        if not (match := _KEY_AND_SUFFIX.fullmatch(name)):
+            continue
+        for _ in range(_MOST_LINKS):
+            if not isinstance(content, str):
                 break
-            if info.issparse():
-                raise FormatError(f"{shard.name} stores {info.name} as a sparse file. Make the shard without --sparse.")
-            if info.isreg():
-                header = shard.content.read(info.offset_data - HEADER_SIZE, HEADER_SIZE)
-                places[info.name] = info.offset_data, info.size, zlib.crc32(header)
-            elif info.islnk() and info.linkname in places:  # tar stores a file with several names once
-                places[info.name] = places[info.linkname]
-            else:
-                continue
-            if match := _KEY_AND_SUFFIX.fullmatch(info.name):
-                key, suffix = match.groups()
-                # Unless it is told to sort, tar puts a sample's members wherever the directory lists them.
-                if key not in latest or any(other.suffix.lower() == suffix.lower() for other in latest[key]):
-                    latest[key] = []
-                    samples.append((key, latest[key]))
-                latest[key].append(TarEntry(suffix, *places[info.name]))
-    except EOFError as cut:
-        # The sample that the cut is in may lack members.
-        match = _KEY_AND_SUFFIX.fullmatch(str(cut))
+            content = contents.get(content, "")
+        if isinstance(content, str):
+            dangling.append(name)
+            continue
+        key, suffix = match.groups()
+        # Unless it is told to sort, tar puts a sample's members wherever the directory lists them.
+        if key not in latest or any(other.suffix.lower() == suffix.lower() for other in latest[key]):
+            latest[key] = []
+            samples.append((key, latest[key]))
+        latest[key].append(TarEntry(suffix, *content))
+    if cut_in is not None:  # The sample that the cut is in may lack members.
+        match = _KEY_AND_SUFFIX.fullmatch(cut_in)
         broken = latest.get(match[1]) if match else samples[-1][1] if samples else None
-        return [sample for sample in samples if sample[1] is not broken], True
-    return samples, False
+        samples = [sample for sample in samples if sample[1] is not broken]
+    return ShardContents(samples, cut_in is not None, dangling)
+
+
+def _content(shard: Source, info: tarfile.TarInfo, earlier: dict[str, _Content]) -> _Content | None:
+    """None for what is neither a file nor a link."""
+    if info.issparse():
+        raise FormatError(f"{shard.name} stores {info.name} as a sparse file. Make the shard without --sparse.")
+    if info.isreg():
+        return info.offset_data, info.size, zlib.crc32(shard.content.read(info.offset_data - HEADER_SIZE, HEADER_SIZE))
+    if info.islnk():  # tar stores a file with several names once
+        return earlier.get(posixpath.normpath(info.linkname), "")
+    return posixpath.normpath(posixpath.join(posixpath.dirname(info.name), info.linkname)) if info.issym() else None
 
 
 def _refuse_others(shard: Source) -> None:

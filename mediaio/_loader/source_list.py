@@ -10,7 +10,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from itertools import chain, islice
-from typing import Any, overload
+from typing import Any, TypeAlias, overload
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from mediaio._io.source import SourceOptions, read_pieces
 from mediaio._io.source_opening import open_source, scheme_of, unwrapped
 from mediaio._io.tar_members import TarMember
 from mediaio._read.segments import check_item
+from mediaio._types import Indexable
 
 _PIECE = 1 << 18
 _LINES_IN_A_CHUNK = 128
@@ -117,6 +118,19 @@ def _looks_like_a_source(line: str) -> bool:
     return scheme_of(name := _bare(line)) is not None or bool(_HAS_EXTENSION.search(name))
 
 
+Items: TypeAlias = "Iterable[Any] | Indexable | str | os.PathLike[str] | None"
+
+
+def either_name(sources: Items, items: Items) -> Any:
+    """The first argument, which may be passed by either name."""
+    if (sources is None) == (items is None):
+        raise ArgumentTypeError(
+            "pass the sources once: as the first argument, as sources= or as items="
+            + (", and not None" if sources is None else "")
+        )
+    return items if sources is None else sources
+
+
 def as_sequence(sources: Any, prefix: Any, opening: SourceOptions) -> Sequence[Any]:
     """`opening` serves a list that is itself at a URL."""
     if isinstance(sources, str | os.PathLike):
@@ -187,6 +201,8 @@ def _read_list(name: Any, opening: SourceOptions) -> tuple[_PackedLines, str | N
     """The lines that are not blank, and the list's folder."""
     if os.path.isdir(name):
         raise ArgumentError(f"sources={os.fspath(name)!r} is a directory; pass sorted(Path(...).glob('*.mp4'))")
+    if os.fsdecode(name).endswith(".tar"):
+        raise ArgumentError(f"{label(name, 0)} is no list of sources; for its samples, pass mediaio.TarShards(...)")
     with contextlib.closing(open_source(name, opening)) as source:
         try:
             lines = _PackedLines(filter(str.strip, chain.from_iterable(_lines_of(read_pieces(source, _PIECE)))))

@@ -49,6 +49,7 @@ class _Findings(NamedTuple):
     truncated: bool
     left_out: list[str]
     """A member's name for each sample that has no source."""
+    dangling: list[str]
 
 
 @public
@@ -155,7 +156,7 @@ def _index_all(addresses: list[str], member: str | None, opening: SourceOptions)
 
     def index(address: str) -> _Findings:
         with contextlib.closing(open_source(address, opening)) as shard:
-            samples, truncated = read_samples(shard, lambda: not over.is_set())
+            samples, truncated, dangling = read_samples(shard, lambda: not over.is_set())
         stamp: Any = (shard.stamp() or (shard.size, None)) if shard.remote else None
         kept, left_out = [], []
         for key, entries in samples:
@@ -163,7 +164,7 @@ def _index_all(addresses: list[str], member: str | None, opening: SourceOptions)
                 left_out.append(f"{key}.{entries[0].suffix}")
             else:
                 kept.append((key, [source, *(entry for entry in entries if entry is not source)]))
-        return _Findings(_Shard(address, stamp, SampleTable.of(kept)), shard.name, truncated, left_out)
+        return _Findings(_Shard(address, stamp, SampleTable.of(kept)), shard.name, truncated, left_out, dangling)
 
     if len(addresses) == 1 or not any(map(scheme_of, addresses)):
         return [*map(index, addresses)]
@@ -182,6 +183,11 @@ def _report(found: list[_Findings], member: str | None, count: int) -> None:
             warn(
                 f"{each.name} is truncated; the {len(each.shard.table.key_bounds) - 1} samples before the cut are kept"
             )
+    if (link := next((f"{each.dangling[0]!r} in {each.name}" for each in found if each.dangling), None)) is not None:
+        warn(
+            f"Links to files outside their shard are left out: {sum(len(each.dangling) for each in found)}, such as "
+            f"{link}. `tar --dereference` stores the files themselves"
+        )
     example = next((f"{each.left_out[0]!r} in {each.name}" for each in found if each.left_out), None)
     lacking = "video, sound or picture" if member is None else f"member {member!r}"
     if not count:

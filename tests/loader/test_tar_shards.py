@@ -18,6 +18,7 @@ from mediaio._io.source_opening import open_source
 from mediaio._loader.shard_names import shard_names
 from tests.helpers import barcodes
 from tests.loader.support import FILES, FRAMES, check_barcodes, fingerprint, real
+from tests.media import makers
 from tests.servers import WebServer
 
 TWO = samplers.Uniform(2)
@@ -222,3 +223,35 @@ def test_braces_are_expanded_as_by_bash(pattern):
 def test_wrong_shards(shards, words):
     with pytest.raises(mediaio.MediaError, match=words):
         TarShards(shards)
+
+
+@pytest.mark.parametrize("format", ["gnu", "pax"])
+def test_links_lead_to_their_files_or_are_warned_of(tmp_path, format):
+    (folder := tmp_path / "set" / "v1.0").mkdir(parents=True)
+    (folder / f"{'m' * 120}.mp4").write_bytes(b"video")
+    (folder / "label").write_bytes(b"7")
+    links = {
+        "a.mp4": f"{'m' * 120}.mp4",
+        "a.cls": "label",
+        "../z.mp4": "v1.0/a.mp4",
+        "b.mp4": "/else",
+        "c.mp4": "c.mp4",
+    }
+    for name, target in links.items():
+        (folder / name).symlink_to(target)
+    subprocess.run(["tar", "cf", "../a.tar", "--sort=name", f"--format={format}", "."], cwd=folder.parent, check=True)
+    with pytest.warns(mediaio.MediaWarning, match=r"left out: 2, such as './v1.0/b.mp4'.*--dereference"):
+        samples = TarShards(tmp_path / "a.tar")
+    keys = [{"__key__": "./v1.0/a", "cls": b"7"}, {"__key__": f"./v1.0/{'m' * 120}"}, {"__key__": "./z"}]
+    assert [(sample.extra, content(sample.source)) for sample in samples] == [(key, b"video") for key in keys]
+
+
+@pytest.mark.parametrize("format", [tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
+def test_a_shard_is_not_taken_for_one_source_or_for_a_list(tmp_path, format):
+    mp3 = makers.ffmpeg("-f", "lavfi", "-i", "sine=d=1", "-f", "mp3", "pipe:1")[0]
+    (shard := tmp_path / "a.tar").write_bytes(tar({"a.mp3": mp3, "b.mp3": mp3}, format))
+    with pytest.raises(mediaio.FormatError, match="TarShards"):
+        list(mediaio.AudioLoader([shard], sample_rate=8000, on_failure="raise"))
+    for name in (shard, "train-{000..127}.tar"):
+        with pytest.raises(mediaio.ArgumentError, match="TarShards"):
+            ClipLoader(name, TWO)
