@@ -16,13 +16,14 @@ from mediaio._filters.running_graph import check_simple
 from mediaio._loader.audio_reading import AudioMedium, AudioReading
 from mediaio._loader.base_loader import Loader, check_fn
 from mediaio._loader.batch import AudioBatch
+from mediaio._loader.source_list import Items, either_name
 from mediaio._loader.source_pool import KEEP_OPEN
 from mediaio._loader.visit import check_opening
 from mediaio._public import public
 from mediaio._read.audio_settings import AudioSettings
 from mediaio._read.reader_keywords import SampleKeywords
 from mediaio._read.samples import Samples
-from mediaio._types import Indexable, OnFailure
+from mediaio._types import OnFailure
 
 
 @public
@@ -40,12 +41,13 @@ class AudioLoader(Loader[AudioBatch]):
             each item is taken, and a batch is as long as its longest.
         fn: Called as `fn(samples, rng)` with each clip's `Samples` and a seeded generator, on the loader's threads.
             The array of (samples, channels) that it returns takes the clip's place.
+        items: Another name for `sources`.
         audio_reader_options: `AudioReader`'s other arguments, such as `dtype`, `filter` and `timeout`.
     """
 
     def __init__(
         self,
-        sources: Iterable[Any] | Indexable | str | os.PathLike[str],
+        sources: Items = None,
         *,
         sample_rate: int,
         channels: int | None = 1,
@@ -65,6 +67,7 @@ class AudioLoader(Loader[AudioBatch]):
         streaming: bool = False,
         shuffle_buffer: int | None = None,
         keep_open: int = KEEP_OPEN,
+        items: Items = None,
         **audio_reader_options: Unpack[SampleKeywords],
     ) -> None:
         check_fn(fn)
@@ -79,7 +82,7 @@ class AudioLoader(Loader[AudioBatch]):
             check_simple(audio.filter, "audio", "AudioLoader")
         self._reading = AudioReading(audio, None if seconds is None else round(seconds * sample_rate), fn)
         super().__init__(
-            sources, audio.opening,
+            either_name(sources, items), audio.opening,
             batch_size=batch_size, batch_sampler=batch_sampler, streaming=streaming, shuffle=shuffle,
             shuffle_buffer=shuffle_buffer, seed=seed, rank=rank, world_size=world_size, workers=workers,
             prefetch=prefetch, keep_open=keep_open, drop_last=drop_last, on_failure=on_failure, prefix=prefix,

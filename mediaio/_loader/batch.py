@@ -135,7 +135,7 @@ class Assembly:
             self._fence = None if self._device is HOST else self._readers.fence()
         if self._form == (shape, dtype):
             self._inside |= {number}
-            return self._data[number], self._fence
+            return self._data[number, ...], self._fence
         self._aside[number] = self._device.empty(shape, dtype, name)
         return self._aside[number], self._readers.fence()
 
@@ -156,7 +156,7 @@ class Assembly:
 
     def _gather(self, clips: Sequence[WantedClip], layout: str) -> Array:
         whole: Array = self._data
-        parts = [self._aside[number] if number in self._aside else whole[number] for number in range(self.size)]
+        parts = [self._aside.get(number, whole[number, ...]) for number in range(self.size)]
         for clip, part in zip(clips, parts, strict=True):
             if part.shape != parts[0].shape:
                 raise _unequal(clips[0].name, parts[0].shape, clip.name, part.shape, layout)
@@ -165,7 +165,7 @@ class Assembly:
         data = self._device.empty((self.size, *parts[0].shape), parts[0].dtype, clips[0].name)
         if (fence := self._readers.fence()) is not None:
             fence.wait()
-        self._device.copy([(data[number], part) for number, part in enumerate(parts)])
+        self._device.copy([(data[number, ...], part) for number, part in enumerate(parts)])
         return data
 
 

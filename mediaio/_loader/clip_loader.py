@@ -17,7 +17,7 @@ from mediaio._loader.base_loader import Loader, check_fn
 from mediaio._loader.batch import Batch, Readers
 from mediaio._loader.clip_routing import Pace
 from mediaio._loader.picture_row import PictureOrVideoMedium
-from mediaio._loader.source_list import Listed
+from mediaio._loader.source_list import Items, Listed, either_name
 from mediaio._loader.source_pool import KEEP_OPEN
 from mediaio._loader.video_reading import VideoReading, reader_settings
 from mediaio._loader.video_visit import no_sampler
@@ -26,7 +26,7 @@ from mediaio._read.audio_settings import AudioSettings
 from mediaio._read.frames import Frames
 from mediaio._read.reader_keywords import FrameKeywords
 from mediaio._read.segments import Group, Segment, check_sampler
-from mediaio._types import Indexable, OnFailure
+from mediaio._types import OnFailure
 from mediaio.samplers import Sampler
 
 
@@ -64,12 +64,13 @@ class ClipLoader(Loader[Batch]):
         streaming: Go through `sources` lazily, as an iterable that may never end.
         shuffle_buffer: Shuffle a stream through a buffer of so many items. With `shuffle` alone it is 1,000.
         keep_open: The most sources of Segments and Groups that stay open for later batches, with their indexes.
+        items: Another name for `sources`.
         video_reader_options: `VideoReader`'s other arguments, such as `dtype`, `layout` and `timeout`.
     """
 
     def __init__(
         self,
-        sources: Iterable[Any] | Indexable | str | os.PathLike[str],
+        sources: Items = None,
         sampler: Sampler | None = None,
         *,
         batch_size: int = 1,
@@ -95,6 +96,7 @@ class ClipLoader(Loader[Batch]):
         streaming: bool = False,
         shuffle_buffer: int | None = None,
         keep_open: int = KEEP_OPEN,
+        items: Items = None,
         **video_reader_options: Unpack[FrameKeywords],
     ) -> None:
         if sampler is not None:
@@ -109,7 +111,7 @@ class ClipLoader(Loader[Batch]):
         self._reading = VideoReading(sampler, video, audio, length, fn)
         self._reading.check("ClipLoader")
         super().__init__(
-            sources, video.opening,
+            either_name(sources, items), video.opening,
             batch_size=batch_size, batch_sampler=batch_sampler, streaming=streaming, shuffle=shuffle,
             shuffle_buffer=shuffle_buffer, seed=seed, rank=rank, world_size=world_size, workers=workers,
             prefetch=prefetch, keep_open=keep_open, drop_last=drop_last, on_failure=on_failure, prefix=prefix,

@@ -33,7 +33,9 @@ class CallersIterable:
         self._lock = PerProcess(threading.Lock)
 
     def __iter__(self) -> Iterator[Any]:
-        items = iter(self.iterable)
+        given: Any = self.iterable
+        # A loader's sequence has a length, and need not raise IndexError past it.
+        items = iter(given) if isinstance(given, Iterable) else map(given.__getitem__, range(len(given)))
         while True:
             if self.is_one_shot:
                 # An error that ended its wait would end a generator for later loops too.

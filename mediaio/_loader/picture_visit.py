@@ -61,6 +61,9 @@ class PictureOrVideoVisit(VideoVisit):
             return is_plain(self.tables) and self._is_plain()
         return self._is_plain() if self.pooled.opened.__class__ is OpenedPicture else super().is_quick()
 
+    def _may_be_unscanned(self) -> bool:
+        return self.pooled.opened.__class__ is not OpenedPicture and super()._may_be_unscanned()
+
     def _is_plain(self) -> bool:
         """Whether its clips can be chosen without opening a picture as a video."""
         for clip in self.clips:

@@ -11,10 +11,10 @@ from typing import Any, Protocol
 import numpy as np
 
 from mediaio._arguments import generator
-from mediaio._arrays.device import Array, Device, Fence
+from mediaio._arrays.device import HOST, Array, Device, Fence
 from mediaio._arrays.foreign_arrays import as_array
 from mediaio._decode.decode_job import DecodeJob
-from mediaio._errors import ArgumentError
+from mediaio._errors import ArgumentError, ArgumentTypeError
 from mediaio._io.named_sources import find_demuxer
 from mediaio._io.source import Source, SourceOptions
 from mediaio._io.source_opening import open_source
@@ -45,7 +45,7 @@ def check_opening(opening: SourceOptions) -> None:
 def call_fn(fn: Callable[[Any, np.random.Generator], Any], clip: Frames | Samples, seed: int, device: Device) -> Array:
     """What the caller's function makes of a clip. Its generator is not the one that chose the clip."""
     result = fn(clip, generator(mix(seed)))
-    if type(result) is type(clip.data):  # `as_array` would widen bfloat16.
+    if device is not HOST and type(result) is type(clip.data):  # `as_array` would widen bfloat16.
         return result
     try:
         array, gpu = as_array(result, "what fn returns")
@@ -53,6 +53,8 @@ def call_fn(fn: Callable[[Any, np.random.Generator], Any], clip: Frames | Sample
         raise Mistake(error) from None
     if (where := "cpu" if gpu is None else f"cuda:{gpu}") != device.name:
         raise Mistake(ArgumentError(f"fn must return an array on {device.name}, not on {where}"))
+    if array.dtype.kind in "OSUT" or array.dtype.hasobject:  # A batch's memory is raw bytes.
+        raise Mistake(ArgumentTypeError(f"fn must return an array of numbers, not of {array.dtype}"))
     return array
 
 

@@ -85,6 +85,8 @@ class Group:
         if not self.parts:
             raise ArgumentError("A Group needs at least one part")
         for name, part in self.parts.items():
+            if name is None:
+                raise ArgumentTypeError("A Group's parts need names, and None is not one")
             if isinstance(part, Group):
                 raise ArgumentTypeError(f"The part {name!r} is a Group; a part is a source or a Segment")
             if not isinstance(part, Segment):

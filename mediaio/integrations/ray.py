@@ -61,13 +61,14 @@ def _resources(given: Mapping[str, Any] | None, device: object) -> tuple[dict[st
 
 
 def read_clips(
-    sources: Any,
+    sources: Any = None,
     sampler: Sampler | None = None,
     *,
     seed: int = 0,
     on_failure: Literal["skip", "keep", "raise"] = "skip",
     prefix: str | os.PathLike[str] | None = None,
     ray_remote_args: Mapping[str, Any] | None = None,
+    items: Any = None,
     **loader_options: Unpack[ClipKeywords],
 ) -> Any:
     """A lazy `ray.data.Dataset` with a row for each source.
@@ -84,10 +85,11 @@ def read_clips(
             arrays and the reason in `error`, which is otherwise "". "raise" fails the dataset.
         prefix: As for `ClipLoader`.
         ray_remote_args: What each task reserves. By default one core, and on "cuda" one GPU.
+        items: Another name for `sources`.
         loader_options: `ClipLoader`'s arguments that concern one clip, such as `transforms` and `sample_rate`.
     """
     resources, options = _row_options("read_clips", on_failure, ray_remote_args, loader_options)
-    checked = mediaio.ClipLoader(sources, sampler, seed=seed, prefix=prefix, **options)
+    checked = mediaio.ClipLoader(sources, sampler, items=items, seed=seed, prefix=prefix, **options)
     options |= {"sampler": sampler, "transforms": checked._reading.video.transforms}  # they may have been an iterator
     items = _portable_items(checked.sources)
     mediaio.ClipLoader(items, sampler)  # A list's items are checked for their own samplers at once.
@@ -95,19 +97,20 @@ def read_clips(
 
 
 def read_audio(
-    sources: Any,
+    sources: Any = None,
     *,
     sample_rate: int,
     seed: int = 0,
     on_failure: Literal["skip", "keep", "raise"] = "skip",
     prefix: str | os.PathLike[str] | None = None,
     ray_remote_args: Mapping[str, Any] | None = None,
+    items: Any = None,
     **loader_options: Unpack[SoundKeywords],
 ) -> Any:
     """As `read_clips`, with `AudioLoader`'s arguments. A row has `audio`, without padding, and its start in `pts`."""
     resources, options = _row_options("read_audio", on_failure, ray_remote_args, loader_options)
     options["sample_rate"] = sample_rate
-    checked = mediaio.AudioLoader(sources, seed=seed, prefix=prefix, **options)
+    checked = mediaio.AudioLoader(sources, items=items, seed=seed, prefix=prefix, **options)
     return _rows(_portable_items(checked.sources), _AudioRows(int(seed), on_failure, options), resources)
 
 
@@ -168,7 +171,7 @@ class _Rows:
             batch, reason = None, ""
             try:
                 (batch,) = loader
-            except mediaio.MediaError as error:
+            except Exception as error:  # What `fn` raises is its item's failure too.
                 if self.on_failure == "raise":
                     raise
                 _logger.warning("Skipped source %d: %s", index, error)

@@ -81,6 +81,15 @@ def test_segments_and_groups_become_rows(cluster, clips, monkeypatch):
     assert rows[1]["error"].startswith("OutOfRangeError") and not rows[1]["wrist.video"].size
 
 
+def test_what_fn_raises_is_that_rows_failure(cluster, clips):
+    def picky(frames, rng):
+        return {0: frames}[frames.indices[0]]
+
+    items = [mediaio.Segment(clips[0], start) for start in (0, 0.2)]
+    rows = by_index(cluster.read_clips(items=items, sampler=samplers.Uniform(2), fn=picky, on_failure="keep"))
+    assert [rows[i]["error"].partition(":")[0] for i in range(2)] == ["", "KeyError"]
+
+
 def test_audio_becomes_rows(cluster):
     path = flash_and_beep("flac.mkv")
     items = [mediaio.Segment(path, 0.5, 1.5), "absent.wav", path]

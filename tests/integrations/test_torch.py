@@ -109,3 +109,38 @@ def test_audio_batches_become_tensors(num_workers):
         np.testing.assert_array_equal(tensors.audio, arrays.audio.data)
         assert (tensors.extras, tensors.pts.tolist()) == (arrays.extras, arrays.audio.pts.tolist())
         assert tensors.audio_lengths.tolist() == [6000] * len(arrays)
+
+
+def in_workers(dataset, **options):
+    return torch.utils.data.DataLoader(dataset, batch_size=None, num_workers=2, **options)
+
+
+def numbers(batches):
+    return [index for batch in batches for index in batch.source_indices.tolist()]
+
+
+def test_workers_share_one_shuffle_of_a_batch_sampler(clips):
+    batches = torch.utils.data.BatchSampler(torch.utils.data.RandomSampler(clips), 2, drop_last=False)
+    dataset = ClipDataset(items=clips, sampler=OPTIONS["sampler"], batch_sampler=batches)
+    wrapped = in_workers(dataset, persistent_workers=True, generator=torch.Generator().manual_seed(0))
+    first, second = numbers(wrapped), numbers(wrapped)
+    assert sorted(first) == sorted(second) == list(range(len(clips))) and first != second
+
+
+def test_persistent_workers_follow_an_epoch_that_goes_back(clips):
+    batches = torch.utils.data.BatchSampler(torch.utils.data.DistributedSampler(clips, 2, 0), 2, drop_last=False)
+    wrapped = in_workers(ClipDataset(clips, OPTIONS["sampler"], batch_sampler=batches), persistent_workers=True)
+    for epoch in (0, 1, 0):
+        wrapped.dataset.set_epoch(epoch)
+        assert numbers(wrapped) == list(batches.sampler)
+
+
+def test_a_stream_that_workers_may_split_twice_is_refused(clips):
+    class Stream(torch.utils.data.IterableDataset):
+        def __iter__(self):
+            return iter(clips[:3])
+
+    dataset = ClipDataset(Stream(), OPTIONS["sampler"], streaming=True)
+    assert numbers(dataset) == [0, 1, 2]
+    with pytest.raises(mediaio.ArgumentError, match="num_workers=0"):
+        numbers(in_workers(dataset))

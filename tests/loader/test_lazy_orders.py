@@ -9,7 +9,7 @@ import pytest
 import mediaio
 from mediaio import ClipLoader, Segment, samplers
 from mediaio import transforms as T
-from tests.loader.support import FILES, check_barcodes, fingerprint, real
+from tests.loader.support import FILES, Counted, check_barcodes, fingerprint, real
 
 ONE = samplers.RandomClips(1)
 
@@ -171,3 +171,7 @@ def test_a_state_fits_only_its_own_kind_of_order(clips):
     for one, other in itertools.permutations(kinds, 2):
         with pytest.raises(mediaio.ArgumentError, match="the state"):
             ClipLoader(clips, ONE, **one).load_state_dict(ClipLoader(clips, ONE, **other).state_dict())
+
+
+def test_a_streamed_sequence_ends_at_its_length(clips):
+    assert real(first(9, ClipLoader(Counted(clips, 3), ONE, streaming=True))) == [0, 1, 2]

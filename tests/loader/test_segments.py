@@ -303,3 +303,28 @@ def test_a_source_that_windows_cannot_read_is_left_to_the_loader(clips):
     with pytest.warns(mediaio.MediaWarning, match="absent"):
         loader = ClipLoader(windows(["absent.mp4", clips[0]], 0.25), TWO)
     assert real(loader) == [1, 2] and len(loader.failures) == 1
+
+
+def test_the_first_argument_has_two_names(clips):
+    wanted = fingerprint(ClipLoader(clips[:2], TWO))
+    assert fingerprint(ClipLoader(items=clips[:2], sampler=TWO)) == wanted
+    assert fingerprint(ClipLoader(sources=clips[:2], sampler=TWO)) == wanted
+    assert len(mediaio.AudioLoader(items=clips, sample_rate=8000)) == FILES
+    for names in ({}, {"sources": clips, "items": clips}):
+        with pytest.raises(mediaio.ArgumentTypeError, match="sources once"):
+            ClipLoader(sampler=TWO, **names)
+
+
+def test_fn_may_return_one_number_but_no_objects(clips):
+    (batch,) = ClipLoader(clips[:3], TWO, batch_size=3, fn=lambda frames, _: np.int16(barcodes(frames)[0]))
+    assert batch.video.data.tolist() == [0, FRAMES, 2 * FRAMES]
+    for result in (np.array([[None, "a"]]), np.array([["a"]])):
+        with pytest.raises(mediaio.ArgumentTypeError, match="array of numbers"):
+            list(ClipLoader(clips, TWO, batch_size=2, fn=lambda *_, result=result: result))
+        with pytest.raises(mediaio.ArgumentTypeError, match="array of numbers"):
+            list(mediaio.AudioLoader([flash_and_beep("flac.mkv")], sample_rate=8000, fn=lambda *_, r=result: r))
+
+
+def test_none_names_no_part():
+    with pytest.raises(mediaio.ArgumentTypeError, match="need names"):
+        Group({None: "a.mp4", "b": "b.mp4"})

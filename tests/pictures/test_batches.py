@@ -167,3 +167,10 @@ def test_a_jpeg_costs_few_python_calls(files):
         threading.setprofile(None)
         sys.setprofile(None)
     assert len(calls) / 1200 < 40
+
+
+def test_pictures_need_no_scan(files):
+    sources = [files[0], mediaio.Segment(files[1]), files[0].read_bytes(), mediaio.Segment(files[1])]
+    loader = mediaio.ClipLoader(sources, samplers.Uniform(1), scan=False, on_failure="raise")
+    for batch, path in zip(loader, [*files[:2], *files[:2]], strict=True):
+        np.testing.assert_array_equal(batch.video.data[0, 0], mediaio.read_image(path))

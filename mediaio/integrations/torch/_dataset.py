@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
+import random
 from collections import namedtuple
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple, Unpack
 
+import numpy as np
 import torch
 
 from mediaio._errors import ArgumentError
@@ -14,9 +17,12 @@ from mediaio._loader.audio_loader import AudioLoader
 from mediaio._loader.base_loader import Loader
 from mediaio._loader.batch import AudioBatch, Batch
 from mediaio._loader.clip_loader import ClipLoader
+from mediaio._loader.epoch_order import Order
+from mediaio._loader.lazy_orders import CallersIterable, SampledOrder, StreamOrder
 from mediaio._loader.loader_keywords import AudioLoaderOptions, ClipLoaderOptions
 from mediaio._runtime import machine
 from mediaio.samplers import Sampler
+from mediaio_ext.core.sequences import mix
 
 # What a DataLoader's worker processes, which have copies of the dataset, share with the original.
 _EPOCH, _POSITION, _IN_WORKERS = range(3)
@@ -80,8 +86,25 @@ def _on_host(*arrays: Any) -> list[Any]:
     return [None if array is None else torch.from_numpy(array) for array in arrays]
 
 
+def _begun(batch_sampler: Iterable[Any], seed: int) -> Iterator[Any]:
+    """Its batches, with this seed for the global generators while it shuffles. torch gives each worker other ones."""
+    states = random.getstate(), np.random.get_state(), torch.get_rng_state()
+    try:
+        random.seed(seed)
+        np.random.seed(seed % 2**32)
+        torch.default_generator.manual_seed(seed)
+        batches = iter(batch_sampler)
+        return itertools.chain([*itertools.islice(batches, 1)], batches)
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])
+        torch.set_rng_state(states[2])
+
+
 class _Dataset(Loader[Any], torch.utils.data.IterableDataset):  # type: ignore[misc]
     """What makes a loader a dataset."""
+
+    _loops_in_worker = 0
 
     def __init__(self, *arguments: Any, **loader_options: Any) -> None:
         share = {
@@ -118,9 +141,24 @@ class _Dataset(Loader[Any], torch.utils.data.IterableDataset):  # type: ignore[m
         if worker is None:
             return (self._tensors(batch) for batch in super().__iter__())
         epoch, start, _ = self._shared.tolist()
-        order = self._order if epoch == self.epoch else self._order.in_epoch(epoch)
-        order = replace(order, start=start, process=worker.id, processes=worker.num_workers)
+        self._order = self._order if epoch == self.epoch else self._order.in_epoch(epoch)
+        order = replace(self._order, start=start, process=worker.id, processes=worker.num_workers)
+        if worker.num_workers > 1:
+            order = self._alike_in_workers(order, worker.seed - worker.id)
         return (self._tensors(batch) for batch in self._batches(order, self._generation))
+
+    def _alike_in_workers(self, order: Order, base_seed: int) -> Order:
+        """Workers take turns at one series of batches, so each must find the same."""
+        if isinstance(order, StreamOrder) and isinstance(order.feed.iterable, torch.utils.data.IterableDataset):
+            raise ArgumentError(
+                "an IterableDataset may give each of a DataLoader's workers another share, and so items would be lost; "
+                "use num_workers=0, which is as fast"
+            )
+        if not isinstance(order, SampledOrder):
+            return order
+        self._loops_in_worker += 1  # A persistent worker keeps its seed.
+        batches = _begun(order.feed.iterable, mix(base_seed, self._loops_in_worker))
+        return replace(order, feed=CallersIterable(batches))
 
     def _move(self, position: int, *, resuming: bool) -> None:
         super()._move(position, resuming=resuming)
@@ -149,9 +187,14 @@ class ClipDataset(_Dataset, ClipLoader):
     """
 
     def __init__(
-        self, sources: Any, sampler: Sampler | None = None, **loader_options: Unpack[ClipLoaderOptions]
+        self,
+        sources: Any = None,
+        sampler: Sampler | None = None,
+        *,
+        items: Any = None,
+        **loader_options: Unpack[ClipLoaderOptions],
     ) -> None:
-        super().__init__(sources, sampler, **loader_options)
+        super().__init__(sources, sampler, items=items, **loader_options)
 
     def _tensors(self, batch: Batch) -> TensorBatch:
         video, audio = batch.video, batch.audio and batch.audio.data
@@ -169,8 +212,8 @@ class ClipDataset(_Dataset, ClipLoader):
 class AudioDataset(_Dataset, AudioLoader):
     """A `mediaio.AudioLoader` that yields `AudioTensorBatch`es. In all else it is like `ClipDataset`."""
 
-    def __init__(self, sources: Any, **loader_options: Unpack[AudioLoaderOptions]) -> None:
-        super().__init__(sources, **loader_options)
+    def __init__(self, sources: Any = None, *, items: Any = None, **loader_options: Unpack[AudioLoaderOptions]) -> None:
+        super().__init__(sources, items=items, **loader_options)
 
     def _tensors(self, batch: AudioBatch) -> AudioTensorBatch:
         audio, lengths, indices, padded, pts = _on_host(
