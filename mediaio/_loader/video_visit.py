@@ -32,7 +32,7 @@ from mediaio._loader.clip_routing import ClipRouter, Pace, Work
 from mediaio._loader.opened_video import OpenedVideo
 from mediaio._loader.place import WantedClip
 from mediaio._loader.video_reading import VideoReading
-from mediaio._loader.visit import Mistake, Visit, call_fn
+from mediaio._loader.visit import Mistake, Visit, call_fn, callers_code
 from mediaio._read.frame_requests import frame_numbers
 from mediaio._read.random_access import FrameRequest, RandomAccess
 from mediaio._read.read_clip import spooled
@@ -45,6 +45,7 @@ from mediaio_ext.decode.decoder_cache import Owner
 # `Keyframes` may scan, and a sampler of the caller's may do anything.
 _FIXED_SAMPLERS = {samplers.All, samplers.At, samplers.Indices, samplers.Uniform, samplers.Fps, samplers.RegularClips}
 _QUICK_SAMPLERS = {*_FIXED_SAMPLERS, samplers.RandomClips, type(None)}
+_OWN_SAMPLERS = {*_QUICK_SAMPLERS, samplers.Keyframes}
 # Making a generator takes as long as the rest of a small clip's planning.
 _NEVER_DRAWN = generator(0)
 
@@ -107,7 +108,12 @@ class VideoVisit(Visit):
             self._found = joint_lookup.frames_at(timeline, self.clips, self.medium.reading.sampler)
         for clip in self.clips:
             try:
-                self._choices += (choice := self._choose(clip, timeline),)
+                if (clip.sampler or self.medium.reading.sampler).__class__ in _OWN_SAMPLERS:
+                    choice = self._choose(clip, timeline)
+                else:
+                    with callers_code():
+                        choice = self._choose(clip, timeline)
+                self._choices += (choice,)
                 self.size = choice.size * clip.siblings
             except Exception as error:
                 clip.error = error

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Hashable, Sequence
+import threading
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any, Protocol
@@ -29,6 +30,38 @@ from mediaio_ext.core.sequences import mix
 _NO_CORE = contextlib.nullcontext()
 
 
+class _Held(threading.local):
+    core: Occupancy | None = None
+
+
+_held = _Held()
+
+
+@contextlib.contextmanager
+def _holding(core: Occupancy) -> Iterator[None]:
+    with core:
+        _held.core = core
+        try:
+            yield
+        finally:
+            _held.core = None
+
+
+@contextlib.contextmanager
+def callers_code() -> Iterator[None]:
+    """It may read a video itself, and would wait for ever for a core if it and its like held them all.
+
+    So this thread's core goes back to the process meanwhile. It still counts among the loader's `workers`.
+    """
+    if (core := _held.core) is not None:
+        core.lend(1)
+    try:
+        yield
+    finally:
+        if core is not None:
+            core.lend(-1)
+
+
 class Mistake(Exception):
     """Carries an error that is the caller's and no source's, so that no stand-in would help. It ends the epoch."""
 
@@ -44,7 +77,8 @@ def check_opening(opening: SourceOptions) -> None:
 
 def call_fn(fn: Callable[[Any, np.random.Generator], Any], clip: Frames | Samples, seed: int, device: Device) -> Array:
     """What the caller's function makes of a clip. Its generator is not the one that chose the clip."""
-    result = fn(clip, generator(mix(seed)))
+    with callers_code():
+        result = fn(clip, generator(mix(seed)))
     if device is not HOST and type(result) is type(clip.data):  # `as_array` would widen bfloat16.
         return result
     try:
@@ -157,4 +191,4 @@ class Visit:
         """One of the loader's. Waiting for a remote source takes none."""
         if reads and ((source := self.pooled.source) is None or source.remote):
             return _NO_CORE
-        return Occupancy(scheduler.cores(), queue=self.medium.queue)
+        return _holding(Occupancy(scheduler.cores(), queue=self.medium.queue))

@@ -261,6 +261,15 @@ cdef class Occupancy:
     def __exit__(self, *_):
         self.leave()
 
+    def lend(self, int slots):
+        """Let others have slots that it holds, or with a negative number take them back. Its queue still counts them."""
+        if self.pool.scheduler.generation != generation:
+            return
+        pthread_mutex_lock(&self.pool.scheduler.mutex)
+        self.pool.busy -= slots
+        dispatch(self.pool)
+        pthread_mutex_unlock(&self.pool.scheduler.mutex)
+
     cdef void leave(self) noexcept nogil:
         if self.pool.scheduler.generation != generation:
             return

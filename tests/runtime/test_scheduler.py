@@ -13,6 +13,7 @@ from mediaio import transforms as T
 from mediaio._decode.decode_job import DecodeJob
 from mediaio._runtime import scheduler
 from tests import media
+from tests.audio.test_clips import flash_and_beep
 from tests.decode.support import use_own_pools
 from tests.helpers import Pipe, barcodes, open_case
 
@@ -144,3 +145,33 @@ def test_a_pipe_takes_a_turn_as_long_as_the_run_that_it_waited_for(monkeypatch):
         finally:
             done.set()
     assert len(reads) < 20
+
+
+@pytest.mark.parametrize("caller", ["fn", "sampler", "audio fn"])
+def test_a_loaders_callers_code_may_read_while_it_has_every_core(caller, monkeypatch):
+    monkeypatch.setattr("mediaio._runtime.machine.cores", lambda: 1)
+    path, inside, seen = media.get("plain").path, [], []
+
+    def other():
+        inside.append(None)
+        (frames,) = mediaio.read_many([path], mediaio.samplers.Indices(3))
+        seen.append((len(inside), *barcodes(frames), *barcodes(mediaio.VideoReader(path)[5:6])))
+        inside.pop()
+
+    class Reading(mediaio.samplers.Sampler):
+        def indices(self, timeline, rng):
+            return other() or [0]
+
+    def fn(clip, rng):
+        return other() or clip
+
+    def load():
+        options = {"batch_size": 3, "on_failure": "raise", "fn": None if caller == "sampler" else fn}
+        if caller == "audio fn":
+            return list(mediaio.AudioLoader([flash_and_beep("flac.mkv")] * 3, sample_rate=8000, **options))
+        sampler = Reading() if caller == "sampler" else mediaio.samplers.Indices(0)
+        return list(mediaio.ClipLoader([path] * 3, sampler, **options))
+
+    (thread := threading.Thread(target=load, daemon=True)).start()
+    thread.join(60)
+    assert seen == [(1, 3, 5)] * 3
