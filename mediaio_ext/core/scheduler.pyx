@@ -262,7 +262,7 @@ cdef class Occupancy:
         self.leave()
 
     def lend(self, int slots):
-        """Let others have slots that it holds, or with a negative number take them back. Its queue still counts them."""
+        """Let others have its slots, or with a negative number take them back. Its queue still counts them."""
         if self.pool.scheduler.generation != generation:
             return
         pthread_mutex_lock(&self.pool.scheduler.mutex)
