@@ -254,10 +254,12 @@ sys.meta_path.append(_MovedModules())
 if not TYPE_CHECKING:  # Type checkers would accept any misspelt name.
 
     def __getattr__(name: str) -> object:
+        if name not in _MODULES and name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        # It imports one of its own modules, which could deadlock with a thread that had begun at one of them.
+        importlib.import_module("mediaio_ext")
         if name in _MODULES:
             return importlib.import_module(f"{__name__}.{name}")
-        if name not in _HOMES:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         value = globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
         return value
 
