@@ -184,9 +184,10 @@ def _checked_muxing(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _checked_options(options: dict[str, Any], seconds: float, *, scaled: bool) -> EditOptions:
-    if options.get("codec") == "smart" or (scaled and options.get("codec") == COPY):
-        cure = "" if options["codec"] == "smart" else ", or pass sizes=None"
-        raise ArgumentError(f"sizes would change the video, so leave out codec={options['codec']!r}{cure}")
+    if options.get("codec") == "smart":
+        raise ArgumentError("HLS is either encoded or copied whole, so leave out codec='smart'")
+    if scaled and options.get("codec") == COPY:
+        raise ArgumentError("sizes would change the video, so leave out codec='copy', or pass sizes=None")
     if options.get("web") is None:
         plain = all(options.get(name) is None for name in ("codec", "pixel_format")) and options.get("tone_map") is None
         options = options | {"web": plain and options.get("video") is not False}

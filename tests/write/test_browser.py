@@ -85,8 +85,13 @@ def test_chromium_plays_the_right_colours_and_sound(played, name):
 
 
 def test_chromium_plays_and_seeks_across_the_splices_of_a_smart_cut(tmp_path):
-    frames, order, names = np.tile(flat_colours(8, 144, 256), (4, 1, 1, 1)), [9, 1, 17, 4, 2, 12], ["a.mp4", "a.webm"]
-    for name, options in zip(names, ({"g": 6, "sc_threshold": 0, "coder": "cavlc"}, {"g": 6}), strict=True):
+    frames, order = np.tile(flat_colours(8, 144, 256), (4, 1, 1, 1)), [9, 1, 17, 4, 2, 12]
+    names = {
+        "a.mp4": {"g": 6, "sc_threshold": 0, "coder": "cavlc"},
+        "open.mp4": {"x264-params": "open-gop=1:keyint=6:scenecut=0:b-adapt=0"},
+        "a.webm": {"g": 6},
+    }
+    for name, options in names.items():
         whole, sound = tmp_path / f"whole-{name}", np.tile(SOUND, 4)
         mediaio.write_video(whole, frames, 10, audio=sound, sample_rate=48000, options=options)
         assert mediaio.transcode(whole, tmp_path / name, start=0.3, stop=2.2, codec="smart").streams[0] == "smart"
