@@ -54,7 +54,7 @@ class SourcePass:
         self._sides: list[SourcePass] = []
         self._lookout: Lookout | None = None
         self._started = self._at_end = self._replays = False
-        self._read_to = -math.inf
+        self._read_to, self._count = -math.inf, _BESIDE_ENCODER
         self._regroup()
 
     def start(self) -> None:
@@ -191,7 +191,8 @@ class SourcePass:
             if start > max(self._read_to + _NEAR, 0) and all(feed.independent for feed in self._feeds.values()):
                 seek_before(source, self._shared, start)
         # Batches make copying cheap. Beside an encoder they must be short, and from a live source they would be late.
-        count = _BESIDE_ENCODER if self._feeds else _COPIED_AT_ONCE
+        # They also begin short, since the packets of the first are taken one by one.
+        count = self._count = _BESIDE_ENCODER if self._feeds else min(2 * self._count, _COPIED_AT_ONCE)
         is_side = self._parts[0][0] in self._parts[0][1].beside
         singly = not source.can_index or not self._waiting or is_side or (self._lookout is not None and self._coming)
         batch = Packets(1 if singly else count)
