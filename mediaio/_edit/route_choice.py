@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal
 
-from mediaio._convert import Orientation
 from mediaio._demux.packet_reader import PacketReader
 from mediaio._demux.probing import codec_name
 from mediaio._demux.stream_choice import choose_stream, default_stream
@@ -17,6 +16,7 @@ from mediaio._errors import ArgumentError, FormatError, MediaError, NoSuchStream
 from mediaio._write.containers import MP4_FAMILY, can_copy_raw, can_hold
 from mediaio._write.encoders import software_encoders
 from mediaio._write.output_file import OutputFile
+from mediaio._write.signalling import copy_loses_orientation
 from mediaio._write.video_plan import check_video
 from mediaio_ext.demux.stream_header import StreamHeader
 from mediaio_ext.encode import muxer
@@ -158,8 +158,7 @@ class Chooser:
         if request.web and named and (codec := check_video(request.encoding, self._output)[0].codec) not in _WEB_VIDEO:
             cure = f"leave out codec={request.encoding.codec!r}" if request.encoding.codec else "write .mp4 or .webm"
             raise ArgumentError(f"{self._output.name} would be {codec}, which not all browsers play; {cure}")
-        turned = Orientation.from_matrix(main.display_matrix) != Orientation()
-        if copied and turned and container.name not in MP4_FAMILY and not muxer.keeps_display_matrix(container.name):
+        if copied and copy_loses_orientation(main, container):
             warn(
                 f"{self._output.name} will be shown turned or mirrored: this FFmpeg can't note an orientation in "
                 f"{container.name!r}. Write .mp4 or .mov, or leave out codec='copy'"

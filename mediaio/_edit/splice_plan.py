@@ -22,6 +22,7 @@ from mediaio._write import quality
 from mediaio._write.containers import has_even_rate
 from mediaio._write.output_file import OutputFile
 from mediaio._write.pixel_formats import layout_of
+from mediaio._write.signalling import copy_loses_crop, copy_loses_orientation
 from mediaio._write.video_plan import VideoEncoding, check_video, fine_time_base, plan_video
 from mediaio_ext.demux import bitstream as bits
 from mediaio_ext.demux.stream_header import StreamHeader
@@ -56,6 +57,10 @@ def spliced(pieces: Sequence[Piece], file: OutputFile) -> list[Piece]:
     is_smart = first.request.encoding.codec == SMART
     if has_even_rate(file.container) or not Chooser(first.input.reader, file, first.request).holds(header):
         raise CannotSplice(f"the container {file.container.name!r} can't take {header.codec} in that way")
+    if copy_loses_orientation(header, file.container) or copy_loses_crop(header, file.container):
+        raise CannotSplice(
+            f"the container {file.container.name!r} can't note how {first.input.name} is turned or cropped"
+        )
     plans, sections, reorder = [], list[Section](), 0
     for piece in pieces:
         plans.append(stretches := _stretches(piece, encodes=is_smart))

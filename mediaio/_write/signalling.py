@@ -8,8 +8,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from mediaio._convert import Orientation
 from mediaio._errors import warn
 from mediaio._write import colour_tags
+from mediaio._write.containers import MP4_FAMILY
 from mediaio._write.video_plan import VideoPlan
 from mediaio_ext.core.descriptions import MuxerInfo
 from mediaio_ext.demux import bitstream as bits
@@ -17,6 +19,7 @@ from mediaio_ext.demux.codec import Codec
 from mediaio_ext.demux.packets import Packets
 from mediaio_ext.demux.stream_description import FFMPEG_KNOWS_CROP
 from mediaio_ext.demux.stream_header import ContentLightLevel, MasteringDisplay, StreamHeader
+from mediaio_ext.encode.muxer import keeps_display_matrix
 
 PROGRESSIVE = "progressive"
 _TAGGED_CONTAINERS = {"mp4", "mov", "matroska", "webm"}
@@ -136,10 +139,19 @@ def lost_in_encode(header: StreamHeader, *, maps_tones: bool) -> Iterator[str]:
         yield "HDR10+ metadata"
 
 
+def copy_loses_crop(header: StreamHeader, container: MuxerInfo) -> bool:
+    return any(header.crop) and not (FFMPEG_KNOWS_CROP and container.name in _TAGGED_CONTAINERS)
+
+
+def copy_loses_orientation(header: StreamHeader, container: MuxerInfo) -> bool:
+    turned = Orientation.from_matrix(header.display_matrix) != Orientation()
+    return turned and container.name not in MP4_FAMILY and not keeps_display_matrix(container.name)
+
+
 def lost_in_copy(header: StreamHeader, codec: Codec, first: Packets, container: MuxerInfo) -> Iterator[str]:
     """What only the source's container says of a stream, and this one can't. `first` is its first copied packet."""
     name = container.name
-    if any(header.crop) and not (FFMPEG_KNOWS_CROP and name in _TAGGED_CONTAINERS):
+    if copy_loses_crop(header, container):
         yield "its crop, and is shown whole (encode it, or with FFmpeg 7.1 or later write .mp4 or .mkv)"
     if is_interlaced(header.field_order) and header.codec not in _FIELD_CODECS and name not in _FIELD_CONTAINERS:
         yield "its field order (write .mkv or .mov)"

@@ -115,6 +115,12 @@ def test_where_it_cannot_be_done_all_is_encoded_and_the_reason_given(clip, film,
         assert codes(out) == list(range(15, 33))
 
 
+def test_turned_video_is_not_copied_to_where_it_would_lie_on_its_side(tmp_path):
+    sample, out = media.get("rotate_90"), tmp_path / "out.ts"
+    assert "is turned" in mediaio.concat([sample.path] * 2, out).encoder.reason
+    assert codes(out) == 2 * sample.barcodes
+
+
 def test_hevc_that_is_copied_to_mp4_has_the_tag_that_apple_plays(tmp_path):
     mediaio.transcode(media.get("hevc_open_gop_mkv").path, out := tmp_path / "out.mp4", codec="copy")
     assert stream_of(out)["codec_tag_string"] == "hvc1"
