@@ -142,7 +142,7 @@ def test_random_spans_of_the_awkward_files(name, tmp_path, device):
         result = mediaio.transcode(sample.path, out, codec="smart", audio=False, **span, **odd)
         with warnings.catch_warnings():
             warnings.simplefilter("error")
-            frames = mediaio.read_video(out, device=device)
+            frames = mediaio.read_video(out, device=device, tone_map=False)
         assert barcodes(frames) == sample.barcodes[first:stop], (extension, first, stop)
         np.testing.assert_allclose(frames.pts - frames.pts[0], times[first:stop] - times[first], atol=0.002)
         found, said = hashes(out)
