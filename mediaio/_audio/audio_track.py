@@ -84,7 +84,8 @@ def format_of(block: AudioBlock) -> AudioBlock:
 
 
 def _seconds(ticks: int | None, time_base: Fraction) -> float:
-    return (ticks or 0) * time_base.numerator / time_base.denominator
+    numerator, denominator = time_base.as_integer_ratio()
+    return (ticks or 0) * numerator / denominator
 
 
 def open_decoder(stream: StreamPackets, options: DecodeOptions) -> AudioDecoder:

@@ -27,6 +27,7 @@ from mediaio._errors import DecodeError, warn
 from mediaio._index.frame_clock import USUAL_RATE
 from mediaio._index.timeline import LONG_WAIT
 from mediaio._io.ffmpeg_errors import translated
+from mediaio._sets import is_among
 from mediaio._write.output_file import OutputTrack
 from mediaio._write.signalling import lost_in_copy
 from mediaio_ext.demux.stream_header import StreamHeader
@@ -134,7 +135,7 @@ class SplicedVideo(Route):
             at, stop = int(numbers[done]), int(numbers[sections.searchsorted(sections[done], "right") - 1]) + 1
             batch = self._source.stream.fetch(index.packets, layout.entry_packets, at, stop)
             part = slice(done, int(numbers.searchsorted(at + len(batch))))
-            keys, positions = np.isin(np.arange(at, at + len(batch)), layout.entry_packets), numbers[part] - at
+            keys, positions = is_among(np.arange(at, at + len(batch)), layout.entry_packets), numbers[part] - at
             batch.flag(keys.astype(np.uint8), np.zeros(len(batch), np.uint8))
             if not self.track.packets and not done:
                 output, codec = self.track.output, self.cut.reader.codecs[self.header.index]

@@ -12,6 +12,7 @@ import numpy as np
 from mediaio._edit.h264_slices import HeaderPatch
 from mediaio._index.frame_index import Index, reorder_depth
 from mediaio._index.video_track import VideoTrack
+from mediaio._sets import is_among
 from mediaio._types import Bools, Ints
 from mediaio_ext.core.errors import StaleIndex
 from mediaio_ext.demux import bitstream as bits
@@ -92,8 +93,8 @@ def _longest_copy(index: Index, entry: int, limit: int, span: range, unfit: Bool
     frames, first = layout.frame_of[kept], int(layout.frame_of[entry])
     latest = np.maximum.accumulate(frames)
     whole = (latest == first + (frames >= 0).cumsum() - 1) & (latest < span.stop)
-    is_field = np.isin(kept, layout.second_fields)
-    ends = np.flatnonzero(whole & ((frames >= 0) | is_field) & ~np.isin(kept + 1, layout.second_fields))
+    is_field = is_among(kept, layout.second_fields)
+    ends = np.flatnonzero(whole & ((frames >= 0) | is_field) & ~is_among(kept + 1, layout.second_fields))
     if not len(ends):
         return None
     return VideoStretch(range(first, int(latest[ends[-1]]) + 1), range(entry, int(kept[ends[-1]]) + 1))
@@ -104,7 +105,7 @@ def kept_packets(index: Index, packets: range) -> Ints:
     layout, numbers = index.layout, np.arange(packets.start, packets.stop)
     following = layout.entry_packets[layout.entry_packets.searchsorted(packets.start, "right") :][:1]
     leading = layout.leading[numbers] & (numbers < following.min(initial=packets.stop))
-    leading[1:] |= leading[:-1] & np.isin(numbers[1:], layout.second_fields)
+    leading[1:] |= leading[:-1] & is_among(numbers[1:], layout.second_fields)
     return np.asarray(numbers[~leading])
 
 

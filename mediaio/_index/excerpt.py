@@ -34,7 +34,7 @@ class Excerpt:
 
     def include(self, times: ArrayLike, *, around: float = 0, length: float = 0, frames: int = 0) -> None:
         """From so many seconds `around` each time until `length` after that, and so many `frames` more."""
-        points = np.unique(np.asarray(times, np.float64))
+        points = np.sort(np.asarray(times, np.float64), axis=None)
         if len(points := points[~np.isnan(points)]):
             edges = np.flatnonzero(points[1:] > points[:-1] + length + 2 * around + self._reader.gop)
             lows, highs = points[np.append(0, edges + 1)] - around, points[np.append(edges, -1)] + length + around

@@ -197,7 +197,10 @@ class AudioReader(FixedAttributes, Shown):
 
     def __getstate__(self) -> dict[str, Any]:
         self._require_seeking("pickling")
-        return {"version": _PICKLE_VERSION, "source": self._source.portable(), "settings": dict(vars(self._settings))}
+        settings = dict(vars(self._settings))
+        if settings["index_cache"] is None:  # so that releases without that argument open it too
+            del settings["index_cache"]
+        return {"version": _PICKLE_VERSION, "source": self._source.portable(), "settings": settings}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         with restoring(state, _PICKLE_VERSION):

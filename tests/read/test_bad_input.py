@@ -151,5 +151,5 @@ def test_no_gpu(monkeypatch):
             open_case("plain", device="cuda")
     monkeypatch.setitem(sys.modules, "cupy", None)
     assert not mediaio.cuda.is_available()
-    with pytest.raises(mediaio.HardwareError, match="pip install cupy"):
+    with pytest.raises(mediaio.HardwareError, match="extra cuda12 or cuda13"):
         open_case("plain", device="cuda")
