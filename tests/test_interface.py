@@ -5,6 +5,7 @@ import importlib
 import inspect
 import re
 import sys
+import typing
 from pathlib import Path
 
 import pytest
@@ -16,9 +17,13 @@ MODULES = [
     ".ffmpeg_utils",
     ".samplers",
     ".transforms",
+    ".typing",
+    ".integrations.datasets",
     ".integrations.decord",
     ".integrations.decord.bridge",
     ".integrations.decord.ndarray",
+    ".integrations.lerobot",
+    ".integrations.qwen_vl_utils",
     ".integrations.ray",
     ".integrations.torch",
     ".integrations.torchcodec",
@@ -27,6 +32,7 @@ MODULES = [
     ".integrations.torchcodec.samplers",
     ".integrations.torchcodec.transforms",
     ".integrations.torchvision_io",
+    ".integrations.transformers",
 ]
 PROTOCOLS = {"__call__", "__dlpack__", "__enter__", "__getitem__", "__iter__", "__len__"}
 MARKS = {"POSITIONAL_ONLY": "/", "VAR_POSITIONAL": "*", "KEYWORD_ONLY": "@", "VAR_KEYWORD": "**"}
@@ -52,6 +58,8 @@ def describe(thing):
     """A word for each parameter, with @ before a keyword-only one, or for each of an exception's bases."""
     if inspect.isclass(thing) and issubclass(thing, BaseException):
         return [f"@{base.__name__}=base" for base in thing.__mro__[1:-2]]
+    if typing.is_typeddict(thing):
+        return []  # Its keys are listed as members.
     if not (inspect.isfunction(thing) or (inspect.isclass(thing) and not inspect.isabstract(thing))):
         return []
     words = []
