@@ -1,3 +1,4 @@
+import collections
 import functools
 import signal
 
@@ -14,6 +15,17 @@ def has_gpu():
 def pytest_configure():
     # A shell starts background commands with Ctrl-C ignored, and the tests' children would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    seen = collections.Counter()
+    for item in items:
+        share = item.get_closest_marker("one_in")
+        if share and not (item.get_closest_marker("heavy") or item.get_closest_marker("cuda")):
+            if seen[item.function] % share.args[0]:
+                item.add_marker(pytest.mark.heavy)
+            seen[item.function] += 1
 
 
 def pytest_runtest_setup(item):

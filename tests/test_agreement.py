@@ -113,6 +113,7 @@ def streamed(reader):
 
 
 @every_video_in_turn(0)
+@pytest.mark.one_in(2)
 def test_stream_reader_from_the_start_and_after_seeks(name, path, device, many_cores):
     expected, levels = reference(path, device), rounding(path, device)
     kept, count = decodable(path, expected, device), len(expected)
@@ -136,6 +137,7 @@ def test_stream_reader_from_the_start_and_after_seeks(name, path, device, many_c
 
 
 @every_video_in_turn(1)
+@pytest.mark.one_in(2)
 def test_a_lossless_transcode_with_and_without_start(name, path, device, many_cores, tmp_path):
     expected, out = reference(path, device), tmp_path / "out.mkv"
     kept, late = decodable(path, expected, device), len(expected) * 3 // 5
@@ -155,6 +157,7 @@ def test_a_lossless_transcode_with_and_without_start(name, path, device, many_co
 
 
 @every_video_in_turn(2)
+@pytest.mark.one_in(2)
 def test_transcodes_function_is_given_the_readers_frames(name, path, device, many_cores, tmp_path):
     expected = reference(path, device)
     kept, late = decodable(path, expected, device), len(expected) * 3 // 5
@@ -181,6 +184,7 @@ def chunks_of(audio):
 
 @every_sound
 @pytest.mark.parametrize("rate", [None, 16000])
+@pytest.mark.one_in(3)
 def test_audio_from_a_pipe_and_stream_reader(name, rate):
     path = sounds.path_of(name)
     with mediaio.AudioReader(path, sample_rate=rate) as audio:
@@ -220,6 +224,7 @@ def as_played(path):
 
 
 @every_sound
+@pytest.mark.one_in(2)
 def test_a_lossless_transcode_of_audio_with_and_without_start(name, tmp_path):
     path, out = sounds.path_of(name), tmp_path / "out.wav"
     first, rate, expected = as_played(path)

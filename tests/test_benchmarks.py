@@ -210,10 +210,12 @@ def test_saved_results_give_tables_and_a_chart(tmp_path):
         pytest.param("", marks=pytest.mark.heavy, id="everything, with the installed peers"),
     ],
 )
+@pytest.mark.heavy
 def test_the_command_runs_on_a_users_video(tmp_path, options):
     assert "| sparse, clips/s |" in run_command(tmp_path, options)
 
 
+@pytest.mark.heavy
 def test_the_command_runs_the_small_requests(tmp_path):
     names = ["small-clips-cores", "robot-cores", "small-mp3"]
     tables = run_command(tmp_path, f"--libraries mediaio --files 3 --no-limit --workloads {' '.join(names)}")

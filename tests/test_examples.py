@@ -70,6 +70,7 @@ def test_torch_and_jax_share_the_frames_memory(run, device):
 
 
 @pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.heavy
 def test_transforming_while_decoding_gives_the_same_frames_in_less_memory(run, device):
     output = run("transforms_while_decoding.py", "--device", device)
     if "pip install" in output:

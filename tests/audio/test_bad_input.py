@@ -137,6 +137,7 @@ def test_ranges_of_a_damaged_file_are_still_slices_of_its_full_decode(name):
 
 
 @pytest.mark.parametrize("name", ["wav_plain", "flac_piped", "aac_faststart", "mp3_low_rate", "opus_browser"])
+@pytest.mark.one_in(5)
 def test_a_damaged_header_gives_samples_wherever_the_ffmpeg_command_does(name):
     original, rng, readable = path_of(name).read_bytes(), np.random.default_rng(0), 0
     for trial in range(20):

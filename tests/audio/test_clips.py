@@ -83,6 +83,7 @@ def leads_in_file(path):
 
 @pytest.mark.parametrize("shape", mostly_heavy(SHAPES, ["late", "early", "gap"]))
 @pytest.mark.parametrize("file", mostly_heavy(FILES, ["aac.mp4", "aac.ts", "flac.mkv"]))
+@pytest.mark.one_in(3)
 def test_the_beep_stays_with_the_flash(file, shape):
     path = flash_and_beep(file, shape)
     leads = leads_in_file(path)

@@ -72,6 +72,7 @@ def test_a_header_counts_for_more_than_an_extension(name, demuxer):
 @pytest.mark.parametrize(
     "codec", ["pcm_s16le", "pcm_s32le", "pcm_s64le", "pcm_f32le", "pcm_f64le", "pcm_s16le_planar", "pcm_s32le_planar"]
 )
+@pytest.mark.one_in(4)
 def test_every_sample_format_is_scaled_as_ffmpeg_scales_it(codec, channels):
     ffmpeg("-i", path_of("ac3_5_1"), f"-t 0.2 -ac {channels} -c:a {codec}", path := scratch("format.nut"))
     for dtype, raw in (("float32", "f32le"), ("float64", "f64le")):

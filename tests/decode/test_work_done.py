@@ -53,6 +53,7 @@ def needed(path, wanted):
     "codec", [makers.x264(PLAIN_B), makers.x265("open-gop=0:b-pyramid=0"), "-c:v mpeg2video -q:v 4 -g 18 -bf 2"]
 )
 @pytest.mark.parametrize("extension", ["mp4", "mkv"])
+@pytest.mark.one_in(3)
 def test_only_what_the_wanted_frames_depend_on_is_fed(codec, extension, tmp_path, device, many_cores):
     path = tmp_path / f"video.{extension}"
     makers.video(codec)(path)

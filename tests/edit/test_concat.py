@@ -42,6 +42,7 @@ def flash(tmp_path_factory):
 
 
 @pytest.mark.parametrize(("name", "how"), [("out.mp4", {}), ("out.mkv", FAST), ("out.webm", VP9)])
+@pytest.mark.one_in(3)
 def test_after_100_pieces_the_sound_is_with_the_picture(flash, tmp_path, name, how):
     result = mediaio.concat([flash] * 100, out := tmp_path / name, **how)
     assert (result.streams[0], result.frames) == ("encode" if how else "copy", 1200)

@@ -46,6 +46,7 @@ def psnr(path, reference):
         heavy("mp4", {"codec": "vp9", "crf": 30, "transforms": [T.Resize(48)], "options": {"cpu-used": 8}}),
     ],
 )
+@pytest.mark.one_in(2)
 def test_the_file_is_as_small_and_as_good_and_has_the_same_times(long, tmp_path, encoders, name, how, device):
     one, several = tmp_path / f"one.{name}", tmp_path / f"several.{name}"
     mediaio.transcode(long, one, threads=1, device=device, **how)

@@ -42,6 +42,7 @@ def contents(path):
         heavy("ts", True, "mkv", {"fps": 10, **FAST}),
     ],
 )
+@pytest.mark.one_in(2)
 def test_each_file_is_what_transcode_writes(clip, film, tmp_path, given, piped, extension, how, device):
     path = film if given == "mkv" else tmp_path / f"in.{given}"
     if given != "mkv":

@@ -53,6 +53,7 @@ def test_worker_processes_take_turns_and_follow_the_epoch(clips):
     assert summary(wrapped) == summary(alone)[1:]
 
 
+@pytest.mark.heavy
 def test_two_ranks_under_torchrun_stay_in_step(clips, tmp_path):
     (tmp_path / "junk.mp4").write_bytes(bytes(range(256)))
     broken = {1: tmp_path / "absent.mp4", 4: tmp_path / "junk.mp4", 5: tmp_path / "absent.mp4"}

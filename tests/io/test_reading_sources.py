@@ -68,6 +68,7 @@ def make(clips, files, server, certificate, tmp_path, request):
 
 @pytest.mark.parametrize("name", ["late.mp4", "a.ts"])
 @pytest.mark.parametrize("kind", ["path", "bytes", "BytesIO", "file", "object", "https", "dropping", "s3"])
+@pytest.mark.one_in(2)
 def test_seekable(make, luma, kind, name):
     source, settings = make(kind, name)
     with reader(source, **settings) as video:

@@ -47,6 +47,7 @@ def test_frames_and_times_match_a_plain_decode(name, device):
 
 
 @every_case
+@pytest.mark.one_in(5)
 def test_any_order_gives_the_same_pixels(name, device, many_cores):
     with open_case(name, device=device, threads=1) as video:
         expected = in_order(video)
@@ -88,6 +89,7 @@ READS = st.one_of(
         "flags_all_key", "size_change", "field_pairs_ts", "raw_h264", "hevc_temporal_layers", "av1",
     ],
 )  # fmt: skip
+@pytest.mark.one_in(3)
 def test_any_sequence_of_reads_equals_the_sequential_decode(name, device, many_cores):
     with open_case(name, device=device, threads=1) as video:
         expected = in_order(video)

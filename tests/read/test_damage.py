@@ -95,6 +95,7 @@ def test_a_truncated_file_has_its_whole_frames_and_warns_once(name, keep):
 @pytest.mark.parametrize(
     "name", ["fragmented", "hevc_open_gop_mkv", "ts_plain", "vp9_altref", "av1_webm", "dvd_ps", "xvid_packed", "gif"]
 )
+@pytest.mark.one_in(4)
 def test_random_damage_costs_no_more_frames_than_it_costs_the_ffmpeg_command(name):
     rng, original = np.random.default_rng(1), np.frombuffer(media.get(name).path.read_bytes(), np.uint8)
     command = "ffmpeg -v quiet -threads 1 -i - -map 0:v:0 -fps_mode passthrough -s 1x1 -pix_fmt gray -f rawvideo -"

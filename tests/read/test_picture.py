@@ -69,6 +69,7 @@ def test_every_reader_maps_tones(hdr, device, filter):
 
 
 @pytest.mark.parametrize("more", [{}, {"filter": "null"}, {"fn": lambda frames: frames.data}])
+@pytest.mark.one_in(3)
 def test_a_transcode_that_maps_tones_is_plain_sdr(hdr, device, tmp_path, more):
     mediaio.transcode(hdr[0], out := tmp_path / "out.mp4", tone_map=True, crf=1, device=device, **more)
     tags = [stream_of(out)[name] for name in ("pix_fmt", "color_space", "color_primaries", "color_transfer")]
@@ -152,6 +153,7 @@ def interlaced_file(path, codec, top):
 
 @pytest.mark.parametrize("top", [1, 0])
 @pytest.mark.parametrize("codec", ["mpeg2video", "libx264", "ffv1 -level 3 -pix_fmt yuv420p10le"])
+@pytest.mark.one_in(3)
 def test_deinterlacing_keeps_the_first_field(tmp_path, device, codec, top):
     path = interlaced_file(tmp_path / "i.mkv", codec, top)
     pixel_format, dtype, peak = ("yuv420p10le", "<u2", 1023) if "10" in codec else ("yuv420p", "u1", 255)

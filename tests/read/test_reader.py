@@ -221,6 +221,7 @@ def test_the_cpu_needs_no_gpu_library_and_nothing_is_printed():
 
 
 @pytest.mark.parametrize("codec", [makers.x264(), makers.x265(pix="yuv420p10le"), "-c:v vp9 -deadline realtime"])
+@pytest.mark.one_in(3)
 def test_large_frames_and_reused_memory(codec, tmp_path, many_cores):
     """Pictures and arrays of this size have allocators of their own."""
     torch = pytest.importorskip("torch")

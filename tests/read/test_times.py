@@ -41,6 +41,7 @@ def rounded(request, tmp_path_factory):
 @pytest.mark.parametrize("form", [
     np.asarray, list, np.float32, lambda t: list(np.float32(t)), lambda t: np.float32(t).tolist(),
 ], ids=["float64", "list", "float32", "float32-items", "float32-tolist"])  # fmt: skip
+@pytest.mark.one_in(2)
 def test_a_frames_true_time_gives_that_frame(rounded, form):
     path, rate = rounded
     every = np.arange(COUNT)

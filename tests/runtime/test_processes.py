@@ -126,6 +126,7 @@ class Barcodes:
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.one_in(2)
 def test_torchs_data_loader(method):
     data = pytest.importorskip("torch.utils.data")
     with open_case("h264_open_gop_ts") as video:
