@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mediaio._errors import FormatError, NotSeekableError
+from mediaio._errors import FormatError, MediaError, NotSeekableError
 from mediaio._io.fetch_ahead import BLOCK_SIZE
 from mediaio._io.source import Source, SourceFile
 from mediaio._io.tar_members import HEADER_SIZE
@@ -168,8 +168,12 @@ def _headers(shard: Source) -> Iterator[tarfile.TarInfo]:
                     raise EOFError(info.name)
                 yield info
                 at = archive.offset
+        except MediaError:
+            raise
         except tarfile.TarError:
             pass
+        except (ValueError, IndexError, OverflowError, RecursionError):  # tarfile trusts a header with a right checksum
+            raise FormatError(f"{shard.name} is damaged: a tar header near byte {at:,} makes no sense.") from None
         # Zeros end an archive, and another may follow if shards were joined with `cat`.
         rest = shard.content.read(at, BLOCK_SIZE - at % BLOCK_SIZE)
         if not (text := rest.lstrip(b"\0")):

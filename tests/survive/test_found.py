@@ -1,6 +1,7 @@
 """Faults that the long checks found, each with the damage spelt out."""
 
 import struct
+import tarfile
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import mediaio
 from tests import media
 from tests.audio.cases import decode, ffmpeg
 from tests.helpers import barcodes, open_case
+from tests.pictures.support import encoded
 
 
 def with_numbers(name, box, changes):
@@ -119,3 +121,27 @@ def test_two_loops_take_turns_over_flac_frames_that_are_numbered_twice():
         turns = list(zip(audio.chunks(8000), audio.chunks(8000), strict=True))
     for chunks in zip(*turns, strict=True):
         np.testing.assert_array_equal(np.concatenate([chunk.data for chunk in chunks]), whole)
+
+
+def tar_header(kind, content=b"", size=None):
+    info = tarfile.TarInfo("b.png")
+    info.type, info.size = kind, len(content) if size is None else size
+    return info.tobuf(tarfile.GNU_FORMAT) + content + bytes(-len(content) % 512)
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        pytest.param(tar_header(b"x", b"16 hdrcharset=\xff\n"), id="a charset that is no text"),
+        pytest.param(tar_header(b"x", b"20 GNU.sparse.map=x\n"), id="a map that is no numbers"),
+        pytest.param(tar_header(b"L", size=-1024), id="a name of negative length"),
+        pytest.param(tar_header(b"L", size=1 << 70), id="a name of absurd length"),
+        pytest.param(tar_header(b"?", size=1 << 70), id="an unknown member of absurd length"),
+        pytest.param(tar_header(b"L", b"name") * 1000, id="names without end"),
+    ],
+)
+def test_tar_headers_that_tarfile_trips_over(tmp_path, headers):
+    member = tar_header(tarfile.REGTYPE, encoded("PNG"))
+    (path := tmp_path / "shard.tar").write_bytes(member + headers + member + bytes(1024))
+    with pytest.raises(mediaio.FormatError, match="damaged"):
+        mediaio.TarShards(path)
