@@ -9,6 +9,7 @@ import collections
 import contextlib
 import errno
 import faulthandler
+import logging
 import multiprocessing
 import random
 import resource
@@ -25,6 +26,7 @@ from pathlib import Path
 import numpy as np
 
 import mediaio
+from tests import media
 from tests.helpers import host
 from tests.survive import corpus, ways
 from tests.survive.damage import damaged
@@ -51,16 +53,27 @@ def _was_refused_memory(error):
 
 
 class Cases:
-    def __init__(self, videos, sounds):
-        self.videos, self.sounds = videos, sounds
+    """`only` names some ways, which are then the only ones."""
+
+    def __init__(self, videos, sounds=(), pictures=(), shards=(), subtitles=(), only=None):
+        self.videos, self._only = videos, only
+        kinds = ((videos, ways.VIDEO), (sounds, ways.AUDIO), (pictures, ways.PICTURE), (shards, ways.SHARD),
+                 (subtitles, ways.SUBTITLES))  # fmt: skip
+        # A kind of file is drawn in proportion to its ways.
+        self._choices = [
+            (files, main, way)
+            for files, (main, *others) in kinds
+            for way in (main, *others)
+            if files and (not only or way.__name__ in only)
+        ]
 
     def __getitem__(self, seed):
         """The original, its damaged bytes, and the ways to read them."""
         rng = random.Random(seed)
-        is_sound = self.sounds and seed % 4 == 3
-        files, (main, *others) = (self.sounds, ways.AUDIO) if is_sound else (self.videos, ways.VIDEO)
+        files, main, way = rng.choice(self._choices)
         original = rng.choice(files)
-        return original, damaged(original.read_bytes(), rng), (ways.probe, main, rng.choice(others))
+        readings = [way] if self._only else [*dict.fromkeys((ways.probe, main, way))]
+        return original, damaged(original.read_bytes(), rng), readings
 
 
 class Reader:
@@ -83,6 +96,7 @@ class Reader:
         self.floor = _peak_megabytes()
         warnings.simplefilter("error", RuntimeWarning)  # NumPy's, of overflow or NaN
         warnings.simplefilter("ignore", mediaio.MediaWarning)
+        logging.getLogger("mediaio").setLevel(logging.CRITICAL)
 
     def decode(self, path):
         with mediaio.VideoReader(path, device=self.options.device) as video:
@@ -109,7 +123,7 @@ class Reader:
         if original in self.good or seed % _GOOD_EVERY == 0:
             good = original if original in self.good else next(iter(self.good))
             np.testing.assert_array_equal(self.decode(good), self.good[good], "a good file decodes differently now")
-        return outcomes[1]
+        return outcomes[-1]
 
 
 def _address_space():
@@ -184,6 +198,8 @@ def parse(arguments):
     parser.add_argument("seeds", nargs="*", type=int, help="read only these")
     parser.add_argument("--count", type=int, default=10_000)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--only", nargs="+", choices=ways.NAMES, metavar="WAY", help="functions of ways.py")
+    parser.add_argument("--files", nargs="+", choices=media.CASES, metavar="CASE", help="start from only these videos")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--seconds", type=float, default=20, help="the cap on a case's CPU time")
@@ -194,7 +210,13 @@ def parse(arguments):
 def main(arguments):
     options = parse(arguments)
     on_cpu = options.device == "cpu"
-    cases = Cases(corpus.videos(), corpus.sounds()) if on_cpu else Cases(corpus.videos(corpus.FOR_NVDEC), [])
+    videos = corpus.videos(options.files or (media.CASES if on_cpu else corpus.FOR_NVDEC))
+    if options.files:
+        cases = Cases(videos, only=options.only)
+    elif on_cpu:
+        cases = Cases(videos, corpus.sounds(), corpus.pictures(), corpus.shards(), corpus.subtitles(), options.only)
+    else:
+        cases = Cases(videos, pictures=corpus.pictures(), only=options.only)
     outcomes, started = collections.Counter(), time.monotonic()
     seeds = options.seeds or range(options.first, options.first + options.count)
     for seed, outcome, problem in run(cases, seeds, options):

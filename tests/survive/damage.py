@@ -2,7 +2,7 @@
 
 import re
 
-# MP4 boxes, RIFF chunks and Ogg pages; start codes; Matroska's elements; audio's sync words.
+# MP4 boxes, RIFF chunks and Ogg pages; start codes; Matroska's elements; audio's sync words; pictures; tar and cues.
 _LANDMARKS = (
     re.compile(
         rb"mvhd|tkhd|elst|mdhd|stsd|avc[1C]|hvcC|av1C|vpcC|esds|mp4a|stts|ctts|stss|stsc|stsz|stco|mdat|tfhd|tfdt|trun"
@@ -11,6 +11,8 @@ _LANDMARKS = (
     re.compile(rb"\x00\x00\x01|\x9d\x01\x2a|\x49\x83\x42"),
     re.compile(rb"\x15\x49\xa9\x66|\x16\x54\xae\x6b|\x1f\x43\xb6\x75|\x1c\x53\xbb\x6b|\x63\xa2|\x2a\xd7\xb1"),
     re.compile(rb"\xff[\xc0\xf1-\xfb]|\x0b\x77"),
+    re.compile(rb"ispe|iloc|ipma|infe|dimg|clap|idat|IDAT|eXIf|Exif|VP8[ LX]|ANMF|ALPH|\xff[\xc2\xc4\xda\xdb]\0"),
+    re.compile(rb"ustar|path=|-->|Dialogue:|tx3g"),
 )
 _EXTREMES = (0, 1, 2, 0x7F, 0x80, 0xFF, 0x3FFF, 0x7FFF, 0xFFFF, 1 << 24, 1 << 28, (1 << 31) - 1, 1 << 31, -1, -2)
 

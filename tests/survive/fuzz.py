@@ -16,11 +16,19 @@ import sysconfig
 import warnings
 from pathlib import Path
 
-NAMES = ("headers", "movie", "blocks", "containers", "tables", "audio", "state", "cache")
+NAMES = (
+    "headers", "movie", "blocks", "containers", "tables", "audio", "frames", "pictures", "tar", "slices", "state",
+    "cache",
+)  # fmt: skip
 FOLDER = Path("build/survive/fuzz")
 _CLANG = ("clang", "-O1", "-g", "-fno-sanitize-recover=all", "-Imediaio_ext")
 _C_FOLDERS = {"headers": ["headers"], "movie": ["mp4"], "blocks": ["matroska", "headers"]}
-_AUDIO_MODULE = FOLDER / "audio_headers.so"
+# Modules of mediaio_ext.demux.
+_CYTHON = {"audio": "audio_headers", "frames": "audio_frames", "pictures": "picture_header"}
+_WATCHED = [
+    "mediaio._demux", "mediaio._index", "mediaio._read", "mediaio._loader", "mediaio._io.tar_index", "tarfile",
+    "mediaio._edit.h264_slices", "mediaio._edit.open_gops",
+]  # fmt: skip
 
 
 def _command(name):
@@ -32,14 +40,14 @@ def _command(name):
         subprocess.run([*_CLANG, "-fsanitize=fuzzer,address,undefined", *sources, "-o", program], check=True)
         return [program], {}
     command = [sys.executable, "-c", f"from tests.survive.fuzz import serve; serve({name!r})"]
-    if name != "audio":
+    if name not in _CYTHON:
         return command, {}
     import atheris
 
     ffmpeg = subprocess.check_output(["pkg-config", "--cflags", "--libs", "libavcodec", "libavutil"], text=True)
     flags = ["-shared", "-fPIC", "-fwrapv", "-fsanitize=fuzzer-no-link,address,undefined", *shlex.split(ffmpeg)]
-    source = "build/cython/mediaio_ext/demux/audio_headers.c"
-    subprocess.run([*_CLANG, source, "-I", sysconfig.get_path("include"), *flags, "-o", _AUDIO_MODULE], check=True)
+    source, module = f"build/cython/mediaio_ext/demux/{_CYTHON[name]}.c", FOLDER / f"{name}.so"
+    subprocess.run([*_CLANG, source, "-I", sysconfig.get_path("include"), *flags, "-o", module], check=True)
     return command, {"LD_PRELOAD": f"{atheris.path()}/asan_with_fuzzer.so", "ASAN_OPTIONS": "detect_leaks=0"}
 
 
@@ -49,11 +57,11 @@ def serve(name):
 
     # Or the ffmpeg command would run under the sanitizer too.
     os.environ.pop("LD_PRELOAD", None)
-    if name == "audio":
-        spec = importlib.util.spec_from_file_location("mediaio_ext.demux.audio_headers", _AUDIO_MODULE)
+    if name in _CYTHON:
+        spec = importlib.util.spec_from_file_location(f"mediaio_ext.demux.{_CYTHON[name]}", FOLDER / f"{name}.so")
         sys.modules[spec.name] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(sys.modules[spec.name])
-    with atheris.instrument_imports(include=["mediaio._demux", "mediaio._index", "mediaio._read", "mediaio._loader"]):
+    with atheris.instrument_imports(include=_WATCHED):
         from tests.survive.fuzz_targets import TARGETS
     target = TARGETS[name]()
     warnings.simplefilter("error", RuntimeWarning)

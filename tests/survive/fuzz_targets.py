@@ -2,12 +2,14 @@
 
 import contextlib
 import copy
+import ctypes
 import random
 import struct
 import tempfile
 import warnings
 import zlib
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -15,18 +17,26 @@ import mediaio
 from mediaio import transforms as T
 from mediaio._demux import mp4_boxes
 from mediaio._demux.container_opening import open_container
+from mediaio._demux.heif_items import primary_item
 from mediaio._demux.stream_choice import choose_stream
+from mediaio._demux.tiff_parts import TiffParts
+from mediaio._edit import open_gops
+from mediaio._edit.h264_slices import IDR, NON_IDR, ParameterSets, SliceHeader, UnusualSyntax
+from mediaio._edit.nal_units import join_units, split_units
 from mediaio._index.index_cache import CacheEntry
 from mediaio._index.packet_scan import index_from_scan
 from mediaio._io.ffmpeg_errors import translated
 from mediaio._io.source import SourceOptions
 from mediaio._io.source_opening import open_source
-from mediaio_ext.demux import bitstream
+from mediaio._io.tar_index import SampleTable, read_samples
+from mediaio_ext.demux import audio_frames, bitstream
 from mediaio_ext.demux.audio_headers import SampleCounter, declare_trims
 from mediaio_ext.demux.codec import Codec
 from mediaio_ext.demux.mp4_track import Mp4Track
 from mediaio_ext.demux.packets import Packets
+from mediaio_ext.demux.picture_header import PictureHeader
 from mediaio_ext.io.bytestream import MemoryBytes
+from tests.media.makers import ffmpeg
 from tests.survive import corpus
 
 
@@ -171,6 +181,126 @@ class Audio:
         assert -1 <= row["samples"] < 1 << 32 and row["priming"] == row["padding"] == trims[0]
 
 
+class _Framing(ctypes.Structure):
+    _fields_ = [(name, ctypes.c_int) for name in ("syntax", "layer", "sample_rate")]
+
+
+class _Span(ctypes.Structure):
+    _fields_ = [(name, ctypes.c_int) for name in ("start", "stop", "cut", "signature")]
+
+
+class AudioFrames:
+    """Where a packet's whole frames lie. An input is a syntax, a layer and a rate, and then a packet.
+
+    `find_frames` is called directly, as a real packet's padding would hide a read past its end.
+    """
+
+    def __init__(self):
+        capsule, api, self._libc = audio_frames.__pyx_capi__["find_frames"], ctypes.pythonapi, ctypes.CDLL(None)
+        api.PyCapsule_GetName.restype, api.PyCapsule_GetPointer.restype = ctypes.c_char_p, ctypes.c_void_p
+        self._libc.malloc.restype = ctypes.POINTER(ctypes.c_char)
+        address = api.PyCapsule_GetPointer(ctypes.py_object(capsule), api.PyCapsule_GetName(ctypes.py_object(capsule)))
+        self._find = ctypes.CFUNCTYPE(_Span, _Framing, ctypes.c_void_p, ctypes.c_int)(address)
+
+    @staticmethod
+    def seeds():
+        for codec, muxer in (("mp2", "mp2"), ("mp3", "mp3"), ("aac", "adts"), ("aac", "latm"), ("ac3", "ac3"),
+                             ("eac3", "eac3"), ("dts", "dts")):  # fmt: skip
+            data = ffmpeg(*f"-f lavfi -i sine=r=48000:d=0.1 -c:a {codec} -strict -2 -f {muxer} -".split())[0]
+            yield from (bytes([syntax, 2]) + data[:2500] for syntax in set(audio_frames.SYNTAXES.values()))
+
+    def __call__(self, data):
+        syntax, choice, packet = int.from_bytes(data[:1]), int.from_bytes(data[1:2]), data[2:]
+        framing = _Framing(syntax % (max(audio_frames.SYNTAXES.values()) + 1), choice & 3, (48000, 0)[choice >> 7])
+        ctypes.memmove(exact := self._libc.malloc(len(packet)), packet, len(packet))
+        span = self._find(framing, exact, len(packet))
+        self._libc.free(exact)
+        assert 0 <= span.start <= span.stop <= len(packet) - span.cut
+
+
+def _in_memory(data):
+    return contextlib.closing(open_source(data, SourceOptions(timeout=None)))
+
+
+class Pictures:
+    """A picture's header, HEIF's items and TIFF's parts; and for some inputs, the decoding of a small picture."""
+
+    @staticmethod
+    def seeds():
+        return [path.read_bytes() for path in corpus.pictures()]
+
+    def __call__(self, data):
+        header = found = PictureHeader(MemoryBytes(OSError, data)).examine()
+        assert 0 <= header.length <= len(data) and 1 <= header.orientation <= 8
+        with contextlib.suppress(mediaio.MediaError), warnings.catch_warnings(), _in_memory(data) as source:
+            warnings.simplefilter("ignore", mediaio.MediaWarning)
+            if header.in_parts:
+                (found := TiffParts(source)).file(found.count - 1)
+            elif header.kind == "heif":
+                found = primary_item(source)
+            if found and 0 < found.height * found.width < 1 << 16 and zlib.crc32(data) % 4 == 0:
+                assert mediaio.read_image(data, format="rgba", threads=1).shape[2] == 4
+
+
+class Tar:
+    """A shard's headers. Their checksums are mended, or no change would get past them."""
+
+    @staticmethod
+    def seeds():
+        return [path.read_bytes() for path in corpus.shards()]
+
+    def __call__(self, data):
+        data = bytearray(data)
+        for at in range(0, len(data) - 511, 512):
+            if data[at + 257 : at + 262] == b"ustar":
+                data[at + 148 : at + 156] = b" " * 8
+                data[at + 148 : at + 155] = b"%06o\0" % sum(data[at : at + 512])
+        with contextlib.suppress(mediaio.FormatError), _in_memory(bytes(data)) as shard:
+            samples = read_samples(shard, lambda: True).samples
+            table = SampleTable.of(samples)
+            for number, (key, members) in enumerate(samples):
+                assert table.sample(number) == (key, members)
+                assert all(512 <= member.offset <= member.offset + member.size <= len(data) for member in members)
+
+
+class Slices:
+    """The H.264 slice headers that a smart cut rewrites. An input is a stream, in which each slice is a picture.
+
+    Its pictures stand in for those of a file with open GOPs. Each new header must be readable.
+    """
+
+    def __init__(self):
+        self._video = mediaio.VideoReader(*corpus.videos(("h264_open_gop",)))
+        self._track = self._video._access.track
+
+    @staticmethod
+    def seeds():
+        for path in corpus.videos(("h264_open_gop", "plain", "deep_pyramid", "interlaced")):
+            units = split_units(ffmpeg("-i", str(path), *"-an -c copy -frames:v 45 -f h264 -".split())[0], 0)  # noqa: SIM905
+            yield join_units([unit[:32] for unit in units if unit[0] & 31 != 6], 0)
+
+    def __call__(self, data):
+        sets, pictures = ParameterSets(), []
+        with contextlib.suppress(UnusualSyntax):
+            for unit in split_units(data, 0):
+                pictures += [
+                    (unit, header, (dict(sets.sequences), dict(sets.pictures))) for header in sets.slices([unit])
+                ]
+        packets = range(self._track.index.layout.entry_packets[1], min(len(pictures), len(self._track.index)))
+        given = [(number, [header]) for number, (_, header, _) in enumerate(pictures[: packets.stop])]
+        try:
+            with mock.patch.object(open_gops, "_pictures", lambda *_: given):
+                patches = open_gops.restart_patches(self._track, packets) if packets else {}
+        except UnusualSyntax:
+            return
+        for number, (patch,) in patches.items():
+            unit, old, (sets.sequences, sets.pictures) = pictures[number]
+            unit = patch.apply(unit)
+            assert unit[0] & 31 == (IDR if number == packets.start else NON_IDR)
+            new = SliceHeader(unit + b"\xff" * 64, sets)
+            assert (new.lengths, new.is_reference) == (old.lengths, old.is_reference)
+
+
 _JUNK = (None, True, -1, 0, 1, 2, 1 << 31, 1 << 70, 0.5, float("nan"), "", "junk", b"\xff", (), [1], {}, {"a": 1},
          np.zeros(0), np.arange(3), np.zeros((2, 2), np.int64))  # fmt: skip
 
@@ -309,6 +439,10 @@ TARGETS = {
     "containers": Containers,
     "tables": Tables,
     "audio": Audio,
+    "frames": AudioFrames,
+    "pictures": Pictures,
+    "tar": Tar,
+    "slices": Slices,
     "state": State,
     "cache": Cache,
 }

@@ -7,12 +7,13 @@ import contextlib
 import gc
 import io
 import sys
+import tempfile
 import traceback
 
 import cupy
 
 import mediaio
-from mediaio import samplers
+from mediaio import Group, Segment, samplers
 from mediaio import transforms as T
 from tests.helpers import barcodes
 from tests.survive import corpus
@@ -61,6 +62,22 @@ def uses(path, opened, frames):
         (batch,) = mediaio.ClipLoader([path] * 2, samplers.Uniform(3), batch_size=2, device="cuda", on_failure="raise")
         assert barcodes(batch.video.data[1]) == _NUMBERS
 
+    def read_items():
+        items = [Group({"whole": path, "part": Segment(path, 0, 1)})]
+        assert barcodes(mediaio.read_many(items, samplers.Uniform(3), device="cuda")[0]["whole"]) == _NUMBERS
+
+    def load_stream():
+        options = {"device": "cuda", "on_failure": "raise", "streaming": True, "fn": lambda frames, _: frames.data}
+        (batch,) = mediaio.ClipLoader([path], samplers.Uniform(3), **options)
+        assert barcodes(batch.video.data[0]) == _NUMBERS
+
+    def edit():
+        with tempfile.TemporaryDirectory() as folder:
+            options = {"device": "cuda", "codec": "libx264", "overlay": picture}
+            mediaio.concat([Segment(path, 0, 0.2)] * 2, f"{folder}/out.mkv", size=(32, 48), **options)
+            mediaio.write_hls(path, f"{folder}/out.m3u8", [16, 32], stop=0.2, **options)
+
+    picture = corpus.pictures()[0]
     return {
         "nvdec": lambda: read(decoder="nvdec"),
         "auto": read,
@@ -70,6 +87,16 @@ def uses(path, opened, frames):
         "a large request": lambda: mediaio.read_video(path, samplers.All(), device="cuda", transforms=[T.Resize(2000)]),
         "StreamReader": stream,
         "ClipLoader": load,
+        "read_many": read_items,
+        "a stream with fn": load_stream,
+        "adjustments": lambda: mediaio.read_video(
+            path, stop=0.2, device="cuda", tone_map=True, deinterlace=True, transforms=[T.ColorJitter(contrast=0.4)]
+        ),
+        "planes": lambda: opened.planes(_NUMBERS),
+        "find_shots": lambda: mediaio.find_shots(path, device="cuda"),
+        "read_images": lambda: mediaio.read_images([picture] * 20, device="cuda"),
+        "write_image": lambda: mediaio.write_image(io.BytesIO(), frames[0], container="png"),
+        "editing": edit,
         "Writer": lambda: mediaio.write_video(io.BytesIO(), frames, 25, container="nut", codec="rawvideo"),
     }
 

@@ -3,8 +3,10 @@
 The seed decides how it ends, whether daemon threads are still at work then, and whether its things outlive the modules.
 """
 
+import itertools
 import random
 import sys
+import tarfile
 import threading
 import time
 import warnings
@@ -13,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 import mediaio
-from mediaio import samplers
+from mediaio import Group, Segment, samplers
 from mediaio import transforms as T
 
 
@@ -73,7 +75,51 @@ def transcoder(path, device, folder):
         yield mediaio.transcode(path, folder / "made.mkv", stop=1, codec="mpeg4", device=device)
 
 
-ACTIVITIES = (reader, parked_reader, audio_reader, stream_reader, writer, object_writer, loader, transcoder)
+def stream_loader(path, device, folder):
+    items = itertools.cycle([Group({"one": span, "other": path}) for span in mediaio.windows([path], 1)])
+    sampler = samplers.RandomClips(2, snap=0.5)
+    yield from mediaio.ClipLoader(items, sampler, streaming=True, fn=lambda frames, _: frames.data, device=device)
+
+
+def audio_loader(path, device, folder):
+    with tarfile.open(folder / "shard.tar", "w") as shard:
+        shard.add(path, f"a{path.suffix}")
+    samples = itertools.cycle(mediaio.TarShards(folder / "shard.tar"))
+    yield from mediaio.AudioLoader(samples, sample_rate=8000, seconds=0.5, batch_size=2, streaming=True)
+
+
+def picture_loader(path, device, folder):
+    mediaio.write_image(picture := folder / "picture.jpg", mediaio.read_image(path))
+    for _ in mediaio.ClipLoader([picture] * 100_000, samplers.All(), batch_size=8, device=device):
+        yield mediaio.read_images([picture] * 2, device=device)
+
+
+def analyser(path, device, folder):
+    video = mediaio.VideoReader(path, device=device, deinterlace=True, index_cache=folder / "indexes")
+    while True:
+        yield video.packets, video.planes([1]), video.motion_vectors([2])
+        yield mediaio.read_many([Segment(path, 1, 1.2)], device=device, scan=False)
+        yield mediaio.find_shots(path, device=device)
+
+
+def editor(path, device, folder):
+    while True:
+        yield mediaio.concat([Segment(path, 1, 1.5), path], folder / "joined.mkv", codec="smart", device=device)
+        yield mediaio.split(path, [(1, 1.2), (1.1, 1.3)], folder / "%d.mkv", codec="mpeg4", device=device)
+
+
+def ladder_writer(path, device, folder):
+    logo = np.zeros((8, 8, 4), np.uint8)
+    while True:
+        yield mediaio.write_hls(
+            path, folder / "hls/all.m3u8", [16, 32], stop=1, overlay=logo, audio=path, device=device
+        )
+
+
+ACTIVITIES = (
+    reader, parked_reader, audio_reader, stream_reader, writer, object_writer, loader, transcoder, stream_loader,
+    audio_loader, picture_loader, analyser, editor, ladder_writer,
+)  # fmt: skip
 STATUS = 3
 
 

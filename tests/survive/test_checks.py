@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.survive import corpus, corrupt, exits, fuzz_targets, soak, ways
+from tests.survive.damage import damaged
 
 
 def run(module, *arguments):
@@ -26,6 +27,13 @@ def problems(count, *arguments):
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_damaged_files():
     assert problems(40) == []
+
+
+@pytest.mark.heavy
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_damaged_pictures_shards_and_subtitles():
+    cases = corrupt.Cases(corpus.videos(("plain",)), (), corpus.pictures(), corpus.shards(), corpus.subtitles())
+    assert [problem for _, _, problem in corrupt.run(cases, range(200), corrupt.parse([])) if problem] == []
 
 
 def _spin():
@@ -83,3 +91,12 @@ def test_changed_cache_entries_are_never_believed():
     target, rng = fuzz_targets.Cache(), random.Random(0)
     for _ in range(300):
         target(rng.randbytes(9))
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("name", ["frames", "pictures", "tar", "slices"])
+def test_a_parser_takes_its_damaged_seeds(name):
+    target, rng = fuzz_targets.TARGETS[name](), random.Random(0)
+    seeds = list(target.seeds())
+    for data in (*seeds, *(damaged(rng.choice(seeds), rng) for _ in range(200))):
+        target(data)
