@@ -2,12 +2,15 @@
 
 import io
 import multiprocessing
+import sysconfig
 import warnings
 
 import numpy as np
 
 import mediaio
 from tests import media
+
+FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
 
 
 def host(array):

@@ -22,6 +22,7 @@ from mediaio._arrays.device import HOST
 from mediaio._runtime import scheduler
 from tests import media
 from tests.decode.support import use_own_pools
+from tests.helpers import FREE_THREADED
 from tests.loader.support import FILES, FRAMES, Counted, check_barcodes, fingerprint, real
 from tests.read.test_damage import spoiled
 from tests.runtime.test_processes import in_child
@@ -156,7 +157,8 @@ def test_large_batches_are_loaded_less_far_ahead_and_none_is_kept(clips, monkeyp
     try:
         for _ in ClipLoader(Counted(clips, 14), samplers.All()):
             time.sleep(0.02)
-            assert sum(array() is not None for array in arrays) <= 5
+            # Without the GIL, an array that another thread drops is freed when the one that made it next runs.
+            assert sum(array() is not None for array in arrays) <= 5 + FREE_THREADED
     finally:
         gc.enable()
 
@@ -168,7 +170,8 @@ def test_a_large_batchs_memory_serves_later_ones_until_the_loop_ends(clips, monk
     monkeypatch.setattr(host_memory.mmap, "mmap", lambda *how: mapped.append(how) or new(*how))
     for batch in ClipLoader(Counted(clips, 40), samplers.All(), batch_size=2, prefetch=2):
         check_barcodes(batch, lambda index: index % FILES)
-    assert 0 < len(mapped) < 10 and not host_memory._kept
+    # Without the GIL, two may be freed at once, of which one is kept.
+    assert 0 < len(mapped) < (20 if FREE_THREADED else 10) and not host_memory._kept
 
 
 class Chosen(samplers.Sampler):

@@ -21,10 +21,9 @@ from mediaio._runtime.memory_budget import Budget
 from mediaio_ext.decode.decoder_cache import DecoderCache, Owner
 from mediaio_ext.io.bytestream import FileBytes
 from tests import media
-from tests.helpers import Pipe, barcodes, open_case
+from tests.helpers import FREE_THREADED, Pipe, barcodes, open_case
 from tests.servers import WebServer
 
-FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
 THREADS = 4
 # With the GIL, more rounds would find little more.
 ROUNDS = int(os.getenv("MEDIAIO_STRESS_ROUNDS", 20 if FREE_THREADED else 1))
