@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import mediaio
+from mediaio._io import http_client
 from mediaio._runtime import machine
 from tests.servers import WebServer
 from tests.survive.rounds import Rounds
@@ -43,6 +44,8 @@ def _return_free_memory():
 
 
 def measure(device):
+    # Idle connections are kept, as many as were ever in use at once. One that has leaked stays open.
+    http_client._pools.get().cache_clear()
     gc.collect()
     time.sleep(0.2)  # threads that have been told to end
     found = {}
