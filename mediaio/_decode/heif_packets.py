@@ -88,7 +88,8 @@ class HeifPackets(PicturePackets):
         tiles, output = item.tiles or [item], ArrayFormat(format, self._dtype)
         colour = (self._coded.matrix, int(self._coded.full_range)) if format == "rgb" else (-1, 1)
         height, width = tiles[0].height, tiles[0].width
+        cell = (height, width) if item.tiles else None
         for number, tile in enumerate(tiles):
             codec, data = picture_codec(tile.codec, tile.extradata), tile.data(self.source.content.read)
-            decoded = decode_part(self.name, codec, data, (height, width), output, colour)
+            decoded = decode_part(self.name, codec, data, (height, width), output, colour, cell)
             put_tile(pixels, decoded, (height, width), *divmod(number, item.columns))

@@ -81,7 +81,8 @@ class TiffPackets(JoinedPackets):
         parts, output = self._parts, ArrayFormat("rgba", canvas.dtype.name)
         codec = picture_codec(parts.codec)
         for number in range(parts.count):
-            decoded = decode_part(self.name, codec, parts.file(number), parts.size_of(number), output, (-1, 1))
+            data, size = parts.file(number), parts.size_of(number)
+            decoded = decode_part(self.name, codec, data, size, output, (-1, 1), parts.part_size)
             put_tile(canvas, decoded, parts.part_size, *divmod(number, parts.columns))
         if parts.is_cmyk:
             _cmyk_to_rgba(canvas)

@@ -26,12 +26,23 @@ from mediaio_ext.demux.stream_header import StreamHeader
 
 UNSPECIFIED = 2
 """H.273's code for an unknown matrix, transfer or primaries."""
+# An encoder may round a size up to whole blocks.
+_MOST_PADDING = 128
 
 
 def decode_part(
-    name: str, codec: Codec, data: bytes, size: tuple[int, int], output: ArrayFormat, colour: tuple[int, int] = (-1, -1)
+    name: str,
+    codec: Codec,
+    data: bytes,
+    size: tuple[int, int],
+    output: ArrayFormat,
+    colour: tuple[int, int] = (-1, -1),
+    cell: tuple[int, int] | None = None,
 ) -> NDArray[Any]:
-    """On this thread, which is the worker that needs the packet. `colour` is the matrix, and 1 for full range."""
+    """On this thread, which is the worker that needs the packet. `colour` is the matrix, and 1 for full range.
+
+    A tile must fit its grid's `cell`, or a small file could have a huge picture decoded for each of thousands.
+    """
     decoder = SoftwareDecoder().open(SoftwareSetup(codec, default_decoder(codec, name)))
     decoder.set_colour(*colour, -1, -1)
     decoder.push(packet_from(data, name), np.zeros(1, np.int64))
@@ -41,6 +52,8 @@ def decode_part(
     coded = decoder.height, decoder.width
     if status != native.FILLED or decoder.take_faults() or coded[0] < size[0] or coded[1] < size[1]:
         raise DecodeError(f"{name}: a part of its picture is damaged, or of a kind unknown to FFmpeg")
+    if cell is not None and max(coded[0] - cell[0], coded[1] - cell[1]) > _MOST_PADDING:
+        raise DecodeError(f"{name}: a tile of its picture is larger than its header says. It is damaged.")
     conversion = Conversion(coded, Orientation(), (), output)
     pixels: NDArray[Any] = HOST.empty(conversion.shape, conversion.dtype, name)
     decoder.show(conversion.sink(*coded), HOST.address(pixels))

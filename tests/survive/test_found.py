@@ -145,3 +145,14 @@ def test_tar_headers_that_tarfile_trips_over(tmp_path, headers):
     (path := tmp_path / "shard.tar").write_bytes(member + headers + member + bytes(1024))
     with pytest.raises(mediaio.FormatError, match="damaged"):
         mediaio.TarShards(path)
+
+
+def test_tiles_that_are_all_one_large_picture_are_refused_at_the_first():
+    jpeg, count = encoded("JPEG", "L", (800, 800), quality=1), 256 * 256
+    lists = struct.pack("<I", 8) * count + struct.pack("<I", len(jpeg)) * count
+    sizes = {256: 4096, 257: 4096, 258: 8, 259: 7, 262: 1, 322: 16, 323: 16}
+    tags = [struct.pack("<HHII", tag, 4, 1, value) for tag, value in sizes.items()]
+    tags += [struct.pack("<HHII", 324 + i, 4, count, 8 + len(jpeg) + 4 * count * i) for i in range(2)]
+    head = b"II*\0" + struct.pack("<I", 8 + len(jpeg) + len(lists))
+    with pytest.raises(mediaio.DecodeError, match="larger than its header"):
+        mediaio.read_image(head + jpeg + lists + struct.pack("<H", len(tags)) + b"".join(tags) + bytes(4))
