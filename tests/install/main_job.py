@@ -4,6 +4,7 @@
 """
 
 import argparse
+import ctypes.util
 import importlib
 import re
 import tempfile
@@ -35,7 +36,7 @@ def check_files(root):
 
 def check_video(path, codec, device):
     frames = np.broadcast_to(LEVELS[:, None, None, None], (LENGTH, HEIGHT, WIDTH, 3)).astype(np.uint8)
-    mediaio.write_video(path, frames, 30, crf=18)
+    mediaio.write_video(path, frames, 30, crf=18, codec=codec)
     assert mediaio.probe(path).video.codec == codec
     decoder = "nvdec" if device == "cuda" else "auto"
     with mediaio.VideoReader(path, device=device, decoder=decoder, transforms=[T.Resize((224, 224))]) as video:
@@ -73,7 +74,7 @@ def check_peers(path):
 
 def check_self_contained(root):
     utils = mediaio.ffmpeg_utils
-    assert {"libopenh264", "libvpx-vp9", "h264_nvenc", "hevc_nvenc"} <= utils.get_video_encoders().keys()
+    assert {"libopenh264", "libvpx-vp9", "libsvtav1", "h264_nvenc", "hevc_nvenc"} <= utils.get_video_encoders().keys()
     assert {"libdav1d", "h264_cuvid"} <= utils.get_video_decoders().keys()
     assert "tls" in utils.get_input_protocols()
     package = metadata.distribution("mediaio")
@@ -87,6 +88,24 @@ def check_self_contained(root):
     assert len([path for path in loaded if path.parent.name == "mediaio.libs"]) == 11
     assert not [path for path in loaded if not path.parent.name.endswith(".libs")]
     print("No FFmpeg was loaded from the system")
+
+
+def check_libva(root):
+    """The wheel has none of its own, and loads the system's only for a display."""
+
+    def loaded():
+        return set(re.findall(r"/.*/libva(?:-drm)?\.so.*", Path("/proc/self/maps").read_text()))
+
+    (stand_in,) = root.glob("mediaio.libs/libva*")
+    assert not loaded()
+    libva = ctypes.CDLL(str(stand_in))
+    libva.vaGetDisplayDRM.restype, libva.vaErrorStr.restype = ctypes.c_void_p, ctypes.c_char_p
+    assert libva.vaGetDisplayDRM(-1) is None
+    if loaded():
+        assert libva.vaErrorStr(0) == b"success (no error)"
+    else:
+        assert ctypes.util.find_library("va-drm") is None
+    print("libva:", *loaded() or ["the system has none"])
 
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -107,10 +126,13 @@ with tempfile.TemporaryDirectory() as scratch:
     check_video(Path(scratch, "h264.mp4"), "h264", options.device)
     check_video(Path(scratch, "h264.mkv"), "h264", options.device)
     check_video(Path(scratch, "vp9.webm"), "vp9", options.device)
+    if options.wheel:  # NVDEC may be too old for AV1.
+        check_video(Path(scratch, "av1.mp4"), "av1", "cpu")
     for suffix in ("opus", "mp3", "ogg", "m4a"):
         check_audio(Path(scratch, f"tone.{suffix}"))
     if options.peers:
         check_peers(Path(scratch, "h264.mp4"))
 if options.wheel:
     check_self_contained(installed)
+    check_libva(installed)
 print(f"mediaio works from {installed}")
