@@ -77,7 +77,7 @@ def test_mypy_refuses_mistakes_and_nothing_else(tmp_path):
 
 def keywords(*kinds):
     found = (each for kind in kinds for each in inspect.signature(kind).parameters.values())
-    return {each.name for each in found if each.kind is each.KEYWORD_ONLY}
+    return {each.name for each in found if each.kind is each.KEYWORD_ONLY} - {"items"}  # another name for `sources`
 
 
 def test_the_typed_keywords_are_those_of_the_signatures():

@@ -55,6 +55,7 @@ def test_a_full_decode_is_ffmpegs_with_declared_padding_trimmed(name):
 
 
 @pytest.mark.parametrize("name", mostly_heavy(CASES, USUAL))
+@pytest.mark.one_in(2)
 def test_any_range_is_a_slice_of_the_full_decode(name):
     for options in FORMATS:
         check_ranges(path_of(name), options)

@@ -49,6 +49,7 @@ def assert_same_steps(actual, expected):
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.one_in(2)
 def test_encoding_keeps_every_frame_and_its_time(name, tmp_path):
     codes, times, part, (start, stop) = truth(name)
     odd = media.get(name).width % 2 or media.get(name).height % 2

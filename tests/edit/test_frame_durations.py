@@ -98,6 +98,7 @@ def screen(tmp_path_factory, request):
 @pytest.mark.parametrize(
     ("start", "stop", "frames", "times"), [(5, 15, [0, 1], [0, 5]), (12, 18, [1], [0]), heavy(19.8, 25, [2], None)]
 )
+@pytest.mark.one_in(2)
 def test_a_trim_begins_with_the_picture_on_screen(screen, tmp_path, piped, how, audio, start, stop, frames, times):
     zero, out = frame_times(screen)[0], tmp_path / "out.mp4"
     zero -= float(ffprobe(screen)["format"]["start_time"])

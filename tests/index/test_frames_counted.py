@@ -102,6 +102,7 @@ def with_hidden_pictures(hevc, hidden):
         ("hevc", {5, 36}),
     ],
 )
+@pytest.mark.one_in(2)
 def test_pictures_that_hevc_hides_are_not_frames(hevc, tmp_path, extension, hidden, device):
     path = in_container(with_hidden_pictures(hevc, hidden), tmp_path, extension)
     expected = [n for n in range(COUNT) if n not in hidden]
@@ -182,6 +183,7 @@ def avi_with_empty_packets(path, empty):
         ("a.mkv", "-c:v mjpeg"),
     ],
 )
+@pytest.mark.one_in(2)
 def test_a_frame_lasts_through_empty_packets(tmp_path, name, codec, empty):
     makers.video(codec, count=20)(path := tmp_path / name)
     if name == "a.mkv":

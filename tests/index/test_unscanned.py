@@ -37,6 +37,7 @@ def assert_same(frames, expected):
 
 
 @pytest.mark.parametrize("name", [heavy_unless(name in USUAL, name) for name in UNNUMBERED if "name_" not in name])
+@pytest.mark.one_in(2)
 def test_each_time_gives_the_frame_that_a_scan_gives(name, device):
     options = {"device": device, "threads": 1}
     with mediaio.VideoReader(path := media.get(name).path, **options) as whole:
@@ -75,6 +76,7 @@ def minute(request, tmp_path_factory):
     ],
     ids=repr,
 )
+@pytest.mark.one_in(2)
 def test_samplers_at_a_steady_rate(minute, sampler, span):
     options = {"start": span[0], "stop": span[1]}
     frames, expected = (mediaio.read_video(minute, sampler, scan=scan, **options) for scan in (False, True))

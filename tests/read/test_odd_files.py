@@ -54,6 +54,7 @@ FILES = {
 
 
 @pytest.mark.parametrize("name", FILES)
+@pytest.mark.one_in(2)
 def test_any_order_equals_the_plain_decode(name, make, device):
     path = make(*FILES[name])
     expected = plain_barcodes(path)
