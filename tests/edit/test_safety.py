@@ -15,6 +15,7 @@ import pytest
 
 import mediaio
 from mediaio import transforms as T
+from mediaio._edit.stages import StagePipeline
 from tests import media
 from tests.edit.support import FAST, FRAMES, codes, ffmpeg
 from tests.write.support import need
@@ -63,15 +64,18 @@ def test_a_failure_in_fn_keeps_the_old_file_and_names_a_partial_one(clip, tmp_pa
     assert codes(tmp_path / "out.partial.mp4") == list(range(20))
 
 
-def test_ctrl_c_waits_for_an_encoder_that_is_behind(clip, tmp_path, request):
+def test_ctrl_c_waits_for_an_encoder_that_is_behind(clip, tmp_path, request, monkeypatch):
+    all_given, finish = threading.Event(), StagePipeline.finish
+    monkeypatch.setattr(StagePipeline, "finish", lambda *arguments: (all_given.set(), finish(*arguments)))
+
     class Slow(io.FileIO):
         interrupted = False
 
         def write(self, data):
             if threading.current_thread().name == "mediaio-encode" and not self.interrupted:
                 self.interrupted = True
-                while any(thread.name == "mediaio-demux" for thread in threading.enumerate()):
-                    time.sleep(0.001)
+                assert all_given.wait(60)
+                time.sleep(0.01)
                 signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
                 time.sleep(0.03)
             return super().write(data)
