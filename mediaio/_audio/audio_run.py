@@ -312,12 +312,13 @@ def _checksums(decoded: list[Decoded], sample: int) -> tuple[list[int], int]:
     """A CRC of each packet's samples and their place, or 0 near trouble; and the number of the sample after them."""
     checksums = []
     for blocks, counts, error, _ in decoded:
-        at, planes = 0, blocks[0].data.T if len(blocks) == 1 and error is None else ()
+        whole = blocks[0].data.T if len(blocks) == 1 and error is None else ()
+        at, planes = 0, [np.ascontiguousarray(plane).data for plane in whole]
         for count in counts.tolist():
             crc = (sample + at) & 0xFFFFFFFF
             for plane in planes:
-                crc = zlib.crc32(np.ascontiguousarray(plane[at : at + count]).data, crc)
-            checksums.append(crc if len(planes) else 0)
+                crc = zlib.crc32(plane[at : at + count], crc)
+            checksums.append(crc if planes else 0)
             at += count
         sample += at
     return checksums, sample

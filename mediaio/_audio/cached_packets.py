@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import mmap
+from bisect import bisect_right
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,13 +32,14 @@ class _RunLengthStarts:
 
     def __init__(self, steps: Ints, counts: Ints) -> None:
         self._steps, self._stops, self._lasts = steps, counts.cumsum(), (steps * counts).cumsum()
+        self._count = int(self._stops[-1]) if len(steps) else 0
 
     def __len__(self) -> int:
-        return int(self._stops[-1]) if len(self._stops) else 0
+        return self._count
 
     def __getitem__(self, packet: int) -> int:
-        run = self._stops.searchsorted(packet := packet % len(self), "right")
-        return int(self._lasts[run] - self._steps[run] * (self._stops[run] - 1 - packet))
+        run = bisect_right(self._stops.data, packet := packet % self._count)
+        return int(self._lasts.item(run) - self._steps.item(run) * (self._stops.item(run) - 1 - packet))
 
     def written_out(self) -> Ints:
         return self._steps.repeat(np.diff(self._stops, prepend=0)).cumsum()
