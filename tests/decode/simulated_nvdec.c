@@ -18,13 +18,16 @@ typedef struct {
 } Session;
 
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) { return *value = 512, 0; }
+CUresult cuGetErrorName(CUresult error, const char **name) { return *name = "simulated", 0; }
+CUresult cuGetErrorString(CUresult error, const char **text) { return *text = "simulated", 0; }
 CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t size) { return *address = (CUdeviceptr)malloc(size), 0; }
 CUresult cuMemFree_v2(CUdeviceptr address) { return free((void *)address), 0; }
 
 CUresult cuMemcpy2DAsync_v2(const CUDA_MEMCPY2D *copy, CUstream stream)
 {
+    char *to = copy->dstMemoryType == CU_MEMORYTYPE_HOST ? copy->dstHost : (char *)copy->dstDevice;
     for (size_t y = 0; y < copy->Height; y++)
-        memcpy((char *)copy->dstHost + y * copy->dstPitch, (char *)copy->srcDevice + y * copy->srcPitch,
+        memcpy(to + y * copy->dstPitch, (char *)copy->srcDevice + y * copy->srcPitch,
                copy->WidthInBytes);
     return 0;
 }

@@ -32,7 +32,7 @@ STREAMS = {
     "hevc, 10 bits": ("200x150", "yuv420p10le", X265),
     "hevc, 12 bits": ("200x150", "yuv420p12le", X265),
     "hevc, 4:4:4": ("200x150", "yuv444p10le", X265),
-    "vp9, odd": ("201x150", "yuv420p", VP9),
+    "vp9": ("202x150", "yuv420p", VP9),
 }
 
 
@@ -96,6 +96,7 @@ def test_every_way_of_reading(tmp_path, many_cores):
         (("200x150", "yuv420p", "-c:v ffv1"), "can't decode ffv1"),
         (("200x150", "yuv422p10le", X264), "cuda failed on this stream"),
         (("200x151", "yuv420p", VP9), "odd height"),
+        (("201x150", "yuv420p", VP9), "or width"),
         (("32x8", "yuv420p", X264), "cuda failed on this stream"),
     ],
 )
@@ -109,7 +110,7 @@ def test_software_takes_what_the_device_does_not(stream, reason, tmp_path):
 
 @needs_nvdec
 def test_doctor_lists_what_it_decodes(tmp_path):
-    make(tmp_path, *STREAMS["vp9, odd"])
+    make(tmp_path, *STREAMS["vp9"])
     shown = subprocess.check_output([sys.executable, "-m", "mediaio", "doctor"], text=True)
     assert re.search("cuda decodes: .*vp9", shown)
 

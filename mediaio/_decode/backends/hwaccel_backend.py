@@ -76,9 +76,10 @@ class HwaccelBackend:
         family, *_, has_alpha = layout(pixel_format)
         if codec not in self._decoders or family == "rgb" or has_alpha:
             return f"FFmpeg can't decode {codec} in {pixel_format} with {self.name}"
-        # NVDEC's chroma follows an even number of rows, and FFmpeg looks for it right after the last.
-        if self.name == "cuda" and section.format.height % 2:
-            return "FFmpeg's cuda hwaccel misplaces the chroma of pictures of an odd height"
+        # NVDEC's chroma follows an even number of rows, and FFmpeg looks for it right after the last. FFmpeg 7.1
+        # also makes an odd width even.
+        if self.name == "cuda" and (section.format.height % 2 or section.format.width % 2):
+            return "FFmpeg's cuda hwaccel spoils pictures of an odd height or width"
         return None
 
     def pool(self) -> SlotPool:
