@@ -41,8 +41,9 @@ def results(tmp_path_factory):
     paths = {"turned": media.get("rotate_90").path}
     for name in ("sdr", "smpte2084", "arib-std-b67"):
         paths[name] = folder / f"{name}.mkv"
-        tags = "" if name == "sdr" else f"-pix_fmt yuv420p10le -color_trc {name} -color_primaries bt2020"
-        ffmpeg(f"-f lavfi -i testsrc2=s=70x50:d=0.8,fade=out:0:30 {tags} -c:v ffv1", paths[name])
+        tags = "" if name == "sdr" else f",format=yuv420p10le,setparams=color_trc={name}:color_primaries=bt2020"
+        tags += tags and f" -color_trc {name} -color_primaries bt2020"  # FFmpeg before 7.1 goes by these
+        ffmpeg(f"-f lavfi -i testsrc2=s=70x50:d=0.8,fade=out:0:30{tags} -c:v ffv1", paths[name])
     cases = [(paths[name], arguments | {"seed": 4}) for name, arguments in CASES.values()]
     jpegs = [encoded("JPEG", size=(45, 61 + (n % 7 == 0)), seed=n, subsampling=n % 9 // 8) for n in range(48)]
     cases.append((jpegs, {"transforms": T.Resize((16, 20))}))

@@ -1,5 +1,6 @@
 """overlay, burn_subtitles, web and keyframe_interval."""
 
+import re
 import shutil
 
 import numpy as np
@@ -28,7 +29,9 @@ def flat(path, matrix="bt709", span="tv", depth=8, more="", rgb=BACKGROUND, size
     """Lossless 4:2:0 of one colour, at 10 frames a second."""
     chroma = -(size[0] // -2) * -(size[1] // -2)
     frame = np.repeat(samples(rgb, matrix, span, depth).round(), [size[0] * size[1], chroma, chroma])
-    given = f"-f rawvideo -pix_fmt yuv420p{'10le' * (depth > 8)} -s {size[1]}x{size[0]} -r 10 -color_range {span} -i -"
+    given = f"-f rawvideo -pix_fmt yuv420p{'10le' * (depth > 8)} -s {size[1]}x{size[0]} -r 10 -color_range {span}"
+    # From FFmpeg 7.1 on, the command takes its tags from the frames, and converts those of another matrix.
+    given += f" -colorspace {matrix} {' '.join(re.findall(r'-color_[a-z]+ [^ ]+', more))} -i -"
     tags = f"-c:v ffv1 -colorspace {matrix} -color_range {span} {more}"
     ffmpeg(given, tags, path, data=frame.astype("u1" if depth == 8 else "<u2").tobytes() * count)
     return path

@@ -23,8 +23,7 @@ def hashes(path):
     words = [
         "-map",
         "0:V:0",
-        "-autoscale",
-        "0",
+        "-noautoscale",
         "-fps_mode",
         "passthrough",
         "-enc_time_base",
@@ -37,7 +36,9 @@ def hashes(path):
     assert done.returncode == 0, done.stderr
     # Frames of another size or format are converted, and the scaler may remark on that.
     # So may the probe, of a transport stream that has only a few packets.
-    said = [line for line in done.stderr.decode().splitlines() if not re.search("swscaler|repeated|low score", line)]
+    # FFmpeg 7 prefers another spelling of an option here.
+    remarks = "swscaler|repeated|low score|enc_time_base"
+    said = [line for line in done.stderr.decode().splitlines() if not re.search(remarks, line)]
     return [line.split()[5] for line in done.stdout.decode().splitlines() if line[0] != "#"], said
 
 

@@ -24,7 +24,7 @@ def probed(path, entries):
 
 
 def raw(path, *arguments):
-    output = "-map 0:V:0 -fps_mode passthrough -autoscale 0 -f rawvideo -"
+    output = "-map 0:V:0 -fps_mode passthrough -noautoscale -f rawvideo -"
     return ffmpeg("-noautorotate", "-flags", "+unaligned", "-i", f"file:{path}", *arguments, *output.split())[0]
 
 
