@@ -21,6 +21,8 @@ from mediaio_ext.io.bytestream import ByteSource, FileBytes, MemoryBytes
 
 _UNSET = None, None, None, None
 _NEVER_REPORTED = failures("a picture")
+# Beside decoding a larger one, its system calls count for nothing.
+_SMALL_FILE = 512 << 10
 
 
 class _OpenedRow:
@@ -54,7 +56,7 @@ class PictureRow(PictureOrVideoVisit):
                 contents += (MemoryBytes(_NEVER_REPORTED, source),)
             else:
                 clip.name = printable(path := str(source))
-                contents += (FileBytes.unopened(_NEVER_REPORTED, path),)
+                contents += (FileBytes.unopened(_NEVER_REPORTED, path, _SMALL_FILE),)
         run_on_files(HeaderJob(headers := [*map(PictureHeader, contents)]))
         self.pooled.opened = _OpenedRow(contents)
         tracing.record("open", self.clips[0].name, "mediaio", began)

@@ -372,6 +372,17 @@ def preamble(bytes data not None, str codec, int length_size):
     return bytes(out[:mio_copy_preamble(syntax, length_size, data, len(data), <uint8_t *><char *>out)])
 
 
+def is_monochrome_h264(section):
+    """FFmpeg calls such pictures 4:2:0, and its software decoder makes up their chroma."""
+    cdef bytes header, preamble = section.preamble
+    cdef mio_sequence s
+    length_size, header = read_framing("h264", section.extradata)
+    memset(&s, 0, sizeof(s))
+    mio_read_sequence(SYNTAXES["h264"], 0, header, len(header), &s)
+    mio_read_sequence(SYNTAXES["h264"], length_size, preamble, len(preamble), &s)
+    return s.signature != 0 and s.chroma == 0
+
+
 def h264_sequence(bytes unit not None):
     """What a sequence parameter set says of its slices' headers, by the names of `mio_sequence`."""
     cdef bytes data = b"\0\0\1" + unit

@@ -37,6 +37,7 @@ from libavutil cimport (
 from libc.errno cimport EBADF, EINTR, EINVAL, ENOSYS, ESPIPE, ESTALE, ETIMEDOUT, errno
 from libc.stdint cimport uint64_t
 from libc.stdio cimport SEEK_SET
+from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy
 
 from mediaio_ext.core.log cimport check, text
@@ -205,6 +206,8 @@ cdef class FileBytes(ByteSource):
     cdef int64_t start
     cdef bytes path
     cdef const char *path_data
+    cdef int64_t most_held
+    cdef uint8_t *held
     cdef readonly int64_t modified
 
     def __cinit__(self):
@@ -215,12 +218,15 @@ cdef class FileBytes(ByteSource):
         ByteSource.__init__(self, make_error, size, True)
 
     @staticmethod
-    def unopened(make_error, name):
-        """For an OpeningJob, after which it has a size if the path names a regular file that could be opened."""
+    def unopened(make_error, name, int64_t most_held=0):
+        """For an OpeningJob, after which it has a size if the path names a regular file that could be opened.
+
+        One of up to `most_held` bytes is then read whole and closed, which spares `close` a system call under the GIL.
+        """
         cdef FileBytes file = FileBytes(make_error, -1, None, 0)
         cdef bytes path = PyUnicode_EncodeFSDefault(name)
         if b"\0" not in path:
-            file.path, file.path_data = path, path
+            file.path, file.path_data, file.most_held = path, path, most_held
         return file
 
     def narrow(self, int64_t start, int64_t size):
@@ -232,19 +238,38 @@ cdef class FileBytes(ByteSource):
     cdef bint open(self) noexcept nogil:
         cdef struct_stat status
         # Opening a FIFO and closing it again would end its writer.
-        if self.descriptor < 0 and self.path_data != NULL and stat(self.path_data, &status) == 0:
+        if self.size < 0 and self.path_data != NULL and stat(self.path_data, &status) == 0:
             if S_ISREG(status.st_mode):
                 self.descriptor = open_file(self.path_data, O_RDONLY | O_NONBLOCK | O_CLOEXEC)
             if self.descriptor >= 0 and fstat(self.descriptor, &status) == 0 and S_ISREG(status.st_mode):
                 self.size = status.st_size
                 self.modified = <uint64_t>status.st_mtim.tv_sec * 1000000000 + status.st_mtim.tv_nsec
+                if 0 < self.size <= self.most_held:
+                    self.hold()
         return self.size >= 0
 
-    def __dealloc__(self):
+    cdef void hold(self) noexcept nogil:
+        """Any trouble is left for a later read to report."""
+        cdef uint8_t *data = <uint8_t *>malloc(self.size)
+        if data == NULL or pread(self.descriptor, data, self.size, 0) != self.size:
+            free(data)
+            return
+        close(self.descriptor)
+        self.descriptor, self.held = -1, data
+
+    cdef void let_go(self) noexcept nogil:
         if self.descriptor >= 0:
             close(self.descriptor)
+        free(self.held)
+        self.descriptor, self.held = -1, NULL
+
+    def __dealloc__(self):
+        self.let_go()
 
     cdef int64_t read_some(self, int64_t offset, uint8_t *into, int64_t size, CallbackGuard guard) noexcept nogil:
+        if self.held != NULL:
+            memcpy(into, self.held + self.start + offset, size)
+            return size
         cdef int64_t count = pread(self.descriptor, into, size, self.start + offset)
         while count < 0 and errno == EINTR:
             count = pread(self.descriptor, into, size, self.start + offset)
@@ -254,8 +279,7 @@ cdef class FileBytes(ByteSource):
         return count
 
     cdef void release(self) noexcept with gil:
-        close(self.descriptor)
-        self.descriptor = -1
+        self.let_go()
 
 
 cdef class MemoryBytes(ByteSource):

@@ -95,6 +95,8 @@ def test_every_way_of_reading(tmp_path, many_cores):
     [
         (("200x150", "yuv420p", "-c:v ffv1"), "can't decode ffv1"),
         (("200x150", "yuv422p10le", X264), "cuda failed on this stream"),
+        (("200x150", "gray", X264), "monochrome"),
+        (("200x150", "gray10le", f"{X264} -f mpegts"), "monochrome"),
         (("200x151", "yuv420p", VP9), "odd height"),
         (("201x150", "yuv420p", VP9), "or width"),
         (("32x8", "yuv420p", X264), "cuda failed on this stream"),

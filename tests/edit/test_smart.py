@@ -94,7 +94,7 @@ def test_h264_is_copied_from_an_open_gop(tmp_path, settings, source, extension, 
     assert barcodes(mediaio.read_video(out, device=device)) == list(range(22, 75))
     with mediaio.VideoReader(out, device=device) as cut, mediaio.VideoReader(whole, device=device) as video:
         for number in range(74, first - 1, -7):
-            np.testing.assert_array_equal(host(cut[number - 22].data), host(video[number].data))
+            np.testing.assert_array_equal(host(cut[number - 22]), host(video[number]))
 
 
 def test_open_gops_with_cavlc_are_encoded(tmp_path):
@@ -155,5 +155,5 @@ def test_random_spans_of_the_awkward_files(name, tmp_path, device):
             same = slice(int(inner[0]), int(inner[-2]))
             with open_case(name, device=device) as again:
                 np.testing.assert_array_equal(
-                    host(frames.data[same.start - first : same.stop - first]), host(again[same].data)
+                    host(frames.data[same.start - first : same.stop - first]), host(again[same])
                 )

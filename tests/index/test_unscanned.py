@@ -17,7 +17,8 @@ from tests.servers import WebServer
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*truncated")
 MUXING = "-movflags dash+frag_keyframe+global_sidx -flvflags add_keyframe_index"
-UNNUMBERED = [name for name, case in media.CASES.items() if case.file not in (".mp4", ".mov") or "fragm" in name]
+NUMBERED = ".mp4", ".mov", ".png", ".jpg"
+UNNUMBERED = [name for name, case in media.CASES.items() if case.file not in NUMBERED or "fragm" in name]
 UNNUMBERED += ["edit_two_spans", "edit_two_spans_hevc", "remuxed_raw_mp4", "field_pairs_mp4"]
 USUAL = {
     "vfr_mkv", "vp8_altref", "hevc_open_gop_mkv", "h264_open_gop_ts", "old_x264_mkv", "duplicate_pts", "many_ties",

@@ -168,7 +168,8 @@ def test_deinterlacing_keeps_the_first_field(tmp_path, device, codec, top):
         mediaio.transcode(path, out := tmp_path / "o.mkv", deinterlace=True, device=device, **LOSSLESS, **more)
         assert np.array_equal(raw(out, pixel_format, (H * 3 // 2, W), dtype=dtype)[:, :H], luma)
         assert stream_of(out).get("field_order", "progressive") == "progressive"
-    plain = host(mediaio.read_video(path, **options | {"deinterlace": False}).data)
+    exact = {"decoder": "software"} if codec == "mpeg2video" else {}  # NVDEC rounds its transform otherwise.
+    plain = host(mediaio.read_video(path, **options | exact | {"deinterlace": False}).data)
     assert np.array_equal(np.rint(plain[:, 0] * peak).reshape(len(woven), -1), woven[:, : H * W])
 
 

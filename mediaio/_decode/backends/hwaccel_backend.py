@@ -18,6 +18,7 @@ from mediaio_ext.core.scheduler import SlotPool
 from mediaio_ext.decode.decoder_cache import DecoderCache
 from mediaio_ext.decode.hardware_device import HardwareDevice
 from mediaio_ext.decode.software import SoftwareSetup, accelerated_decoders
+from mediaio_ext.demux.bitstream import is_monochrome_h264
 from mediaio_ext.demux.codec import Codec
 
 # What each type needs of FFmpeg, and of the machine.
@@ -76,6 +77,8 @@ class HwaccelBackend:
         family, *_, has_alpha = layout(pixel_format)
         if codec not in self._decoders or family == "rgb" or has_alpha:
             return f"FFmpeg can't decode {codec} in {pixel_format} with {self.name}"
+        if codec == "h264" and is_monochrome_h264(section):
+            return f"FFmpeg would have {self.name} decode monochrome H.264 as 4:2:0"
         # NVDEC's chroma follows an even number of rows, and FFmpeg looks for it right after the last. FFmpeg 7.1
         # also makes an odd width even.
         if self.name == "cuda" and (section.format.height % 2 or section.format.width % 2):
