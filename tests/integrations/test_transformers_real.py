@@ -41,7 +41,8 @@ def install(transformers, monkeypatch):
     """What it does is undone afterwards."""
     adapter = importlib.import_module("mediaio.integrations.transformers")
     mixin = transformers.video_processing_utils.VideoProcessorMixin
-    monkeypatch.setattr(mixin, "fetch_videos", mixin.fetch_videos)
+    for name in ("fetch_videos", "preprocess", "__call__"):
+        monkeypatch.setattr(mixin, name, getattr(mixin, name))
     monkeypatch.setattr(transformers.video_utils, "VIDEO_DECODERS", dict(transformers.video_utils.VIDEO_DECODERS))
     return adapter.install
 
@@ -100,6 +101,35 @@ def test_every_other_processor_agrees_too(transformers, install):
     install()
     for processor, expected in stock.items():
         assert_same(processor(path_of("h264.mp4"), return_metadata=True), expected)
+
+
+@pytest.mark.parametrize("frames", [6, 7])
+@pytest.mark.parametrize(("kind", "options"), [("Qwen2VL", QWEN), ("Qwen3VL", QWEN3 | {"fps": None})])
+def test_patches_are_the_processors_own_to_the_bit_and_are_written_once(transformers, install, kind, options, frames):
+    means = {"image_mean": [0.2, 0.4, 0.7], "image_std": [0.3, 0.1, 0.5]}
+    processor = getattr(transformers, f"{kind}VideoProcessor")(**options, **means)
+    paths = [path_of(name) for name in ("h264.mp4", "turned_90.mp4", "vp9.webm")]
+    install()
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU], profile_memory=True) as profile:
+        ours = processor(paths, do_sample_frames=True, num_frames=frames, return_metadata=True)
+    arrays = []
+    for path, metadata, grid in zip(paths, ours["video_metadata"], ours["video_grid_thw"], strict=True):
+        resize = mediaio.transforms.Resize((grid[1:] * processor.patch_size).tolist(), "bicubic")
+        with mediaio.VideoReader(path, layout="NCHW", transforms=[resize]) as video:
+            arrays.append(video[metadata.frames_indices])
+    expected = processor(arrays, do_resize=False, do_sample_frames=False)["pixel_values_videos"]
+    assert type(ours["pixel_values_videos"]) is torch.Tensor and torch.equal(ours["pixel_values_videos"], expected)
+    # The result's memory is not torch's. All that torch allocates is a temporal patch for each video.
+    assert 0 < sum(max(event.self_cpu_memory_usage, 0) for event in profile.events()) < 0.4 * expected.nbytes
+
+
+def test_callers_get_only_plain_tensors(transformers, install):
+    install()
+    processor = transformers.VideoMAEVideoProcessor(do_sample_frames=True, num_frames=3, do_center_crop=False)
+    assert type(processor.fetch_videos(path_of("h264.mp4"))[0]) is torch.Tensor
+    assert type(processor.preprocess(path_of("h264.mp4"))["pixel_values"][0]) is torch.Tensor
+    assert type(processor(path_of("h264.mp4"), return_tensors="pt")["pixel_values"]) is torch.Tensor
+    assert processor(path_of("h264.mp4"), return_tensors="np")["pixel_values"].shape == (1, 3, 3, 224, 298)
 
 
 def test_a_whole_processor_makes_the_same_prompt(transformers, install):
