@@ -34,7 +34,7 @@ class PendingFrames:
 
     @property
     def frame_size(self) -> int:
-        return self.frame_shape.numel()
+        return int(self.frame_shape.numel())
 
     @property
     def block_size(self) -> int:

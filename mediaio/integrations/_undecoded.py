@@ -71,7 +71,7 @@ def _plain(frames: UndecodedFrames) -> Tensor:
     return frames.pending.decoded().as_strided(frames.shape, frames.stride(), frames.storage_offset())
 
 
-def _compact(pending: PendingFrames, shape: Sequence[int]) -> UndecodedFrames:
+def _compact(pending: PendingFrames, shape: Sequence[int]) -> Tensor:
     return UndecodedFrames(pending, torch.empty(shape, device="meta"))
 
 
