@@ -1,5 +1,6 @@
 """Names for annotating your own functions that take mediaio's arguments."""
 
+from mediaio._edit.edit_keywords import TranscodeOptions
 from mediaio._io.source_opening import SourceLike
 from mediaio._loader.loader_keywords import AudioLoaderOptions, ClipLoaderOptions
 from mediaio._read.reader_keywords import AudioReaderOptions, VideoReaderOptions
@@ -29,6 +30,7 @@ __all__ = [
     "OnFailure",
     "Pixels",
     "SourceLike",
+    "TranscodeOptions",
     "VideoDType",
     "VideoOnError",
     "VideoReaderOptions",

@@ -39,6 +39,9 @@ assert_type(next(iter(mediaio.ClipLoader(["a"], samplers.All(), layout="NCHW")))
 mediaio.read_images(["a"]).shape
 mediaio.AudioLoader(["a"], sample_rate=1, dtype=np.dtype("int16"), on_error="silence")
 mediaio.write_video("a", video, 30, format="bgr", overwrite=False)
+mediaio.concat(["a"], "b", fps=30, stop=1, codec="smart", audio=mediaio.Segment("a"))
+mediaio.split("a", [(0, None)], "%d", fps=30, crf=20)
+mediaio.write_hls("a", "b", start=1, fps=30, progress=print)
 """
 WRONG = """
 mediaio.VideoReader("a", format="RBG")
@@ -55,6 +58,9 @@ mediaio.ClipLoader(["a"], on_failure="ignore")
 mediaio.AudioLoader(["a"], sample_rate=1, layout="NCHW")
 mediaio.write_video("a", video, 30, layout="CNHW")
 mediaio.transcode("a", "b", format="RBG")
+mediaio.concat(["a"], "b", crf="20")
+mediaio.split("a", [(0, 1)], "%d", start=1)
+mediaio.write_hls("a", "b", bitrate="1M")
 mediaio.Writer("a").add_video(30, format="RBG")
 mediaio.FilterGraph("hflip", format="RBG")
 T.Resize(8, "cubic")
@@ -85,6 +91,7 @@ def test_the_typed_keywords_are_those_of_the_signatures():
     assert set(types.AudioReaderOptions.__annotations__) == keywords(mediaio.AudioReader)
     assert set(types.ClipLoaderOptions.__annotations__) == keywords(mediaio.VideoReader, mediaio.ClipLoader)
     assert set(types.AudioLoaderOptions.__annotations__) == keywords(mediaio.AudioReader, mediaio.AudioLoader)
+    assert set(types.TranscodeOptions.__annotations__) == keywords(mediaio.transcode)
     written = {*write_functions.VIDEO_ARGUMENTS, *write_functions._WRITER_ARGUMENTS}
     assert set(writer_keywords.PictureKeywords.__annotations__) == written
 

@@ -6,11 +6,12 @@ import dataclasses
 import numbers
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Unpack
 
 from mediaio._arguments import positive
 from mediaio._edit import joining
 from mediaio._edit.edit_job import run_edit
+from mediaio._edit.edit_keywords import ConcatKeywords
 from mediaio._edit.edit_output import Transcoded
 from mediaio._edit.planning import EditPlanner
 from mediaio._edit.transcode import edit_options
@@ -26,7 +27,7 @@ def concat(
     *,
     size: int | Sequence[int] | None = None,
     fps: float | None = None,
-    **transcode_options: Any,
+    **transcode_options: Unpack[ConcatKeywords],
 ) -> Transcoded:
     """Join files, or spans of them, end to end.
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from mediaio._edit.edit_job import run_edit
+from mediaio._edit.edit_keywords import SplitKeywords
 from mediaio._edit.edit_output import Transcoded
 from mediaio._edit.pieces import Piece
 from mediaio._edit.planning import EditPlanner
@@ -24,7 +25,7 @@ def split(
     source: SourceLike | Segment,
     spans: Iterable[Sequence[float | None] | Segment],
     destinations: str | os.PathLike[str] | Iterable[DestinationLike],
-    **transcode_options: Any,
+    **transcode_options: Unpack[SplitKeywords],
 ) -> list[Transcoded]:
     """Cut spans of one source into files of their own. It is opened and decoded once, even where spans overlap.
 

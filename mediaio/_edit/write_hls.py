@@ -10,13 +10,14 @@ import re
 import zlib
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, Unpack
 
 from mediaio import transforms as T
 from mediaio._arrays.cuda_device import device_of
 from mediaio._arrays.foreign_arrays import as_array
 from mediaio._demux.stream_choice import choose_stream, default_stream
 from mediaio._edit.edit_job import run_edit
+from mediaio._edit.edit_keywords import TranscodeOptions
 from mediaio._edit.edit_options import EditOptions, checked_interval
 from mediaio._edit.edit_output import EditOutput, Transcoded
 from mediaio._edit.master_playlist import AUDIO_CODECS, VIDEO_CODECS, master_playlist
@@ -45,7 +46,7 @@ def write_hls(
     destination: str | os.PathLike[str],
     sizes: Iterable[Size] | None = (360, 720),
     segment_seconds: float = 4,
-    **options: Any,
+    **options: Unpack[TranscodeOptions],
 ) -> list[Transcoded]:
     """Write a source for HTTP Live Streaming in several sizes, decoding it once. Returns a result for each size.
 
@@ -63,9 +64,9 @@ def write_hls(
     seconds = checked_interval("segment_seconds", segment_seconds or 0) or 0
     files = PlaylistFiles(path, options.get("overwrite", True))
     muxing = _checked_muxing(options)
-    if callable(options.get("fn")):
-        options["fn"] = _OnceForAll(options["fn"], len(rungs))
-    edit = _checked_options(options, seconds, scaled=sizes is not None)
+    if callable(fn := options.get("fn")):
+        options["fn"] = _OnceForAll(fn, len(rungs))
+    edit = _checked_options(dict(options), seconds, scaled=sizes is not None)
     if {identity(one) for one in (source, *edit.other_sources)} & set(map(identity, files.listed())):
         raise ArgumentError(f"{path} is the source itself, or lists it. Write to another directory")
     stem = os.path.splitext(files.master)[0]
@@ -171,7 +172,7 @@ def _checked_sizes(sizes: Any) -> list[Size | None]:
     return list(dict.fromkeys(checked))
 
 
-def _checked_muxing(options: dict[str, Any]) -> dict[str, Any]:
+def _checked_muxing(options: Mapping[str, Any]) -> dict[str, Any]:
     muxing = checked_mapping("container_options", options.get("container_options"))
     if options.get("container") not in (None, "hls"):
         raise ArgumentError(f"the container is HLS, so leave out container={options['container']!r}")
