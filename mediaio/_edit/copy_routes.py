@@ -58,7 +58,7 @@ class TimedCopy(Route):
         inside = plain and self.track.packets and times[0].min() > 0 and end < self._stop
         if inside and self.track.output.started and (final := self._placed(times)) is not None:
             self.position = max(self.position, self.cut.start + end * self._tick)
-            self.track.output.write_many(self.track, batch, positions, final)
+            self.track.write_many(batch, positions, final)
             return
         for position, (pts, dts, duration) in zip(positions.tolist(), times.T.tolist(), strict=True):
             if not self.done:

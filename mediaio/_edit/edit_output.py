@@ -104,6 +104,7 @@ class EditOutput:
         """`start` is the first source's time at the destination's 0."""
         self.open()
         file, first, offset = self.file, self.pieces[0], 0.0
+        file.in_background = pipeline.mux
         file.metadata = ffmpeg_options(tags.file_tags(first.input.reader, self._metadata))
         file.metadata = tags.without_timecode(file.metadata) if start else file.metadata
         for piece in self.pieces:

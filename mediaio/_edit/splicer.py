@@ -104,7 +104,7 @@ class Splicer:
         for place in np.flatnonzero(singly).tolist():
             if done < place:
                 self._hold(None)
-                self.track.output.write_many(self.track, batch, positions[done:place], times[:, done:place])
+                self.track.write_many(batch, positions[done:place], times[:, done:place])
             packet, done = Packet.of(batch, int(positions[place])), place + 1
             packet.pts, packet.dts, packet.duration = times[:, place].tolist()
             if reframed or packet.key or place in patches:

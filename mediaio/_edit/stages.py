@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 Work: TypeAlias = Callable[[], object]
 TICK = 0.1
+_BATCHES_AHEAD = 2
 
 
 class _StageFailed(Exception):
@@ -90,6 +91,7 @@ class StagePipeline:
     def __init__(self, interrupt: Work) -> None:
         self.caller = Stage(self, 1)
         self._encoders: list[Stage] = []
+        self._muxing: Stage | None = None
         self._interrupt, self._begun = interrupt, False
         self._errors: list[BaseException] = []
         # Before Python 3.13, a thread whose `join` was interrupted is taken to have ended. So each has an event.
@@ -106,6 +108,11 @@ class StagePipeline:
         if self._begun:
             self._start("mediaio-encode", stage.serve)
         return stage
+
+    def mux(self, work: Work) -> None:
+        """For the reading thread: have copied packets muxed while it demuxes the next."""
+        self._muxing = self._muxing or self.encoder(_BATCHES_AHEAD)
+        self._muxing.put(work)
 
     def finish(self, stages: Sequence[Stage]) -> None:
         """Wait for some encoders' stages to do their work, and let their threads end."""
@@ -137,7 +144,8 @@ class StagePipeline:
             self._join()
         if self._errors:
             try:
-                raise self._errors[0]
+                # A thread that finds the muxer broken may say so before the one that broke it does.
+                raise next((error for error in self._errors if error is self._errors[0].__cause__), self._errors[0])
             finally:
                 self._errors.clear()  # their tracebacks refer to this object
 

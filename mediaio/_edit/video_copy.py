@@ -217,7 +217,8 @@ class VideoCopy(TimedCopy):
             return None
         self._shown = True
         self._learn_rounding(times[1].tolist())
-        self._release_tail()
+        while self._tail:
+            self.track.write_later(self._tail.pop(0))
         return np.stack([times[0] + self._lift, times[1] + self._lift, times[2]])
 
     def _release_opening(self, change: float, *, last: bool = False) -> None:

@@ -6,8 +6,9 @@ import contextlib
 import errno
 import os
 import threading
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeAlias
 
 from mediaio._errors import ArgumentError, ArgumentTypeError, DestinationError, EncodeError, MediaError
 from mediaio._io.destination import failure
@@ -34,6 +35,7 @@ _SYSTEM_ERRORS = {
     errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.ENOENT, errno.EACCES, errno.EROFS, errno.EPIPE, errno.EIO,
     errno.ECONNRESET, errno.ECONNREFUSED, errno.ETIMEDOUT, errno.EHOSTUNREACH, errno.ENETUNREACH,
 }  # fmt: skip
+_Batch: TypeAlias = tuple[Packets, Ints, Ints]
 
 
 def checked_mapping(name: str, value: object) -> dict[str, Any]:
@@ -68,6 +70,18 @@ class OutputTrack:
         self.packets, self.last_duration = self.packets + 1, packet.duration
         self.output.write(self, packet)
 
+    def write_later(self, packet: Packet) -> None:
+        """The same, without waiting for the muxer: it goes in just before whatever is written next."""
+        self.packets += 1
+        self.output.backlog.append((self, packet))
+
+    def write_many(self, batch: Packets, positions: Ints, times: Ints) -> None:
+        """Some of a batch's packets, with rows of their pts, dts and durations. The file must have `started`."""
+        self.packets += len(positions)
+        self.output.check_picture_count(self.packets)
+        self.output.backlog.append((self, (batch, positions, times)))
+        self.output.work_off(batch)
+
 
 class OutputFile:
     """A muxer and its destination.
@@ -100,6 +114,10 @@ class OutputFile:
         self._muxer: Muxer | None = None
         self._lock = PerProcess(threading.RLock)
         self._early: list[tuple[OutputTrack, Packet]] = []
+        self.backlog: deque[tuple[OutputTrack, Packet | _Batch]] = deque()
+        self._lent: deque[Packets] = deque()
+        self.in_background: Callable[[Callable[[], object]], None] | None = None
+        """Has another thread make a call. With it, `write_many` returns before its packets have been muxed."""
         self.started = self._ended = False
         self._broken: BaseException | None = None
         self._taken = 0
@@ -205,27 +223,46 @@ class OutputFile:
 
     def write(self, track: OutputTrack, packet: Packet) -> None:
         with self._lock.get():
-            muxer = self._working_muxer()
-            if not self.started:
+            muxer = self._caught_up()
+            if self.started:
+                self._mux(muxer, track, packet)
+            else:
                 self._early.append((track, packet))
-                return
-            self._taken += packet.size
-            try:
-                self._limit_waiting(muxer)
-                muxer.write(self.tracks.index(track), packet)
-            except BaseException:
-                with self._calling():  # Entering it for every packet would cost more than writing a small one.
-                    raise
 
-    def write_many(self, track: OutputTrack, batch: Packets, positions: Ints, times: Ints) -> None:
-        """Some of a batch's packets, with rows of their pts, dts and durations. `started` must be true."""
+    def _mux(self, muxer: Muxer, track: OutputTrack, packets: Packet | _Batch) -> None:
+        try:
+            self._limit_waiting(muxer)
+            if isinstance(packets, Packet):
+                self._taken += packets.size
+                muxer.write(self.tracks.index(track), packets)
+            else:
+                self._taken += muxer.write_many(self.tracks.index(track), *packets)
+        except BaseException:
+            with self._calling():  # Entering it for every packet would cost more than writing a small one.
+                raise
+
+    def work_off(self, batch: Packets) -> None:
+        """Have the backlog muxed, which ends with this batch."""
+        if self.in_background is None:
+            self._catch_up()
+            return
+        self.in_background(self._catch_up)
+        # Packets are freed by the thread that made them. Otherwise the two would spend their time on malloc's lock.
+        self._lent.append(batch)
+        while len(self._lent) > len(self.backlog) + 2:
+            self._lent.popleft()
+
+    def _catch_up(self) -> None:
         with self._lock.get():
-            muxer = self._working_muxer()
-            track.packets += len(positions)
-            self.check_picture_count(track.packets)
-            with self._calling():
-                self._limit_waiting(muxer)
-                self._taken += muxer.write_many(self.tracks.index(track), batch, positions, times)
+            if self.backlog:
+                self._caught_up()
+
+    def _caught_up(self) -> Muxer:
+        """The muxer, once it has had the backlog. Whichever thread comes first writes that, in order."""
+        muxer = self._working_muxer()
+        while self.backlog:
+            self._mux(muxer, *self.backlog.popleft())
+        return muxer
 
     def _limit_waiting(self, muxer: Muxer) -> None:
         if self._patient and self._taken - muxer.position > _MOST_WAITING:
@@ -235,7 +272,7 @@ class OutputFile:
     def flush(self) -> None:
         """Pass on the packets that have been written, without waiting for those of other streams."""
         with self._lock.get():
-            muxer = self._working_muxer()
+            muxer = self._caught_up()
             with self._calling():
                 muxer.flush()
                 self._destination.flush()
@@ -251,7 +288,7 @@ class OutputFile:
         return self.container.name in containers.MP4_FAMILY and self._destination.rereadable and not fragmented
 
     def _end_file(self) -> None:
-        muxer = self._working_muxer()
+        muxer = self._caught_up()
         self.tracks = [track for track in self.tracks if track.is_ready]
         self.start_if_ready()
         with self._calling():
@@ -300,6 +337,9 @@ class OutputFile:
     def _release(self) -> None:
         ended, self._ended, self._early = self._ended, True, []
         self.tracks = []  # They refer to this object, and the cycle would keep a destination's memory.
+        self.backlog.clear()
+        self._lent.clear()
+        self.in_background = None
         if not ended and not self.inherited:
             if self._muxer is not None:
                 self._muxer.close()

@@ -10,6 +10,7 @@ from libavcodec cimport (
     AVCodecDescriptor,
     AVCodecID,
     AVPacket,
+    av_packet_ref,
     av_packet_rescale_ts,
     avcodec_descriptor_get_by_name,
     avcodec_get_name,
@@ -238,21 +239,24 @@ cdef class Muxer:
 
     @cython.boundscheck(False)
     def write_many(self, int stream, Packets batch not None, const int64_t[::1] positions, const int64_t[:, :] times):
-        """The same for some of a batch's packets, with new rows of pts, dts and durations. Returns their size."""
+        """The same for some of a batch's packets, with new rows of pts, dts and durations. Returns their size.
+
+        The batch keeps its packets.
+        """
         cdef AVRational time_base = self.time_base_of(stream)
-        cdef AVPacket *packet
+        cdef Packet lent = Packet()
+        cdef AVPacket *packet = lent.packet
         cdef int64_t size = 0
         cdef int i, code = 0
         if times.shape[0] != 3 or times.shape[1] != positions.shape[0]:
             raise ValueError("each packet needs three times")
         for i in range(positions.shape[0]):
-            packet = batch.at(positions[i])
-            packet.pts, packet.dts, packet.duration = times[0, i], times[1, i], times[2, i]
-            size += packet.size
+            size += batch.at(positions[i]).size
         with nogil:
             for i in range(positions.shape[0]):
-                if code >= 0:
-                    code = self.put(stream, time_base, batch.items[positions[i]])
+                if code >= 0 and (code := av_packet_ref(packet, batch.items[positions[i]])) >= 0:
+                    packet.pts, packet.dts, packet.duration = times[0, i], times[1, i], times[2, i]
+                    code = self.put(stream, time_base, packet)
         self.finish(code)
         return size
 

@@ -96,6 +96,38 @@ def test_a_destination_that_fails_stops_everything(clip):
         mediaio.transcode(clip, Full(), container="matroska", fn=lambda frames: frames, **FAST)
 
 
+@pytest.fixture(scope="module")
+def long_clip(clip, tmp_path_factory):
+    """Long enough to be copied in batches, on the muxing thread."""
+    ffmpeg("-stream_loop 39 -i", clip, "-c copy", path := tmp_path_factory.mktemp("long") / "long.mp4")
+    return path
+
+
+def test_a_copy_is_whole_and_in_order_however_far_the_muxer_lags(long_clip, tmp_path):
+    class Slow(io.FileIO):
+        def write(self, data):
+            time.sleep(0.01)
+            return super().write(data)
+
+    with Slow(tmp_path / "out.mp4", "w") as file:
+        mediaio.transcode(long_clip, file, codec="copy")
+    found, expected = (ffmpeg("-i", path, "-c copy -f streamhash -") for path in (Path(file.name), long_clip))
+    assert found == expected
+
+
+def test_a_failure_on_the_muxing_thread_is_the_one_that_is_raised(long_clip):
+    class Filling(io.BytesIO):
+        def write(self, data):
+            if self.tell():
+                time.sleep(0.02)  # The reader then waits for the muxer too.
+                raise OSError(28, "No space left on device")
+            return super().write(data)
+
+    with pytest.raises(OSError, match="No space") as caught:
+        mediaio.transcode(long_clip, Filling(), container="matroska", codec="copy")
+    assert caught.value.errno == 28
+
+
 def test_software_takes_over_when_nvenc_does_not_open(clip, tmp_path, monkeypatch):
     def busy(gpu, name):
         raise mediaio.HardwareError("no session is free")
