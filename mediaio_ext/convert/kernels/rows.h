@@ -80,6 +80,21 @@ typedef struct {
  * with a scale of 1 and no bias, or to float32 from 0 to 255. */
 enum { MIO_WORD_WHITE = 1 << 15, MIO_WORD_WEIGHT = 1 << 14, MIO_WORD_TAPS = 48 };
 
+/* An element of the colour matrix, for samples that are centred on zero and moved to a word's high bits. Sums of words
+ * are formed at half scale, which leaves room for overshoot. Doubling with saturation then clamps to white. */
+MIO_INLINE float mio_word_coefficient(const mio_line *line, int channel, int column)
+{
+    const float *row = line->matrix[channel];
+    const float middle = (float)(1 << (line->depth - 1)), unit = MIO_WORD_WHITE / 2 / 255.0f;
+    return (column < 3 ? row[column] * middle : row[3] + (row[0] + row[1] + row[2]) * middle) * unit;
+}
+
+MIO_INLINE void mio_words_to_floats(const int16_t *words, int count, float scale, float bias, float *restrict out)
+{
+    for (ptrdiff_t x = 0; x < count; x++)
+        out[x] = words[x] * (scale * 255 / MIO_WORD_WHITE) + bias;
+}
+
 typedef struct {
     mio_arithmetic floats;
     const mio_arithmetic *words; /* may be NULL */

@@ -1,13 +1,9 @@
-/* Resizing to uint8 in 16-bit fixed point, with AVX2.
- *
- * Sums are formed at half scale, which leaves room for overshoot. Doubling with saturation then clamps to white. */
+/* Resizing to uint8 in 16-bit fixed point, with AVX2. */
 #include "rows.h"
 
 #ifdef __x86_64__
 
 #include "avx2.h"
-
-enum { HALF_WHITE = MIO_WORD_WHITE / 2 };
 
 AVX2_INLINE __m256i to_full_scale(__m256i half)
 {
@@ -80,16 +76,12 @@ AVX2_INLINE __m256i constant(float value)
 
 AVX2 static void load(const mio_line *line, int count, uint8_t *out, ptrdiff_t pitch)
 {
-    const float middle = (float)(1 << (line->depth - 1)), unit = HALF_WHITE / 255.0f;
     int blocks = count / MIO_BLOCK;
     __m256i m[3][4];
     mio_line_end end;
-    for (int c = 0; c < line->channels; c++) {
-        const float *row = line->matrix[c];
-        for (int i = 0; i < 3; i++)
-            m[c][i] = constant(row[i] * middle * unit);
-        m[c][3] = constant((row[3] + (row[0] + row[1] + row[2]) * middle) * unit);
-    }
+    for (int c = 0; c < line->channels; c++)
+        for (int i = 0; i < 4; i++)
+            m[c][i] = constant(mio_word_coefficient(line, c, i));
     load_whole_blocks(line, m, blocks, out, pitch);
     if (mio_copy_end(line, count, &end))
         load_whole_blocks(&end.line, m, 1, out + blocks * MIO_BLOCK * sizeof(int16_t), pitch);
@@ -155,8 +147,7 @@ AVX2 static void narrow(const uint8_t *in, int count, float scale, float bias, i
 {
     const __m256i levels = _mm256_set1_epi16(255);
     if (dtype == MIO_FLOAT32) {
-        for (int x = 0; x < count; x++)
-            ((float *)out)[x] = ((const int16_t *)in)[x] * (scale * 255 / MIO_WORD_WHITE) + bias;
+        mio_words_to_floats((const int16_t *)in, count, scale, bias, (float *)out);
         return;
     }
     for (ptrdiff_t x = 0; x < count; x += MIO_BLOCK) {

@@ -1,13 +1,9 @@
-/* Resizing to uint8 in 16-bit fixed point, with NEON. It is words_avx2.c's arithmetic, step for step.
- *
- * Sums are formed at half scale, which leaves room for overshoot. Doubling with saturation then clamps to white. */
+/* Resizing to uint8 in 16-bit fixed point, with NEON. It is words_avx2.c's arithmetic, step for step. */
 #include "rows.h"
 
 #ifdef __aarch64__
 
 #include <arm_neon.h>
-
-enum { HALF_WHITE = MIO_WORD_WHITE / 2 };
 
 MIO_INLINE int16x8_t to_full_scale(int16x8_t half)
 {
@@ -69,16 +65,12 @@ MIO_INLINE int16x8_t constant(float value)
 
 static void load_words(const mio_line *line, int count, uint8_t *out, ptrdiff_t pitch)
 {
-    const float middle = (float)(1 << (line->depth - 1)), unit = HALF_WHITE / 255.0f;
     int blocks = count / MIO_BLOCK;
     int16x8_t m[3][4];
     mio_line_end end;
-    for (int c = 0; c < line->channels; c++) {
-        const float *row = line->matrix[c];
-        for (int i = 0; i < 3; i++)
-            m[c][i] = constant(row[i] * middle * unit);
-        m[c][3] = constant((row[3] + (row[0] + row[1] + row[2]) * middle) * unit);
-    }
+    for (int c = 0; c < line->channels; c++)
+        for (int i = 0; i < 4; i++)
+            m[c][i] = constant(mio_word_coefficient(line, c, i));
     load_whole_blocks(line, m, blocks, out, pitch);
     if (mio_copy_end(line, count, &end))
         load_whole_blocks(&end.line, m, 1, out + blocks * MIO_BLOCK * sizeof(int16_t), pitch);
@@ -143,8 +135,7 @@ static void narrow_words(const uint8_t *in, int count, float scale, float bias, 
 {
     const int16_t *words = (const int16_t *)in;
     if (dtype == MIO_FLOAT32) {
-        for (ptrdiff_t x = 0; x < count; x++)
-            ((float *)out)[x] = words[x] * (scale * 255 / MIO_WORD_WHITE) + bias;
+        mio_words_to_floats(words, count, scale, bias, (float *)out);
         return;
     }
     for (ptrdiff_t x = 0; x < count; x += 16) {
