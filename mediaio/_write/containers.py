@@ -14,6 +14,7 @@ from mediaio_ext.encode import muxer
 
 MP4_FAMILY = frozenset({"mp4", "mov", "ipod", "3gp", "3g2", "f4v", "psp"})
 PICTURES = frozenset({"image2", "image2pipe"})
+PICTURE_FORMATS = PICTURES | {"gif", "apng", "webp", "avif"}
 MAY_BE_EMPTY = frozenset({"wav", "aiff", "au", "caf", "flac"})
 _EVEN_RATE = PICTURES | {"avi", "yuv4mpegpipe", "mxf", "dv"}
 _MOST_DELAY = 65535

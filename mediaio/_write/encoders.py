@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from mediaio._errors import ArgumentError, ArgumentTypeError, EncodeError, NoSuchEncoderError
 from mediaio._io.ffmpeg_errors import translated
 from mediaio._public import public
-from mediaio._write.containers import can_hold, raw_formats
+from mediaio._write.containers import PICTURE_FORMATS, can_hold, raw_formats
 from mediaio_ext.core.descriptions import EncoderTraits, MuxerInfo
 from mediaio_ext.encode import encoder
 
@@ -22,6 +22,7 @@ _COMMON = {
     "video": ("h264", "hevc", "vp9", "av1", "vp8", "mpeg4", "prores", "ffv1", "mjpeg", "png", "gif", "theora"),
     "audio": ("aac", "opus", "mp3", "vorbis", "flac", "alac", "ac3", "pcm_s16le", "pcm_f32le"),
 }
+_PICTURE_LIBRARIES = {"webp": "libwebp", "jpegxl": "libjxl", "av1": "libaom or SVT-AV1"}
 # These wrap a device, but older releases of FFmpeg don't mark them as hardware.
 _DEVICES = ("_omx", "_v4l2m2m", "_mf", "_videotoolbox")
 
@@ -70,8 +71,14 @@ def find_encoders(codec: object, media_type: str, container: MuxerInfo, name: st
         raise ArgumentError(f"{name}: the container {container.name!r} holds no {media_type}; try .mp4 or .mkv")
     others = alternatives(media_type, container)
     if codec is None:
-        found = software_encoders(default) or others[:1]
+        # A picture's extension names its codec, so no other will do.
+        found = software_encoders(default) or ([] if container.name in PICTURE_FORMATS else others[:1])
         codec = default
+        if not found and default in _PICTURE_LIBRARIES:
+            raise NoSuchEncoderError(
+                f"{name}: this FFmpeg can't write {default}, as it was built without {_PICTURE_LIBRARIES[default]}. "
+                "Write .png or .jpg, or install mediaio with an FFmpeg that has it"
+            )
     elif not isinstance(codec, str):
         raise ArgumentTypeError(f"codec must be a name such as 'h264' or 'aac', not {codec!r}")
     else:

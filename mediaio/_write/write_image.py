@@ -9,13 +9,12 @@ from typing import Any, Unpack
 from mediaio._arrays import foreign_arrays
 from mediaio._arrays.device import Array
 from mediaio._errors import ArgumentError, ArgumentTypeError
-from mediaio._write.containers import PICTURES
+from mediaio._write.containers import PICTURE_FORMATS
 from mediaio._write.destination_opening import DestinationLike
 from mediaio._write.write_functions import VIDEO_ARGUMENTS, split_arguments
 from mediaio._write.writer import Writer
 from mediaio._write.writer_keywords import PictureKeywords
 
-_CONTAINERS = PICTURES | {"gif", "apng", "webp", "avif"}
 _FORMATS = {1: "gray", 3: "rgb", 4: "rgba"}
 # From here on, JPEG's quantiser is at its finest, and what is left to gain is the chroma's resolution.
 _FULL_CHROMA = 95
@@ -48,7 +47,7 @@ def write_image(
     settings.setdefault("format", _format_of(picture, settings.get("layout", "NHWC")))
     with Writer(destination, **own) as out:
         container, name = out._output.container, out._output.name
-        if container.name not in _CONTAINERS:
+        if container.name not in PICTURE_FORMATS:
             raise ArgumentError(f"{name} is no picture's name; use an extension such as .png or .jpg, or write_video")
         if picture.dtype == "uint16" and container.video_codec in _EIGHT_BITS and "pixel_format" not in settings:
             raise ArgumentError(

@@ -7,9 +7,16 @@ import pytest
 from PIL import Image
 
 import mediaio
+from mediaio._write import encoders
 from tests.pictures.support import by_pillow, encoded, scene
+from tests.write.support import need
 
 MODES = {"L": scene()[..., 0], "RGB": scene()[..., :3], "RGBA": scene()}
+
+
+def need_encoder(name):
+    if name.endswith("webp"):
+        need("libwebp")
 
 
 def error_of(data):
@@ -19,6 +26,7 @@ def error_of(data):
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize(("name", "quality"), [("a.png", None), ("a.tiff", None), ("a.bmp", None), ("a.webp", 100)])
 def test_lossless_formats_are_exact(name, quality, mode, tmp_path):
+    need_encoder(name)
     mediaio.write_image(path := tmp_path / name, MODES[mode], quality=quality)
     read = "RGB" if (name, mode) == ("a.bmp", "RGBA") else mode  # Pillow ignores a BMP's alpha.
     # WebP forgets the colour of the first pixel, which is wholly transparent.
@@ -33,6 +41,7 @@ def test_sixteen_bits(name, tmp_path):
 
 @pytest.mark.parametrize(("extension", "format"), [("jpg", "JPEG"), ("webp", "WEBP"), ("avif", "AVIF")])
 def test_quality_trades_size_for_error(extension, format):
+    need_encoder(extension)
     files = []
     for quality in (1, 50, 85, 100):
         mediaio.write_image(file := io.BytesIO(), MODES["RGB"], quality=quality, container=extension)
@@ -56,8 +65,21 @@ def test_avifs_default_is_about_pillows(tmp_path):
 @pytest.mark.parametrize("name", ["a.jpg", "a.gif", "a.avif", "a.webp", "50%d.png"])
 @pytest.mark.parametrize("mode", ["L", "RGB"])
 def test_defaults(name, mode, tmp_path):
+    need_encoder(name)
     mediaio.write_image(tmp_path / name, MODES[mode])
     assert abs(by_pillow((tmp_path / name).read_bytes(), mode).astype(int) - MODES[mode]).mean() < 8
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "cause"),
+    [("a.webp", "webp", "libwebp"), ("a.jxl", "jpegxl", "libjxl"), ("a.avif", "av1", "SVT"), ("a.qoi", "qoi", "qoi")],
+)
+def test_no_other_codec_stands_in_for_one_that_ffmpeg_lacks(name, codec, cause, tmp_path, monkeypatch):
+    rest = {key: traits for key, traits in encoders.all_encoders().items() if traits.codec != codec}
+    monkeypatch.setattr(encoders, "all_encoders", lambda: rest)
+    with pytest.raises(mediaio.NoSuchEncoderError, match=f"FFmpeg.*{cause}"):
+        mediaio.write_image(tmp_path / name, MODES["RGB"])
+    assert not list(tmp_path.iterdir())
 
 
 def test_other_arrays(tmp_path):
