@@ -65,6 +65,9 @@ static void capture(void *object, int level, const char *format, va_list argumen
     level = level >= 0 ? level & 0xff : level;
     if (level <= AV_LOG_INFO && kind && kind == avcodec_get_class())
         note_damage(object, format);
+    /* A search for a time gives up like this in undamaged files too, as near a FLAC's end. We then seek earlier. */
+    if (!strncmp(format, "read_timestamp", 14))
+        level = AV_LOG_VERBOSE;
     if (level > AV_LOG_ERROR && level > av_log_get_level())
         return;
     int start = kind && kind->item_name ? snprintf(line, sizeof line, "%.60s: ", kind->item_name(object)) : 0;
