@@ -57,5 +57,8 @@ class LimitProgram:
             flags += f" {_run('pkg-config', '--cflags', 'ffnvcodec')} -DHAVE_NVDEC -ldl"
         source, executable = Path(__file__).with_suffix(".c"), self._folder / "limit"
         compiler = shlex.split(os.environ.get("CC") or "cc")
-        _run(*compiler, "-O2", "-pthread", source, "-o", executable, *shlex.split(flags))
+        words = shlex.split(flags)
+        # As in setup.py, an FFmpeg outside the system's folders must load without LD_LIBRARY_PATH.
+        words += [f"-Wl,--disable-new-dtags,-rpath,{word[2:]}" for word in words if word.startswith("-L")]
+        _run(*compiler, "-O2", "-pthread", source, "-o", executable, *words)
         return executable

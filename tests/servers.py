@@ -72,6 +72,7 @@ class WebServer:
         self.connections = 0
         self.sockets: set[socket.socket] = set()
         self.bytes_sent = 0
+        self.counting = threading.Lock()  # Without the GIL, `+=` from two connections would lose one.
         self.stopping = threading.Event()
         self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.owner = self
@@ -127,7 +128,8 @@ class _Handler(BaseHTTPRequestHandler):
     def setup(self) -> None:
         super().setup()
         self.owner = self.server.owner
-        self.owner.connections += 1
+        with self.owner.counting:
+            self.owner.connections += 1
         self.owner.sockets.add(self.connection)
 
     def finish(self) -> None:
@@ -197,7 +199,8 @@ class _Handler(BaseHTTPRequestHandler):
             part = data[offset : min(end, offset + (1 << 16))]
             if owner.speed is not None:
                 time.sleep(max(began + (offset + len(part) - start) / owner.speed - time.monotonic(), 0))
-            owner.bytes_sent += len(part)
+            with owner.counting:
+                owner.bytes_sent += len(part)
             self.wfile.write(b"%x\r\n%b\r\n" % (len(part), part) if owner.chunked else part)
         if end < stop:
             self.close_connection = True

@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import re
 
 import numpy as np
 import pytest
@@ -75,7 +76,7 @@ def test_matroska_with_other_tracks_and_units(tmp_path, options):
     "options",
     [
         "-movflags frag_keyframe",
-        "-movflags frag_every_frame+empty_moov",
+        "-movflags frag_every_frame+empty_moov -an",  # With sound, FFmpeg 7.1 repeats decode times.
         "-movflags frag_keyframe+empty_moov+delay_moov",
         "-movflags frag_keyframe+empty_moov+separate_moof+omit_tfhd_offset",
         "-movflags cmaf+frag_keyframe -map 1 -map 0",
@@ -85,6 +86,14 @@ def test_matroska_with_other_tracks_and_units(tmp_path, options):
 )
 def test_fragments(tmp_path, options):
     assert is_indexed(made(tmp_path, "a.mp4", f"-c:v libx264 -g 12 -c:a aac {options}"))
+
+
+def test_fragments_that_repeat_a_decode_time_are_declined(tmp_path):
+    path = made(tmp_path, "a.mp4", "-c:v libx264 -an -movflags frag_every_frame+empty_moov")
+    data = bytearray(path.read_bytes())
+    *_, before, last = (box.end() + 4 for box in re.finditer(b"tfdt", data))
+    data[last : last + 8] = data[before : before + 8]
+    assert not is_indexed(data)
 
 
 def unsized(data):

@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 import zlib
+from contextlib import closing
 
 import fsspec
 import numpy as np
@@ -78,14 +79,12 @@ def test_near_ranges_are_merged_and_long_ones_cut(noise):
 @pytest.mark.parametrize(("budget", "gradual", "ahead"), [(0, False, 0), (3, False, 3), (99, False, 32), (99, True, 1)])
 def test_fetching_ahead_is_bounded(noise, monkeypatch, budget, gradual, ahead):
     monkeypatch.setenv("MEDIAIO_READ_AHEAD_MB", str(budget))
-    with WebServer({"a": noise}) as server:
-        source = open_source(server.url("a"), SourceOptions())
+    with WebServer({"a": noise}) as server, closing(open_source(server.url("a"), SourceOptions())) as source:
         source.expect([(MB, len(noise))], gradual=gradual)
         settle(server)
         assert ahead * MB <= server.bytes_sent - 65536 == HOST_BUDGET.held < (ahead + 1) * MB
         assert all(source.content.read(at, MB) == noise[at : at + MB] for at in range(MB, 12 * MB, MB))
-        source.close()
-        assert not HOST_BUDGET.held
+    assert not HOST_BUDGET.held
     assert len({start for start, _ in ranges(server.requests)}) == len(server.requests)
 
 
@@ -94,6 +93,14 @@ def test_a_loop_that_ends_early_fetches_little(long):
         next(iter(video))
         settle(server)
         assert server.bytes_sent < 4 * MB and not HOST_BUDGET.held
+
+
+def test_a_loop_that_is_dropped_unclosed_gives_its_memory_back(long):
+    with WebServer({"a.mp4": long.read_bytes()}) as server:
+        chunks = mediaio.VideoReader(server.url("a.mp4")).chunks(16)
+        assert any(HOST_BUDGET.held for _ in chunks)
+        del chunks
+        assert not HOST_BUDGET.held
 
 
 def test_what_failed_before_it_was_needed_is_fetched_again(noise):

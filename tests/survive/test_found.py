@@ -132,7 +132,6 @@ def tar_header(kind, content=b"", size=None):
 @pytest.mark.parametrize(
     "headers",
     [
-        pytest.param(tar_header(b"x", b"16 hdrcharset=\xff\n"), id="a charset that is no text"),
         pytest.param(tar_header(b"x", b"20 GNU.sparse.map=x\n"), id="a map that is no numbers"),
         pytest.param(tar_header(b"L", size=-1024), id="a name of negative length"),
         pytest.param(tar_header(b"L", size=1 << 70), id="a name of absurd length"),
@@ -145,6 +144,20 @@ def test_tar_headers_that_tarfile_trips_over(tmp_path, headers):
     (path := tmp_path / "shard.tar").write_bytes(member + headers + member + bytes(1024))
     with pytest.raises(mediaio.FormatError, match="damaged"):
         mediaio.TarShards(path)
+
+
+def test_a_tar_charset_that_is_no_text(tmp_path):
+    """Older versions of tarfile trip over it, and newer ones take it for UTF-8."""
+    member = tar_header(tarfile.REGTYPE, encoded("PNG"))
+    (path := tmp_path / "shard.tar").write_bytes(member + tar_header(b"x", b"16 hdrcharset=\xff\n") + member)
+    try:
+        with tarfile.open(path) as archive:
+            names = archive.getnames()
+    except UnicodeDecodeError:
+        with pytest.raises(mediaio.FormatError, match="damaged"):
+            mediaio.TarShards(path)
+    else:
+        assert len(mediaio.TarShards(path)) == len(names) == 2
 
 
 def test_tiles_that_are_all_one_large_picture_are_refused_at_the_first():
