@@ -18,6 +18,7 @@ from fsspec.spec import AbstractBufferedFile, AbstractFileSystem
 
 import mediaio
 from mediaio import samplers
+from mediaio._io import fetch_ahead
 from mediaio._io.source import SourceOptions
 from mediaio._io.source_opening import open_source
 from mediaio._runtime.memory_budget import HOST_BUDGET
@@ -45,7 +46,7 @@ def ranges(requests):
 def settle(server):
     """Wait until no more is being fetched."""
     sent = None
-    while sent != (sent := (server.bytes_sent, len(server.requests))):
+    while sent != (sent := (server.bytes_sent, len(server.requests))) or fetch_ahead._in_flight.get():
         time.sleep(0.15)
 
 
