@@ -22,6 +22,7 @@ from mediaio._read.frames import Frames
 from mediaio._read.samples import Samples
 
 _REMEMBERED_STREAMS = 64
+_FRAMES = attrgetter("frames")
 _ROW = attrgetter("frames.pts", "frames.duration", "frames.indices", "frames.damaged")
 _PLACE = attrgetter("index", "padded", "extra")
 _FIX_COUNT = "use a sampler with a fixed number of frames, such as Uniform(16) or RandomClips(16)"
@@ -109,6 +110,16 @@ class _WatchedFrames(Frames):
         return Frames, (self.data, self.pts, self.duration, self.indices, self.damaged), described
 
 
+Slot = tuple[Array, int, Fence | None]
+"""The array that a clip is to be written into, which is its batch's or its own; the clip's address; and what to wait
+for first, as the consumer's streams may still read that memory."""
+
+
+def part_of(array: Array, clip: WantedClip, shape: Shape) -> Array:
+    """The clip's part of a slot's array."""
+    return array if array.shape == shape else array[clip.number, ...]
+
+
 class Assembly:
     """One array of a batch, whose clips are being decoded.
 
@@ -121,11 +132,11 @@ class Assembly:
         self._data: Array | None = None
         self._form: tuple[Shape, np.dtype[Any]] | None = None
         self._fence: Fence | None = None
+        self._start = self._stride = 0
         self._inside: set[int] = set()
         self._aside: dict[int, Array] = {}
 
-    def slot(self, number: int, shape: Shape, dtype: np.dtype[Any], name: str) -> tuple[Array, Fence | None]:
-        """Where a clip is to be written, and what to wait for first: the consumer's streams may still read that."""
+    def slot(self, number: int, shape: Shape, dtype: np.dtype[Any], name: str) -> Slot:
         if number in self._inside or number in self._aside:  # for an item that has failed
             self._inside.discard(number)
             self._aside.pop(number, None)
@@ -133,17 +144,21 @@ class Assembly:
             self._data, self._form = None, (shape, dtype)
             self._data = self._device.empty((self.size, *shape), dtype, name)
             self._fence = None if self._device is HOST else self._readers.fence()
+            self._start, self._stride = self._device.address(self._data), self._data.nbytes // self.size
         if self._form == (shape, dtype):
             self._inside |= {number}
-            return self._data[number, ...], self._fence
-        self._aside[number] = self._device.empty(shape, dtype, name)
-        return self._aside[number], self._readers.fence()
+            return self._data, self._start + number * self._stride, self._fence
+        self._aside[number] = aside = self._device.empty(shape, dtype, name)
+        return aside, self._device.address(aside), self._readers.fence()
 
     def finish(self, clips: Sequence[WantedClip], output: ArrayFormat) -> Frames:
         data: Array = self._gather(clips, output.layout) if self._aside else self._data
         self._data, self._aside = None, {}
         try:
-            fields = [*map(np.array, zip(*map(_ROW, clips), strict=True))]
+            if clips[1:] and len({*map(id, map(_FRAMES, clips))}) == 1:  # Still pictures share their times.
+                fields = [each[None].repeat(self.size, 0) for each in _ROW(clips[0])]
+            else:
+                fields = [*map(np.array, zip(*map(_ROW, clips), strict=True))]
         except ValueError:
             counts = {clip.frames.pts.shape: clip.name for clip in clips if clip.frames is not None}
             found = " and ".join(f"{name} gives {shape}" for shape, name in counts.items())
@@ -176,7 +191,7 @@ class StackedClips:
         self._size, self._readers, self._audio, self._output = size, readers, audio, output
         self._assemblies: dict[str | None, Assembly] = {}
 
-    def slot(self, clip: WantedClip, shape: Shape, dtype: np.dtype[Any], name: str) -> tuple[Array, Fence | None]:
+    def slot(self, clip: WantedClip, shape: Shape, dtype: np.dtype[Any], name: str) -> Slot:
         if clip.part not in self._assemblies:
             self._assemblies[clip.part] = Assembly(self._size, self._readers)
         try:

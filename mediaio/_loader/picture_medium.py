@@ -34,6 +34,7 @@ class ClipForm:
         self.conversion = conversion = conversion.for_clips(count)
         self.plan = conversion.plan(*size)
         self.shape: Shape = conversion.array_shape((count,))
+        self.dtype = conversion.dtype
         self.size = count * conversion.frame_bytes
         self.offsets: list[int] = [0] if count == 1 else conversion.offsets(np.arange(count)).tolist()
 

@@ -45,6 +45,7 @@ class _Copies(WantedPicture):
     frames: Frames
     setup: Setup
     out: Array
+    """Its own array, or its batch's."""
 
     def __init__(self, content: ByteSource, header: PictureHeader, form: ClipForm) -> None:
         self.content, self.header, self.plan, self.form = content, header, form.plan, form
@@ -137,12 +138,13 @@ class PictureOrVideoVisit(VideoVisit):
         for copies in self._copies:
             form = copies.form
             if in_place:
-                copies.out, fence = self.gathering.slot(copies.clip, form.shape, form.conversion.dtype, copies.name)
+                copies.out, address, fence = self.gathering.slot(copies.clip, form.shape, form.dtype, copies.name)
                 if fence is not None and fence not in self.fences:
                     self.fences += (fence,)
             else:
-                copies.out = device.empty(form.shape, form.conversion.dtype, copies.name)
-            copies.addresses = [*map(device.address(copies.out).__add__, form.offsets)]
+                copies.out = device.empty(form.shape, form.dtype, copies.name)
+                address = device.address(copies.out)
+            copies.addresses = (address,) if form.count == 1 else [*map(address.__add__, form.offsets)]
             alike[copies.setup] += (copies,)
         if not in_place and (fence := medium.readers.fence()) is not None:
             self.fences = (fence,)
@@ -165,9 +167,9 @@ class PictureOrVideoVisit(VideoVisit):
         decoder = "software" if self.medium.nvdec is None else "nvdec"
         for copies in self._copies:
             copies.clip.decoder = decoder
-            output = copies.form.conversion.output
+            form = copies.form
             copies.clip.frames = (
-                copies.frames if reading.stacks else picture_frames(copies.form.count, copies.out, output)
+                copies.frames if reading.stacks else picture_frames(form.count, copies.out, form.conversion.output)
             )
         return () if reading.fn is None else (self._augment_each,)
 

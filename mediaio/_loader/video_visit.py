@@ -27,7 +27,7 @@ from mediaio._index.index_cache import VARIABLE
 from mediaio._index.timeline import Timeline
 from mediaio._io.source import Source
 from mediaio._loader import joint_lookup
-from mediaio._loader.batch import Readers, SeparateClips, StackedClips
+from mediaio._loader.batch import Readers, SeparateClips, StackedClips, part_of
 from mediaio._loader.clip_routing import ClipRouter, Pace, Work
 from mediaio._loader.opened_video import OpenedVideo
 from mediaio._loader.place import WantedClip
@@ -54,6 +54,7 @@ class _Choice:
     """A clip's frames. It has one request for each draw of the transforms, and each request is part of a job."""
 
     out: Array
+    """Its own array, or its batch's."""
     whole = True
     """Whether its jobs have left nothing to mend or to copy."""
 
@@ -156,12 +157,12 @@ class VideoVisit(Visit):
         for choice in self._choices:
             clip = choice.clip
             if in_place:
-                choice.out, fence = self.gathering.slot(clip, choice.shape, choice.dtype, self.pooled.name)
+                choice.out, address, fence = self.gathering.slot(clip, choice.shape, choice.dtype, self.pooled.name)
                 if fence is not None and fence not in self.fences:
                     self.fences += (fence,)
             else:
                 choice.out = medium.device.empty(choice.shape, choice.dtype, self.pooled.name)
-            address = medium.device.address(choice.out)
+                address = medium.device.address(choice.out)
             for request in choice.requests if choice.size else ():
                 key = request.conversion if reading.video.filter else choice.access
                 plans[key] += ((choice, request, address),)
@@ -248,7 +249,8 @@ class VideoVisit(Visit):
     def _mend(self, choice: _Choice) -> States:
         self.cancel(wait=True)
         states = np.zeros(choice.numbers.shape, np.uint8)
-        rows, parts = states.reshape(len(choice.requests), -1), choice.out.reshape(len(choice.requests), -1)
+        out = part_of(choice.out, choice.clip, choice.shape)
+        rows, parts = states.reshape(len(choice.requests), -1), out.reshape(len(choice.requests), -1)
         for i, request in enumerate(choice.requests):
             rows[i] = choice.access.complete(request, parts[i], self._states(choice, request, parts[i]))
         return states
@@ -281,11 +283,11 @@ class VideoVisit(Visit):
                 result = call_fn(fn, replace(clip.frames, data=choice.out), clip.seed, device)
             # Outside `apart`, as the batch's memory is the consumer's.
             with self.medium.lock:
-                out, fence = gathering.slot(clip, result.shape, result.dtype, self.pooled.name)
+                out, _, fence = gathering.slot(clip, result.shape, result.dtype, self.pooled.name)
             if fence is not None:
                 fence.wait()
             with device.apart():
-                out[...] = result
+                part_of(out, clip, result.shape)[...] = result
         finally:
             with device.apart():
                 device.copy([])  # waits for the kernels, before what they read is freed

@@ -18,7 +18,8 @@ _pools: PerProcess[tuple[Scheduler, dict[str, SlotPool]]] = PerProcess(lambda: (
 def pool(name: str, capacity: int, width: int | None = None) -> SlotPool:
     scheduler, pools = _pools.get()
     found = pools.get(name) or pools.setdefault(name, SlotPool(scheduler))
-    found.resize(capacity, width or capacity)  # a process's affinity can change
+    if (found.capacity, found.width) != (capacity, width or capacity):  # a process's affinity can change
+        found.resize(capacity, width or capacity)
     return found
 
 

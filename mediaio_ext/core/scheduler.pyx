@@ -44,6 +44,8 @@ cdef double PATIENCE = 0.1
 cdef double KEPT_FOR = 0.005
 # Of the jobs that wait for an engine, cores will take some too. Those that engines have begun are half done.
 cdef double LEFT_TO_ENGINES = 0.8, HALF_DONE = 0.5
+# Waking a thread is a system call, and whoever adds jobs holds the GIL.
+cdef int SUMMONED_AT_ONCE = 2
 cdef int generation = 0
 
 cdef struct Claim:
@@ -348,16 +350,17 @@ cdef bint has_room(RunQueue queue, int side) noexcept nogil:
 
 
 cdef void dispatch(SlotPool pool) noexcept nogil:
-    """Summon as many workers as there are free slots and tasks for them."""
+    """Summon workers for the free slots and their tasks. Each that begins one summons more."""
     cdef pthread_t thread
-    cdef int tasks = 0, side
+    cdef int tasks = 0, side, most
     cdef void *queue = pool.scheduler.queues
     admit(pool)
-    while queue != NULL and tasks < pool.capacity - pool.busy:
+    most = min(pool.capacity - pool.busy, pool.summoned + SUMMONED_AT_ONCE)
+    while queue != NULL and tasks < most:
         if (side := side_of(<RunQueue>queue, pool)) >= 0:
             tasks += demand(<RunQueue>queue, side)
         queue = (<RunQueue>queue).next
-    while pool.summoned < min(tasks, pool.capacity - pool.busy) and not pool.scheduler.stopping:
+    while pool.summoned < min(tasks, most) and not pool.scheduler.stopping:
         if pool.idle_workers:
             pool.idle_workers, pool.wakeups = pool.idle_workers - 1, pool.wakeups + 1
             pthread_cond_signal(&pool.work)

@@ -17,12 +17,13 @@ from mediaio_ext.decode.software import accelerated_decoders
 from tests import media
 from tests.edit.support import ffmpeg
 from tests.helpers import Pipe, barcodes, host
-from tests.test_agreement import assert_same_frames, piped, rounding
+from tests.test_agreement import assert_same_frames, assert_same_pictures, decodable, piped, rounding, streamed
 from tests.write.simulated import idle_driver
 
 SIMULATED = "NVDEC_HEADERS" in os.environ
 needs_nvdec = (lambda test: test) if SIMULATED else pytest.mark.cuda
 X264, X265 = "-c:v libx264 -g 8 -bf 2", "-c:v libx265 -x265-params log-level=none:keyint=8:open-gop=0"
+FIELDS = "data", "pts", "duration", "indices", "damaged"
 VP9 = "-c:v libvpx-vp9 -g 8 -cpu-used 8"
 # The size, the pixel format and the encoder's options.
 STREAMS = {
@@ -119,7 +120,10 @@ def test_doctor_lists_what_it_decodes(tmp_path):
 
 @pytest.mark.cuda
 @pytest.mark.filterwarnings("ignore::mediaio.MediaWarning")
-@pytest.mark.parametrize("name", media.CASES)
+@pytest.mark.parametrize(
+    ("name", "device"),
+    [*((name, "cpu") for name in media.CASES), *((name, "cuda") for name in ("plain", "bt2020_10bit", "size_change"))],
+)
 def test_the_awkward_files(name, device, many_cores):
     path, options = media.get(name).path, {"on_error": "repeat", "device": device}
     expected, levels = mediaio.read_video(path, on_error="repeat"), rounding(path, "cuda") or 0.5 * (device == "cuda")
@@ -130,6 +134,33 @@ def test_the_awkward_files(name, device, many_cores):
         for number in order[~expected.damaged[order]]:
             assert barcodes(host(video[[number]])) == barcodes(expected.data[[number]])
         assert name != "plain" or video.decoder.hardware
+
+
+@pytest.mark.cuda
+@pytest.mark.filterwarnings("ignore::mediaio.MediaWarning")
+@pytest.mark.parametrize("name", media.CASES)
+def test_the_loader_stream_reader_and_transcode_agree(name, tmp_path):
+    path, decoder = media.get(name).path, "cuda"
+    expected, levels = mediaio.read_video(path, on_error="repeat"), rounding(path, "cuda")
+    (batch,) = mediaio.ClipLoader([path], samplers.All(), decoder=decoder, workers=1, on_error="repeat")
+    assert_same_frames(mediaio.Frames(*(getattr(batch.video, field)[0] for field in FIELDS)), expected, levels)
+
+    kept, first = decodable(path, expected, "cpu"), len(expected) * 3 // 5
+    part, start, given = np.flatnonzero(kept[first:]) + first, max(expected.pts[first] - 1e-5, 0), []
+    wanted = mediaio.Frames(*(getattr(expected, field)[part] for field in FIELDS))
+    reader = mediaio.StreamReader(path)
+    reader.add_basic_video_stream(1, decoder=decoder)
+    reader.seek(start)
+    data, pts = streamed(reader)
+    np.testing.assert_allclose(pts, wanted.pts, rtol=0, atol=1e-6)
+    assert_same_pictures(data.transpose(0, 2, 3, 1), wanted.data, ~wanted.damaged, levels)
+
+    mediaio.transcode(
+        path, tmp_path / "out.nut", codec="rawvideo", audio=False, decoder=decoder, dtype="uint8", start=start,
+        pixel_format="gray", fn=lambda frames: given.append(frames) or frames.data,
+    )  # fmt: skip
+    found = mediaio.Frames(*(np.concatenate([getattr(each, field) for each in given]) for field in FIELDS))
+    assert_same_frames(found, wanted, levels)
 
 
 @pytest.mark.skipif(SIMULATED, reason="this is that run")
