@@ -10,6 +10,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from mediaio._audio.audio_clock import AudioClock, telling
+from mediaio._audio.sound_blocks import blocks_after
 from mediaio._demux import truncation
 from mediaio._demux.packet_reader import BATCH_BYTES, BATCH_PACKETS
 from mediaio._demux.stream_packets import PacketMap, StreamPackets
@@ -18,6 +19,7 @@ from mediaio._runtime.fork import PerProcess
 from mediaio._types import Floats, Ints
 from mediaio_ext.demux import bitstream as bits
 from mediaio_ext.demux.audio_headers import SampleCounter, declare_trims, mp3_frame_sizes, packet_times, tabulate
+from mediaio_ext.demux.matroska_track import MatroskaSound
 from mediaio_ext.demux.mp4_track import has_plain_tables
 from mediaio_ext.demux.packets import Packets, sample_table
 
@@ -26,7 +28,7 @@ ELEMENTARY = ("mp3", "aac", "ac3", "eac3", "dts", "loas")
 
 _POSITION, _SIZE, _TIME, _SAMPLES, _PRIMING, _PADDING, START_ROW = range(7)
 _SEEK_SPACING = 16
-_SCAN_PACKETS = 1024
+_SCAN_PACKETS, _WALK_PACKETS = 1024, 4096
 # Ogg's times and trims are right again only a page after a seek, and a page has at most 255 packets.
 _RUN_UP = 256
 # The end of an MP3 is left to the demuxer, which knows of its padding and its tags. In packets.
@@ -82,6 +84,8 @@ class NumberedPackets:
         self._complete = self.truncated = False
         self._direct = range(0)  # the packets that are just the source's bytes at their positions
         self._may_walk = stream.seekable and stream.reader.kind == "mp3"
+        self._has_blocks = stream.seekable and stream.reader.kind == "matroska"
+        self._blocks: MatroskaSound | None = None  # While there is one, further packets come from it.
         self._placed = PerProcess(bool)
         self._placed.set(True)
         self.counted = head.samples
@@ -260,19 +264,40 @@ class NumberedPackets:
             self._clock.finish()
 
     def _read_on(self, count: int) -> Packets:
-        at = self._known if self._in_place else max(self._known - _RUN_UP, 0)
-        while at < self._known:
-            at += len(self._fetch(at, self._known, direct=False))
-        packets, all_regular = Packets(count), self.regular == self._known
-        self._may_walk &= not self._direct  # there is one stretch of direct packets
-        more = self._stream.read_on(packets, BATCH_BYTES)
-        self._placed.set(True)
+        """The batch may be only lent, until the next call."""
+        all_regular = self.regular == self._known
+        packets, more = (self._blocks and self._from_blocks(self._blocks, count)) or self._from_demuxer(count)
         plain = self._append(packets, self._counter.count(packets))
         if all_regular:
             self._place(plain)
         if not more:
             self._finish()
         return packets
+
+    def _enter_blocks(self) -> None:
+        """Once the demuxer has given enough packets to check a walk against, go on with that, which is far faster."""
+        if self._has_blocks and self._known >= _RUN_UP:
+            table, self._has_blocks = self._table[:, : self._known], False
+            known = PacketMap(table[_POSITION], table[_SIZE], table[_TIME], self._checksums[: self._known], False)
+            self._blocks = blocks_after(self._stream, known)
+
+    def _from_blocks(self, blocks: MatroskaSound, count: int) -> tuple[Packets, bool] | None:
+        self._blocks = None  # After an error, it has lost its place.
+        if not ((packets := blocks.read(count)) or blocks.ended):
+            return None
+        self._blocks, self._direct = blocks, range(self._direct.start or self._known, self._known + len(packets))
+        self._placed.set(False)
+        return packets, not blocks.ended
+
+    def _from_demuxer(self, count: int) -> tuple[Packets, bool]:
+        at = self._known if self._in_place else max(self._known - _RUN_UP, 0)
+        while at < self._known:
+            at += len(self._fetch(at, self._known, direct=False))
+        packets = Packets(count)
+        self._may_walk &= not self._direct  # there is one stretch of direct packets
+        more = self._stream.read_on(packets, BATCH_BYTES)
+        self._placed.set(True)
+        return packets, more
 
     def _fetch(self, first: int, stop: int, *, direct: bool) -> Packets:
         table = self._table[:, : self._known]
@@ -299,6 +324,7 @@ class NumberedPackets:
             )
         else:
             packets = Packets(0) if self._complete else self._read_on(min(count, BATCH_PACKETS))
+            packets = packets if self._blocks is None else packets.slice(0, len(packets))
         rows = self._table[:, first - self._forgotten :][:, : len(packets)]
         return AudioPackets(packets, rows[_TIME].copy(), rows[_SAMPLES].copy(), first + len(packets))
 
@@ -317,5 +343,7 @@ class NumberedPackets:
             if not ahead > 0:
                 return
             count = ahead / max(self._head.frame, 1) + _SEEK_SPACING
+            if count > _SCAN_PACKETS:
+                self._enter_blocks()
             if (self._in_place and count < _RUN_UP) or not self._walk(count):
-                self._read_on(int(min(count, _SCAN_PACKETS)))
+                self._read_on(int(min(count, _SCAN_PACKETS if self._blocks is None else _WALK_PACKETS)))

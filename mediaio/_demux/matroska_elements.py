@@ -24,7 +24,8 @@ class MatroskaEntry(NamedTuple):
 
     number: int
     is_video: bool  # and libavformat makes a stream of it
-    is_plain: bool  # its blocks are neither compressed nor encrypted, and their times need no correction
+    is_audio: bool  # likewise
+    is_plain: bool  # its blocks are neither compressed nor encrypted, and only sound's times have a delay
     frame_nanoseconds: int
     picture: Span
     codec: str
@@ -79,10 +80,10 @@ def tracks(read: Read, size: int) -> Iterator[MatroskaEntry]:
             )
             start, end = fields.get(_CODEC_ID, (0, 0))
             codec = read(start, min(end - start, _LONGEST_CODEC_ID)).rstrip(b"\0").decode("ascii", "replace")
-            is_video = kind == 1 and codec.startswith("V")
+            is_video, is_audio = kind == 1 and codec.startswith("V"), kind == 2 and codec.startswith("A")
             scaled = _TRACK_SCALE in fields and _number(read, fields[_TRACK_SCALE]) not in _ONE
-            is_plain = not (delay or scaled or _ENCODINGS in fields)
-            yield MatroskaEntry(number, is_video, is_plain, duration, fields.get(_VIDEO, (0, 0)), codec)
+            is_plain = not ((delay and not is_audio) or scaled or _ENCODINGS in fields)
+            yield MatroskaEntry(number, is_video, is_audio, is_plain, duration, fields.get(_VIDEO, (0, 0)), codec)
 
 
 def unknown_codecs(read: Read, size: int, headers: Sequence[StreamHeader]) -> Iterator[tuple[int, str]]:

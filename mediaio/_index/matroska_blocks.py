@@ -12,6 +12,7 @@ import numpy as np
 
 from mediaio._demux import matroska_elements
 from mediaio._demux.container_opening import header_bytes
+from mediaio._demux.matroska_elements import MatroskaEntry
 from mediaio._demux.packet_columns import PacketColumns
 from mediaio._demux.packet_inspector import Inspector, Rows, has
 from mediaio._demux.stream_packets import PacketMap, StreamPackets
@@ -59,23 +60,27 @@ def index_from_blocks(stream: StreamPackets, until: float = math.inf) -> Index |
     return scan.index_of(pictures, "blocks")
 
 
-def _find_track(stream: StreamPackets) -> tuple[Callable[[], MatroskaTrack], int] | None:
-    """What makes its track, and the ticks that its frames last by default, if its packets are the file's own bytes."""
-    source, reader = stream.source, stream.reader
-    if reader.kind != "matroska" or stream.codec.name not in _CODECS or source.size is None:
-        return None
-    if not SOURCE_OPTIONS.issuperset(source.opening.options or ()):
+def walkable_track(stream: StreamPackets) -> tuple[MatroskaEntry, list[int]] | None:
+    """A stream's entry, and the numbers of all the file's tracks, if its packets are the file's own bytes."""
+    source, reader, kind = stream.source, stream.reader, stream.header.media_type
+    if reader.kind != "matroska" or source.size is None or not SOURCE_OPTIONS.issuperset(source.opening.options or ()):
         return None
     tracks = list(matroska_elements.tracks(*header_bytes(source, reader.container)))
-    videos = [header.index for header in reader.headers if header.media_type == "video" and not header.attached_picture]
-    own = dict(zip(videos, (track for track in tracks if track.is_video), strict=False)).get(stream.stream)
-    numbers = [track.number for track in tracks]
+    streams = [header.index for header in reader.headers if header.media_type == kind and not header.attached_picture]
+    alike = (track for track in tracks if (track.is_video if kind == "video" else track.is_audio))
+    own, numbers = dict(zip(streams, alike, strict=False)).get(stream.stream), [track.number for track in tracks]
     if own is None or not own.is_plain or max(numbers) >= 64 or len(set(numbers)) < len(numbers):
         return None
-    length = math.floor(own.frame_nanoseconds / stream.header.time_base / 10**9)
-    return partial(MatroskaTrack, source.content, source.remote, stream.codec, own.number, numbers), min(
-        length, 1 << 60
-    )
+    return own, numbers
+
+
+def _find_track(stream: StreamPackets) -> tuple[Callable[[], MatroskaTrack], int] | None:
+    """What makes its track, and the ticks that its frames last by default."""
+    if stream.codec.name not in _CODECS or (found := walkable_track(stream)) is None:
+        return None
+    (own, numbers), source = found, stream.source
+    length = min(math.floor(own.frame_nanoseconds / stream.header.time_base / 10**9), 1 << 60)
+    return partial(MatroskaTrack, source.content, source.remote, stream.codec, own.number, numbers), length
 
 
 def _batches(track: MatroskaTrack, horizon: Horizon) -> Iterator[Rows]:

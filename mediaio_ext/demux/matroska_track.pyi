@@ -5,9 +5,11 @@ from numpy.typing import NDArray
 
 from mediaio_ext.core.item_job import ItemJob
 from mediaio_ext.demux.codec import Codec
+from mediaio_ext.demux.packets import Packets
 from mediaio_ext.io.bytestream import ByteSource
 
 BLOCK_ROW: np.dtype[np.void]
+PARSED_SOUND: tuple[str, ...]
 
 class MatroskaTrack:
     ended: bool
@@ -22,3 +24,18 @@ class MatroskaTrack:
 
 class WalkingJob(ItemJob):
     def __init__(self, parts: Iterable[MatroskaTrack]) -> None: ...
+
+class MatroskaSound:
+    delay: int
+    ended: bool
+    def __init__(
+        self,
+        source: ByteSource,
+        remote: bool,
+        codec: Codec,
+        number: int,
+        numbers: Iterable[int],
+        frame_length: int,
+        tick: int,
+    ) -> None: ...
+    def read(self, count: int) -> Packets: ...

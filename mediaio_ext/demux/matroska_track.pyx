@@ -1,13 +1,23 @@
-"""Describes a Matroska track's packets from its block headers and the first bytes of each picture, without the GIL."""
+"""Walks a Matroska track's blocks without the GIL: for the first bytes of each picture, or for packets of sound."""
 
 import numpy as np
 
 cimport cython
 from concurrency cimport SEQUENTIAL, atomic_load
+from libavcodec cimport (
+    AV_INPUT_BUFFER_PADDING_SIZE,
+    AV_PKT_DATA_SKIP_SAMPLES,
+    AVPacket,
+    av_packet_new_side_data,
+    av_parser_parse2,
+)
+from libc.errno cimport ENOMEM
 from libc.stdint cimport INT32_MIN, int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memcpy, memset
 
 from mediaio_ext.core.allocation cimport Allocation
 from mediaio_ext.core.item_job cimport ItemJob
+from mediaio_ext.core.log cimport check
 from mediaio_ext.demux.bitstream cimport (
     MIO_BROKEN,
     MIO_DISPOSABLE,
@@ -18,6 +28,7 @@ from mediaio_ext.demux.bitstream cimport (
     MIO_OTHER,
     MIO_RESTART,
     NumberState,
+    OrderParser,
     contradicts,
     follow_number,
     headers_of,
@@ -27,6 +38,7 @@ from mediaio_ext.demux.bitstream cimport (
     read_sequence,
 )
 from mediaio_ext.demux.codec cimport Codec
+from mediaio_ext.demux.packets cimport Packets
 from mediaio_ext.io.bytestream cimport ByteSource, CallbackGuard
 
 from mediaio_ext.demux.bitstream import SYNTAXES, read_framing
@@ -34,21 +46,26 @@ from mediaio_ext.demux.bitstream import SYNTAXES, read_framing
 
 cdef extern from "demux/matroska/blocks.h" nogil:
     enum:
-        MIO_DIGEST, MIO_DECLINED, MIO_FOUND, MIO_ENDED, MIO_CUT
+        MIO_WINDOW, MIO_DIGEST, MIO_MOST_LACES, MIO_DECLINED, MIO_FOUND, MIO_ENDED, MIO_CUT
     ctypedef struct mio_block:
-        int64_t position, size, time, length
+        int64_t position, size, time, length, padding
+        int lacing
     ctypedef struct mio_walk:
         int (*read)(void *, int64_t, uint8_t *, int64_t) noexcept nogil
         void *source
         int64_t size, at, cluster_start
-        bint remote
+        bint remote, sound
         uint64_t track, tracks
     bint mio_skip_to_cluster(mio_walk *, int64_t)
     int mio_next_block(mio_walk *, mio_block *)
+    const uint8_t *mio_look(mio_walk *, int64_t, int64_t)
+    int mio_laces(const mio_block *, const uint8_t *, int64_t *)
     size_t mio_digest(mio_walk *, const mio_block *, int, int, uint8_t *)
 
 cdef enum:
     STEP = 4096
+    SECOND = 1000000000
+    SOUND_BYTES = 1 << 20
 
 ctypedef struct BlockRow:
     int64_t pts
@@ -61,6 +78,8 @@ ctypedef struct BlockRow:
 BLOCK_ROW = np.dtype([
     ("pts", "i8"), ("duration", "i8"), ("position", "i8"), ("size", "i8"), ("order", "i4"), ("traits", "u4"),
 ])
+# libavformat passes their packets through a parser, which drops some that are damaged.
+PARSED_SOUND = ("opus", "vorbis", "flac", "ac3", "eac3")
 
 
 cdef int read_fully(void *guard, int64_t at, uint8_t *into, int64_t size) noexcept nogil:
@@ -217,3 +236,99 @@ cdef class WalkingJob(ItemJob):
     cdef int work(self, void *task, int64_t until) except -1 nogil:
         (<MatroskaTrack>task).advance(STEP)
         return (<MatroskaTrack>task).status == MIO_FOUND and not atomic_load(&self.cancelled, SEQUENTIAL)
+
+
+@cython.final
+cdef class MatroskaSound:
+    """An audio track's packets, without the cost of the other tracks' blocks, and with the positions of their bytes.
+
+    `frame_length` is the track's default, and `tick` the file's, both in nanoseconds. It gives no more, and has not
+    `ended`, at what only libavformat can judge: damage, a cut, laces of unknown length, or a frame that a parser drops.
+    """
+
+    cdef CallbackGuard guard
+    cdef OrderParser parser
+    cdef mio_walk walk
+    cdef mio_block block
+    cdef int64_t sizes[MIO_MOST_LACES]
+    cdef int64_t frame_length, tick, rate, at
+    cdef int status, laces, lace, used
+    cdef Packets batch
+    cdef Allocation allocation
+    cdef uint8_t *memory
+    cdef public int64_t delay
+    """The ticks to take off the blocks' times."""
+
+    def __init__(
+        self, ByteSource source not None, bint remote, Codec codec not None, int number, numbers, frame_length, tick
+    ):
+        self.guard, self.status = CallbackGuard(source), MIO_FOUND
+        self.walk.read, self.walk.source = read_fully, <void *>self.guard
+        self.walk.size, self.walk.remote, self.walk.sound = max(source.size, 0), remote, True
+        self.walk.track, self.walk.tracks = number, sum([1 << each for each in set(numbers)])
+        self.frame_length, self.tick, self.rate = min(frame_length, 1 << 40), max(tick, 1), codec.parameters.sample_rate
+        self.batch, self.allocation = Packets(STEP), Allocation()
+        self.memory = <uint8_t *>self.allocation.extend(SOUND_BYTES + MIO_WINDOW + AV_INPUT_BUFFER_PADDING_SIZE)
+        self.parser = OrderParser(codec if codec.name in PARSED_SOUND else None)
+
+    @property
+    def ended(self):
+        return self.status == MIO_ENDED
+
+    def read(self, int count):
+        """At most so many. The batch and its bytes are lent until the next call; `slice` makes a copy to keep.
+
+        To allocate each packet would take longer than all the rest.
+        """
+        cdef Packets batch = self.batch
+        with nogil:
+            batch.clear()
+            self.used = 0
+            while batch.count < min(count, batch.capacity) and self.used < SOUND_BYTES and self.status == MIO_FOUND:
+                if self.lace == self.laces:
+                    self.status = self.next_block()
+                elif self.next_frame(batch.append()):
+                    batch.count += 1
+                else:
+                    self.status = MIO_DECLINED
+        if self.guard.failed:
+            self.guard.throw()
+        return batch
+
+    cdef int next_block(self) noexcept nogil:
+        cdef mio_block *block = &self.block
+        cdef int n, status = mio_next_block(&self.walk, block)
+        if status != MIO_FOUND:
+            return status
+        cdef const uint8_t *payload = mio_look(&self.walk, block.position, block.size)
+        self.lace, self.laces = 0, 0 if payload == NULL else mio_laces(block, payload, self.sizes)
+        block.length = block.length or self.frame_length * self.laces // self.tick
+        self.at = block.position + block.size
+        for n in range(self.laces):
+            self.at -= self.sizes[n]
+        if self.laces > 1 and (block.padding or not self.laces <= block.length < 1LL << 50):
+            return MIO_DECLINED
+        return MIO_FOUND if self.laces and block.padding <= SECOND else MIO_DECLINED
+
+    cdef int next_frame(self, AVPacket *packet) except -1 nogil:
+        """A block's frames share its length, as libavformat divides it."""
+        cdef int byte, parsed, size = self.sizes[self.lace]
+        cdef const uint8_t *data = mio_look(&self.walk, self.at, size)
+        cdef uint8_t *out
+        if data == NULL:
+            return False
+        packet.data, packet.size = self.memory + self.used, size
+        memcpy(packet.data, data, size)
+        memset(packet.data + size, 0, AV_INPUT_BUFFER_PADDING_SIZE)
+        self.used += size + AV_INPUT_BUFFER_PADDING_SIZE
+        packet.pts = packet.dts = self.block.time + self.block.length * self.lace // self.laces - self.delay
+        packet.pos, self.at, self.lace = self.at, self.at + size, self.lace + 1
+        if self.block.padding:
+            out = av_packet_new_side_data(packet, AV_PKT_DATA_SKIP_SAMPLES, 10)
+            check(-ENOMEM if out == NULL else 0)
+            for byte in range(4):
+                out[4 + byte] = (self.block.padding * self.rate + SECOND // 2) // SECOND >> 8 * byte & 255
+        if self.parser.parser == NULL:
+            return True
+        av_parser_parse2(self.parser.parser, self.parser.context, &out, &parsed, packet.data, size, 0, 0, 0)
+        return parsed == size

@@ -4,9 +4,9 @@ enum {
     EBML = 0x1A45DFA3, SEGMENT = 0x18538067, CLUSTER = 0x1F43B675, SEEK_HEAD = 0x114D9B74, INFO = 0x1549A966,
     TRACKS = 0x1654AE6B, CUES = 0x1C53BB6B, TAGS = 0x1254C367, CHAPTERS = 0x1043A770, ATTACHMENTS = 0x1941A469,
     VOID = 0xEC, CRC = 0xBF, TIMESTAMP = 0xE7, POSITION = 0xA7, PREVIOUS_SIZE = 0xAB, SIMPLE_BLOCK = 0xA3,
-    BLOCK_GROUP = 0xA0, BLOCK = 0xA1, BLOCK_DURATION = 0x9B, REFERENCE = 0xFB, PRIORITY = 0xFA,
+    BLOCK_GROUP = 0xA0, BLOCK = 0xA1, BLOCK_DURATION = 0x9B, REFERENCE = 0xFB, PRIORITY = 0xFA, DISCARD_PADDING = 0x75A2,
 };
-enum { LACING = 6, LONGEST_HEADER = 12, OTHER_TRACK = -1 };
+enum { XIPH_LACING = 2, FIXED_LACING = 4, LACING = 6, LONGEST_HEADER = 12, OTHER_TRACK = -1 };
 /* A system call costs as much as copying ten kilobytes. So among tiny blocks whole windows are read, and where most are
  * small, as B-frames are, a few at a time. */
 enum { TINY_BLOCK = 2048, SMALL_BLOCK = 6144, GLANCE = 192, LONG_GLANCE = 9216 };
@@ -100,14 +100,15 @@ static int read_block(mio_walk *w, const element *e, mio_block *block)
         return MIO_DECLINED;
     if (track != w->track)
         return OTHER_TRACK;
-    *block = (mio_block){e->start + 4, e->end - e->start - 4, w->cluster_time + (int16_t)number_at(head + 1, 2), 0};
-    return head[3] & LACING || !block->size || w->cluster_time < 0 || block->time < 0 ? MIO_DECLINED : MIO_FOUND;
+    int64_t time = w->cluster_time + (int16_t)number_at(head + 1, 2);
+    *block = (mio_block){e->start + 4, e->end - e->start - 4, time, .lacing = head[3] & LACING};
+    return (block->lacing && !w->sound) || !block->size || w->cluster_time < 0 || time < 0 ? MIO_DECLINED : MIO_FOUND;
 }
 
 /* Additions, such as an alpha plane, reach a decoder only through libavformat. */
 static int read_group(mio_walk *w, const element *group, mio_block *block)
 {
-    int64_t length = 0;
+    int64_t length = 0, padding = 0;
     int blocks = 0, known = 1, found = MIO_DECLINED;
     element e;
     for (int64_t at = group->start; at < group->end; at = e.end) {
@@ -117,11 +118,39 @@ static int read_group(mio_walk *w, const element *group, mio_block *block)
             blocks++, found = read_block(w, &e, block);
         else if (e.id == BLOCK_DURATION)
             length = read_time(w, &e);
+        else if (e.id == DISCARD_PADDING && w->sound) /* It has a sign, and a negative one trims the start. */
+            known &= (padding = read_time(w, &e)) == 0 || (padding > 0 && !(padding >> (8 * (e.end - e.start) - 1)));
         else
             known &= e.id == REFERENCE || e.id == PRIORITY || e.id == VOID || e.id == CRC;
     }
-    block->length = length;
+    block->length = length, block->padding = padding;
     return blocks == 1 && length >= 0 && (known || found == OTHER_TRACK) ? found : MIO_DECLINED;
+}
+
+int mio_laces(const mio_block *block, const uint8_t *payload, int64_t *sizes)
+{
+    int count = block->lacing ? payload[0] + 1 : 1;
+    int64_t at = block->lacing != 0, listed = 0;
+    for (int n = 0; n < count - 1; listed += sizes[n++]) {
+        if (at >= block->size)
+            return 0;
+        if (block->lacing == FIXED_LACING)
+            sizes[n] = (block->size - 1) % count ? 0 : (block->size - 1) / count;
+        else if (block->lacing == XIPH_LACING)
+            for (sizes[n] = 0; at < block->size && (sizes[n] += payload[at], payload[at++] == 255);)
+                ;
+        else { /* The first size, and then signed differences. */
+            int width = width_of(payload[at]);
+            if (width > 4 || width > block->size - at)
+                return 0;
+            int64_t half = (int64_t)1 << (7 * width - 1), value = number_at(payload + at, width) & (2 * half - 1);
+            sizes[n] = n ? sizes[n - 1] + value - (half - 1) : value, at += width;
+        }
+        if (sizes[n] <= 0)
+            return 0;
+    }
+    sizes[count - 1] = block->size - at - listed;
+    return sizes[count - 1] > 0 ? count : 0;
 }
 
 int mio_skip_to_cluster(mio_walk *w, int64_t at)
