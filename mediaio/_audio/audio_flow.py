@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Callable
 from typing import Any
@@ -55,17 +56,20 @@ class AudioFlow:
         """Whether decoded sound is held back for the sake of its time."""
         return self.ranges is not None and self.ranges.track.clock.decided < math.inf
 
+    def locate(self) -> None:
+        """Come to the start, as far as the packets allow. The first `pull` does that if need be."""
+        with contextlib.suppress(Starved):
+            if not self.ended and (ranges := self.ranges or self._open()) is not None:
+                self._cursor = self._cursor or ranges.locate(self._start)
+
     def pull(self, seconds: float, *, guesses: bool = False) -> list[tuple[float, Audio]]:
         """About so much more sound, or what shared packets have come, in pieces without a gap, each with its time.
 
         Where the container's clock has jumped, the next few packets tell whether to believe it. Only with `guesses`
         does sound come out before then.
         """
-        try:
-            if self.ended or (ranges := self.ranges or self._open()) is None:
-                return []
-            self._cursor = cursor = self._cursor or ranges.locate(self._start)
-        except Starved:
+        self.locate()
+        if self.ended or (ranges := self.ranges) is None or (cursor := self._cursor) is None:
             return []
         try:
             while cursor.advance(math.ceil(seconds * ranges.sample_rate)) and not self.packets.seekable:

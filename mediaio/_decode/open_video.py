@@ -141,7 +141,7 @@ class OpenVideo:
             self.factory.obstacle = self.factory.obstacle or _PACKED_MPEG4
 
     def over(self, excerpt: VideoTrack) -> Self:
-        """The same video and decoders, with the frames of an excerpt."""
+        """The same video and decoders, with the frames of an excerpt, or of a track that has been indexed already."""
         part = copy.copy(self)
         part.track, part.frames, part._twins = excerpt, IndexedFrames(excerpt, self.factory), {}
         part._describe(excerpt.index, self.packets)

@@ -17,6 +17,8 @@ from mediaio_ext.demux.stream_header import StreamHeader
 
 # Decoding so many seconds costs about as much as seeking past them.
 _NEAR = 2.0
+# The other streams may get so many seconds ahead while the sound's start is being found.
+_HEAD_START = 20.0
 
 
 class EncodedAudio(Route):
@@ -54,6 +56,24 @@ class AudioFeed(StreamFeed[EncodedAudio]):
         self._flow = AudioFlow(packets, DecodeOptions(), cut.problems.add, **wanted)
         self._flow.restart(cut.start + self._shift if cut.start else -math.inf)
         self._sought = cut.start
+        self._locating = first.writer.stage if independent and cut.start > _NEAR else None
+        if self._locating is not None:
+            self.position = cut.start + _HEAD_START
+            self._locating.put(self._locate)
+
+    def _locate(self) -> None:
+        """That counts the samples before the start, so it is done on the encoder's thread, which has no work yet."""
+        self._flow.locate()
+        self.position = -math.inf
+
+    def _await_start(self) -> None:
+        if (stage := self._locating) is not None:
+            self._locating = None
+            stage.drain()
+
+    def finish(self) -> None:
+        self._await_start()
+        super().finish()
 
     def feed(self, batch: Packets | None) -> None:
         assert isinstance(self._flow.packets, SharedPackets)
@@ -62,6 +82,7 @@ class AudioFeed(StreamFeed[EncodedAudio]):
             self._pull()
 
     def step(self) -> None:
+        self._await_start()
         start = min(route.cut.start for route in self.routes if not route.done)
         if start > max(self.position, self._sought) + _NEAR:
             self._flow.restart(start)

@@ -17,7 +17,7 @@ from mediaio_ext.demux import bitstream as bits
 from mediaio_ext.encode.packet import Packet
 
 # The references at the keyframe are found from so many packets before it. A decoder holds at most 16.
-_LOOK_BACK = 100
+LOOK_BACK = 100
 
 
 @dataclass(eq=False)
@@ -75,7 +75,7 @@ class _ReferencePictures:
 def restart_patches(track: VideoTrack, packets: range) -> dict[int, list[HeaderPatch]]:
     """For each packet of a copy that needs them, its slices' new headers. Raises UnusualSyntax."""
     entries, kept = track.index.layout.entry_packets, set(kept_packets(track.index, packets).tolist())
-    first = int(entries[max(int(entries.searchsorted(packets.start - _LOOK_BACK, "right")) - 1, 0)])
+    first = int(entries[max(int(entries.searchsorted(packets.start - LOOK_BACK, "right")) - 1, 0)])
     references, patches = _ReferencePictures(), {}
     number = order = 0  # the frame_num of the copy's next picture, and the order count that becomes 0
     for packet, slices in _pictures(track, range(first, packets.stop)):

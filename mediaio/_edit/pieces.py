@@ -10,10 +10,13 @@ from dataclasses import dataclass
 from mediaio._decode.open_video import OpenVideo
 from mediaio._demux.packet_reader import PacketReader
 from mediaio._demux.stream_packets import StreamPackets
+from mediaio._edit.open_gops import LOOK_BACK
 from mediaio._edit.route_choice import RouteChoice
 from mediaio._edit.transcode_request import TranscodeRequest
 from mediaio._edit.video_stretches import Splicing, VideoStretch
 from mediaio._errors import ClosedError
+from mediaio._index.display_order import MOST_REORDER
+from mediaio._index.excerpt import index_of_span
 from mediaio._index.frame_index import Index
 from mediaio._index.video_track import VideoTrack
 from mediaio._io.ffmpeg_errors import translated
@@ -21,6 +24,12 @@ from mediaio._io.source import Source, SourceOptions
 from mediaio._io.source_opening import open_source
 
 _FILTER_COST = "filter= runs on the CPU, so decoding does too"
+# Seconds by which a piece's ends may yet move, as they do to its frames' edges.
+_MARGIN = 0.5
+# Indexing from the cues reads whole packets, so it pays where so many times as much lies before the pieces as in them.
+_LATE = 4
+# A copy that begins at an open GOP goes by so many frames before its keyframe.
+_BEFORE = LOOK_BACK + MOST_REORDER
 
 
 class Input:
@@ -28,13 +37,13 @@ class Input:
 
     def __init__(self, source: object, options: SourceOptions) -> None:
         self.given, self._options = source, options
-        self.until = 0.0
-        """No piece goes beyond this time, so no index need."""
+        self.since, self.until = math.inf, 0.0
+        """No piece goes beyond these times, so no index need. One that begins late does not number frames truly."""
         self._source: Source | None = None
         self._reader: PacketReader | None = None
         self._tracks: dict[int, VideoTrack] = {}
         self._indexes: dict[int, Index] = {}
-        self._indexed_until = -1.0
+        self._indexed: tuple[float, float] | None = None
         self.stays_open = False
         self._closed = False
         try:
@@ -60,13 +69,22 @@ class Input:
 
     def track(self, stream: int) -> VideoTrack:
         """A video stream with its index, and a reader of its own."""
-        if self.until > self._indexed_until:  # Indexes that were made for earlier pieces may end too soon.
-            self._tracks, self._indexes = {}, {}
-            self._indexed_until = math.inf if self._indexed_until >= 0 else self.until
+        if self._indexed is None:
+            self._indexed = self.since - _MARGIN, self.until + _MARGIN
+        elif self._has_outgrown_indexes:
+            self._tracks, self._indexes, self._indexed = {}, {}, (-math.inf, math.inf)
         if stream not in self._tracks:
-            packets = StreamPackets.open(self.reader.source, "video", stream)
-            self._tracks[stream] = VideoTrack(packets, self._indexes.get(stream), self._indexed_until)
+            packets, (since, until) = StreamPackets.open(self.reader.source, "video", stream), self._indexed
+            index = self._indexes.get(stream)
+            if index is None and not self.reader.is_mp4 and since > _LATE * (min(until, self.duration) - since) > 0:
+                index = index_of_span(packets, since, until, _BEFORE)
+            self._tracks[stream] = VideoTrack(packets, index, until)
         return self._tracks[stream]
+
+    @property
+    def _has_outgrown_indexes(self) -> bool:
+        """Whether they were made for earlier pieces, and leave out some of the later ones."""
+        return self._indexed is not None and not self._indexed[0] <= self.since <= self.until <= self._indexed[1]
 
     def video(self, stream: int, request: TranscodeRequest) -> OpenVideo:
         """A video stream, ready to be decoded as a request says. The caller closes it."""
@@ -77,7 +95,7 @@ class Input:
 
     def index(self, stream: int) -> Index | None:
         """If one has been made that goes far enough."""
-        if self.until > self._indexed_until:
+        if self._has_outgrown_indexes:
             return None
         return self._tracks[stream].index if stream in self._tracks else self._indexes.get(stream)
 
@@ -123,7 +141,9 @@ class Piece:
     """For one that plays beside a join, the number of the only piece that it goes with."""
 
     def __post_init__(self) -> None:
-        self.input.until = max(self.input.until, self.request.stop)
+        input, request = self.input, self.request
+        input.since = min(input.since, 0.0 if request.editing else request.start)  # `fn` is told frames' numbers.
+        input.until = max(input.until, request.stop)
 
     @property
     def length(self) -> float:

@@ -78,7 +78,7 @@ def side_by_side(piece: Piece, file: OutputFile) -> Piece:
         return piece  # Its route will say what is wrong.
     encoders = min(cores // max(height // _ENCODERS[traits.name][1], _FEWEST_THREADS), round(len(span) / shortest))
     time_base = subdivided(header.time_base)
-    if encoders < 2 or len(index.sections) > 1 or time_base.denominator > FINEST_CLOCK:
+    if encoders < 2 or not index.has_one_format or time_base.denominator > FINEST_CLOCK:
         return piece
     count = encoders * max(len(span) // (encoders * _LONGEST_SHARE * shortest), 1)
     edges = _edges(index, span, count, gop, request)

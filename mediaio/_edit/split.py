@@ -49,9 +49,9 @@ def split(
     edit = edit_options("split", transcode_options)
     with EditPlanner(edit) as planner:
         files = [planner.file(destination) for destination in _destinations(destinations, len(segments))]
-        outputs = []
-        for segment, file in zip(segments, files, strict=True):
-            pieces = planner.pieces(segment, file)
+        # An index is made for the pieces that are known by then, and all the spans must go by the same.
+        found, outputs = [planner.pieces(segment, file) for segment, file in zip(segments, files, strict=True)], []
+        for pieces, file in zip(found, files, strict=True):
             _check_start(pieces[0])
             outputs.append(planner.output(file, pieces, alone=len(files) == 1))
         return run_edit(outputs, edit.progress) if outputs else []

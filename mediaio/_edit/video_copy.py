@@ -77,7 +77,7 @@ class VideoCopy(TimedCopy):
             )
         track.stream.set_codec(codec, time_base, fps)
         # An MP4's own tag says whether they may change, and a transport stream's always may.
-        steady = cut.reader.kind in ("matroska", "flv") if indexed is None else len(indexed.index.sections) == 1
+        steady = cut.reader.kind in ("matroska", "flv") if indexed is None else indexed.index.has_one_format
         describe_copy(track, header, codec, steady=steady and not cut.reader.is_mp4)
         track.ready()
         self._unchecked: Codec | None = codec

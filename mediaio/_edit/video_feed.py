@@ -67,8 +67,8 @@ class VideoFeed(StreamFeed[EncodedVideo]):
         return [target for target, _ in firsts], min(size for _, size in firsts)
 
     def _planned(self) -> Generator[list[Block], None, None]:
-        video, taken = self._video, -math.inf
-        index = video.index(self._input.index(self.header.index), self._input.until)
+        self._video = video = self._video.over(self._input.track(self.header.index))
+        index, taken = video.index(), -math.inf
         targets, size = self._targets()
         count, target = len(targets), SeveralTargets(targets) if targets[1:] else targets[0]
         while True:

@@ -12,7 +12,7 @@ from mediaio._index.frame_clock import LONGEST_SLIP, Timing
 from mediaio._types import Ints
 from mediaio_ext.demux import bitstream as bits
 from mediaio_ext.demux.container import NO_BYTE_SEEK, TS_DISCONT
-from mediaio_ext.demux.packets import Packets
+from mediaio_ext.demux.packets import Packets, sample_table
 
 _PLACES, _PACKETS, _LOOK = 8, 3, 64 << 10
 
@@ -31,6 +31,16 @@ def clock_may_restart(stream: StreamPackets) -> bool:
         found = [_times(stream, _PACKETS) for place in places if reader.seek_byte(place)]
     earliest = [times.min() for times in found if len(times)]
     return len(earliest) < 2 or bool((np.diff(earliest) < 0).any())
+
+
+def cues_rise(stream: StreamPackets, first_time: int, first_position: int) -> bool:
+    """Whether the container lists its keyframes from the first packet on, and their times show one clock throughout."""
+    if stream.reader.container.format_flags & TS_DISCONT or not stream.seek(first_time):  # which reads the cues
+        return False
+    positions = sample_table(stream.reader.container, stream.stream)[0]  # in the order of their times
+    steps, size = np.diff(positions), stream.source.size or 0
+    # Without cues, libavformat lists only the keyframes that it has come across.
+    return bool(len(steps) and steps.min() >= 0 and positions[0] <= first_position and positions[-1] > size // 2)
 
 
 def _times(stream: StreamPackets, count: int) -> Ints:

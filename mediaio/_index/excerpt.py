@@ -12,7 +12,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mediaio._demux.held_packets import HeldPackets
-from mediaio._demux.stream_packets import PacketMap
+from mediaio._demux.stream_packets import PacketMap, StreamPackets
+from mediaio._index.clock_restarts import cues_rise
+from mediaio._index.frame_clock import MOST_UNSETTLED
 from mediaio._index.frame_index import Index, Layout
 from mediaio._index.stretches import Stretch, StretchReader, WantedTimes
 from mediaio._index.timeline import Timeline, bounds
@@ -83,6 +85,25 @@ class Excerpt:
     @property
     def timeline(self) -> Timeline:
         return self.track.timeline
+
+
+def index_of_span(stream: StreamPackets, start: float, stop: float, before: int) -> Index | None:
+    """For an edit: the index of the video's first frames and of a span, with so many frames `before` its keyframe.
+
+    None if the container's cues don't vouch for its times, or the two would meet.
+    """
+    with translated(stream.name):
+        head = (reader := StretchReader(stream)).head
+        first = head.index.packets
+        if not (cues_rise(stream, int(first.times[0]), int(first.positions[0])) and reader.seeks):
+            return None
+        times = (near := reader.read(WantedTimes(start, start), 0)).index.timestamps
+        frame = np.array(max(int(times.searchsorted(start, "right")) - 1, 0))
+        keyframe = float(times[near.index.layout.entry_frames[near.index.layout.entry_of(frame)]])
+        stretch = reader.read(WantedTimes(keyframe, stop, before, MOST_UNSETTLED), 0)
+    if stretch.index.timestamps[0] <= head.times[-1]:
+        return None
+    return _joined([(head, head.frames), (stretch, stretch.frames)], [0, len(head.index.layout.leading)])
 
 
 def _without_overlaps(stretches: list[Stretch]) -> list[_Part]:

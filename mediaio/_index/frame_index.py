@@ -91,6 +91,11 @@ class Index:
     def _later_sections(self) -> Ints:
         return np.array([section.first_packet for section in self.sections[1:]], np.int64)
 
+    @property
+    def has_one_format(self) -> bool:
+        """Whether its sections are all alike, as an excerpt's may be."""
+        return len({dataclasses.replace(section, first_packet=0) for section in self.sections}) == 1
+
     def section_of(self, packets: Ints | int) -> Any:
         return self._later_sections.searchsorted(packets, "right")
 
