@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from mediaio._demux.mp4_boxes import Read, Span, boxes, boxes_at
-from mediaio._demux.picture_format import check_size
-from mediaio._errors import FormatError, MediaError
+from mediaio._demux.picture_format import check_parts, check_size
+from mediaio._errors import FormatError, LimitError, MediaError
 from mediaio._io.source import Source
 from mediaio_ext.demux.stream_header import Crop
 
@@ -20,7 +20,9 @@ Turn = tuple[int, int, int, int]
 UPRIGHT: Turn = (1, 0, 0, 1)
 _CODECS = {b"av01": ("av1", b"av1C"), b"hvc1": ("hevc", b"hvcC"), b"avc1": ("h264", b"avcC"), b"jpeg": ("mjpeg", b"")}
 _ALPHA = (b"urn:mpeg:mpegB:cicp:systems:auxiliary:alpha", b"urn:mpeg:hevc:2015:auxid:1")
-_LARGEST_META, _MOST_BOXES = 16 << 20, 1 << 16
+_LONGEST_FIELDS = 64
+"""Of the properties that are applied. Others, such as an ICC profile, may be long and shared by every tile."""
+_LARGEST_META, _MOST_BOXES, _MOST_ENTRIES = 16 << 20, 1 << 16, 1 << 18
 
 
 @dataclass
@@ -81,6 +83,7 @@ def primary_item(source: Source) -> HeifItem | None:
 class _Meta:
     def __init__(self, source: Source, span: Span) -> None:
         self._source, self._start = source, span[0]
+        self._entries = self._part_bytes = 0
         self._data = source.content.read(span[0], span[1] - span[0])
         self._boxes = dict(self._children((4, len(self._data))))
         self._kinds, self._extents = self._read_kinds(), self._read_extents()
@@ -88,6 +91,16 @@ class _Meta:
 
     def _read(self, at: int, size: int) -> bytes:
         return self._data[at : at + size]
+
+    def _counted(self, entries: int) -> int:
+        """Items, extents, properties and references count when they are listed, and again for each use."""
+        self._entries += entries
+        if self._entries > _MOST_ENTRIES:
+            raise LimitError(f"{self._source.name}: its HEIF header has more than the limit of {_MOST_ENTRIES} entries")
+        return entries
+
+    def _head(self, span: Span) -> bytes:
+        return self._read(span[0], min(span[1] - span[0], _LONGEST_FIELDS))
 
     def _children(self, span: Span) -> list[tuple[bytes, Span]]:
         return list(islice(boxes(self._read, span), _MOST_BOXES))
@@ -110,11 +123,11 @@ class _Meta:
         version, _, fields = self._full_box(self._boxes[b"iloc"])
         (offsets, lengths), (bases, indices) = divmod(fields.take(1), 16), divmod(fields.take(1), 16)
         wide, found = 4 if version > 1 else 2, dict[int, list[Span]]()
-        for _ in range(fields.take(wide)):
+        for _ in range(self._counted(fields.take(wide))):
             item, method, _ = fields.take(wide), fields.take(2 if version else 0) & 15, fields.take(2)
             base = fields.take(bases) + (self._start + self._boxes[b"idat"][0] if method == 1 else 0)
             found[item], count = [], fields.take(2)
-            for _ in range(count if lengths else min(count, 1)):
+            for _ in range(self._counted(count if lengths else min(count, 1))):
                 _, start = fields.take(indices if version else 0), base + fields.take(offsets)
                 length = fields.take(lengths)
                 found[item].append((start, start + length if length else self._source.size or 0))
@@ -126,9 +139,9 @@ class _Meta:
         for span in boxes_at(self._read, group, b"ipma"):
             version, flags, fields = self._full_box(span)
             size, mask = (2, 0x7FFF) if flags & 1 else (1, 0x7F)
-            for _ in range(fields.take(4)):
+            for _ in range(self._counted(fields.take(4))):
                 item = fields.take(4 if version else 2)
-                places = [fields.take(size) & mask for _ in range(fields.take(1))]
+                places = [fields.take(size) & mask for _ in range(self._counted(fields.take(1)))]
                 found[item] = [listed[place - 1] for place in places if place]
         return found
 
@@ -138,7 +151,7 @@ class _Meta:
         for kind, span in self._children((start + 4, end)):
             fields = _Fields(self._data[slice(*span)])
             item = fields.take(size)
-            found[kind, item] = [fields.take(size) for _ in range(fields.take(2))]
+            found[kind, item] = [fields.take(size) for _ in range(self._counted(fields.take(2)))]
         return found
 
     def primary(self) -> HeifItem:
@@ -146,20 +159,21 @@ class _Meta:
         item = self._item(number := fields.take(4 if version else 2))
         for (kind, other), targets in self._references.items():
             role = dict(self._properties.get(other, ())).get(b"auxC") if kind == b"auxl" and number in targets else None
-            if role is not None and self._data[role[0] + 4 : role[1]].split(b"\0")[0] in _ALPHA:
+            if role is not None and self._head(role)[4:].split(b"\0")[0] in _ALPHA:
                 item.alpha, item.premultiplied = self._item(other), (b"prem", number) in self._references
                 break
         return item
 
     def _item(self, number: int, *, is_tile: bool = False) -> HeifItem:
         kind, name, size = self._kinds[number], self._source.name, self._source.size or 0
-        properties = [(box, self._data[slice(*span)]) for box, span in self._properties[number]]
+        self._counted(len(self._properties[number]) + len(self._extents[number]))
+        properties = [(box, self._head(span)) for box, span in self._properties[number]]
         width, height = struct.unpack_from(">4xII", dict(properties)[b"ispe"])
         check_size(height, width, name)
         item = HeifItem(height, width, extents=self._extents[number])
         if any(not start < end <= size for start, end in item.extents):
             raise EOFError
-        if not (height and width and 0 < sum(end - start for start, end in item.extents) <= size):
+        if not (height and width and 0 < (length := sum(end - start for start, end in item.extents)) <= size):
             raise ValueError("an item is empty, or larger than the file")
         if kind == b"grid" and not is_tile:
             _, _, rows, columns = item.data(self._source.content.read)[:4]
@@ -169,7 +183,10 @@ class _Meta:
             if len(item.tiles) != (rows + 1) * item.columns or covering != (rows + 1, item.columns):
                 raise ValueError("its tiles don't fill its grid")
         elif kind in _CODECS:
-            item.codec, item.extradata = _CODECS[kind][0], dict(properties).get(_CODECS[kind][1], b"")
+            item.codec, configuration = _CODECS[kind]
+            item.extradata = self._data[slice(*dict(self._properties[number]).get(configuration, (0, 0)))]
+            self._part_bytes += length + len(item.extradata)
+            check_parts(self._part_bytes, size, name)
         else:
             raise FormatError(f"{name} is a HEIF picture of the kind {kind.decode('latin-1')!r}, which can't be read")
         for box, content in properties:

@@ -18,6 +18,7 @@ from mediaio_ext.demux.packets import Packets
 _KNOWN_FROM_HEADERS = {"h264", "hevc", "vp8", "vp9"}
 HDR_TRANSFERS = {"smpte2084": 16, "arib-std-b67": 18}
 """PQ and HLG: FFmpeg's names, and ITU-T H.273's codes."""
+_MOST_REPEATED = 128 << 20
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,12 @@ def default_decoder(codec: Codec, name: str, media_type: str = "video") -> str:
 def check_size(height: int, width: int, name: str) -> None:
     if max(height, width) > LARGEST_SIDE:
         raise LimitError(f"{name}: its frames are {height}x{width}, and the limit is {LARGEST_SIDE}x{LARGEST_SIDE}")
+
+
+def check_parts(total: int, file_size: int, name: str) -> None:
+    """Tiles and strips may share their bytes and their tables, so a small file could keep a decoder busy for hours."""
+    if total > file_size + _MOST_REPEATED:
+        raise LimitError(f"{name}: its picture's parts repeat its bytes beyond the limit of {_MOST_REPEATED >> 20} MB")
 
 
 def check_refusal(message: str, name: str) -> None:

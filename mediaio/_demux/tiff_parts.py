@@ -11,7 +11,7 @@ import struct
 import numpy as np
 from numpy.typing import NDArray
 
-from mediaio._demux.picture_format import check_size
+from mediaio._demux.picture_format import check_parts, check_size
 from mediaio._errors import FormatError
 from mediaio._io.source import Source
 
@@ -83,6 +83,10 @@ class TiffParts:
             self.palette = (np.array(values).reshape(3, 256).T >> 8).astype(np.uint8)
         if self.is_cmyk or self.palette is not None:
             tags[_PHOTOMETRIC] = [_RGB if self.is_cmyk else _GREY]
+        self._tables = bytes(value & 255 for value in tags.get(_JPEG_TABLES, ()))[2:-2]
+        inherited = 2 * sum(len(tags.get(tag, ())) for tag in _INHERITED)
+        shared = len(self._tables) if self.codec == "mjpeg" else inherited
+        check_parts(self.count * shared + sum(size for _, size in self._spans), source.size or 0, name)
 
     def _first(self, tag: int, default: int) -> int:
         return next(iter(self._tags.get(tag, ())), default)
@@ -95,8 +99,9 @@ class TiffParts:
         start = min(struct.unpack_from(order + offset, head, width)[0], size)
         entry, skipped = struct.Struct(f"{order}HH{offset}{width}s"), struct.calcsize(counter)
         count = min(struct.unpack(order + counter, read(start, skipped))[0], _MOST_TAGS)
-        tags = {}
-        for tag, kind, values, field in entry.iter_unpack(read(start + skipped, count * entry.size)):
+        tags, listed = {}, entry.iter_unpack(read(start + skipped, count * entry.size))
+        # A tag that is repeated is read only once.
+        for tag, kind, values, field in {each[0]: each for each in listed}.values():
             if tag in _WANTED and kind in _TYPES:
                 dtype = np.dtype(order + _TYPES[kind])
                 if (length := min(values * dtype.itemsize, size)) > width:
@@ -114,8 +119,7 @@ class TiffParts:
         """A part, in its `codec`."""
         planes = [self._source.content.read(*span) for span in self._spans[number :: self.count]]
         if self.codec == "mjpeg":
-            tables = bytes(value & 255 for value in self._tags.get(_JPEG_TABLES, ()))[2:-2]
-            return b"\xff\xd8" + _UNTRANSFORMED * (self._first(_PHOTOMETRIC, 1) == _RGB) + tables + planes[0][2:]
+            return b"\xff\xd8" + _UNTRANSFORMED * (self._first(_PHOTOMETRIC, 1) == _RGB) + self._tables + planes[0][2:]
         (height, width), sizes, order = self.size_of(number), [len(plane) for plane in planes], self._order
         tags = {tag: self._tags[tag] for tag in _INHERITED if tag in self._tags}
         tags |= {_WIDTH: [width], _HEIGHT: [height], _STRIP_ROWS: [height], _STRIP_SIZES: sizes}
