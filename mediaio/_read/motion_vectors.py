@@ -29,8 +29,8 @@ _EXPORTING = {
     "h264", "mpeg1video", "mpeg2video", "mpeg4", "h261", "h263", "h263i", "h263p", "flv1", "msmpeg4v1", "msmpeg4v2",
     "msmpeg4v3", "wmv1", "wmv2", "rv10", "rv20", "rv30", "rv40", "snow",
 }  # fmt: skip
-# These keep no vectors of a B-frame, and export whatever an earlier picture has left in the table.
-_STALE_IN_B_FRAMES = {"mpeg4", "h263", "h263p", "rv20"}
+# For this type of picture, these keep no vectors, and export whatever an earlier picture has left in the table.
+_STALE = {"mpeg4": "B", "h263": "B", "h263p": "B", "rv20": "B", "wmv2": "I"}
 
 
 class VectorTarget:
@@ -40,7 +40,7 @@ class VectorTarget:
 
     def __init__(self, codec: str) -> None:
         self.found: dict[int, NDArray[Any]] = {}
-        self._skips_b_frames = codec in _STALE_IN_B_FRAMES
+        self._stale_type = _STALE.get(codec)
 
     def allocate(self, device: Device, count: int, name: str) -> tuple[None, Addresses]:
         return None, np.zeros(count, np.uint64)
@@ -52,7 +52,7 @@ class VectorTarget:
         return FrameSink(take=self._take)
 
     def _take(self, frame: Frame, tag: int, destination: int) -> None:
-        exported = b"" if self._skips_b_frames and frame.picture_type == "B" else frame.motion_vectors
+        exported = b"" if frame.picture_type == self._stale_type else frame.motion_vectors
         self.found[tag] = np.frombuffer(exported, _AV_MOTION_VECTOR).astype(_FIELDS)
 
 

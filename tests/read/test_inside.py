@@ -152,6 +152,7 @@ ENCODERS = {
     "mpeg4.avi": "-c:v mpeg4 -q:v 2",
     "mpeg4_b.mp4": "-c:v mpeg4 -bf 1 -q:v 2",
     "sorenson.flv": "-c:v flv -q:v 2",
+    "wmv2.avi": "-c:v wmv2 -q:v 2",
 }
 
 
@@ -194,8 +195,9 @@ def test_motion_vectors_are_those_of_a_sequential_decode(pan):
         ours = zip(video.motion_vectors(slice(None)), video.packets["type"], strict=True)
         for frame, (vectors, kind) in zip(container.decode(video=0), ours, strict=True):
             exported = frame.side_data.get("MOTION_VECTORS")
-            # What FFmpeg exports for MPEG-4's B-frames is left over from other pictures.
-            expected = [] if exported is None or (kind == "B" and "mpeg4" in pan.name) else exported.to_ndarray()
+            # What FFmpeg exports for MPEG-4's B-frames and WMV2's I-frames is left over from other pictures.
+            stale = (kind == "I" and "wmv2" in pan.name) or (kind == "B" and "mpeg4" in pan.name)
+            expected = [] if exported is None or stale else exported.to_ndarray()
             assert vectors.tolist() == [tuple(row) for row in expected]
 
 
