@@ -31,7 +31,7 @@ def find_picture(source: Source, options: DecodeOptions) -> PicturePackets | Non
     if header.cut and not (header.height and header.width):
         raise FormatError(f"{source.name} is truncated, and ends within its header. Get the whole file.")
     if header.in_parts:
-        return TiffPackets(source)
+        return KeyedPng(source, header) if header.kind == "png" else TiffPackets(source)
     if header.kind == "heif":
         item = primary_item(source)
         return None if item is None else HeifPackets(source, item, alpha=options.alpha is not False)
@@ -69,6 +69,22 @@ class FirstWebpFrame(JoinedPackets):
         still = b"WEBPVP8X" + struct.pack("<II", 10, 16) + frame[6:12] + frame[16:]
         data = b"RIFF" + struct.pack("<I", len(still)) + still
         place[...] = decode_part(self.name, picture_codec("webp"), data, (height + 1, width + 1), ArrayFormat("rgba"))
+
+
+class KeyedPng(JoinedPackets):
+    """A grey PNG of less than 8 bits, in which one level is transparent."""
+
+    def __init__(self, source: Source, header: PictureHeader) -> None:
+        super().__init__(source, "png", (header.height, header.width), "uint8", header.orientation)
+        self._header = header
+
+    def paste(self, canvas: NDArray[Any]) -> None:
+        if self._header.cut:
+            raise DecodeError(f"{self.name} is truncated, and its picture can't be decoded. Get the whole file.")
+        # Under another name the chunk is passed over, whatever this FFmpeg would have made of it.
+        data = self.source.content.read(0, self._header.length).replace(b"\0\0\0\2tRNS", b"\0\0\0\2tRNx", 1)
+        canvas[...] = decode_part(self.name, picture_codec("png"), data, canvas.shape[:2], ArrayFormat("rgba"))
+        canvas[canvas[..., 0] == self._header.transparent & 255, 3] = 0
 
 
 class TiffPackets(JoinedPackets):

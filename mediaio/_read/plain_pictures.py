@@ -28,7 +28,8 @@ def suit_plain_pictures(settings: VideoSettings, decoders: tuple[str, ...] = ("a
 def is_plain(header: PictureHeader) -> bool:
     """Whether it leaves nothing to refuse, to mark or to warn of."""
     fits = header.height <= LARGEST_SIDE >= header.width
-    return header.trusted and fits and not (header.cut or header.has_transfer)
+    # A GIF's decoder must be told the colour of transparent pixels.
+    return header.trusted and fits and not (header.cut or header.has_transfer or header.kind == "gif")
 
 
 def plain_header(source: Source) -> PictureHeader | None:

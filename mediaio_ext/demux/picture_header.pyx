@@ -71,10 +71,10 @@ cdef class PictureHeader:
     """Where an animated WebP's first ANMF chunk is, or 0."""
     cdef readonly int orientation
     cdef readonly int transparent
-    """The RGB of a GIF's transparent pixels, or 0."""
+    """The RGB of the transparent pixels of a GIF or of a PNG that is `in_parts`, or 0."""
     cdef readonly bint examined, trusted, cut, animated, has_transfer
     cdef readonly bint in_parts
-    """Whether it is a TIFF that FFmpeg would refuse or misread as a whole."""
+    """Whether FFmpeg would refuse or misread it as a whole: some TIFFs, and grey PNGs whose transparency it ignores."""
     cdef readonly bint stateless
     """Whether it is a JPEG that needs nothing of a new decoder, and leaves nothing behind in a used one."""
 
@@ -208,6 +208,7 @@ cdef class PictureHeader:
     cdef int read_png(self) except -1 nogil:
         cdef const uint8_t *data
         cdef int64_t at = 8, size
+        cdef int lightest = 0
         self.cut = True
         while (data := self.at(at, 12)) != NULL:
             size = number(data, 4, True)
@@ -219,11 +220,15 @@ cdef class PictureHeader:
             self.has_transfer |= has(data + 4, "cICP", 4)
             if has(data + 4, "eXIf", 4):
                 self.read_tiff(at + 8, at + 8 + size, False)
-            elif has(data + 4, "IHDR", 4) and (data := self.at(at + 8, 8)) != NULL:
+            elif has(data + 4, "IHDR", 4) and (data := self.at(at + 8, 10)) != NULL:
                 self.width, self.height = number(data, 4, True), number(data + 4, 4, True)
+                lightest = (1 << data[8]) - 1 if data[9] == 0 and data[8] < 8 else 0
+            elif lightest and size == 2 and data != NULL and has(data + 4, "tRNS", 4):
+                self.in_parts, self.transparent = True, (data[9] & lightest) * (255 // lightest) * 0x010101
             if self.animated:
                 break
             at += 12 + size
+        self.in_parts &= not self.animated and min(self.height, self.width) > 0
         return 0
 
     cdef int read_webp(self) except -1 nogil:
@@ -251,10 +256,10 @@ cdef class PictureHeader:
         return 0
 
     cdef int read_gif(self, const uint8_t *head) except -1 nogil:
-        """As far as the end of its first picture. Any GIF counts as animated, as each has its own timing."""
+        """As far as the end of its first picture. One with a delay counts as animated, as it has its own timing."""
         cdef const uint8_t *data
         cdef int64_t palette = 13, at = 13 + palette_size(head[10]), index = -1
-        cdef bint is_picture = False
+        cdef bint is_picture = False, has_delay = False
         self.width, self.height = number(head + 6, 2, False), number(head + 8, 2, False)
         self.cut = self.animated = True
         while not is_picture and (data := self.at(at, 10)) != NULL:
@@ -263,12 +268,13 @@ cdef class PictureHeader:
                 is_picture, at = True, at + 11 + palette_size(data[9])
             else:
                 index = data[6] if data[1] == 0xF9 and data[3] & 1 else index
+                has_delay |= data[1] == 0xF9 and number(data + 4, 2, False) > 0
                 at += 2
             while (data := self.at(at, 1)) != NULL and data[0]:
                 at += 1 + data[0]
             at += 1
         if is_picture and at <= self.length:
-            self.cut, self.length = False, at
+            self.cut, self.length, self.animated = False, at, has_delay or not has(self.at(at, 1), ";", 1)
         if index >= 0 and (data := self.at(palette + 3 * index, 3)) != NULL:
             self.transparent = number(data, 3, True)
         return 0

@@ -45,6 +45,30 @@ def test_every_kind_is_read_as_pillow_reads_it(format, mode, options, device):
         assert_like(found, by_pillow(data, channels), lossy)
 
 
+@pytest.mark.parametrize(("bits", "clear"), [(1, 0), (1, 1), (2, 1), (4, 15)])
+def test_a_shallow_grey_png_keeps_its_transparent_level(bits, clear):
+    levels = np.random.default_rng(0).integers(0, 1 << bits, (9, 21), np.uint8)
+    rows = np.packbits(np.unpackbits(levels[..., None], -1)[..., -bits:].reshape(9, -1), -1)
+    chunks = (
+        b"IHDR" + struct.pack(">IIB4x", 21, 9, bits), b"tRNS" + struct.pack(">H", clear),
+        b"IDAT" + zlib.compress(np.pad(rows, ((0, 0), (1, 0))).tobytes()), b"IEND",
+    )  # fmt: skip
+    data = b"\x89PNG\r\n\x1a\n" + b"".join((len(c) - 4).to_bytes(4) + c + zlib.crc32(c).to_bytes(4) for c in chunks)
+    wanted = np.dstack([levels * (255 // ((1 << bits) - 1))] * 3 + [255 * (levels != clear)])
+    np.testing.assert_array_equal(mediaio.read_image(data, format="rgba"), wanted)
+    np.testing.assert_array_equal(mediaio.read_many([data])[0].data[0], by_pillow(data))
+    with pytest.raises(mediaio.DecodeError, match="truncated"):
+        mediaio.read_image(data[:-20])
+
+
+def test_a_still_gif_is_the_same_picture_to_a_loader():
+    data = encoded("GIF", "P", transparency=16)
+    assert (by_pillow(data, "RGBA")[..., 3] == 0).any()
+    for frames in mediaio.read_many([encoded("PNG"), data, data])[1:]:
+        np.testing.assert_array_equal(frames.data[0], by_pillow(data))
+    assert mediaio.read_video(encoded("GIF", "P", duration=2000)).duration.tolist() == [2]
+
+
 def test_jpeg_without_subsampling_differs_only_in_rounding():
     data = encoded("JPEG", subsampling=0)
     assert abs(mediaio.read_image(data).astype(int) - by_pillow(data)).max() <= 3

@@ -234,7 +234,7 @@ class Pictures:
         assert 0 <= header.length <= len(data) and 1 <= header.orientation <= 8
         with contextlib.suppress(mediaio.MediaError), warnings.catch_warnings(), _in_memory(data) as source:
             warnings.simplefilter("ignore", mediaio.MediaWarning)
-            if header.in_parts:
+            if header.in_parts and header.kind == "tiff":
                 (found := TiffParts(source)).file(found.count - 1)
             elif header.kind == "heif":
                 found = primary_item(source)
