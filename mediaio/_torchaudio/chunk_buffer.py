@@ -53,6 +53,12 @@ def _count(name: str, value: object, meaning: str) -> float:
     return math.inf if value == -1 else int(value)
 
 
+def _sample_time(start: float, samples: int, rate: float) -> float:
+    """Sums of times drift in their last bits, and callers compare a chunk's with their count of samples."""
+    position = start * rate + samples
+    return (nearest if abs((nearest := np.rint(position)) - position) < 1e-4 else position) / rate
+
+
 @dataclass
 class _Pending:
     pts: float
@@ -100,7 +106,7 @@ class ChunkBuffer:
         done = 0
         while done < len(frames):
             if (chunk := self._filling()) is None:
-                time = pts[done] if isinstance(pts, np.ndarray) else pts + done / rate
+                time = pts[done] if isinstance(pts, np.ndarray) else _sample_time(pts, done, rate)
                 self._chunks.append(chunk := _Pending(float(time)))
             count = int(min(self.size - chunk.frames, len(frames) - done))
             chunk.parts.append(frames[done : done + count])

@@ -1,6 +1,7 @@
 """StreamReader's audio, buffers, sources and errors."""
 
 import ctypes
+import io
 import itertools
 import pickle
 import subprocess
@@ -65,6 +66,12 @@ def test_audio_is_what_the_ffmpeg_command_decodes(movies, name):
     np.testing.assert_allclose(data, expected[: len(data)], atol=1e-6)
     assert data.dtype == np.float32 and len(data) == len(whole.data)
     np.testing.assert_allclose(pts, whole.pts + np.arange(len(pts)) * 100 / whole.sample_rate, atol=1e-9)
+
+
+def test_a_chunks_time_is_exactly_its_count_of_samples():
+    mediaio.write_audio(file := io.BytesIO(), np.zeros(32000, np.int16), 16000, container="flac")
+    _, pts = collect(audio_of(file.getvalue(), 100))
+    assert list(pts) == [count / 16000 for count in range(0, 32000, 100)]
 
 
 @pytest.mark.parametrize("rate", [None, 11025])
