@@ -30,6 +30,16 @@ class Samples(Shown):
         """The length in seconds."""
         return float(self.data.shape[-2] / self.sample_rate)
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of `data`."""
+        return self.data.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """That of `data`."""
+        return self.data.dtype
+
     def __len__(self) -> int:
         return len(self.data)
 

@@ -63,6 +63,10 @@ class DatasetAudio(_Decoded, AudioReader):
             return channels_first(self.samples_between(None, None), mixing_gain(self)).mean(0)
         return {"sampling_rate": self.sample_rate, "path": self.path}[index]
 
+    def __contains__(self, key: object) -> bool:
+        """Python would otherwise compare the key with every sample."""
+        return key in ("array", "sampling_rate", "path")
+
 
 def install() -> None:
     """Make every `Video` and `Audio` feature decode through mediaio, in data sets that are already loaded too.

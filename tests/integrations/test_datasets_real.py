@@ -61,7 +61,7 @@ def ffmpeg_mono(path):
 
 def assert_row(row):
     assert_barcodes(row["video"])
-    assert row["audio"]["sampling_rate"] == 16000
+    assert row["audio"]["sampling_rate"] == 16000 and "array" in row["audio"] and "text" not in row["audio"]
     np.testing.assert_allclose(row["audio"]["array"], ffmpeg_mono(path_of("s16.wav")), atol=1e-6)
 
 

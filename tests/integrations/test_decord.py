@@ -34,6 +34,10 @@ def test_frames_by_number_and_in_turn(device):
     np.testing.assert_allclose(reader.get_frame_timestamp([0, 50]), [[0, 0.04], [2, 2.04]], rtol=1e-6)
 
 
+def test_a_negative_number_of_threads_is_the_default():
+    assert decord.VideoReader(path_of("h264.mp4"), num_threads=-1)[0].shape == (96, 128, 3)
+
+
 def test_iteration():
     assert barcodes([frame.asnumpy() for frame in decord.VideoReader(media.get("plain").path)]) == list(range(75))
 

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import mediaio
 from tests.integrations.ordinary_files import SOUNDS, TURNED, VIDEOS, assert_pixels_close, path_of
+from tests.media import makers
 
 pytestmark = pytest.mark.heavy
 torch = pytest.importorskip("torch")
@@ -98,6 +99,19 @@ def test_approximate_metadata_is_equal_where_the_header_is_right(real, name):
 def test_container_metadata_is_equal(real, name):
     mine, theirs = (library.decoders.get_container_metadata(path_of(name)) for library in (ours, real))
     assert fields(mine) == fields(theirs)
+
+
+@pytest.mark.parametrize(
+    ("name", "more"),
+    [("a.mov", "-c:s mov_text -timecode 01:00:00:00"), ("a.mkv", "-attach {} -metadata:s:t mimetype=a/b")],
+)
+def test_the_metadata_of_subtitles_data_and_attachments_is_equal(real, name, more, tmp_path):
+    (cues := tmp_path / "a.srt").write_text("1\n00:00:00,000 --> 00:00:01,000\nHello\n")
+    makers.ffmpeg(
+        "-i", path_of("ntsc.mp4"), "-i", str(cues), "-c:v", "copy", *more.format(cues).split(), str(tmp_path / name)
+    )
+    mine, theirs = (library.decoders.get_container_metadata(tmp_path / name) for library in (ours, real))
+    assert fields(mine) == fields(theirs) and len(mine.streams) == 3
 
 
 @pytest.mark.parametrize("name", VIDEOS)

@@ -128,6 +128,7 @@ def test_frames_that_have_no_axis_to_index(path):
 def test_samples_as_an_array():
     samples = mediaio.read_audio(media.get("audio_first").path)
     assert np.asarray(samples) is samples.data
+    assert (samples.shape, samples.dtype) == (samples.data.shape, np.float32)
     assert not np.shares_memory(np.array(samples), samples.data)
     np.testing.assert_array_equal(np.asarray(samples, np.float64), samples.data.astype(np.float64), strict=True)
 

@@ -41,7 +41,7 @@ class VideoReader:
     Args:
         uri: Any of mediaio's sources.
         width, height: The size to scale to, with a bicubic filter. -1 leaves a side as it is.
-        num_threads: The most threads that decode. 0 shares the cores that the process may use.
+        num_threads: The most threads that decode. 0 or less shares the cores that the process may use.
         fault_tol: How many damaged frames may be returned, in which a lost one repeats the one before it. Between 0
             and 1 it is a share of the video's frames, and -1 is no limit.
     """
@@ -56,7 +56,7 @@ class VideoReader:
         fault_tol: float = -1,
     ) -> None:
         self._reader = open_best(
-            mediaio.VideoReader, _own_bytes(uri), None, device=ctx._device, threads=num_threads or None,
+            mediaio.VideoReader, _own_bytes(uri), None, device=ctx._device, threads=max(num_threads, 0) or None,
             on_error="repeat", tone_map=False,
         )  # fmt: skip
         self._resize = None

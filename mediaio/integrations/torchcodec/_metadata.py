@@ -154,7 +154,7 @@ def _from_header(header: StreamHeader) -> StreamMetadata:
             **_common(header), sample_rate=header.sample_rate, num_channels=header.channels,
             sample_format=header.sample_format,
         )  # fmt: skip
-    return dataclasses.replace(StreamMetadata(**_common(header)), media_type="other")
+    return StreamMetadata(**_common(header))
 
 
 def _from_video_header(header: StreamHeader) -> VideoStreamHeaderMetadata:
@@ -180,7 +180,7 @@ def _common(header: StreamHeader) -> dict[str, Any]:
         "duration_seconds_from_header": seconds(header.duration) if (header.duration or 0) > 0 else None,
         "begin_stream_seconds_from_header": None if header.start_time is None else seconds(header.start_time),
         "bit_rate": float(header.bit_rate),
-        "codec": header.codec,
+        "codec": "none" if header.codec == "unknown" else header.codec,
         "time_base": header.time_base,
         "stream_index": header.index,
         "media_type": header.media_type,
