@@ -47,7 +47,7 @@ class PeerLoaders:
 def _as_peers_see_it(job: Job) -> Job:
     """The job without its labels, and without what only mediaio heeds."""
     workload = replace(job.workload, name="", description="", files=0, hybrid=False, target=None, limit=None)
-    return replace(job, workload=replace(workload, grouped=False, two_loaders=False))
+    return replace(job, workload=replace(workload, grouped=False))
 
 
 def _trial(library: Library, job: Job) -> Job:

@@ -65,7 +65,7 @@ class Workload:
     batch: int | None = None  # the files go through the library's loader, which gives batches of this many clips
     grouped: bool = False  # mediaio reads the samples as Groups, with ClipLoader, which opens the files in each timing
     hybrid: bool = False  # on a GPU, mediaio may decode on the cores too
-    two_loaders: bool = False  # one on NVDEC and one on the cores take batches from one list
+    engines: str = "nvdec"  # mediaio's decoder on a GPU, unless the workload is a hybrid one
     cores_alone: bool = False  # the job's device is the CPU, whatever the table's is
     kernels: int = 0  # the batches feed a training loop, which launches this many torch kernels for each
     peers: tuple[str, ...] = ()  # the only ones to time, each at one known setting; by default, all that can do it
@@ -275,12 +275,10 @@ _ON_CORES += (
             clips=("camera_av1",), target=1.3, measures_limit=False),
 )
 _PICTURES = Workload("pictures", "JPEG files of 500x376, resized to 224x224, in batches of 60", "files/s", ("photo",),
-                     1, "first", size=(224, 224), files=6000, distinct=True, batch=60, hybrid=True,
+                     1, "first", size=(224, 224), files=6000, distinct=True, batch=60, engines="nvjpeg",
                      peers=("torchvision-nvJPEG",), target=1)
-_PICTURES_NVDEC = replace(_PICTURES, name="pictures-nvdec", description="pictures on NVDEC alone", hybrid=False,
-                          files=3000, target=None)
-_PICTURES_BOTH = replace(_PICTURES, name="pictures-both", description="pictures on NVDEC and the cores",
-                         two_loaders=True, target=None)
+_PICTURES_AUTO = replace(_PICTURES, name="pictures-auto", description="pictures decoded on the cores, and resized on "
+                         "the GPU", hybrid=True, target=None)
 _ON_CORES += (
     replace(_PICTURES, name="pictures-cores", description="pictures on the cores alone", cores_alone=True,
             files=900 * _CORES, peers=("torchvision-workers",)),
@@ -334,8 +332,7 @@ TABLES = (
         _ROBOT_LOADER,
         _BUSY_STEP,
         _PICTURES,
-        _PICTURES_NVDEC,
-        _PICTURES_BOTH,
+        _PICTURES_AUTO,
         *_ON_CORES,
         _TEN_MINUTES,
         _snapped(_TEN_MINUTES, 5, target=4),

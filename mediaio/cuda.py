@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from mediaio._arrays.cuda_device import get_gpu, gpus_in_use
 from mediaio._arrays.device import parse_device
+from mediaio._decode.backends.jpeg_engines import clear_nvjpeg_cache
 from mediaio._decode.backends.nvdec_backend import CacheInfo, DecodeLimits, nvdec_of
 from mediaio._decode.backends.software_backend import software_cache
 from mediaio._errors import ArgumentError, HardwareError
@@ -82,5 +83,6 @@ def clear_cache(device: str | int | None = None) -> None:
         used = {chosen.context.device: chosen}
     for gpu in used.values():
         nvdec_of(gpu.context).cache().clear()
+        clear_nvjpeg_cache(gpu.context)
         software_cache(gpu).clear()
         gpu.return_memory()

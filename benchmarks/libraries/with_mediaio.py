@@ -6,7 +6,6 @@ import sys
 from collections.abc import Callable, Iterator
 from importlib import metadata
 from pathlib import Path
-from queue import SimpleQueue
 from typing import Any, ClassVar
 
 import numpy as np
@@ -44,18 +43,9 @@ class _Cameras:
         )
 
 
-class _Shared:
-    """A batch sampler that takes whichever batches no other has taken."""
-
-    def __init__(self, left: Iterator[range]) -> None:
-        self._left = left
-
-    def __iter__(self) -> Iterator[list[int]]:
-        return map(list, self._left)
-
-
 def _placement(job: Job) -> dict[str, Any]:
-    return {"device": job.device, "decoder": "nvdec" if job.device == "cuda" and not job.workload.hybrid else "auto"}
+    on_engines = job.device == "cuda" and not job.workload.hybrid
+    return {"device": job.device, "decoder": job.workload.engines if on_engines else "auto"}
 
 
 def _cache(job: Job) -> Path | bool:
@@ -95,8 +85,6 @@ class Reader(Adapter):
             paths, rate, size = [sound.path for sound in job.sounds], job.sounds[0].sample_rate, job.workload.batch or 1
             sounds = mediaio.AudioLoader(paths, sample_rate=rate, batch_size=size, on_failure="raise")
             return (batch.audio.data for batch in sounds)
-        if job.workload.two_loaders:
-            return self._load_side_by_side(job)
         workload, training = job.workload, job.workload.read == "clip"
         resize = T.RandomResizedCrop if training else T.Resize
         snap = workload.snap if self.snaps else None
@@ -111,29 +99,6 @@ class Reader(Adapter):
             **_placement(job),
         )
         return (batch.video.data for batch in loader)
-
-    def _load_side_by_side(self, job: Job) -> Iterator[Any]:
-        """One loader never mixes the two for JPEG, whose decoders round differently."""
-        paths, size, shape = [clip.path for clip in job.clips], job.workload.batch or 1, job.workload.size
-        left = iter([range(len(paths))[first : first + size] for first in range(0, len(paths), size)])
-        loaded: SimpleQueue[Any] = SimpleQueue()
-
-        def load(**options: Any) -> None:
-            options |= {"transforms": [T.Resize(shape)], "device": job.device, "on_failure": "raise"}
-            try:
-                for batch in mediaio.ClipLoader(paths, samplers.Indices([0]), batch_sampler=_Shared(left), **options):
-                    loaded.put(batch.video.data)
-            finally:
-                loaded.put(None)
-
-        # The slower one must not take batches long before it gets to them.
-        pool, other = self.pool(2), "nvdec" if job.device == "cuda" else "software"
-        loops = [pool.submit(load, decoder="software"), pool.submit(load, decoder=other, prefetch=2)]
-        for _ in loops:
-            while (data := loaded.get()) is not None:
-                yield data
-        for loop in loops:
-            loop.result()
 
     def read_samples(self, job: Job, numbers: list[list[int]]) -> Iterator[Any]:
         def read(clip: Clip, wanted: list[int]) -> Any:

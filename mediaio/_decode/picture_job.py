@@ -15,7 +15,6 @@ from mediaio._decode.decode_options import DecodeOptions
 from mediaio._decode.decoder_factory import DecoderFactory
 from mediaio._demux.packet_inspector import Section
 from mediaio._demux.picture_format import PictureFormat
-from mediaio._errors import HardwareError
 from mediaio._io.source import Source, failures
 from mediaio._runtime import tracing
 from mediaio._runtime.fork import PerProcess
@@ -31,12 +30,10 @@ from mediaio_ext.io.bytestream import ByteSource, MemoryBytes
 _ANY = Section(0, PictureFormat(0, 0, "rgb24", 2, None, None, None, None, (0, 1), None, 0), b"")
 # With the factories, which own the warm decoders.
 _setups: PerProcess[dict[tuple[str, bool, str], tuple[DecoderFactory, Setup]]] = PerProcess(dict)
-# A run's pictures share an upload and a launch, and keep NVDEC's queue full. Longer runs would end unevenly.
+# A run's pictures share an upload and a launch. Longer runs would end unevenly.
 _MOST_IN_A_RUN, _MOST_RUN_BYTES = 8, 1 << 20
-
-
-def _factory(kind: str, device: str, decoder: str) -> DecoderFactory:
-    return DecoderFactory("a picture", picture_codec(kind), {}, DecodeOptions(device=device, decoder=decoder))
+# A run is one batch for the JPEG engines.
+_IN_A_BATCH = 32
 
 
 def software_setup(header: PictureHeader, device: str) -> Setup:
@@ -44,29 +41,10 @@ def software_setup(header: PictureHeader, device: str) -> Setup:
     assert header.kind is not None
     known, key = _setups.get(), (header.kind, header.stateless, device)
     if key not in known:
-        factory = _factory(header.kind, device, "software")
+        options = DecodeOptions(device=device, decoder="software")
+        factory = DecoderFactory("a picture", picture_codec(header.kind), {}, options)
         known.setdefault(key, (factory, factory.setup(factory.backend(_ANY), _ANY, 0)))
     return known[key][1]
-
-
-class NvdecJpegSetups:
-    """One for each size and chroma format."""
-
-    def __init__(self, device: str) -> None:
-        self._factory = _factory("mjpeg", device, "nvdec")
-        self._known: dict[tuple[int, int, str], Setup | None] = {}
-
-    def get(self, header: PictureHeader) -> Setup | None:
-        """None if the GPU may be unable to decode it."""
-        if (pixel_format := header.baseline_format) is None:
-            return None
-        if (key := (header.height, header.width, pixel_format)) not in self._known:
-            section = Section(0, PictureFormat(*key, 5, "bt470bg", "pc", None, None, (0, 1), None, 0), b"")
-            try:
-                self._known[key] = self._factory.setup(self._factory.backend(section), section, 0)
-            except HardwareError:
-                self._known[key] = None
-        return self._known[key]
 
 
 def at_hand(source: Source, header: PictureHeader) -> ByteSource:
@@ -96,14 +74,7 @@ class PictureJob(RunJob):
     met_damage = False
 
     def __init__(
-        self,
-        name: str,
-        pictures: Sequence[WantedPicture],
-        setup: Setup,
-        decoders: int = 1,
-        among: int = 1,
-        *,
-        hardware: bool = False,
+        self, name: str, pictures: Sequence[WantedPicture], setup: Setup, decoders: int = 1, among: int = 1
     ) -> None:
         contents, lengths, frames, addresses, targets = [], [], [], list[int](), []
         plans: dict[Plan, int] = {}
@@ -118,11 +89,13 @@ class PictureJob(RunJob):
         watched, traced = not pictures[0].header.stateless, tracing.is_on()
         if len(pictures) > 1:
             each = 1 if watched else min(among // (2 * decoders), _MOST_IN_A_RUN, _MOST_RUN_BYTES // max(lengths)) or 1
+            each = _IN_A_BATCH if setup.hardware else each
             runs.cut(runs.frames.searchsorted(np.arange(each, len(pictures), each)).tolist())
         chosen = np.array(targets) if len(plans) > 1 else None
         super().__init__(runs, [*plans], chosen, open_ended=False, undrained=False, watched=watched, traced=traced)
         self._name = name
-        self.allow(hardware, (setup,), decoders, 1)
+        # The JPEG engines are not NVDEC's, and each batch for them has a thread that parses it and waits.
+        self.allow(False, (setup,), decoders, 1)
         self.provide(np.array(addresses))
 
     # The rest is called by whichever thread is at work on it.
@@ -138,5 +111,5 @@ class PictureJob(RunJob):
         return done + missing
 
     def trace(self, name: str, hardware: bool, start: float, conversions: list[tuple[float, float]]) -> None:
-        decoder = "nvdec" if hardware else "software"
+        decoder = "nvjpeg" if hardware else "software"
         tracing.record(name, self._name, "mediaio" if name == "demux" else decoder, start, conversions)

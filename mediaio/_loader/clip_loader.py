@@ -43,7 +43,8 @@ class ClipLoader(Loader[Batch]):
         batch_size: The clips in a batch, on each rank.
         transforms: As in `VideoReader`. Random ones are drawn once for each clip.
         device: "cpu" for NumPy arrays; "cuda" or "cuda:N" for CuPy arrays.
-        decoder: On a GPU, "auto" uses engines and cores together; "nvdec" and "software" use one kind.
+        decoder: On a GPU, "auto" uses engines and cores together; "nvdec" and "software" use one kind. "nvjpeg"
+            is "auto", but gives baseline JPEG pictures to the GPU's JPEG engines.
         sample_rate: Adds each clip's audio, at this rate.
         channels: The number of channels to mix the audio to. By default, each source's own.
         shuffle: Take the sources in an order that `seed` and the epoch decide.

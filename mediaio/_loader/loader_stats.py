@@ -29,7 +29,7 @@ class LoaderStats:
     waited: float
     """The seconds of that in which the consumer waited for a batch."""
     decoders: dict[str, float]
-    """The share of the clips that "nvdec" and "software" each decoded, from 0 to 1; and a hwaccel, by its type."""
+    """The share of the clips that "nvdec" and "software" each decoded, from 0 to 1; and "nvjpeg" or a hwaccel."""
 
     @property
     def clips_per_second(self) -> float:

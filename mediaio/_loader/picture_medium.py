@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 
 from mediaio import samplers
 from mediaio._arguments import generator
 from mediaio._arrays.device import Array, Shape
 from mediaio._convert import ArrayFormat, Conversion
-from mediaio._decode.picture_job import NvdecJpegSetups, software_setup
+from mediaio._decode.backends.jpeg_engines import nvjpeg_setups
+from mediaio._decode.picture_job import software_setup
 from mediaio._demux.picture_packets import PICTURE_SECONDS
 from mediaio._index.timeline import Timeline
 from mediaio._loader.video_visit import VideoMedium
@@ -56,7 +60,7 @@ class PictureMedium(VideoMedium):
 
     @lazy_property
     def takes_plain_pictures(self) -> bool:
-        return self.reading.audio is None and suit_plain_pictures(self.reading.video, ("auto", "software", "nvdec"))
+        return self.reading.audio is None and suit_plain_pictures(self.reading.video)
 
     def expect_pictures(self) -> None:
         """Take the next sources in rows. A list is usually of one kind."""
@@ -84,9 +88,9 @@ class PictureMedium(VideoMedium):
         return form
 
     @lazy_property
-    def nvdec(self) -> NvdecJpegSetups | None:
-        """Only on demand. It rounds otherwise than libavcodec, and takes milliseconds to change its size."""
-        return NvdecJpegSetups(self.device.name) if self.reading.video.decoder == "nvdec" else None
+    def _on_engines(self) -> Mapping[Any, Setup]:
+        """Only on demand, as they round otherwise than libavcodec, and report no damage."""
+        return nvjpeg_setups(self.device) if self.reading.video.decoder == "nvjpeg" else {}
 
-    def setup(self, header: PictureHeader) -> Setup | None:
-        return software_setup(header, self.device.name) if self.nvdec is None else self.nvdec.get(header)
+    def setup(self, header: PictureHeader) -> Setup:
+        return self._on_engines.get(header.baseline_format) or software_setup(header, self.device.name)

@@ -116,9 +116,9 @@ class PictureOrVideoVisit(VideoVisit):
                 rng, frames = generator(clip.seed) if random else None, medium.usual_frames
             else:
                 frames = sampled(sampler, rng := generator(clip.seed))
-            if frames is None or (setup := medium.setup(header)) is None:
+            if frames is None:
                 return None
-            size = header.height, header.width
+            size, setup = (header.height, header.width), medium.setup(header)
             if random or clip.transforms is not None:
                 conversion = picture_conversion(name, size, header.orientation, video, chain, rng if random else None)
                 form = ClipForm(conversion, size, frames.pts.size)
@@ -148,11 +148,7 @@ class PictureOrVideoVisit(VideoVisit):
             alike[copies.setup] += (copies,)
         if not in_place and (fence := medium.readers.fence()) is not None:
             self.fences = (fence,)
-        hardware = medium.nvdec is not None
-        decoders = medium.decoders if hardware else medium.cores
-        jobs = [
-            PictureJob(some[0].name, some, setup, decoders, among, hardware=hardware) for setup, some in alike.items()
-        ]
+        jobs = [PictureJob(some[0].name, some, setup, medium.cores, among) for setup, some in alike.items()]
         self.jobs = jobs  # type: ignore[assignment]
 
     def conclude(self) -> Sequence[Callable[[], None]]:
@@ -164,9 +160,8 @@ class PictureOrVideoVisit(VideoVisit):
             troubled = troubled or job.met_damage or bool(job.errors)
         if troubled:
             return (self._choose_again,)
-        decoder = "software" if self.medium.nvdec is None else "nvdec"
         for copies in self._copies:
-            copies.clip.decoder = decoder
+            copies.clip.decoder = "nvjpeg" if copies.setup.hardware else "software"
             form = copies.form
             copies.clip.frames = (
                 copies.frames if reading.stacks else picture_frames(form.count, copies.out, form.conversion.output)

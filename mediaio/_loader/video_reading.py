@@ -11,6 +11,7 @@ import numpy as np
 from mediaio._arrays.cuda_device import get_device
 from mediaio._arrays.device import parse_device
 from mediaio._convert.transform_recipe import check_values
+from mediaio._decode.backends.jpeg_engines import nvjpeg_setups
 from mediaio._decode.decoder_factory import hardware_for
 from mediaio._errors import ArgumentTypeError, HardwareError
 from mediaio._filters.per_frame_filter import check_per_frame
@@ -50,8 +51,10 @@ class VideoReading:
         video = self.video
         check_opening(video.opening)
         check_values(video.transforms, video.output)
-        if video.decoding.demands_hardware and not parse_device(video.device)[0]:
+        if (video.decoding.demands_hardware or video.decoder == "nvjpeg") and not parse_device(video.device)[0]:
             raise HardwareError(f"decoder={video.decoder!r} needs device='cuda'; decoder='auto' works on any device")
+        if video.decoder == "nvjpeg":
+            nvjpeg_setups(get_device(video.device))
         if video.decoding.names_hwaccel:
             hardware_for(video.decoding, get_device(video.device))
         if video.filter is not None:

@@ -16,10 +16,10 @@ from mediaio_ext.demux.picture_header import PictureHeader
 _ORIENTATIONS = {number: Orientation.from_matrix(display_matrix(turn)) for number, turn in EXIF_TURNS.items()}
 
 
-def suit_plain_pictures(settings: VideoSettings, decoders: tuple[str, ...] = ("auto", "software")) -> bool:
+def suit_plain_pictures(settings: VideoSettings) -> bool:
     """Whether they ask for nothing that depends on more than a picture's header."""
     return (
-        settings.decoder in decoders
+        settings.decoder in ("auto", "software", "nvjpeg")
         and not (settings.filter or settings.color_matrix or settings.square_pixels or settings.deinterlace)
         and not needs_demuxer(settings.opening, settings.stream)
     )

@@ -138,11 +138,15 @@ def test_a_loop_gives_back_what_it_took(clips):
         for _ in ClipLoader(Counted(clips, 100), samplers.Uniform(2), batch_size=4, device="cuda"):
             pass
 
+    def used():
+        mediaio.cuda.clear_cache()  # Each decoder that a loop happens to need keeps a buffer.
+        return cupy.get_default_memory_pool().used_bytes()
+
     run()
-    used, decoders = cupy.get_default_memory_pool().used_bytes(), mediaio.cuda.cache_info().in_use
+    decoders, before = mediaio.cuda.cache_info().in_use, used()
     run()
-    assert cupy.get_default_memory_pool().used_bytes() <= used
     assert mediaio.cuda.cache_info().in_use == decoders
+    assert used() <= before
 
 
 @pytest.mark.parametrize("decoder", ["nvdec", "software"])

@@ -10,8 +10,12 @@ import pytest
 import mediaio
 from mediaio import samplers
 from mediaio import transforms as T
+from mediaio._decode.backends import jpeg_engines
+from mediaio._loader import picture_medium
 from mediaio._loader.video_reading import VideoReading
 from mediaio._runtime import machine
+from mediaio_ext.decode.software import SoftwareSetup
+from mediaio_ext.demux.picture_header import picture_codec
 from tests import media
 from tests.decode.support import Engines
 from tests.helpers import Pipe, host
@@ -141,19 +145,74 @@ def test_an_error_among_many_pictures_names_its_own(jpegs):
         mediaio.read_images([jpegs[3]] * 50 + [jpegs[1], jpegs[3]], transforms=[T.CenterCrop(70)])
 
 
-def test_jpegs_go_to_the_engines_only_on_demand(jpegs, monkeypatch):
-    engines, wanted = Engines().install(monkeypatch), mediaio.read_images(jpegs, transforms=SMALL)
-    assert not engines.cache().counts()["packets"]
-    monkeypatch.setattr(VideoReading, "check", lambda *_: None)  # It asks for a GPU.
-    np.testing.assert_array_equal(mediaio.read_images(jpegs, transforms=SMALL, decoder="nvdec"), wanted)
-    assert engines.cache().counts()["packets"] == len(jpegs)
+def test_baseline_jpegs_in_colour_go_to_the_engines_and_only_on_demand(files, jpegs, monkeypatch):
+    stand_in, codec = Engines(), picture_codec("mjpeg")
+    setup = SoftwareSetup(codec, "mjpeg").assign(
+        stand_in.cache(), 0, (-1,) * 4, hardware=True, flows=False, deinterlaces=False
+    )
+    sources = [*jpegs, encoded("JPEG", progressive=True), encoded("PNG"), media.get("plain").path]
+    wanted = mediaio.read_images(sources, transforms=SMALL)
+    with pytest.raises(mediaio.HardwareError, match="needs device='cuda'"):
+        mediaio.read_images(sources, decoder="nvjpeg")
+    monkeypatch.setattr(VideoReading, "check", lambda *_: None)
+    monkeypatch.setattr(picture_medium, "nvjpeg_setups", lambda _: dict.fromkeys(jpeg_engines._PIXEL_FORMATS, setup))
+    for decoder, taken in ("auto", 0), ("nvjpeg", len(jpegs) * 7 // 8):
+        np.testing.assert_array_equal(mediaio.read_images(sources, transforms=SMALL, decoder=decoder), wanted)
+        assert stand_in.cache().counts()["packets"] == taken
 
 
 @pytest.mark.cuda
-def test_nvdec_reads_many_jpegs_as_pillow_does(jpegs):
-    usual = [path for number, path in enumerate(jpegs) if number % 8 in (0, 1, 2, 3, 6)]
+def test_nvdec_reads_jpegs_as_pillow_does(jpegs):
+    usual = [path for number, path in enumerate(jpegs[:24]) if number % 8 in (0, 1, 2, 3, 6)]
     for path, found in zip(usual, mediaio.read_images(usual, device="cuda", decoder="nvdec"), strict=True):
         assert_like(host(found), by_pillow(path.read_bytes()), True)
+
+
+@pytest.fixture
+def nvjpeg():
+    options = {"device": "cuda", "decoder": "nvjpeg"}
+    try:
+        mediaio.read_images([], **options)
+    except mediaio.HardwareError as error:
+        if "no JPEG engines" not in str(error) and "pip install" not in str(error):
+            raise
+        pytest.skip(str(error))
+    return options
+
+
+@pytest.mark.cuda
+def test_nvjpeg_reads_jpegs_as_pillow_does(jpegs, files, nvjpeg):
+    sizes = (1, 1), (7, 9), (45, 61), (16, 16), (33, 1025)
+    others = [encoded("JPEG", size=size, subsampling=chroma) for size in sizes for chroma in range(3)]
+    others += [encoded("JPEG", size=(1501, 2001), subsampling=0)] * 6  # more than one batch holds
+    others += [encoded("JPEG", **how) for how in ({"progressive": True}, {"mode": "CMYK"}, {"restart_marker_rows": 1})]
+    sources = [*(path.read_bytes() for path in jpegs), *others]
+    for data, found in zip(sources, mediaio.read_images(sources, **nvjpeg), strict=True):
+        by_software = mediaio.read_image(data)
+        assert abs(host(found).astype(int) - by_software).max() <= 4
+        if min(by_software.shape[:2]) > 40:
+            assert_like(host(found), by_pillow(data), True)
+
+
+@pytest.mark.cuda
+@pytest.mark.filterwarnings("ignore::mediaio.MediaWarning")
+def test_nvjpeg_in_a_loader(jpegs, nvjpeg):
+    sound = jpegs[0].read_bytes()
+    tables = sound.index(b"\xff\xc4") + 4
+    sources = [*jpegs, sound[:-200], sound[:tables] + b"\xff" * 17 + sound[tables + 17 :], media.get("plain").path]
+    chain = [T.RandomResizedCrop(16), T.RandomHorizontalFlip()]
+    ours, by_software = (
+        mediaio.ClipLoader(sources, samplers.Indices([0, 0]), batch_size=50, shuffle=True, transforms=chain, **options)
+        for options in (nvjpeg, {})
+    )
+    for found, wanted in zip(ours, by_software, strict=True):
+        assert found.source_indices.tolist() == wanted.source_indices.tolist()
+        assert found.video.damaged.tolist() == wanted.video.damaged.tolist()
+        error = abs(host(found.video.data).astype(int) - wanted.video.data)
+        assert error[~wanted.video.damaged].max() <= 4
+    assert ours.stats.decoders["nvjpeg"] > 0.8
+    mediaio.cuda.clear_cache()
+    assert_like(host(mediaio.read_images(jpegs[:1], **nvjpeg))[0], by_pillow(sound), True)
 
 
 def test_a_jpeg_costs_few_python_calls(files):
