@@ -13,7 +13,7 @@ import numpy as np
 
 from mediaio import samplers
 from mediaio import transforms as T
-from mediaio._analyse.transitions import THRESHOLD, Boundary, Thumbnails, TransitionFinder
+from mediaio._analyse.transitions import THRESHOLD, Boundary, TransitionFinder
 from mediaio._arguments import optional_seconds
 from mediaio._arrays.foreign_arrays import on_host
 from mediaio._edit.progress import Progress, ProgressMeter, check_progress, reporter
@@ -25,13 +25,13 @@ from mediaio._read.segments import Segment, as_segment
 from mediaio._read.video_reader import VideoReader
 from mediaio._read.video_settings import VideoSettings
 from mediaio._types import Floats
-from mediaio_ext.convert.block_matching import THUMBNAIL
+from mediaio_ext.convert.block_matching import THUMBNAIL, halved
 
 # Read-ahead begins with the second chunk.
 _CHUNK = 32
 # Containers round times to this many seconds.
 _ROUNDING = 1e-3
-# Antialiasing would convert every row of a frame, which takes a third as long as decoding it. See `_halved`.
+# Antialiasing would convert every row of a frame, which takes a third as long as decoding it. See `halved`.
 _RESIZE = T.Resize((2 * THUMBNAIL[0], 2 * THUMBNAIL[1]), antialias=False)
 
 
@@ -82,7 +82,7 @@ def find_shots(
             duration = timeline.window(span).end - float(timeline.timestamps[span.start])
         meter, start, end = report and ProgressMeter(report, duration), math.inf, 0.0
         for chunk in video.chunks(_CHUNK, sampler):
-            finder.add(_halved(on_host(chunk.data)), chunk.pts)
+            finder.add(halved(on_host(chunk.data)), chunk.pts)
             start, end = min(start, float(chunk.pts[0])), float(chunk.pts[-1] + chunk.duration[-1])
             if meter:
                 meter.update(end - start, finder.count)
@@ -91,14 +91,6 @@ def find_shots(
             meter.update(end - start, finder.count, final=True)
     edges = _spaced(boundaries, times, end if piece.stop is None else max(min(end, piece.stop), start), shortest)
     return [dataclasses.replace(piece, start=start, stop=stop) for start, stop in pairwise(edges)]
-
-
-def _halved(frames: Thumbnails) -> Thumbnails:
-    """The mean of each square of four pixels."""
-    rows = np.add(frames[:, ::2], frames[:, 1::2], dtype=np.uint16).reshape(len(frames), -1)
-    # Adding whole rows to themselves is several times faster than adding pixels three values at a time.
-    rows[:, :-3] += rows[:, 3:]
-    return np.ascontiguousarray(((rows + 2) >> 2).reshape(len(frames), *THUMBNAIL, 6)[..., :3], np.uint8)
 
 
 def _spaced(boundaries: list[Boundary], times: Floats, end: float, shortest: float) -> list[float]:

@@ -14,7 +14,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from mediaio._types import Floats, Ints
-from mediaio_ext.convert.block_matching import THUMBNAIL, mismatch
+from mediaio_ext.convert.block_matching import THUMBNAIL, changes, mismatch
 
 Thumbnails = NDArray[np.uint8]
 
@@ -62,7 +62,7 @@ class TransitionFinder:
         self.count = 0
         self._series: list[Floats] = []
         # The latest frame's values, when they last changed, and for how many periods of _STILL_RATE they have not.
-        self._previous, self._changed, self._age = np.zeros(3 * np.prod(THUMBNAIL), np.float32), 0.0, 0.0
+        self._previous, self._changed, self._age = np.zeros((1, *THUMBNAIL, 3), np.uint8), 0.0, 0.0
         # Of the frames that are neither blank nor repeats: pictures, levelled ones, numbers, times and changes.
         self._held: list[tuple[Thumbnails, Thumbnails, Ints, Floats, Floats]] = []
         self._last = np.empty((0, *THUMBNAIL, 3), np.uint8)
@@ -72,11 +72,11 @@ class TransitionFinder:
 
     def add(self, pictures: Thumbnails, times: Floats) -> None:
         values = pictures.reshape(len(pictures), -1).astype(np.float32)
-        differs = np.abs(np.diff(values, axis=0, prepend=self._previous[None])).mean(1) > _REPEAT_CHANGE
+        differs = changes(np.concatenate([self._previous, pictures])) > _REPEAT_CHANGE
         changed = np.maximum.accumulate(np.where(differs, times, self._changed))
         ages = np.floor((times - changed) * _STILL_RATE)
         is_new = differs | (np.diff(ages, prepend=self._age) > 0)
-        self._previous, self._changed, self._age = values[-1].copy(), changed[-1], ages[-1]
+        self._previous, self._changed, self._age = pictures[-1:], changed[-1], ages[-1]
         brightness = values.mean(1)
         values -= brightness[:, None]
         contrast = np.sqrt(np.einsum("ij,ij->i", values, values) / values.shape[1])
@@ -159,8 +159,8 @@ def _dissolves(
         before, after = green[middles - reach], green[middles + reach]
         mixed = _energy(green[middles] - (before + after) / 2) < _MOST_UNEXPLAINED**2 * _energy(after - before)
         middles = middles[mixed]
-        changes = _distance(levelled[middles - reach], levelled[middles + reach])
-        for at, change in zip(middles.tolist(), changes.tolist(), strict=True):
+        across = _distance(levelled[middles - reach], levelled[middles + reach])
+        for at, change in zip(middles.tolist(), across.tolist(), strict=True):
             first, last = at - reach, at + reach
             if change >= least * _DISSOLVE_NOISE and steps[first + 1 : last + 1].max() < _LARGEST_STEP * change:
                 yield Dissolve(first, at, last, change / _DISSOLVE_NOISE, detail[at] / (detail[first] + detail[last]))

@@ -1,4 +1,4 @@
-"""How much two thumbnails differ once motion is allowed for."""
+"""Thumbnails for finding shots, and how much two of them differ, with motion allowed for or without."""
 
 import numpy as np
 
@@ -78,4 +78,46 @@ def mismatch(const uint8_t[:, :, :, ::1] first, const uint8_t[:, :, :, ::1] seco
                 errors[i, block] = best_match(
                     &second[i, top, left, 0], padded + (top + REACH_Y) * PADDED_ROW + 3 * (left + REACH_X)
                 ) / <float>(3 * BLOCK_HEIGHT * BLOCK_WIDTH)
+    return result
+
+
+@cython.boundscheck(False)
+@cython.wraparound(False)
+def changes(const uint8_t[:, :, :, ::1] thumbnails):
+    """For each but the first, the mean absolute difference from the one before."""
+    cdef Py_ssize_t i, count = thumbnails.shape[0] - 1
+    cdef const uint8_t *before
+    cdef int total, x
+    if np.shape(thumbnails)[1:] != (HEIGHT, WIDTH, 3):
+        raise ValueError("a series of thumbnails is needed")
+    result = np.empty(count, np.float32)
+    cdef float[::1] means = result
+    for i in range(count):
+        before, total = &thumbnails[i, 0, 0, 0], 0
+        for x in range(HEIGHT * ROW):
+            total += abs(before[x] - before[HEIGHT * ROW + x])
+        means[i] = total / <float>(HEIGHT * ROW)
+    return result
+
+
+@cython.boundscheck(False)
+@cython.wraparound(False)
+def halved(const uint8_t[:, :, :, ::1] frames):
+    """Thumbnails of RGB frames that are twice their size: the mean of each square of four pixels."""
+    cdef uint8_t means[2 * ROW]
+    cdef const uint8_t *row
+    cdef Py_ssize_t i
+    cdef int y, x
+    if np.shape(frames)[1:] != (2 * HEIGHT, 2 * WIDTH, 3):
+        raise ValueError("frames of twice a thumbnail's size are needed")
+    result = np.empty((frames.shape[0], HEIGHT, WIDTH, 3), np.uint8)
+    cdef uint8_t[:, :, :, ::1] out = result
+    for i in range(frames.shape[0]):
+        for y in range(HEIGHT):
+            row = &frames[i, 2 * y, 0, 0]
+            # Averaging at every pixel is vectorised, and so faster than at every other.
+            for x in range(2 * ROW - 3):
+                means[x] = (row[x] + row[x + 3] + row[2 * ROW + x] + row[2 * ROW + x + 3] + 2) >> 2
+            for x in range(WIDTH):
+                memcpy(&out[i, y, x, 0], means + 6 * x, 3)
     return result

@@ -12,7 +12,7 @@ from benchmarks.shots import tally
 from mediaio import Segment, find_shots, samplers
 from mediaio._analyse.transitions import TransitionFinder
 from mediaio._cli.main import main
-from mediaio_ext.convert.block_matching import mismatch
+from mediaio_ext.convert.block_matching import changes, halved, mismatch
 from tests import media
 from tests.helpers import Pipe
 from tests.media.makers import ffmpeg
@@ -195,3 +195,10 @@ def test_the_command_lists_the_shots_and_draws_them(edit, tmp_path, capsys, monk
 def test_the_benchmark_counts_each_transition_once():
     truth = [Transition("cut", 25, 25), Transition("fade", 50, 70), Transition("cut", 100, 100)]
     assert tally([1.04, 2.2, 2.6, 4.2], truth) == {"cut": 1, "fade": 1, "false": 2}
+
+
+def test_thumbnails_and_their_changes_follow_the_formulas():
+    frames = np.random.default_rng(0).integers(256, size=(3, 72, 128, 3), dtype=np.uint8)
+    wanted = np.floor(frames.reshape(3, 36, 2, 64, 2, 3).mean((2, 4)) + 0.5)
+    np.testing.assert_array_equal(found := halved(frames), wanted)
+    np.testing.assert_allclose(changes(found), abs(np.diff(wanted, axis=0)).mean((1, 2, 3)), rtol=1e-6)
