@@ -240,7 +240,8 @@ class EditOutput:
         spliced = "copy" if encoder is None else "smart"
         choices = self.pieces[0].choices.values()
         streams = {one.header.index: spliced if one.how == "splice" else one.how for one in choices}
-        result = Transcoded(*self._span, self.frames, self._decoder, encoder, streams)
+        start, stop = (round(seconds, 9) for seconds in self._span)  # They are sums, of other terms in each pass.
+        result = Transcoded(start, stop, self.frames, self._decoder, encoder, streams)
         self._forget()
         self.file.finish()
         self.result = result

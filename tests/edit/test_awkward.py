@@ -33,14 +33,15 @@ def truth(name):
     with open_case(name) as video:
         times = np.array(video.timestamps)
     first, stop = len(times) * 2 // 5, len(times) * 4 // 5
-    edges = [(times[i - 1] + times[i]) / 2 if i else None for i in (first, stop)]
+    # A trim that starts long before a frame begins with the picture that is on screen.
+    edges = [max((times[i - 1] + times[i]) / 2, times[i] - 0.1) if i else None for i in (first, stop)]
     return media.get(name).barcodes, times, slice(first, stop or None), edges
 
 
 def read(path):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        frames = mediaio.read_video(path)
+        frames = mediaio.read_video(path, tone_map=False)
     return barcodes(frames), frames.pts
 
 
