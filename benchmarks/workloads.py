@@ -283,8 +283,9 @@ _ON_CORES += (
     replace(_PICTURES, name="pictures-cores", description="pictures on the cores alone", cores_alone=True,
             files=900 * _CORES, peers=("torchvision-workers",)),
 )
-_AUDIO_LOADER = replace(_small_audio("flac"), name="audio-loader", files=1024, batch=32, peers=("soundfile-workers",),
-                        description="5 s of 16 kHz mono FLAC, in padded batches of 32", target_kind="ratio")
+_AUDIO_LOADER = replace(_small_audio("flac"), name="audio-loader", files=1024 * _CORES, batch=32,
+                        description="5 s of 16 kHz mono FLAC, in padded batches of 32", peers=("soundfile-workers",),
+                        target_kind="ratio")
 _BUSY_STEP = replace(_SMALL_CLIPS, name="busy-step", unit="% of full speed", files=512, kernels=18_000,
                      description="small-clips feeding 18,000 tiny kernels a batch; no library's wait for its first "
                      "batch counts", peers=(_WORKERS,), target=90, target_kind="absolute", measures_limit=False)

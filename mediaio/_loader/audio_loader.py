@@ -14,6 +14,7 @@ from mediaio._arguments import optional_seconds, positive
 from mediaio._errors import ArgumentError, ArgumentTypeError
 from mediaio._filters.running_graph import check_simple
 from mediaio._loader.audio_reading import AudioMedium, AudioReading
+from mediaio._loader.audio_row import AudioRow
 from mediaio._loader.base_loader import Loader, check_fn
 from mediaio._loader.batch import AudioBatch
 from mediaio._loader.source_list import Items, either_name
@@ -89,4 +90,4 @@ class AudioLoader(Loader[AudioBatch]):
         )  # fmt: skip
 
     def _medium(self, cores: int) -> tuple[AudioMedium, None]:
-        return AudioMedium(self._reading, cores), None
+        return AudioMedium(self._reading, cores, AudioRow), None

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from mediaio._arguments import generator
 from mediaio._arrays.device import HOST
 from mediaio._audio.resampling import Resampler, copy
-from mediaio._audio.short_flac import ShortFlac
 from mediaio._errors import ArgumentError, FormatError, OutOfRangeError, SourceError
 from mediaio._io.source import Source
 from mediaio._loader.batch import AudioBatch, clips_by_part, stack_sounds
@@ -27,6 +26,8 @@ from mediaio._read.samples import Samples
 from mediaio._runtime import scheduler, tracing
 from mediaio._runtime.fork import lazy_property
 from mediaio_ext.core.scheduler import RunQueue
+from mediaio_ext.decode.audio_block import AudioBlock
+from mediaio_ext.decode.short_flac import FlacDecoding, ShortFlac
 
 # Decoders, resamplers and buffers; and the packet map of some hours.
 _BYTES_PER_READER = 2 << 20
@@ -41,27 +42,60 @@ class AudioReading:
     """The samples of each clip, or None for all of its item."""
     fn: Callable[[Samples, np.random.Generator], Any] | None
 
+    @lazy_property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(str(self.audio.dtype))
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether a file can be read without a demuxer."""
+        return self.audio.stream is self.audio.filter is self.audio.container is None and not self.audio.options
+
+    def takes_whole(self, flac: ShortFlac) -> bool:
+        """Whether decoding all of it is quicker than reading a clip of it."""
+        if self.length is None or self.audio.sample_rate is None:
+            return True
+        return (flac.samples - self.length * flac.sample_rate / self.audio.sample_rate) * flac.channels <= _SPARED
+
+    def is_ready_made(self, flac: ShortFlac) -> bool:
+        """Whether it is to be decoded whole, and its samples need at most to be scaled."""
+        return (
+            flac.trusted
+            and flac.sample_rate == self.audio.sample_rate
+            and self.audio.channels in (None, flac.channels)
+            and (self.dtype.kind == "f" or self.dtype == flac.dtype)
+            and self.takes_whole(flac)
+        )
+
 
 class OpenedAudio:
-    def __init__(self, source: Source, settings: AudioSettings) -> None:
-        self._source, self._settings = spooled(source), settings
-        self.size = _BYTES_PER_READER + bytes_held(self._source)
-        is_plain = settings.stream is settings.filter is settings.container is None and not settings.options
-        self.flac = ShortFlac.find(self._source) if is_plain else None
+    flac: ShortFlac | None = None
+
+    def __init__(self, source: Source, reading: AudioReading) -> None:
+        self._source, self._reading = (source := spooled(source)), reading
+        self.size = _BYTES_PER_READER + bytes_held(source)
+        if reading.is_plain and source.seekable and not source.remote:
+            self.flac = flac if (flac := ShortFlac(source.content).examine()).trusted else None
         if self.flac is None:
             _ = self.reader
 
     @lazy_property
     def reader(self) -> AudioReader:
-        return AudioReader(self._source, **vars(self._settings))  # type: ignore[arg-type]
+        return AudioReader(self._source, **vars(self._reading.audio))  # type: ignore[arg-type]
 
-    def whole(self, wanted: int | None) -> NDArray[Any] | None:
-        """All its samples, perhaps unscaled, if that is quicker than reading so many of them."""
-        flac, rate = self.flac, self._settings.sample_rate
-        assert rate is not None
-        if flac is None or (wanted and (flac.samples - wanted * flac.sample_rate / rate) * flac.channels > _SPARED):
+    def whole(self) -> NDArray[Any] | None:
+        """All its samples, perhaps unscaled, if it is a sound FLAC file and that is the quickest way to a clip."""
+        flac, settings = self.flac, self._reading.audio
+        if flac is None or not self._reading.takes_whole(flac):
             return None
-        return flac.decode(Resampler(rate, self._settings.channels or flac.channels, self._settings.dtype))
+        if not FlacDecoding(flac, data := np.empty((flac.samples, flac.channels), flac.dtype)).run():
+            return None
+        if self._reading.is_ready_made(flac):
+            return data
+        assert settings.sample_rate is not None
+        resampler = Resampler(settings.sample_rate, settings.channels or flac.channels, settings.dtype)
+        parts = resampler.convert(AudioBlock(data, flac.sample_rate)), resampler.flush()
+        return np.ascontiguousarray(np.concatenate(parts))
 
     def close(self) -> None:
         self._source.close()
@@ -71,7 +105,7 @@ class AudioVisit(Visit):
     medium: AudioMedium
 
     def open(self, source: Source) -> OpenedAudio:
-        return OpenedAudio(source, self.medium.reading.audio)
+        return OpenedAudio(source, self.medium.reading)
 
     def choose(self) -> None:
         opened = self.pooled.opened
@@ -88,9 +122,11 @@ class AudioVisit(Visit):
 
     def _read(self, opened: OpenedAudio, clip: WantedClip) -> Samples:
         length, rate = self.medium.reading.length, self.medium.reading.audio.sample_rate
-        if clip.start is None and clip.stop is None and (data := opened.whole(length)) is not None:
-            assert rate is not None
-            first = 0 if length is None else _random_start(clip, len(data) - length)
+        if clip.start is None and clip.stop is None and (data := opened.whole()) is not None:
+            assert rate is not None and opened.flac is not None
+            if self.medium.reading.is_ready_made(opened.flac):
+                self.medium.expect_short_flacs()
+            first = 0 if length is None else random_start(clip, len(data) - length)
             return Samples(data[first:][:length], rate, first / rate)
         reader = opened.reader
         if length is None:
@@ -98,7 +134,7 @@ class AudioVisit(Visit):
         else:
             first = 0 if clip.start is None else reader._number_at(clip.start)
             stop = len(reader) if clip.stop is None else reader._number_at(clip.stop)
-            first += _random_start(clip, stop - first - length)
+            first += random_start(clip, stop - first - length)
             samples = reader._read(first, max(min(first + length, stop), first))
         if not len(samples) and (clip.start, clip.stop) != (None, None):
             until = "its end" if clip.stop in (None, math.inf) else f"{clip.stop:g} s"
@@ -117,26 +153,22 @@ class AudioVisit(Visit):
         return data[: self.medium.reading.length]
 
 
-def _random_start(clip: WantedClip, latest: int) -> int:
-    return int(generator(clip.seed).integers(max(latest, 0) + 1))
+def random_start(clip: WantedClip, latest: int) -> int:
+    return int(generator(clip.seed).integers(latest + 1)) if latest > 0 else 0
 
 
-class AudioMedium:
-    """It is each batch's `Gathering` too, as their memory is allocated only when the lengths are known."""
+class StackedSounds:
+    """An AudioLoader's batch while its clips are being decoded. Its length is certain only when all of them are."""
 
-    visit: type[Visit] = AudioVisit
-    device = HOST
-    pools_all = False
-    row: type[Visit] | None = None
-    visits_per_decoder = 24  # Small files go to a helper several at a time.
+    def __init__(self, size: int, reading: AudioReading) -> None:
+        self._size, self._reading = size, reading
+        self._data: NDArray[Any] | None = None
 
-    def __init__(self, reading: AudioReading, cores: int) -> None:
-        self.reading, self.opening, self.decoders = reading, reading.audio.opening, cores
-        self.opens_files = self.opening.container is None
-        self.queue = RunQueue(scheduler.cores(), None, cores)
-
-    def gathering(self, size: int) -> AudioMedium:
-        return self
+    def memory(self, shape: tuple[int, int], name: str) -> NDArray[Any]:
+        """For rows to decode into. The first to ask sets the samples and channels of a place."""
+        if self._data is None:
+            self._data = HOST.empty((self._size, *shape), self._reading.dtype, name)
+        return self._data
 
     def finish(self, places: Sequence[Place]) -> AudioBatch:
         parts = {name: self._stack(clips) for name, clips in clips_by_part(places).items()}
@@ -153,12 +185,34 @@ class AudioMedium:
         )
 
     def _stack(self, clips: list[WantedClip]) -> tuple[Samples, NDArray[np.int64]]:
-        settings = self.reading.audio
+        settings = self._reading.audio
         assert settings.sample_rate is not None
-        data, lengths = stack_sounds(clips, (), settings, self.reading.length, own_dtype=self.reading.fn is not None)
+        data, lengths = stack_sounds(clips, (), settings, self._reading.length, own_dtype=self._reading.fn is not None)
         return Samples(
             data, settings.sample_rate, np.array([clip.sound.start for clip in clips if clip.sound])
         ), lengths
+
+
+class AudioMedium:
+    visit: type[Visit] = AudioVisit
+    device = HOST
+    pools_all = False
+    row: type[Visit] | None = None
+    visits_per_decoder = 24  # Small files go to a helper several at a time.
+
+    def __init__(self, reading: AudioReading, cores: int, row: type[Visit]) -> None:
+        self.reading, self.opening, self.decoders = reading, reading.audio.opening, cores
+        self.opens_files = self.opening.container is None
+        self.queue = RunQueue(scheduler.cores(), None, cores)
+        self._row = row if reading.is_plain and reading.fn is None else None
+        self.expect_short_flacs()
+
+    def expect_short_flacs(self) -> None:
+        """Take the next sources in rows. A list is usually of one kind."""
+        self.row = self._row
+
+    def gathering(self, size: int) -> StackedSounds:
+        return StackedSounds(size, self.reading)
 
     def close(self) -> None:
         pass

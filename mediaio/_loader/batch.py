@@ -272,7 +272,8 @@ def stack_sounds(
 ) -> tuple[NDArray[Any], NDArray[np.int64]]:
     """The clips' audio, each with these leading `axes`, padded with silence to the longest; and their lengths.
 
-    It is scaled to the settings' dtype, unless it is to keep its own.
+    It is scaled to the settings' dtype, unless it is to keep its own. An array that has some of it already is used
+    if it has the right shape.
     """
     sounds = [clip.sound for clip in clips if clip.sound is not None]
     heard = [(clip.name, s.data) for clip, s in zip(clips, sounds, strict=True) if s.data is not None]
@@ -284,9 +285,13 @@ def stack_sounds(
         (one, first), (two, other), *_ = dtypes.items()
         raise _unequal_dtypes(first, one, other, two)
     shape = (len(clips), *axes, length or max(s.length for s in sounds), next(iter(layouts), settings.channels or 1))
-    data = HOST.empty(shape, next(iter(dtypes), np.dtype(settings.dtype)), clips[0].name)
-    for place, sound in zip(data, sounds, strict=True):
-        filled = 0 if sound.data is None else sound.length
+    begun = next((sound.batch for sound in sounds if sound.batch is not None), None)
+    dtype = next(iter(dtypes), np.dtype(settings.dtype))
+    data = begun if begun is not None and begun.shape == shape else HOST.empty(shape, dtype, clips[0].name)
+    for number, sound in enumerate(sounds):
+        if sound.batch is data:
+            continue
+        place, filled = data[number], 0 if sound.data is None else sound.length
         place[..., filled:, :] = 0
         if sound.data is not None and sound.data.dtype != data.dtype:
             copy(place[:filled], sound.data)

@@ -187,12 +187,12 @@ class BatchFiller:
     def _join_row(self, batch: PendingBatch, place: Place, item: Any, kind: type[Visit]) -> None:
         if (row := batch.row) is None:
             row = batch.row = kind(self._medium, batch.gathering, place.step, [], None)
-            row.sources = 0
         place.extra, place.parts, place.pending = item.extra if item.__class__ is Segment else None, _NO_PARTS, 1
         place.clips = (WantedClip(place, None, _WHOLE, True),)
         row.clips += place.clips
         row.given += (item,)
-        row.sources += 1
+        if row.keeps_files_open:
+            row.sources = len(row.clips)
 
     def take_strays(self, row: Visit) -> None:
         batch, strays, row.strays = self.batches[row.step], row.strays, ()

@@ -21,6 +21,8 @@ class Sound(NamedTuple):
     length: int
     filled: NDArray[np.int64] | int
     start: float = 0.0
+    batch: NDArray[Any] | None = None
+    """The array in whose place it was decoded, with silence after it."""
 
 
 class WantedClip:

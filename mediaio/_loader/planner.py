@@ -165,7 +165,8 @@ class Planner:
             pooled = PooledSource() if visit.key is None else self._pool.take(visit.given, visit.key)
             visit.pooled = pooled
             if visit.is_row:
-                self._window.useful = self._widest
+                if visit.keeps_files_open:  # Each of them counts as a visit, however brief.
+                    self._window.useful = self._widest
                 self._choose_or_hand_over(visit, quick=False)
             elif pooled.waiting is not None:
                 pooled.waiting.append(visit)

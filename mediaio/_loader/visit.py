@@ -143,6 +143,8 @@ class Visit:
     opens = False
     """Whether it is the one to open its source."""
     is_row = False
+    keeps_files_open = True
+    """A row that does not has no need to end before its batch does."""
     sources = 1
     """How many it may hold open, which is more only for a row."""
     strays: Sequence[tuple[WantedClip, object]] = ()

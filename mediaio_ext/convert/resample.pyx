@@ -127,6 +127,19 @@ def store(data, out):
         PyBuffer_Release(&source)
 
 
+cdef void store_values(const void *values, int width, Py_ssize_t count, void *out, int out_width) noexcept nogil:
+    """As `store`, for signed integers in a row. The widths are in bytes."""
+    cdef Py_ssize_t shape[2]
+    cdef Py_ssize_t strides[2]
+    cdef Py_buffer data
+    shape[0], shape[1], strides[0], strides[1] = count, 1, width, width
+    data.buf, data.itemsize, data.shape, data.strides = <void *>values, width, shape, strides
+    if out_width == 4:
+        store_as(&data, True, <float *>out)
+    else:
+        store_as(&data, True, <double *>out)
+
+
 cdef void store_as(const Py_buffer *data, bint whole, floating *out) noexcept nogil:
     cdef floating weight = <floating>ldexp(1, 1 - 8 * data.itemsize)
     if data.itemsize == 2:

@@ -151,7 +151,6 @@ cdef class AudioDecoder:
     cdef AVFrame *frame
     cdef Stretch *stretches
     cdef int count, pid
-    cdef int64_t stated  # if not 0, a packet fails at its first error, or when it gives more samples than this
     cdef bint rate_lags
     cdef Framing framing
     cdef readonly list unused_options
@@ -241,8 +240,6 @@ cdef class AudioDecoder:
                     return -ENOMEM
                 samples += frame.nb_samples
             av_frame_unref(frame)
-            if self.stated and (error < 0 or samples > self.stated):
-                return AVERROR_INVALIDDATA
         return samples if samples else error
 
     cdef int64_t feed_frames(self, const AVPacket *packet, Span span, int packets_left) noexcept nogil:
@@ -320,20 +317,6 @@ cdef class AudioDecoder:
                 raise
             reason = error.message
         return Decoded(blocks, counts[:taken], reason, tuple(unclean))
-
-    def decode_exactly(self, Packets packets not None, int64_t samples, int frames):
-        """The blocks of one packet that holds about so many frames; or none, unless it gives just so many samples.
-
-        The decoder is of no use afterwards.
-        """
-        cdef int64_t result
-        if packets.count != 1 or samples < 1 or packets.items[0].size < 1:
-            raise ValueError("one packet is needed, with some samples")
-        self.stated = samples
-        with nogil:
-            result = self.feed(packets.items[0], frames)
-        blocks = self.take_blocks()
-        return blocks if result == samples else []
 
     def drain(self):
         """What the decoder still holds at the end of the stream."""

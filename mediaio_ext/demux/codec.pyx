@@ -11,7 +11,6 @@ from libavcodec cimport (
     av_codec_is_decoder,
     av_codec_iterate,
     avcodec_descriptor_get,
-    avcodec_find_decoder_by_name,
     avcodec_get_name,
     avcodec_open2,
     avcodec_parameters_alloc,
@@ -50,17 +49,6 @@ cdef class Codec:
             raise IndexError(stream)
         cdef Codec codec = Codec()
         check(avcodec_parameters_copy(codec.parameters, container.context.streams[stream].codecpar))
-        return codec
-
-    @staticmethod
-    def named(str decoder not None, bytes extradata not None):
-        """For a stream whose extradata tells a decoder all."""
-        cdef const AVCodec *implementation = avcodec_find_decoder_by_name(decoder.encode())
-        if implementation == NULL:
-            raise ValueError(decoder)
-        cdef Codec codec = Codec()
-        codec.parameters.codec_type, codec.parameters.codec_id = implementation.type, implementation.id
-        codec.set_extradata(extradata, len(extradata))
         return codec
 
     def with_extradata(self, bytes extradata not None):

@@ -17,14 +17,19 @@ import warnings
 from pathlib import Path
 
 NAMES = (
-    "headers", "movie", "blocks", "containers", "tables", "audio", "frames", "pictures", "tar", "slices", "state",
-    "cache",
+    "headers", "movie", "blocks", "containers", "tables", "audio", "frames", "flac", "pictures", "tar", "slices",
+    "state", "cache",
 )  # fmt: skip
 FOLDER = Path("build/survive/fuzz")
 _CLANG = ("clang", "-O1", "-g", "-fno-sanitize-recover=all", "-Imediaio_ext")
 _C_FOLDERS = {"headers": ["headers"], "movie": ["mp4"], "blocks": ["matroska", "headers"]}
-# Modules of mediaio_ext.demux.
-_CYTHON = {"audio": "audio_headers", "frames": "audio_frames", "pictures": "picture_header"}
+# Modules of mediaio_ext.
+_CYTHON = {
+    "audio": "demux.audio_headers",
+    "frames": "demux.audio_frames",
+    "flac": "decode.short_flac",
+    "pictures": "demux.picture_header",
+}
 _WATCHED = [
     "mediaio._demux", "mediaio._index", "mediaio._read", "mediaio._loader", "mediaio._io.tar_index", "tarfile",
     "mediaio._edit.h264_slices", "mediaio._edit.open_gops",
@@ -46,7 +51,7 @@ def _command(name):
 
     ffmpeg = subprocess.check_output(["pkg-config", "--cflags", "--libs", "libavcodec", "libavutil"], text=True)
     flags = ["-shared", "-fPIC", "-fwrapv", "-fsanitize=fuzzer-no-link,address,undefined", *shlex.split(ffmpeg)]
-    source, module = f"build/cython/mediaio_ext/demux/{_CYTHON[name]}.c", FOLDER / f"{name}.so"
+    source, module = f"build/cython/mediaio_ext/{_CYTHON[name].replace('.', '/')}.c", FOLDER / f"{name}.so"
     subprocess.run([*_CLANG, source, "-I", sysconfig.get_path("include"), *flags, "-o", module], check=True)
     return command, {"LD_PRELOAD": f"{atheris.path()}/asan_with_fuzzer.so", "ASAN_OPTIONS": "detect_leaks=0"}
 
@@ -58,7 +63,7 @@ def serve(name):
     # Or the ffmpeg command would run under the sanitizer too.
     os.environ.pop("LD_PRELOAD", None)
     if name in _CYTHON:
-        spec = importlib.util.spec_from_file_location(f"mediaio_ext.demux.{_CYTHON[name]}", FOLDER / f"{name}.so")
+        spec = importlib.util.spec_from_file_location(f"mediaio_ext.{_CYTHON[name]}", FOLDER / f"{name}.so")
         sys.modules[spec.name] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(sys.modules[spec.name])
     with atheris.instrument_imports(include=_WATCHED):

@@ -29,6 +29,7 @@ from mediaio._io.ffmpeg_errors import translated
 from mediaio._io.source import SourceOptions
 from mediaio._io.source_opening import open_source
 from mediaio._io.tar_index import SampleTable, read_samples
+from mediaio_ext.decode.short_flac import FlacDecoding, ShortFlac
 from mediaio_ext.demux import audio_frames, bitstream
 from mediaio_ext.demux.audio_headers import SampleCounter, declare_trims
 from mediaio_ext.demux.codec import Codec
@@ -216,6 +217,29 @@ class AudioFrames:
         span = self._find(framing, exact, len(packet))
         self._libc.free(exact)
         assert 0 <= span.start <= span.stop <= len(packet) - span.cut
+
+
+class Flac:
+    """A short FLAC file's header, and the decoding of all of it and of a part."""
+
+    @staticmethod
+    def seeds():
+        with tempfile.TemporaryDirectory() as folder:
+            for options in ("", "-ac 2", "-sample_fmt s32", "-af channelmap=0|0:FL+LFE"):
+                sound = f"-y -f lavfi -i sine=r=8000:d=0.03 {options} -frame_size 100 -metadata_header_padding 4"
+                ffmpeg(*sound.split(), "seed.flac", cwd=folder)
+                yield Path(folder, "seed.flac").read_bytes()
+
+    def __call__(self, data):
+        if not (flac := ShortFlac(MemoryBytes(OSError, data)).examine()).trusted:
+            return
+        first = zlib.crc32(data) % flac.samples
+        whole, part = np.empty((flac.samples, flac.channels), flac.dtype), np.ones((150, flac.channels))
+        succeeded = FlacDecoding(flac, whole).run()
+        assert succeeded == FlacDecoding(flac, part, first).run()
+        if succeeded:
+            expected = whole[first : first + len(part)] / -np.iinfo(flac.dtype).min
+            assert np.array_equal(part[: len(expected)], expected) and not part[len(expected) :].any()
 
 
 def _in_memory(data):
@@ -440,6 +464,7 @@ TARGETS = {
     "tables": Tables,
     "audio": Audio,
     "frames": AudioFrames,
+    "flac": Flac,
     "pictures": Pictures,
     "tar": Tar,
     "slices": Slices,

@@ -94,7 +94,7 @@ def test_changed_cache_entries_are_never_believed():
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize("name", ["frames", "pictures", "tar", "slices"])
+@pytest.mark.parametrize("name", ["frames", "flac", "pictures", "tar", "slices"])
 def test_a_parser_takes_its_damaged_seeds(name):
     target, rng = fuzz_targets.TARGETS[name](), random.Random(0)
     seeds = list(target.seeds())
