@@ -136,7 +136,7 @@ class EditOptions:
         """With the tracks that come from other sources. `narrow` may drop tracks of each piece."""
         by_source = len({identity(piece.input.given) for piece in pieces}) == 1
         if not by_source:  # They have no one clock but the result's.
-            retouching = dataclasses.replace(self.request.retouching, by_source=False)
+            retouching = dataclasses.replace(pieces[0].request.retouching, by_source=False)
             requests = (dataclasses.replace(piece.request, retouching=retouching) for piece in pieces)
             pieces = [dataclasses.replace(piece, request=new) for piece, new in zip(pieces, requests, strict=True)]
         pieces, beside = self._sides.beside(file, pieces, by_source=by_source)

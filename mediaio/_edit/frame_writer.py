@@ -89,7 +89,8 @@ class FrameWriter:
         self.info: EncoderInfo | None = None
         self._encoder: VideoEncoder | None = None
         self._packing: Packing | None = None
-        self._retouching = request.retouching
+        even, self._is_sized = request.retouching.even and self.needs_even_size(), request.sets_size
+        self._retouching = dataclasses.replace(request.retouching, even=even)
         self._retoucher: Retoucher | None = None
         self._held: tuple[Frame, int, float] | None = None
         self._warned = False
@@ -146,7 +147,7 @@ class FrameWriter:
     def _plan(self, properties: PictureProperties, size: tuple[int, int]) -> VideoPlan:
         self._retouches = not self._retouching.is_idle(size, properties.aspect, properties.colour)
         size = self._retouching.size_after(size, properties.aspect)
-        plan = partial(plan_video, self._settings, self.track.output, tags=properties.colour, size=size, gpu=self._gpu)
+        plan = partial(self._plan_for, tags=properties.colour, size=size)
         if properties.layout.family == "rgb" and (kept := plan(source=properties.layout)).layout.family == "rgb":
             return kept
         # RGB that must become YUV is treated as an array is, and gets the 4:2:0 that plays everywhere.
@@ -154,6 +155,19 @@ class FrameWriter:
             source=dataclasses.replace(properties.layout, name="")
             if properties.layout.family == "rgb"
             else properties.layout
+        )
+
+    def _plan_for(self, source: PixelLayout, tags: Colour, size: tuple[int, int]) -> VideoPlan:
+        try:
+            return plan_video(self._settings, self.track.output, source, tags, size, self._gpu)
+        except ArgumentError as error:
+            problem, is_odd, _ = str(error).partition(", and the frames are ")
+            if not (is_odd and self._is_sized):
+                raise
+        # The usual advice is to pad them with a filter, which would come too early.
+        raise ArgumentError(
+            f"{problem}, and the frames are made {size[1]} wide and {size[0]} high. Ask for an even size, or pass "
+            "pixel_format='yuv444p', which few browsers play"
         )
 
     def _start(self, plan: VideoPlan, properties: PictureProperties, given: VideoFormat) -> None:

@@ -64,15 +64,11 @@ class EditPlanner(contextlib.ExitStack):
 
     def pieces(self, segment: Segment, file: OutputFile, *, joined: bool = False, depth: int = 0) -> list[Piece]:
         """One, or for an ffconcat script any number. With `joined`, the call's span is the join's and not theirs."""
-        if segment.sampler is not None:
-            raise ArgumentError(f"{segment!r} has a sampler, which is for reading; to change the rate, pass fps")
-        request, input = self._edit.request, self._open(segment.source, again=joined, listed=depth > 0)
-        start, stop = (0.0, math.inf) if joined else (request.start, request.stop)
-        start, stop = max(start, segment.start or 0.0), min(stop, math.inf if segment.stop is None else segment.stop)
-        transforms = request.transforms if segment.transforms is None else segment.transforms
+        request = dataclasses.replace(self._edit.request, start=0.0, stop=math.inf) if joined else self._edit.request
+        request, input = for_segment(request, segment), self._open(segment.source, again=joined, listed=depth > 0)
         if input.reader.kind == "concat":
-            return joining.within(self._listed(input, file, transforms, depth), start, stop, input.name)
-        request = dataclasses.replace(request, start=start, stop=stop, transforms=transforms)
+            listed = self._listed(input, file, request.transforms, depth)
+            return joining.within(listed, request.start, request.stop, input.name)
         if not joined:
             return [self._edit.piece(input, file, request)]
         piece = self._edit.piece(input, file, _for_a_join(input, request))
@@ -113,11 +109,32 @@ class EditPlanner(contextlib.ExitStack):
             is_loose = video.how != "copy"  # as a piece of a join is, until all have been compared
             if codec == SMART or (unchanged and (is_loose if codec == COPY else copies)):
                 pieces = _spliced_if_possible(pieces, file)
+            if pieces[0].splicing is None and (is_join or copies or codec == SMART):
+                pieces = [_made_even(piece) for piece in pieces]
             if pieces[0].splicing is None and is_join:
                 pieces = joining.fitted(pieces)
             elif pieces[0].splicing is None and alone:
                 pieces = [side_by_side(pieces[0], file)]
             return self._edit.output(file, pieces)
+
+
+def for_segment(request: TranscodeRequest, segment: Segment) -> TranscodeRequest:
+    """With the span that both have, and the Segment's transforms if it has any."""
+    if segment.sampler is not None:
+        raise ArgumentError(f"{segment!r} has a sampler, which is for reading; to change the rate, pass fps")
+    return dataclasses.replace(
+        request,
+        start=max(request.start, segment.start or 0.0),
+        stop=min(request.stop, math.inf if segment.stop is None else segment.stop),
+        transforms=request.transforms if segment.transforms is None else segment.transforms,
+    )
+
+
+def _made_even(piece: Piece) -> Piece:
+    """For one that is encoded to fit others, or for want of a copy. An odd size of its own is then no mistake."""
+    request = piece.request
+    retouching = dataclasses.replace(request.retouching, even=not (request.sets_size or request.filter))
+    return dataclasses.replace(piece, request=dataclasses.replace(request, retouching=retouching))
 
 
 def _for_a_join(input: Input, request: TranscodeRequest) -> TranscodeRequest:

@@ -42,6 +42,8 @@ class Retouching:
     early_subtitles: str | None = None
     """The same, where the caller's filter changes times, and they must therefore be drawn before it."""
     web: bool = False
+    even: bool = False
+    """Whether an odd last row or column is cut off, as it is for `web`."""
     size: int | tuple[int, int] | None = None
     """The short side or the size to scale to, with square pixels."""
     by_source: bool = True
@@ -79,7 +81,7 @@ class Retouching:
         return height, width
 
     def _cropped(self, size: tuple[int, int]) -> tuple[int, int]:
-        return (size[0] & ~1 or 1, size[1] & ~1 or 1) if self.web and self.size is None else size
+        return (size[0] & ~1 or 1, size[1] & ~1 or 1) if (self.web or self.even) and self.size is None else size
 
     def is_idle(self, size: tuple[int, int], aspect: Fraction, colour: Colour) -> bool:
         recolours = self.web and colour.primaries in _WIDE_GAMUTS

@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Unpack
 
+from mediaio._audio.audio_ranges import AudioRanges
+from mediaio._audio.audio_track import AudioTrack
+from mediaio._decode.decode_options import DecodeOptions
+from mediaio._demux.stream_packets import StreamPackets
 from mediaio._edit.edit_job import run_edit
 from mediaio._edit.edit_keywords import SplitKeywords
 from mediaio._edit.edit_output import Transcoded
-from mediaio._edit.pieces import Piece
+from mediaio._edit.pieces import Input, Piece
 from mediaio._edit.planning import EditPlanner
 from mediaio._edit.transcode import edit_options
-from mediaio._errors import ArgumentError, ArgumentTypeError, OutOfRangeError
+from mediaio._errors import ArgumentError, ArgumentTypeError, DecodeError, OutOfRangeError
+from mediaio._io.ffmpeg_errors import translated
 from mediaio._io.file_destinations import is_pattern, numbered
 from mediaio._io.redaction import redact
 from mediaio._io.source_opening import SourceLike
@@ -85,9 +91,23 @@ def _destinations(given: Any, count: int) -> list[Any]:
 
 
 def _check_start(piece: Piece) -> None:
-    """A header's duration may be an estimate, so the index has the last word."""
+    """A header's duration may be an estimate, so the index, or the sound itself, has the last word."""
     input, start = piece.input, piece.request.start
-    if start < input.duration or not input.can_index or piece.video is None:
+    if start < input.duration or not input.can_index:
         return
-    if start >= (end := input.track(piece.video.header.index).index.end):
+    sounds = [choice.header.index for choice in piece.choices.values() if choice.header.media_type == "audio"]
+    if piece.video is not None:
+        end = input.track(piece.video.header.index).index.end
+    else:
+        end = max((_sound_until(input, stream, start) for stream in sounds), default=math.inf)
+    if start >= end:
         raise OutOfRangeError(f"{input.name} has nothing from {start:g} s on; it ends at {end:g} s")
+
+
+def _sound_until(input: Input, stream: int, time: float) -> float:
+    """When an audio stream ends, or infinity if it plays at a time or later."""
+    with translated(input.name, DecodeError):
+        track = AudioTrack(StreamPackets.open(input.reader.source, "audio", stream), DecodeOptions())
+        ranges = AudioRanges(track, lambda problem: None)
+        first = ranges.locate(time).position
+        return math.inf if len(ranges.read(first, first + 1)[1]) else min(ranges.time(first), time)

@@ -88,6 +88,11 @@ class TranscodeRequest:
         return None if self.device.context is None else self.device.context.device
 
     @property
+    def sets_size(self) -> bool:
+        """Whether the frames' size is settled after `filter`, by what the caller has given."""
+        return bool(self.transforms or self.editing or self.size)
+
+    @property
     def is_trimmed(self) -> bool:
         return self.start > 0 or self.stop < float("inf")
 

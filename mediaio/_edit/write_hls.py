@@ -22,6 +22,7 @@ from mediaio._edit.edit_options import EditOptions, checked_interval
 from mediaio._edit.edit_output import EditOutput, Transcoded
 from mediaio._edit.master_playlist import AUDIO_CODECS, VIDEO_CODECS, master_playlist
 from mediaio._edit.pieces import Input, Piece
+from mediaio._edit.planning import for_segment
 from mediaio._edit.route_choice import RouteChoice
 from mediaio._edit.transcode import edit_options
 from mediaio._edit.transcode_request import COPY, TranscodeRequest, identity
@@ -30,6 +31,7 @@ from mediaio._io.file_destinations import system_errors
 from mediaio._io.playlist_files import PlaylistFiles
 from mediaio._io.source_opening import SourceLike, scheme_of
 from mediaio._read.frames import Frames
+from mediaio._read.segments import Segment, as_segment
 from mediaio._write.encoders import find_encoders
 from mediaio._write.output_file import OutputFile, OutputTrack, checked_mapping
 from mediaio._write.video_encoder import interval_at
@@ -42,7 +44,7 @@ _RATE_POWER = 0.75
 
 
 def write_hls(
-    source: SourceLike,
+    source: SourceLike | Segment,
     destination: str | os.PathLike[str],
     sizes: Iterable[Size] | None = (360, 720),
     segment_seconds: float = 4,
@@ -67,13 +69,14 @@ def write_hls(
     if callable(fn := options.get("fn")):
         options["fn"] = _OnceForAll(fn, len(rungs))
     edit = _checked_options(dict(options), seconds, scaled=sizes is not None)
-    if {identity(one) for one in (source, *edit.other_sources)} & set(map(identity, files.listed())):
+    edit.request = for_segment(edit.request, segment := as_segment(source))
+    if {identity(one) for one in (segment.source, *edit.other_sources)} & set(map(identity, files.listed())):
         raise ArgumentError(f"{path} is the source itself, or lists it. Write to another directory")
     stem = os.path.splitext(files.master)[0]
     # A playlist's lines are URLs, which only these characters may stand in as they are.
     prefix = re.sub(r"[^\w-]", "_", stem[:100], flags=re.ASCII)
     prefix += "_" if prefix == stem else f"_{zlib.crc32(os.fsencode(stem)):08x}_"
-    with contextlib.closing(edit.open(source)) as input, contextlib.closing(files):
+    with contextlib.closing(edit.open(segment.source)) as input, contextlib.closing(files):
         has_video = edit.request.video and default_stream(input.reader.headers, "video") is not None
         base, outputs = os.path.join(files.open(), prefix), list[EditOutput]()
         for size in rungs if has_video else [None]:

@@ -178,3 +178,17 @@ def test_a_script_of_pictures_holds_each_for_its_duration(clip, tmp_path):
     )
     mediaio.transcode(script, out := tmp_path / "out.mp4", **FAST)
     assert (codes(out), frame_times(out), float(ffprobe(out)["format"]["duration"])) == ([0, 1], [0, 2], 3)
+
+
+@pytest.mark.filterwarnings("ignore:.*encoded whole")
+def test_an_odd_size_is_made_even_unless_it_was_asked_for(tmp_path):
+    odd, out = tmp_path / "odd.mkv", tmp_path / "out.mp4"
+    ffmpeg("-f lavfi -i testsrc=s=65x49:r=25:d=0.2 -pix_fmt yuv420p -c:v ffv1", odd)
+    cropped = ffmpeg("-i", odd, "-vf crop=64:48:0:0 -f rawvideo -")
+    mediaio.concat([odd, odd.read_bytes()], out, crf=0, **FAST)
+    assert ffmpeg("-i", out, "-f rawvideo -") == 2 * cropped
+    mediaio.transcode(odd, out, codec="smart", start=0.1, crf=0, **FAST)
+    assert ffmpeg("-i", out, "-f rawvideo -") == cropped[len(cropped) * 3 // 5 :]
+    for asked in ({"size": (33, 65)}, {"transforms": [T.Letterbox((33, 65))]}):
+        with pytest.raises(mediaio.ArgumentError, match="made 65 wide and 33 high. Ask for an even size"):
+            mediaio.concat([odd, odd], out, **asked)

@@ -153,3 +153,8 @@ def test_what_cannot_work_leaves_nothing(clip, tmp_path, arguments, message):
     with pytest.raises(mediaio.MediaError, match=message):
         mediaio.write_hls(clip, tmp_path / "out" / "master.m3u8", **arguments)
     assert not os.listdir(tmp_path)
+
+
+def test_the_source_may_be_a_segment(clip, tmp_path):
+    mediaio.write_hls(mediaio.Segment(clip, 1, 1.4), tmp_path / "a.m3u8", [80], audio=False, **FAST)
+    assert codes(tmp_path / "a_80p.m3u8") == list(range(25, 35))

@@ -111,3 +111,9 @@ def test_a_failure_keeps_the_finished_files_and_spoils_no_other(clip, tmp_path):
 def test_the_segment_muxer_gets_the_sound_too(clip, tmp_path, how):
     mediaio.transcode(clip, tmp_path / "%d.mp4", container="segment", container_options={"segment_time": 2}, **how)
     assert kinds(tmp_path / "0.mp4") == [("video", "h264"), ("audio", "aac")]
+
+
+def test_a_span_beyond_the_sound_is_reported_before_anything_is_written(clip, tmp_path):
+    with pytest.raises(mediaio.OutOfRangeError, match="nothing from 9 s on; it ends at 3 s"):
+        mediaio.split(clip, [(0, 1), (9, 10)], tmp_path / "%d.wav")
+    assert not os.listdir(tmp_path)
