@@ -134,6 +134,8 @@ class OutputFile:
             self._outlet, self._chosen = outlet, ffmpeg_options(options)
             with self._calling():
                 self._muxer = Muxer(guard, outlet, os.fsencode(self._destination.url), self.container.name)
+                if self.container.opens_files and "ignore_io_errors" not in self._chosen:
+                    self._muxer.watch_files()
                 unknown = self._muxer.connect(self._muxer.configure(self._chosen))
             if unknown:
                 raise ArgumentError(

@@ -86,6 +86,8 @@ cdef class Muxer:
     cdef list time_bases
     cdef int process
     cdef bint started
+    cdef int (*default_open)(AVFormatContext *, AVIOContext **, const char *, int, AVDictionary **) noexcept nogil
+    cdef int (*default_close)(AVFormatContext *, AVIOContext *) noexcept nogil
 
     def __cinit__(self, CallbackGuard guard not None, Outlet outlet, const char *url, str name):
         self.guard = guard
@@ -136,6 +138,14 @@ cdef class Muxer:
             self.guard.throw()
         check(code)
         return check(self.context.pb.error if self.context.pb != NULL else 0)
+
+    def watch_files(self):
+        """For a muxer that opens files of its own. HLS's and others go on as if one that was cut short were whole."""
+        self.begin()
+        if self.outlet is None and self.context.opaque == NULL:
+            self.default_open, self.default_close = self.context.io_open, self.context.io_close2
+            self.context.opaque = <void *>self
+            self.context.io_open, self.context.io_close2 = open_watched, close_watched
 
     def configure(self, options):
         """Set the muxer's options, and return those that it does not know."""
@@ -320,6 +330,27 @@ cdef int on_reopen(
 
 cdef int on_close(AVFormatContext *context, AVIOContext *opened) noexcept nogil:
     return 0
+
+
+cdef int open_watched(
+    AVFormatContext *context, AVIOContext **opened, const char *url, int flags, AVDictionary **options
+) noexcept nogil:
+    cdef int code = (<Muxer>context.opaque).default_open(context, opened, url, flags, options)
+    return noted(context, code) if flags & AVIO_FLAG_WRITE else code
+
+
+cdef int close_watched(AVFormatContext *context, AVIOContext *opened) noexcept nogil:
+    if opened != NULL:
+        avio_flush(opened)
+        noted(context, opened.error)
+    return noted(context, (<Muxer>context.opaque).default_close(context, opened))
+
+
+cdef int noted(AVFormatContext *context, int code) noexcept nogil:
+    """Has the muxer's call fail if this is an errno. FFmpeg's own codes are far larger."""
+    if -4096 < code < 0 and not (<Muxer>context.opaque).guard.abandoned:
+        (<Muxer>context.opaque).guard.fail(-code)
+    return code
 
 
 cdef str codec_name(AVCodecID codec):

@@ -190,5 +190,5 @@ def test_an_odd_size_is_made_even_unless_it_was_asked_for(tmp_path):
     mediaio.transcode(odd, out, codec="smart", start=0.1, crf=0, **FAST)
     assert ffmpeg("-i", out, "-f rawvideo -") == cropped[len(cropped) * 3 // 5 :]
     for asked in ({"size": (33, 65)}, {"transforms": [T.Letterbox((33, 65))]}):
-        with pytest.raises(mediaio.ArgumentError, match="made 65 wide and 33 high. Ask for an even size"):
+        with pytest.raises(mediaio.ArgumentError, match=r"made 65 wide and 33 high\. Ask for an even size"):
             mediaio.concat([odd, odd], out, **asked)

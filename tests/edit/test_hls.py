@@ -1,6 +1,10 @@
+import contextlib
 import itertools
 import os
 import re
+import resource
+import sys
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -158,3 +162,34 @@ def test_what_cannot_work_leaves_nothing(clip, tmp_path, arguments, message):
 def test_the_source_may_be_a_segment(clip, tmp_path):
     mediaio.write_hls(mediaio.Segment(clip, 1, 1.4), tmp_path / "a.m3u8", [80], audio=False, **FAST)
     assert codes(tmp_path / "a_80p.m3u8") == list(range(25, 35))
+
+
+@contextlib.contextmanager
+def files_of_at_most(size):
+    """As on a disk that fills up. Python ignores the signal that comes with the error."""
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        with mock.patch.object(sys, "dont_write_bytecode", True):
+            yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+@pytest.mark.parametrize(("seconds", "kind"), [(1, "mpegts"), (10, "mpegts"), (1, "fmp4")])
+def test_a_segment_that_is_cut_short_leaves_the_earlier_ladder(clip, tmp_path, seconds, kind):
+    how = {"codec": "copy", "container_options": {"hls_segment_type": kind}}
+    mediaio.write_hls(clip, master := tmp_path / "a.m3u8", None, seconds, **how)
+    before = contents(tmp_path)
+    with pytest.raises(mediaio.DestinationError, match="too large"), files_of_at_most(5000):
+        mediaio.write_hls(clip, master, None, seconds, **how)
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize(
+    ("name", "container", "codec"),
+    [("a.m3u8", None, "copy"), ("a.mpd", None, "copy"), ("%d.ts", "segment", "copy"), ("%d.bmp", "image2", None)],
+)
+def test_any_muxer_that_opens_its_own_files_reports_a_full_disk(clip, tmp_path, name, container, codec):
+    with pytest.raises(mediaio.DestinationError, match="too large"), files_of_at_most(2000):
+        mediaio.transcode(clip, tmp_path / name, container=container, codec=codec, audio=False)
