@@ -380,7 +380,7 @@ TABLES = (
         replace(_CUT, peers=("smartcut",)),
         replace(_CUT, name="smart-cut-encode", peers=("mediaio-encoded",), target=5),
         _transcode("late-cut", 256, 108_000, "veryfast", "joined in WebM, of which 10 s near the end are encoded",
-                   cut=(99_045, 99_345), container="joined", audio_codec="aac", target=None),
+                   cut=(99_045, 99_345), container="joined", audio_codec="aac"),
     ), ()),
     Table("Transcoding on a GPU host", "cuda", False, "", (replace(_SHRINK_FILE, target=2.4),), ()),
 )
