@@ -146,8 +146,9 @@ def check_size(traits: EncoderTraits, layout: PixelLayout, size: tuple[int, int]
         raise ArgumentError(f"{name}: this FFmpeg's rpza needs at least 4x4 pixels, not {height}x{width}; try 'qtrle'")
     odd = any(length % (1 << shift) for length, shift in zip(size, layout.chroma_shift, strict=True))
     if odd and (traits.codec in _NEED_EVEN_SIZE or traits.name == "libsvtav1" or is_nvenc(traits)):
+        full = ", or pass pixel_format='yuv444p', which few browsers play" if "yuv444p" in traits.formats else ""
         raise ArgumentError(
             f"{name}: {traits.name} needs an even height and width for {layout.name}, and the frames are "
-            f"{height}x{width}. Crop them to {height & ~1}x{width & ~1}, pad them with "
-            "filter='pad=ceil(iw/2)*2:ceil(ih/2)*2', or pass pixel_format='yuv444p', which few browsers play"
+            f"{height}x{width}. Crop them to {height & ~1}x{width & ~1},{'' if full else ' or'} pad them with "
+            f"filter='pad=ceil(iw/2)*2:ceil(ih/2)*2'{full}"
         )
