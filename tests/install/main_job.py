@@ -54,6 +54,13 @@ def check_audio(path):
     assert np.abs(back[: len(tone)] - tone).mean() < 0.03, path
 
 
+def check_picture(path, tolerance, **options):
+    rows, columns = np.mgrid[:HEIGHT, :WIDTH]
+    picture = np.dstack([rows, columns // 2, 255 - rows]).astype(np.uint8)
+    mediaio.write_image(path, picture, **options)
+    assert np.abs(mediaio.read_image(path).astype(int) - picture).mean() <= tolerance, path
+
+
 def check_peers(path):
     """Each brings an FFmpeg of its own into this process, and must see the same pictures."""
     import av
@@ -130,6 +137,12 @@ with tempfile.TemporaryDirectory() as scratch:
         check_video(Path(scratch, "av1.mp4"), "av1", "cpu")
     for suffix in ("opus", "mp3", "ogg", "m4a"):
         check_audio(Path(scratch, f"tone.{suffix}"))
+    for suffix, tolerance in {"png": 0, "tiff": 0, "bmp": 0, "jpg": 2, "gif": 8}.items():
+        check_picture(Path(scratch, f"picture.{suffix}"), tolerance)
+    if options.wheel:  # Another FFmpeg may lack their encoders.
+        check_picture(Path(scratch, "picture.avif"), 2)
+        check_picture(Path(scratch, "picture.webp"), 2)
+        check_picture(Path(scratch, "exact.webp"), 0, quality=100)
     if options.peers:
         check_peers(Path(scratch, "h264.mp4"))
 if options.wheel:
