@@ -38,6 +38,7 @@ _KEPT_SINKS = 32
 _HAVE_IDR_PICTURES = ("h264", "hevc")
 _PROGRESSIVE = {"hevc", "vp8", "vp9", "av1", "mpeg1video"}
 _DEINTERLACING = "its frames may be interlaced, and deinterlace=True works on the software decoder's"
+_LASTING_DAMAGE = "NVDEC reports no damage in VP8, and after any it also gets later keyframes' GOPs wrong"
 # ITU-T H.273 codes. The primaries are those that tone mapping tells from BT.2020's.
 _UNSPECIFIED, _PRIMARIES = 2, {"bt709": 1, "smpte432": 12}
 
@@ -165,7 +166,9 @@ class DecoderFactory:
             unclean = None if section.enterable else "these frames come before the stream's first keyframe"
             weaves = self.options.deinterlace and not self._hardware.libavcodec
             woven = _DEINTERLACING if weaves and self._may_be_interlaced(section) else None
-            reason = self.obstacle or unclean or woven or self._hardware.obstacle(self.codec.name, section)
+            on_nvdec = self._hardware.name in ("nvdec", "cuda") and not self.options.demands_hardware
+            lasting = _LASTING_DAMAGE if on_nvdec and self.codec.name == "vp8" else None
+            reason = self.obstacle or unclean or woven or lasting or self._hardware.obstacle(self.codec.name, section)
         if reason is not None and self.options.demands_hardware:
             raise HardwareError(f"{self.name}: {reason}; decoder='auto' decodes in software where NVDEC can't")
         return reason

@@ -17,7 +17,7 @@ from mediaio._types import Ints
 from mediaio_ext.core.scheduler import RunQueue
 
 INTERCHANGEABLE = frozenset({
-    ("h264", "4:2:0", 8), ("vp8", "4:2:0", 8), ("vp9", "4:2:0", 8), ("vp9", "4:2:0", 10),
+    ("h264", "4:2:0", 8), ("vp9", "4:2:0", 8), ("vp9", "4:2:0", 10),
     ("hevc", "4:2:0", 8), ("hevc", "4:2:0", 10), ("hevc", "4:2:0", 12), ("hevc", "4:4:4", 8),
 })  # fmt: skip
 """What the GPU's tests show NVDEC and FFmpeg to decode to the same samples in every plane."""

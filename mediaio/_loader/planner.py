@@ -38,6 +38,8 @@ from mediaio._runtime import tracing
 _FEWEST_VISITS, _MOST_WAITING = 8, 192
 # So many more for each decoder wait for the network, once a URL has answered; or make groups of brief visits.
 _REMOTE_PER_DECODER, _FEWEST_REMOTE = 16, 32
+# A row's files wait for each other to be opened, and then to be collected.
+_IN_ROWS_PER_DECODER, _MOST_IN_ROWS = 32, 512
 # The planner wakes when such a part of them is done.
 _GROUPS = 4
 # A helper takes local files in a row up to so many bytes. Passing a core to another thread for each would cost a third.
@@ -63,6 +65,8 @@ class Planner:
         self._window = Window(prefetch, max(most, _FEWEST_VISITS), medium.device.budget)
         more = max(_REMOTE_PER_DECODER * medium.decoders, _FEWEST_REMOTE)
         self._widest = max(min(self._window.useful + more, ceiling), self._window.useful)
+        in_rows = min(_IN_ROWS_PER_DECODER * medium.decoders, _MOST_IN_ROWS, 2 * descriptor_share())
+        self._in_rows = max(in_rows, self._widest)
         self._files = FileOpener(medium.opening) if medium.opens_files else None
         self._pool = keep_open if isinstance(keep_open, SourcePool) else SourcePool(keep_open)
         self._borrows_pool, self._helpers = self._pool is keep_open, HelperThreads(self._queue.wake)
@@ -166,7 +170,7 @@ class Planner:
             visit.pooled = pooled
             if visit.is_row:
                 if visit.keeps_files_open:  # Each of them counts as a visit, however brief.
-                    self._window.useful = self._widest
+                    self._window.widen(self._in_rows)
                 self._choose_or_hand_over(visit, quick=False)
             elif pooled.waiting is not None:
                 pooled.waiting.append(visit)
@@ -348,7 +352,7 @@ class Planner:
                 pooled.error = error
                 raise
             if isinstance(pooled.source, CachedSource):
-                self._window.useful = self._widest
+                self._window.widen(self._widest)
         if not self._ended:  # From here on, the planner would close the source under us.
             with visit.core():
                 self._choose(visit)
@@ -366,5 +370,5 @@ class Planner:
                 raise
             tracing.record("open", pooled.name, "mediaio", began)
             if visit.is_brief:
-                self._window.useful = self._widest
+                self._window.widen(self._widest)
         visit.choose()

@@ -18,7 +18,7 @@ _SETTLING = 8
 class Window:
     """The steps that may be in progress. Unless `prefetch` fixes their number, they share the device's budget.
 
-    One thread uses it, though any may close it.
+    One thread uses it, though any may widen or close it.
     """
 
     def __init__(self, prefetch: int | None, useful: int, budget: Budget) -> None:
@@ -43,6 +43,9 @@ class Window:
         if self.reach - self.head < self._free:
             return True
         return not self._fixed and self._places - self._sizes[0] - self._sizes[1] < self.useful
+
+    def widen(self, useful: int) -> None:
+        self.useful = max(self.useful, useful)
 
     def begin(self, places: int) -> None:
         self._sizes += (places,)

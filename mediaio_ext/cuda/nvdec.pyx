@@ -165,6 +165,9 @@ cdef class NvdecDecoder(Decoder):
     cdef int restart(self) except -1 nogil:
         cdef CUVIDPARSERPARAMS options
         self.drop_parser()
+        # One damaged VP8 picture spoils a session for good, and nothing says so.
+        if self.session.kind.codec == cudaVideoCodec_VP8:
+            self.session.destroy()
         self.head = self.tail = self.unchecked = 0
         self.fresh, self.finished, self.callback_failed = True, False, False
         memset(&options, 0, sizeof(options))

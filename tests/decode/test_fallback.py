@@ -144,3 +144,10 @@ def test_a_gop_too_long_to_keep_is_marked_until_the_next_keyframe(failing, monke
     frames = mediaio.read_video(Pipe(media.get("duplicate_pts").path.read_bytes()), on_error="repeat")
     assert len(frames) == 75 and frames.damaged[30:36].all() and not frames.damaged[36:].any()
     assert barcodes(frames.data[~frames.damaged]) == np.flatnonzero(~frames.damaged).tolist()
+
+
+def test_vp8_goes_to_nvdec_only_on_demand(monkeypatch):
+    Engines().install(monkeypatch)
+    for decoder, hardware in ("auto", False), ("nvdec", True):
+        with mediaio.VideoReader(media.get("vp8_altref").path, decoder=decoder) as video:
+            assert video.decoder.hardware == hardware != ("damage in VP8" in video.decoder.reason)

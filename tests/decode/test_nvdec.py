@@ -1,5 +1,6 @@
 """What needs the hardware: that it is used, agrees with software, and keeps its decoders in bounds."""
 
+import contextlib
 import os
 import threading
 
@@ -31,7 +32,8 @@ def test_nvdec_decodes_what_software_does(name, many_cores):
     with open_case(name, device="cuda", decoder="software", format="yuv", dtype="uint16") as video:
         expected = in_order(video).astype(int)
     before = packets_fed("cuda", hardware=False)
-    with open_case(name, device="cuda", format="yuv", dtype="uint16") as video:
+    decoder = "nvdec" if name.startswith("vp8") else "auto"
+    with open_case(name, device="cuda", decoder=decoder, format="yuv", dtype="uint16") as video:
         if "this GPU" in video.decoder.reason:
             pytest.skip(video.decoder.reason)
         error = np.abs(in_order(video) - expected)
@@ -39,6 +41,19 @@ def test_nvdec_decodes_what_software_does(name, many_cores):
         assert video.decoder.hardware, video.decoder.reason
     assert packets_fed("cuda", hardware=False) == before
     assert max(error.max(), sparse.max()) <= (0 if name in EXACT else 4 * 257)
+
+
+@pytest.mark.filterwarnings("ignore::mediaio.MediaWarning")
+@pytest.mark.parametrize("name", ["vp8_altref", "vp9_altref", "plain", "hevc_open_gop"])
+def test_damage_does_not_outlast_its_file(name):
+    data, options = media.get(name).path.read_bytes(), {"device": "cuda", "decoder": "nvdec", "threads": 1}
+    expected = host(mediaio.read_video(data, device="cuda", decoder="software").data)
+    for seed in range(12):
+        spoilt, rng = np.frombuffer(data, np.uint8).copy(), np.random.default_rng(seed)
+        spoilt[rng.integers(len(data) // 10, len(data), 8)] ^= 0x55
+        with contextlib.suppress(mediaio.MediaError):
+            mediaio.read_video(spoilt.tobytes(), on_error="repeat", **options)
+        np.testing.assert_array_equal(host(mediaio.read_video(data, **options).data), expected)
 
 
 @pytest.mark.parametrize("name", ["plain", "bt2020_10bit", "odd_size", "rotate_90"])

@@ -23,7 +23,6 @@ pytestmark = pytest.mark.cuda
 ENCODERS = {
     "h264": "libx264 -preset veryfast",
     "hevc": "libx265 -preset ultrafast -x265-params log-level=none",
-    "vp8": "libvpx -deadline realtime -b:v 1M",
     "vp9": "libvpx-vp9 -deadline realtime -cpu-used 8 -b:v 1M",
 }
 
