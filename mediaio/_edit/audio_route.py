@@ -11,14 +11,12 @@ from mediaio._decode.decode_options import DecodeOptions
 from mediaio._demux.stream_packets import SharedPackets, StreamPackets
 from mediaio._edit.route import Cut, Route, StreamFeed
 from mediaio._edit.sample_writer import BATCH, SampleWriter
-from mediaio._write.output_file import OutputTrack
+from mediaio._write.output_file import LEEWAY, OutputTrack
 from mediaio_ext.demux.packets import Packets
 from mediaio_ext.demux.stream_header import StreamHeader
 
 # Decoding so many seconds costs about as much as seeking past them.
 _NEAR = 2.0
-# The other streams may get so many seconds ahead while the sound's start is being found.
-_HEAD_START = 20.0
 
 
 class EncodedAudio(Route):
@@ -58,7 +56,7 @@ class AudioFeed(StreamFeed[EncodedAudio]):
         self._sought = cut.start
         self._locating = first.writer.stage if independent and cut.start > _NEAR else None
         if self._locating is not None:
-            self.position = cut.start + _HEAD_START
+            self.position = cut.start + LEEWAY  # The other streams go on meanwhile.
             self._locating.put(self._locate)
 
     def _locate(self) -> None:

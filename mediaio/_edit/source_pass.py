@@ -54,7 +54,7 @@ class SourcePass:
         self._sides: list[SourcePass] = []
         self._lookout: Lookout | None = None
         self._started = self._at_end = self._replays = False
-        self._read_to, self._count = -math.inf, _BESIDE_ENCODER
+        self._read_to, self._count = -math.inf, 2 * _BESIDE_ENCODER
         self._regroup()
 
     def start(self) -> None:
@@ -192,11 +192,12 @@ class SourcePass:
                 seek_before(source, self._shared, start)
         # Batches make copying cheap. Beside an encoder they must be short, and from a live source they would be late.
         # They also begin short, since the packets of the first are taken one by one.
-        count = self._count = _BESIDE_ENCODER if self._feeds else min(2 * self._count, _COPIED_AT_ONCE)
+        count = _BESIDE_ENCODER if self._feeds else self._count
         is_side = self._parts[0][0] in self._parts[0][1].beside
         singly = not source.can_index or not self._waiting or is_side or (self._lookout is not None and self._coming)
         batch = Packets(1 if singly else count)
         more = source.read_on(batch, -1, BATCH_BYTES)
+        self._count = self._next_count(batch, count)
         if batch:
             self._take(batch)
         if not more:
@@ -209,6 +210,15 @@ class SourcePass:
             for running in self._active:
                 running.deaf = True
             self._regroup()
+
+    def _next_count(self, batch: Packets, count: int) -> int:
+        """A batch is written stream by stream, so it must not last longer than the muxers wait."""
+        most = min(2 * count, _COPIED_AT_ONCE)
+        leeway = min((running.output.file.leeway for running in self._active), default=math.inf)
+        if leeway == math.inf or len(batch) < 2:
+            return most
+        seconds = reach_of(self._reader, batch) - seconds_of(self._reader, batch)
+        return max(min(int(len(batch) * leeway / seconds), most), 2) if seconds > 0 else most
 
     def _take(self, batch: Packets) -> None:
         source, several = self._reader, len(self._parts) > 1
@@ -299,7 +309,7 @@ def _by_stream(takers: Iterable[StreamTaker]) -> dict[int, list[StreamTaker]]:
 
 
 def _hand_out(batch: Packets, takers: dict[int, list[StreamTaker]], *, shared: bool) -> list[StreamTaker]:
-    """Returns those that got a packet. A muxer empties the packets that it takes, so `shared` ones are lent."""
+    """Returns those that got a packet. Each gets its own copy of a `shared` batch."""
     if len(batch) == 1:
         fed = [taker for taker in takers.get(batch.stream(0), ()) if not taker.done]
         for taker in fed:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 import threading
 from collections import deque
 from collections.abc import Iterator
@@ -20,6 +21,7 @@ from mediaio._edit.pieces import Piece
 from mediaio._edit.route import Cut, Route
 from mediaio._edit.splicer import Splicer
 from mediaio._edit.stages import TICK, InlineStage, Stage, StagePipeline
+from mediaio._edit.video_copy import count_within
 from mediaio._edit.video_feed import read_ahead_bytes
 from mediaio._edit.video_route import EncodedVideo
 from mediaio._edit.video_stretches import VideoStretch, display_times
@@ -113,7 +115,8 @@ class SplicedVideo(Route):
         if next(self._steps, True) is not None:
             self.done = True
         # Stretches that wait count too, so that the sound does not all have to be encoded after them.
-        done = self._written + sum(track.packets for track, _ in list(self._running)[1:])
+        waiting = list(self._running)[1:] if self.track.output.leeway == math.inf else ()
+        done = self._written + sum(track.packets for track, _ in waiting)
         self.position = min(float(self._times[min(done, len(self._times) - 1)]), self.cut.stop)
 
     def _write(self) -> Iterator[None]:
@@ -133,6 +136,8 @@ class SplicedVideo(Route):
         times, sections, done = np.stack([shown, lengths]), index.section_of(numbers), 0
         while done < len(numbers):
             at, stop = int(numbers[done]), int(numbers[sections.searchsorted(sections[done], "right") - 1]) + 1
+            count = count_within(shown[done:], self.track.output.leeway / float(self._splicer.splicing.time_base))
+            stop = min(stop, int(numbers[done + count - 1]) + 1)
             batch = self._source.stream.fetch(index.packets, layout.entry_packets, at, stop)
             part = slice(done, int(numbers.searchsorted(at + len(batch))))
             keys, positions = is_among(np.arange(at, at + len(batch)), layout.entry_packets), numbers[part] - at

@@ -12,7 +12,7 @@ from mediaio._demux import truncation
 from mediaio._demux.container_opening import open_container
 from mediaio._demux.last_frame import tagged_end
 from mediaio._demux.mp4_end import last_frame_length
-from mediaio._demux.packet_reader import PacketReader
+from mediaio._demux.packet_reader import BATCH_PACKETS, PacketReader
 from mediaio._edit.copy_routes import TimedCopy
 from mediaio._edit.frame_writer import subdivided
 from mediaio._edit.packet_times import indexed_times
@@ -47,6 +47,12 @@ def has_display_times(reader: PacketReader, stream: int) -> bool:
     # Matroska gives frames before 0 no time, and all the others come that much later than it says.
     (first := Packets(1)).demux(open_container(reader.source), stream, 1)
     return not first or Packet.of(first, 0).pts is not None
+
+
+def count_within(times: Ints, ticks: float) -> int:
+    """How many packets come before any that is so much later than the first. Only a batch's are looked at."""
+    late = times[:BATCH_PACKETS] - times[0] > ticks
+    return int(late.argmax()) or len(late)
 
 
 class VideoCopy(TimedCopy):
@@ -108,7 +114,8 @@ class VideoCopy(TimedCopy):
             if at == first > 0:  # It is to bring along what a decoder would have learnt from those before it.
                 batch = RunPackets(indexed.table(index), at).read(at + 1)
             else:
-                batch = indexed.stream.fetch(index.packets, layout.entry_packets, at, len(keys))
+                stop = at + count_within(times[1, at - first :], self.track.output.leeway / self._tick)
+                batch = indexed.stream.fetch(index.packets, layout.entry_packets, at, stop)
             part, at = slice(at, at + len(batch)), at + len(batch)
             batch.flag(keys[part], hidden[part])
             self._warn_of_losses(batch)

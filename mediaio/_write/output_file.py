@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import math
 import os
 import threading
 from collections import deque
@@ -30,6 +31,8 @@ from mediaio_ext.io.bytestream import ByteSource, CallbackGuard
 # How many bytes of one stream may wait for a stream that lags, before they are written without it.
 _MOST_WAITING = 256 << 20
 _FFMPEG_WAIT = "10000000"  # microseconds
+LEEWAY = 4.0
+"""Seconds by which a stream may be written ahead of the others. Two such leads are within FFmpeg's wait."""
 # FFmpeg also returns errnos, such as EINVAL, for what is wrong with the streams.
 _SYSTEM_ERRORS = {
     errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.ENOENT, errno.EACCES, errno.EROFS, errno.EPIPE, errno.EIO,
@@ -265,6 +268,11 @@ class OutputFile:
         while self.backlog:
             self._mux(muxer, *self.backlog.popleft())
         return muxer
+
+    @property
+    def leeway(self) -> float:
+        """Further ahead than this, a stream's packets would be muxed without those that go with them."""
+        return math.inf if self._patient or len(self.tracks) < 2 else LEEWAY
 
     def _limit_waiting(self, muxer: Muxer) -> None:
         if self._patient and self._taken - muxer.position > _MOST_WAITING:

@@ -1,0 +1,42 @@
+"""Where a muxer waits only ten seconds for a stream, no other gets so far ahead that the two are stored apart."""
+
+import time
+
+import numpy as np
+import pytest
+
+import mediaio
+from mediaio._audio.audio_flow import AudioFlow
+from tests.edit.support import ffmpeg, heavy
+from tests.write.support import ffprobe
+
+pytestmark = pytest.mark.filterwarnings("ignore::mediaio.MediaWarning")
+
+
+@pytest.fixture(scope="module")
+def film(tmp_path_factory):
+    """So few packets a second that a whole batch of them would last far longer than that."""
+    inputs = "-f lavfi -i testsrc2=s=32x32:r=8:d=70 -f lavfi -i sine=r=16000:d=70"
+    coded = "-c:v libx264 -preset ultrafast -g 16 -c:a aac -aac_coder fast"
+    ffmpeg(inputs, coded, path := tmp_path_factory.mktemp("interleaving") / "film.mkv")
+    return path
+
+
+@pytest.mark.parametrize(
+    ("codec", "audio_codec", "start"),
+    [("copy", "copy", 0), ("copy", "aac", 50), ("smart", "copy", 10.5), heavy("copy", "copy", 10)],
+)
+def test_a_playlists_segments_have_their_own_sound(film, tmp_path, monkeypatch, codec, audio_codec, start):
+    def slowly(flow, locate=AudioFlow.locate):
+        time.sleep(0.1 * (flow.ranges is None))
+        locate(flow)
+
+    monkeypatch.setattr(AudioFlow, "locate", slowly)
+    mediaio.transcode(film, tmp_path / "a.m3u8", codec=codec, audio_codec=audio_codec, start=start)
+    names = [line for line in (tmp_path / "a.m3u8").read_text().splitlines() if not line.startswith("#")]
+    (whole := tmp_path / "whole.ts").write_bytes(b"".join((tmp_path / name).read_bytes() for name in names))
+    packets = [packet for packet in ffprobe(whole, "-show_packets")["packets"] if "pos" in packet]
+    times = np.array([float(packet["dts_time"]) for packet in sorted(packets, key=lambda one: int(one["pos"]))])
+    assert {packet["codec_type"] for packet in packets} == {"video", "audio"}
+    assert np.ptp(times) > 69 - start
+    assert (np.maximum.accumulate(times) - times).max() < 1
