@@ -20,6 +20,7 @@ from mediaio._io.ffmpeg_errors import translated
 from mediaio._io.source import Expectation
 from mediaio._runtime import tracing
 from mediaio._runtime.exit_hooks import end_thread_if_exiting
+from mediaio._runtime.fork import PerProcess
 from mediaio._types import Addresses, Bools, Ints
 from mediaio_ext.convert.sink import Sink
 from mediaio_ext.core.errors import DriverError, StaleIndex
@@ -35,15 +36,16 @@ class TrackSetups:
 
     def __init__(self, track: VideoTrack, factory: DecoderFactory) -> None:
         self.track, self.factory = track, factory
-        self._made: dict[tuple[int, bool, bool], tuple[Index, Setup]] = {}
+        # A setup names a cache of decoders, which is its process's.
+        self._made: PerProcess[dict[tuple[int, bool, bool], tuple[Index, Setup]]] = PerProcess(dict)
 
     def get(self, index: Index, number: int, *, software: bool = False, careful: bool = False) -> Setup:
         section = index.sections[number]
         backend = self.factory.backend(section, careful=careful or software)
-        key = number, backend.hardware, careful
-        if key not in self._made or self._made[key][0] is not index:
-            self._made[key] = index, self.factory.setup(backend, section, index.reorder, careful=careful)
-        return self._made[key][1]
+        made, key = self._made.get(), (number, backend.hardware, careful)
+        if key not in made or made[key][0] is not index:
+            made[key] = index, self.factory.setup(backend, section, index.reorder, careful=careful)
+        return made[key][1]
 
 
 @dataclass

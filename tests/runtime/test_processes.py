@@ -16,6 +16,7 @@ import pytest
 import mediaio
 from mediaio import transforms as T
 from tests import media
+from tests.decode.support import packets_fed
 from tests.helpers import barcodes, host, in_child, open_case
 
 # The point of these tests is to fork while threads run.
@@ -71,6 +72,13 @@ def test_a_child_that_is_forked_at_any_point_of_another_threads_read_can_read(ma
             time.sleep(attempt * 1e-4)
             assert in_child(lambda video=video: barcodes(video[[3]])) == [3]
             thread.join()
+
+
+def test_a_child_takes_no_decoder_from_its_parents_cache():
+    """A thread of the parent's may have held its lock, and what the child gives back to it is never used again."""
+    with open_case("plain") as video:
+        video[3]
+        assert in_child(lambda: (barcodes(video[[0]]), packets_fed() > 0)) == ([0], True)
 
 
 def test_forked_children_without_a_seed_draw_their_own_crops():
