@@ -15,7 +15,7 @@ from mediaio._edit.timed_seek import PRE_ROLL
 from mediaio._types import Ints
 from mediaio._write.output_file import OutputTrack
 from mediaio_ext.demux.audio_frames import reframed
-from mediaio_ext.demux.audio_headers import SampleCounter
+from mediaio_ext.demux.audio_headers import SampleCounter, declare_trims
 from mediaio_ext.demux.packets import Packets
 from mediaio_ext.demux.stream_header import StreamHeader
 from mediaio_ext.encode.packet import Packet
@@ -50,16 +50,23 @@ class AudioCopy(TimedCopy):
         super().feed(frames)
 
     def _with_own_duration(self, batch: Packets) -> Packets:
-        """libavformat ends an MP4's last packet with the media header, which the copy would declare as padding."""
-        packet = Packet.of(batch, 0)
-        if packet.dts is not None and packet.dts + packet.duration == self._stated_end:
+        """libavformat ends an MP4's last packet with the media header, which the copy would declare as padding.
+
+        It shortens the packet, or from FFmpeg 9 on marks the rest to be trimmed.
+        """
+        packet, stated = Packet.of(batch, 0), self._stated_end or 0
+        if packet.dts is not None and self._reaches_stated_end(packet.dts, packet.duration):
             end = packets_end(self.cut.reader, self.header) or 0
-            if end > self._stated_end:
-                return reframed(batch, 0, 0, packet.size, 0, end - packet.dts)
+            if end > stated and packet.dts + packet.duration in (stated, end):
+                batch = reframed(batch, 0, 0, packet.size, 0, end - packet.dts)
+                declare_trims(batch, *np.zeros((2, 1), np.int64))
         return batch
 
+    def _reaches_stated_end(self, dts: int, duration: int) -> bool:
+        return self._stated_end is not None and dts < self._stated_end <= dts + duration
+
     def feed_many(self, batch: Packets, positions: Ints, rows: Ints) -> None:
-        if len(positions) > 1 and rows[2, -1] + rows[3, -1] == self._stated_end:
+        if len(positions) > 1 and self._reaches_stated_end(rows[2, -1], rows[3, -1]):
             self.feed_many(batch, positions[:-1], rows[:, :-1])
             positions, rows = positions[-1:], rows[:, -1:]
         if len(positions) > 1 and self._sieve.passes_all(batch, positions, rows):

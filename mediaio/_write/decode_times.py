@@ -39,6 +39,10 @@ def reach_the_end(last: Packet, lead: int, end: int) -> None:
     An MP4 file's table of them ends with the last packet's duration, and FFmpeg takes a shorter table for a shorter
     stream. With B-frames it falls short whenever the last frames last longer than the first.
     """
-    if last.pts is not None and last.dts is not None and last.dts + last.duration < end - lead:
+    if last.pts is None or last.dts is None:
+        return
+    if last.pts < end:  # FFmpeg 9 reads a packet's duration from that table, so a B-frame may have the last frame's.
+        last.duration = min(last.duration, end - last.pts)
+    if last.dts + last.duration < end - lead:
         last.dts = max(last.dts, last.pts - lead)
         last.duration = end - lead - last.dts
