@@ -9,6 +9,7 @@ from collections.abc import Mapping
 
 from mediaio._demux import mp4_boxes
 from mediaio._demux.container_crop import aperture_boxes, without_apertures
+from mediaio._demux.encryption import check_key
 from mediaio._demux.long_wav import as_rf64
 from mediaio._demux.picture_format import check_refusal
 from mediaio._errors import (
@@ -63,7 +64,7 @@ _STREAM_START = re.compile(
 _NOT_TEXT = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f\xf8-\xff]")
 _NOT_ALLOWED = re.compile(r"Protocol '(\w+)' not on whitelist")
 _NOT_OPENED = re.compile(r"Impossible to open '(.*)'")
-_BAD_OPTION = re.compile(r"Error setting option|Unable to parse|out of range|Invalid decryption key len")
+_BAD_OPTION = re.compile(r"Error setting option|Unable to parse|out of range")
 
 
 def open_container(source: Source, flags: str = "") -> Container:
@@ -73,6 +74,7 @@ def open_container(source: Source, flags: str = "") -> Container:
     """
     options = source.opening.options or {}
     settings = ffmpeg_options(options, SOURCE_OPTIONS | (source.used_options - {"protocol_whitelist"}))
+    check_key(settings, source.name)
     if flags:
         settings["fflags"] = settings.get("fflags", "") + flags
     with translated(source.name):

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import enum
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mediaio._demux import mp4_boxes
 from mediaio._demux.mp4_boxes import Read
-from mediaio._errors import FormatError
+from mediaio._errors import ArgumentError, FormatError
 from mediaio_ext.demux.stream_header import StreamHeader
 
 # MP4's protected sample entries, each with the length of the fields before its boxes: Common Encryption's, Audible's,
@@ -64,6 +65,12 @@ def _protected_tracks(read: Read, size: int) -> dict[int, Protection]:
             )
         seen.add(track)
     return found
+
+
+def check_key(settings: Mapping[str, str], name: str) -> None:
+    """FFmpeg 9 would open the file, and then fail on each packet."""
+    if (key := settings.get("decryption_key")) and not re.fullmatch("[0-9a-fA-F]{32}", key):
+        raise ArgumentError(f"{name}: the option 'decryption_key' must be 32 hexadecimal digits.")
 
 
 def is_locked(protection: Protection, options: Mapping[str, Any] | None) -> bool:
