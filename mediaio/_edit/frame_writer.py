@@ -161,13 +161,13 @@ class FrameWriter:
         try:
             return plan_video(self._settings, self.track.output, source, tags, size, self._gpu)
         except ArgumentError as error:
-            problem, is_odd, _ = str(error).partition(", and the frames are ")
+            problem, is_odd, advice = str(error).partition(", and the frames are ")
             if not (is_odd and self._is_sized):
                 raise
         # The usual advice is to pad them with a filter, which would come too early.
+        other = "".join(advice.partition(", or pass ")[1:])
         raise ArgumentError(
-            f"{problem}, and the frames are made {size[1]} wide and {size[0]} high. Ask for an even size, or pass "
-            "pixel_format='yuv444p', which few browsers play"
+            f"{problem}, and the frames are made {size[1]} wide and {size[0]} high. Ask for an even size{other}"
         )
 
     def _start(self, plan: VideoPlan, properties: PictureProperties, given: VideoFormat) -> None:
