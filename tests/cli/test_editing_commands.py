@@ -93,7 +93,7 @@ def test_container_and_source_options(run, clip):
 def test_a_copy_leaves_out_a_track_that_nothing_can_hold_or_decode(run, clip):
     ffmpeg("-i", clip, "-map 0 -map 0:a -c copy -c:a:1 alac", phone := Path("phone.mov"))
     data, index, tables = phone.read_bytes().rpartition(b"moov")
-    phone.write_bytes(data + index + tables.replace(b"alac", b"apac"))
+    phone.write_bytes(data + index + tables.replace(b"alac", b"xyzw"))
     assert "lacks stream 2" in run("transcode", phone, "copy.mov", "--copy").err
     assert kinds(Path("copy.mov")) == kinds(clip)
 
@@ -151,7 +151,8 @@ def test_hls(run, clip):
         ("transcode x.mkv --crf 20 --codec ffv1", "leave --crf out"),
         ("transcode x.mp4 --start 2 --stop 1.5", "--stop 1.5 is not after --start 2;"),
         ("transcode x.mp4 --start 9", "`mediaio probe`"),
-        ("transcode x.mp4 --resize 91x61", "--filter 'pad=ceil(iw/2)*2:ceil(ih/2)*2', or pass --pixel-format yuv444p"),
+        ("transcode x.mp4 --resize 91x61", "Ask for an even size, or pass --pixel-format yuv444p"),
+        ("transcode x.mp4 --filter scale=91:61", "--filter 'pad=ceil(iw/2)*2:ceil(ih/2)*2', or pass --pixel-format"),
         ("transcode x.mp4 --web --no-tone-map", "--web writes SDR in yuv420p, so leave out --no-tone-map"),
         ("transcode x.unknown", "pass --container mp4"),
         ("transcode x.png", 'such as "frame_%04d.png"; for'),

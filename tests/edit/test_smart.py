@@ -20,24 +20,13 @@ CASES = [name if name in ALWAYS else heavy(name) for name in media.CASES if name
 
 def hashes(path):
     """Of each frame as it is stored, by the ffmpeg command; and what that had to say."""
-    words = [
-        "-map",
-        "0:V:0",
-        "-noautoscale",
-        "-fps_mode",
-        "passthrough",
-        "-enc_time_base",
-        "-1",
-        "-f",
-        "framecrc",
-        "-",
-    ]
+    output = "-map 0:V:0 -noautoscale -fps_mode passthrough -enc_time_base 1:90000 -f framecrc -"
+    words = output.split()
     done = subprocess.run(["ffmpeg", "-v", "warning", "-noautorotate", "-i", path, *words], capture_output=True)
     assert done.returncode == 0, done.stderr
     # Frames of another size or format are converted, and the scaler may remark on that.
     # So may the probe, of a transport stream that has only a few packets.
-    # FFmpeg 7 prefers another spelling of an option here.
-    remarks = "swscaler|repeated|low score|enc_time_base"
+    remarks = "swscaler|repeated|low score"
     said = [line for line in done.stderr.decode().splitlines() if not re.search(remarks, line)]
     return [line.split()[5] for line in done.stdout.decode().splitlines() if line[0] != "#"], said
 

@@ -81,7 +81,7 @@ def test_matroska_with_other_tracks_and_units(tmp_path, options):
         "-movflags frag_keyframe+empty_moov+separate_moof+omit_tfhd_offset",
         "-movflags cmaf+frag_keyframe -map 1 -map 0",
         "-movflags dash+frag_keyframe -output_ts_offset 5",
-        "-f ismv",
+        "-f ismv -r 25",  # A 30th is no whole number of its ticks, and FFmpeg 9 rounds the last frame's otherwise.
     ],
 )
 def test_fragments(tmp_path, options):

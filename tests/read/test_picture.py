@@ -24,7 +24,7 @@ LOSSLESS = {"codec": "ffv1"}
 
 
 def raw(path, pixel_format, shape, arguments="", dtype=np.uint8):
-    data = ffmpeg("-i", path, arguments, f"-vsync passthrough -f rawvideo -pix_fmt {pixel_format} -")
+    data = ffmpeg("-i", path, arguments, f"-fps_mode passthrough -f rawvideo -pix_fmt {pixel_format} -")
     return np.frombuffer(data, dtype).reshape(-1, *shape)
 
 

@@ -92,7 +92,7 @@ def test_float32_is_allowed_for_late_in_a_long_file(tmp_path):
 def recording(tmp_path_factory):
     """Frames at 0, 0.1 and 0.2 s, and then at 10, 10.1 and 10.2 s."""
     path = tmp_path_factory.mktemp("screen") / "a.mkv"
-    return encoded(path, 10, f"{H264} -bf 0 -vf setpts=PTS+gte(N\\,3)*97 -vsync passthrough", 6)
+    return encoded(path, 10, f"{H264} -bf 0 -vf setpts=PTS+gte(N\\,3)*97 -fps_mode passthrough", 6)
 
 
 @pytest.mark.parametrize(

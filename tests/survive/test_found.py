@@ -161,9 +161,9 @@ def test_a_tar_charset_that_is_no_text(tmp_path):
 
 
 def test_tiles_that_are_all_one_large_picture_are_refused_at_the_first():
-    jpeg, count = encoded("JPEG", "L", (800, 800), quality=1), 256 * 256
+    jpeg, count = encoded("JPEG", "L", (800, 800), quality=1), 64 * 64
     lists = struct.pack("<I", 8) * count + struct.pack("<I", len(jpeg)) * count
-    sizes = {256: 4096, 257: 4096, 258: 8, 259: 7, 262: 1, 322: 16, 323: 16}
+    sizes = {256: 1024, 257: 1024, 258: 8, 259: 7, 262: 1, 322: 16, 323: 16}
     tags = [struct.pack("<HHII", tag, 4, 1, value) for tag, value in sizes.items()]
     tags += [struct.pack("<HHII", 324 + i, 4, count, 8 + len(jpeg) + 4 * count * i) for i in range(2)]
     head = b"II*\0" + struct.pack("<I", 8 + len(jpeg) + len(lists))

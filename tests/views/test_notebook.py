@@ -118,7 +118,7 @@ def test_samples_play(path, tmp_path, given):
 
 def test_a_clip_plays_its_frames_in_order_with_their_sound(path, tmp_path, device):
     (file,) = embedded(mediaio.read_clip(path, samplers.Indices([9, 5, 5, 14]), device=device), "video")
-    pixels = decoded(file, tmp_path, "-vsync", "passthrough", "-vf", "format=rgb24,crop=2:2", "-f", "rawvideo")
+    pixels = decoded(file, tmp_path, "-fps_mode", "passthrough", "-vf", "format=rgb24,crop=2:2", "-f", "rawvideo")
     colours = np.frombuffer(pixels, np.uint8).reshape(-1, 4, 3)[:, 0]
     assert abs(colours - COLOURS[[5, 9, 14]]).max() <= 5
     assert sorted(time for *_, time in damage.packets(tmp_path / "played")) == pytest.approx([0, 0.4, 0.9])
