@@ -68,6 +68,7 @@ def _jobs(table: Table, workloads: Sequence[Workload], footage: Footage, options
         chosen = [each for each in workloads if not each.optional]
         if options.video:  # audio would say nothing about it, and the training jobs' copies of it could fill the disk
             chosen = [each for each in chosen if each.group not in ("audio", "remote", "training")]
+            chosen = [each for each in chosen if not each.cut]  # Those go by the reference footage's rate.
     if any(each.kernels for each in chosen) and not importlib.util.find_spec("torch"):
         print("The training loop is left out, because it needs torch.", file=sys.stderr)
         chosen = [each for each in chosen if not each.kernels]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from mediaio._arguments import positive
 from mediaio._arrays.device import parse_device
-from mediaio._errors import ArgumentError, ArgumentTypeError
+from mediaio._errors import ArgumentError, ArgumentTypeError, HardwareError
 from mediaio._runtime.fork import lazy_property
 
 # ITU-T H.273 codes, under the usual names and FFmpeg's.
@@ -44,9 +44,13 @@ class DecodeOptions:
     """Never restart an audio decoder."""
 
     def __post_init__(self) -> None:
-        parse_device(self.device)
+        on_gpu = parse_device(self.device)[0]
         if not isinstance(self.decoder, str):
             raise ArgumentTypeError(f"decoder must be 'auto', 'nvdec', 'software' or a name, not {self.decoder!r}")
+        if self.decoder == "nvjpeg":  # It concerns only batches of pictures.
+            if not on_gpu:
+                raise HardwareError("decoder='nvjpeg' needs device='cuda'; decoder='auto' works on any device")
+            object.__setattr__(self, "decoder", "auto")
         if self.threads is not None:
             positive("threads", self.threads)
         if self.color_matrix not in (None, "auto", *MATRICES):

@@ -53,13 +53,13 @@ class _StretchTrack(OutputTrack):
     def ready(self) -> None:
         pass
 
-    def write(self, packet: Packet) -> None:
+    def write(self, *packets: Packet) -> None:
         while self.given - self.taken > _MOST_WAITING:
             self._pipeline.check()
             self.is_due.wait(TICK)
             self.is_due.clear()
-        self.packets, self.given = self.packets + 1, self.given + packet.size
-        self.waiting.append(packet)
+        self.packets, self.given = self.packets + len(packets), self.given + sum(packet.size for packet in packets)
+        self.waiting.extend(packets)
 
     def take(self) -> list[Packet]:
         packets = [self.waiting.popleft() for _ in range(len(self.waiting))]

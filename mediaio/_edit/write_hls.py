@@ -130,12 +130,13 @@ class _Variant(OutputFile):
         self.options["hls_segment_filename"] = f"{self._base}_%05d.{'m4s' if kind == 'fmp4' else 'ts'}"
         self.options["hls_fmp4_init_filename"] = f"{os.path.basename(self._base)}_init.mp4"
 
-    def write(self, track: OutputTrack, packet: Packet) -> None:
+    def write(self, track: OutputTrack, packets: list[Packet]) -> None:
         """The muxer counts from its first packet, and so might put a cut at another keyframe in each size."""
-        if self.started and packet.key and track.media_type == "video" and self._seconds < math.inf:
-            segment = interval_at(float((packet.pts or 0) * track.stream.time_base), self._seconds)
-            packet.key, self._segment = segment > self._segment, segment
-        super().write(track, packet)
+        if self._has_header and track.media_type == "video" and self._seconds < math.inf:
+            for packet in (packet for packet in packets if packet.key):
+                segment = interval_at(float((packet.pts or 0) * track.stream.time_base), self._seconds)
+                packet.key, self._segment = segment > self._segment, segment
+        super().write(track, packets)
 
 
 class _OnceForAll:

@@ -51,7 +51,7 @@ class VideoReading:
         video = self.video
         check_opening(video.opening)
         check_values(video.transforms, video.output)
-        if (video.decoding.demands_hardware or video.decoder == "nvjpeg") and not parse_device(video.device)[0]:
+        if video.decoding.demands_hardware and not parse_device(video.device)[0]:
             raise HardwareError(f"decoder={video.decoder!r} needs device='cuda'; decoder='auto' works on any device")
         if video.decoder == "nvjpeg":
             nvjpeg_setups(get_device(video.device))

@@ -91,7 +91,7 @@ class VideoSettings:
     def decoding(self) -> DecodeOptions:
         return DecodeOptions(
             stream=self.stream,
-            decoder="auto" if self.decoder == "nvjpeg" else self.decoder,  # That is only for batches of pictures.
+            decoder=self.decoder,
             device=self.device,
             threads=self.threads,
             color_matrix=self.color_matrix,

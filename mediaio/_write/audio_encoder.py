@@ -249,5 +249,4 @@ class AudioEncoder:
         self._encoded = True
         with self._errors:
             packets = self._encoder.encode(frame)
-        for packet in packets:
-            self._track.write(packet)
+        self._track.write(*packets)

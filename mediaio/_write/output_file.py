@@ -67,16 +67,17 @@ class OutputTrack:
         self.is_ready = True
         self.output.start_if_ready()
 
-    def write(self, packet: Packet) -> None:
-        """Take a packet whose times are in the time base that was given to `stream.set_codec`. Any thread may."""
-        self.output.check_picture_count(self.packets + 1)
-        self.packets, self.last_duration = self.packets + 1, packet.duration
-        self.output.write(self, packet)
+    def write(self, *packets: Packet) -> None:
+        """Take packets whose times are in the time base that was given to `stream.set_codec`. Any thread may."""
+        if packets:
+            self.output.check_picture_count(count := self.packets + len(packets))
+            self.packets, self.last_duration = count, packets[-1].duration
+            self.output.write(self, [*packets])
 
     def write_later(self, packet: Packet) -> None:
         """The same, without waiting for the muxer: it goes in just before whatever is written next."""
         self.packets += 1
-        self.output.backlog.append((self, packet))
+        self.output.backlog.append((self, [packet]))
 
     def write_many(self, batch: Packets, positions: Ints, times: Ints) -> None:
         """Some of a batch's packets, with rows of their pts, dts and durations. The file must have `started`."""
@@ -116,12 +117,12 @@ class OutputFile:
         self.options = checked_mapping("container_options", options)
         self._muxer: Muxer | None = None
         self._lock = PerProcess(threading.RLock)
-        self._early: list[tuple[OutputTrack, Packet]] = []
-        self.backlog: deque[tuple[OutputTrack, Packet | _Batch]] = deque()
+        self._early: list[tuple[OutputTrack, list[Packet]]] = []
+        self.backlog: deque[tuple[OutputTrack, list[Packet] | _Batch]] = deque()
         self._lent: deque[Packets] = deque()
         self.in_background: Callable[[Callable[[], object]], None] | None = None
         """Has another thread make a call. With it, `write_many` returns before its packets have been muxed."""
-        self.started = self._ended = False
+        self.started = self._has_header = self._ended = False
         self._broken: BaseException | None = None
         self._taken = 0
         self._patient = False
@@ -199,7 +200,7 @@ class OutputFile:
 
     def start_if_ready(self) -> None:
         with self._lock.get():
-            if self.started or not self.tracks or not all(track.is_ready for track in self.tracks):
+            if self._has_header or not self.tracks or not all(track.is_ready for track in self.tracks):
                 return
             muxer = self._working_muxer()
             kinds = {track.media_type for track in self.tracks}
@@ -221,25 +222,25 @@ class OutputFile:
             with self._calling():
                 muxer.configure({key: value for key, value in defaults.items() if key not in self._chosen})
                 muxer.start([track.stream for track in self.tracks], self.metadata, self.chapters)
-            self.started = True
+            self._has_header = True
             early, self._early = self._early, []
-            for track, packet in early:
-                self.write(track, packet)
+            for track, packets in early:
+                self.write(track, packets)
+            self.started = True  # Other threads may now add to the backlog, which goes before whatever is written.
 
-    def write(self, track: OutputTrack, packet: Packet) -> None:
+    def write(self, track: OutputTrack, packets: list[Packet]) -> None:
         with self._lock.get():
             muxer = self._caught_up()
-            if self.started:
-                self._mux(muxer, track, packet)
+            if self._has_header:
+                self._mux(muxer, track, packets)
             else:
-                self._early.append((track, packet))
+                self._early.append((track, packets))
 
-    def _mux(self, muxer: Muxer, track: OutputTrack, packets: Packet | _Batch) -> None:
+    def _mux(self, muxer: Muxer, track: OutputTrack, packets: list[Packet] | _Batch) -> None:
         try:
             self._limit_waiting(muxer)
-            if isinstance(packets, Packet):
-                self._taken += packets.size
-                muxer.write(self.tracks.index(track), packets)
+            if isinstance(packets, list):
+                self._taken += muxer.write(self.tracks.index(track), *packets)
             else:
                 self._taken += muxer.write_many(self.tracks.index(track), *packets)
         except BaseException:

@@ -14,9 +14,12 @@ from libavcodec cimport (
     AVCodecContext,
     AVCodecDescriptor,
     AVFieldOrder,
+    AVPacket,
     av_codec_is_encoder,
     av_codec_iterate,
     avcodec_alloc_context3,
+    av_packet_alloc,
+    av_packet_free,
     avcodec_descriptor_get,
     avcodec_find_encoder_by_name,
     avcodec_free_context,
@@ -81,10 +84,11 @@ from libavutil cimport (
     av_opt_set_dict2,
     av_pix_fmt_desc_get,
 )
-from libc.errno cimport EAGAIN
+from libc.errno cimport EAGAIN, ENOMEM
 from libc.stdint cimport int64_t
 
 from mediaio_ext.convert.frame cimport Frame, layout_name
+from mediaio_ext.core.allocation cimport Allocation
 from mediaio_ext.core.log cimport check, take_last_error, text
 from mediaio_ext.demux.codec cimport Codec
 from mediaio_ext.encode.packet cimport Packet
@@ -219,20 +223,36 @@ cdef class Encoder:
         """
         if not self.opened or self.process != getpid():
             raise ValueError("the encoder is not open, or belongs to the parent process")
-        packets = []
+        cdef const AVFrame *given = NULL if frame is None else frame.frame
+        cdef Allocation ready = Allocation()
+        if frame is not None:
+            self.check_fit(frame)
         take_last_error()
-        if self.samples != NULL:
-            self.send_samples(frame, packets)
-        elif frame is not None:
-            self.send_picture(frame.frame, key, packets)
-        if frame is None:
-            self.send(NULL, packets)
+        try:
+            # Beside other threads, taking the GIL again for each packet would hold a sound encoder up.
+            with nogil:
+                if self.samples != NULL:
+                    self.send_samples(given, ready)
+                elif given != NULL:
+                    self.send_picture(given, key, ready)
+                if given == NULL:
+                    self.send(NULL, ready)
+        finally:
+            packets = adopted(ready)
         return packets
 
-    cdef int send_picture(self, const AVFrame *frame, bint key, list packets) except -1:
-        cdef AVCodecContext *context = self.context
-        if frame.format != context.pix_fmt or frame.width != context.width or frame.height != context.height:
+    cdef int check_fit(self, Frame frame) except -1:
+        cdef const AVCodecContext *context = self.context
+        cdef const AVFrame *given = frame.frame
+        if self.samples != NULL:
+            if given.format != context.sample_fmt or frame.channels != context.ch_layout.nb_channels:
+                raise ValueError("the frame is not of the encoder's format and channels")
+        elif given.format != context.pix_fmt or given.width != context.width or given.height != context.height:
             raise ValueError("the frame is not of the encoder's size and format")
+        return 0
+
+    cdef int send_picture(self, const AVFrame *frame, bint key, Allocation ready) except -1 nogil:
+        cdef AVCodecContext *context = self.context
         av_frame_unref(self.staged)
         check(av_frame_ref(self.staged, frame))
         if context.codec_id == AV_CODEC_ID_RPZA:
@@ -248,20 +268,18 @@ cdef class Encoder:
             mio_frame_set_progressive(self.staged)
         elif self.interlaced and mio_frame_later_field(self.staged) < 0:
             mio_frame_set_interlaced(self.staged, self.top_first)
-        return self.send(self.staged, packets)
+        return self.send(self.staged, ready)
 
-    cdef int send_samples(self, Frame frame, list packets) except -1:
+    cdef int send_samples(self, const AVFrame *frame, Allocation ready) except -1 nogil:
         cdef AVCodecContext *context = self.context
         cdef AVFrame *staged = self.staged
         cdef int size = context.frame_size, waiting
         cdef bint fixed = size > 0 and not context.codec.capabilities & AV_CODEC_CAP_VARIABLE_FRAME_SIZE
         size = size if fixed else SAMPLES_PER_PACKET
-        if frame is not None:
-            if frame.frame.format != context.sample_fmt or frame.channels != context.ch_layout.nb_channels:
-                raise ValueError("the frame is not of the encoder's format and channels")
-            check(av_audio_fifo_write(self.samples, <void **>frame.frame.extended_data, frame.frame.nb_samples))
-            self.position += frame.frame.nb_samples
-        while (waiting := av_audio_fifo_size(self.samples)) >= (size if fixed and frame is not None else 1):
+        if frame != NULL:
+            check(av_audio_fifo_write(self.samples, <void **>frame.extended_data, frame.nb_samples))
+            self.position += frame.nb_samples
+        while (waiting := av_audio_fifo_size(self.samples)) >= (size if fixed and frame != NULL else 1):
             av_frame_unref(staged)
             staged.format, staged.sample_rate = context.sample_fmt, context.sample_rate
             staged.nb_samples = min(waiting, size)
@@ -269,24 +287,35 @@ cdef class Encoder:
             check(av_channel_layout_copy(&staged.ch_layout, &context.ch_layout))
             check(av_frame_get_buffer(staged, 0))
             check(av_audio_fifo_read(self.samples, <void **>staged.extended_data, staged.nb_samples))
-            self.send(staged, packets)
+            self.send(staged, ready)
         return 0
 
-    cdef int send(self, AVFrame *frame, list packets) except -1:
-        cdef Packet packet
-        cdef int code
-        with nogil:
-            code = avcodec_send_frame(self.context, frame)
-            av_frame_unref(self.staged)
-            check(code)
-        while True:
-            packet = Packet()
-            with nogil:
-                code = avcodec_receive_packet(self.context, packet.packet)
-            if code == -EAGAIN or code == AVERROR_EOF:
-                return 0
-            check(code)
-            packets.append(packet)
+    cdef int send(self, AVFrame *frame, Allocation ready) except -1 nogil:
+        """`ready` gains pointers to packets, or NULL."""
+        cdef AVPacket **packet
+        cdef int code = avcodec_send_frame(self.context, frame)
+        av_frame_unref(self.staged)
+        check(code)
+        while code >= 0:
+            packet = <AVPacket **>ready.extend(sizeof(AVPacket *))
+            packet[0] = av_packet_alloc()
+            code = -ENOMEM if packet[0] == NULL else avcodec_receive_packet(self.context, packet[0])
+            if code < 0:
+                av_packet_free(packet)
+        return 0 if code == -EAGAIN or code == AVERROR_EOF else check(code)
+
+
+cdef list adopted(Allocation ready):
+    cdef AVPacket **made = <AVPacket **>ready.data
+    cdef Packet packet
+    cdef size_t i
+    packets = []
+    for i in range(ready.size // sizeof(AVPacket *)):
+        if made[i] != NULL:
+            packets.append(packet := Packet())
+            av_packet_free(&packet.packet)
+            packet.packet = made[i]
+    return packets
 
 
 def colour_of(Frame frame not None):

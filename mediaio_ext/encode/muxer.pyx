@@ -65,6 +65,7 @@ from libc.errno cimport EBADF, ENOSYS
 from libc.stdint cimport int64_t
 from libc.stdio cimport SEEK_CUR
 
+from mediaio_ext.core.allocation cimport Allocation
 from mediaio_ext.core.log cimport check, take_last_error, text
 from mediaio_ext.demux.packets cimport Packets
 from mediaio_ext.encode.outstream cimport OutStream
@@ -239,13 +240,26 @@ cdef class Muxer:
         self.time_bases.append(source.time_base)
         return 0
 
-    def write(self, int stream, Packet packet not None):
-        """Take a packet whose times are in the time base that its stream was described with. It is left empty."""
+    def write(self, int stream, *packets):
+        """Take packets whose times are in the time base that their stream was described with. Returns their size.
+
+        They are left empty.
+        """
         cdef AVRational time_base = self.time_base_of(stream)
-        cdef int code
+        cdef Allocation memory = Allocation()
+        cdef int i, code = 0, count = len(packets)
+        cdef AVPacket **given = <AVPacket **>memory.take(count * sizeof(AVPacket *))
+        cdef int64_t size = 0
+        cdef Packet packet
+        for i, packet in enumerate(packets):
+            if packet is None:
+                raise TypeError("a packet is needed")
+            given[i], size = packet.packet, size + packet.packet.size
         with nogil:
-            code = self.put(stream, time_base, packet.packet)
+            for i in range(count):
+                code = code if code < 0 else self.put(stream, time_base, given[i])
         self.finish(code)
+        return size
 
     @cython.boundscheck(False)
     def write_many(self, int stream, Packets batch not None, const int64_t[::1] positions, const int64_t[:, :] times):

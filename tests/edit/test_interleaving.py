@@ -7,7 +7,8 @@ import pytest
 
 import mediaio
 from mediaio._audio.audio_flow import AudioFlow
-from tests.edit.support import ffmpeg, heavy
+from mediaio._write.output_file import OutputFile
+from tests.edit.support import FAST, ffmpeg, heavy, sound
 from tests.write.support import ffprobe
 
 pytestmark = pytest.mark.filterwarnings("ignore::mediaio.MediaWarning")
@@ -40,3 +41,12 @@ def test_a_playlists_segments_have_their_own_sound(film, tmp_path, monkeypatch, 
     assert {packet["codec_type"] for packet in packets} == {"video", "audio"}
     assert np.ptp(times) > 69 - start
     assert (np.maximum.accumulate(times) - times).max() < 1
+
+
+def test_no_batch_may_overtake_the_packets_that_waited_for_the_header(clip, tmp_path, monkeypatch):
+    """The reader passes the lock by, and goes straight to the backlog, as soon as the file has `started`."""
+    real, started = OutputFile._mux, []
+    monkeypatch.setattr(OutputFile, "_mux", lambda file, *more: (started.append(file.started), real(file, *more)))
+    mediaio.transcode(clip, out := tmp_path / "out.mp4", fn=lambda frames: time.sleep(0.05) or frames, **FAST)
+    assert not started[0] and started[-1]
+    np.testing.assert_array_equal(sound(out), sound(clip))

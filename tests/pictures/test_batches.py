@@ -152,8 +152,10 @@ def test_baseline_jpegs_in_colour_go_to_the_engines_and_only_on_demand(files, jp
     )
     sources = [*jpegs, encoded("JPEG", progressive=True), encoded("PNG"), media.get("plain").path]
     wanted = mediaio.read_images(sources, transforms=SMALL)
-    with pytest.raises(mediaio.HardwareError, match="needs device='cuda'"):
-        mediaio.read_images(sources, decoder="nvjpeg")
+    for call, given in (mediaio.read_images, sources), (mediaio.read_image, jpegs[0]), (mediaio.read_video, jpegs[0]):
+        with pytest.raises(mediaio.HardwareError, match="needs device='cuda'"):
+            call(given, decoder="nvjpeg")
+    monkeypatch.setattr("mediaio._decode.decode_options.parse_device", lambda _: (True, 0))
     monkeypatch.setattr(VideoReading, "check", lambda *_: None)
     monkeypatch.setattr(picture_medium, "nvjpeg_setups", lambda _: dict.fromkeys(jpeg_engines._PIXEL_FORMATS, setup))
     for decoder, taken in ("auto", 0), ("nvjpeg", len(jpegs) * 7 // 8):
