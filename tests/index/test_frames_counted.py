@@ -172,7 +172,7 @@ def avi_with_empty_packets(path, empty):
     return bytes(data)
 
 
-@pytest.mark.parametrize("empty", [{3, 4, 5, 12}, {7, 17, 18, 19}, {0, 9}], ids=str)
+@pytest.mark.parametrize("empty", [{3, 4, 5, 12}, {7, 17, 18, 19}, {0, 9}], ids=lambda empty: str(sorted(empty)))
 @pytest.mark.parametrize(
     ("name", "codec"),
     [
