@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
+from operator import methodcaller
 
 import numpy as np
 
@@ -72,7 +74,7 @@ class DecodeJob(RunJob):
         """With `others`, `choices` has the number of each frame's target; `target` is the first."""
         self.target, self._targets = target, (target, *others)
         picture, watched = index.sections[runs.sections[0]].format, index.corrupt.size > 0
-        plans = [each.whole_plan(picture.height, picture.width) for each in self._targets]
+        plans = [*map(methodcaller("whole_plan", picture.height, picture.width), self._targets)]
         # FFmpeg's MPEG decoders export no motion vectors with the picture that draining brings out.
         undrained = setups.factory.options.motion_vectors
         super().__init__(
@@ -90,7 +92,7 @@ class DecodeJob(RunJob):
 
     def admit(self, hardware: bool, width: int, threads: int, seconds: float = 1, *, software: bool = False) -> None:
         """To the engines' pool or to the cores'. With `software`, no section is decoded by hardware there."""
-        setups = [self._setups.get(self.index, number, software=software) for number in self._runs.sections]
+        setups = [*map(partial(self._setups.get, self.index, software=software), self._runs.sections)]
         self.on_engines |= hardware
         self.allow(hardware, setups, width, threads, seconds)
 

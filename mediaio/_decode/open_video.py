@@ -65,7 +65,7 @@ class OpenVideo:
             self._tags = (header := packets.header).metadata
             check_size(header.height, header.width, self.name)
         self.factory = DecoderFactory(self.name, packets.codec, self._tags, options)
-        if packets.codec.name == "vc1" and packets.reader.kind not in _WITH_START_CODES:
+        if self.factory.codec.name == "vc1" and packets.reader.kind not in _WITH_START_CODES:
             self.factory.rule_out_nvdec("NVDEC's parser needs start codes, which this container's VC-1 may lack")
         self.device = self.factory.device
         self.track: VideoTrack | None = None

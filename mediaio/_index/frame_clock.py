@@ -245,7 +245,8 @@ class FrameClock:
             self._patience = 0
             times = self._begin(math.nan, self._adrift.pop())
         end = self.following if self._stated or self._tied > 1 else self._latest + self._stride
-        return [*times, *self._spread(end), end] if self._tied else []
+        tied = self._spread(end) if self._tied > (not self._doubtful) else ()
+        return [*times, *tied, end] if self._tied else []
 
     @property
     def following(self) -> float:
