@@ -13,6 +13,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# The spare one works while others wait for a server or a timeout. With many more, a GPU may refuse further decoders.
+WORKERS ?= $(shell cores=$$(nproc); echo $$((cores < 8 ? cores + 1 : 8)))
 NATIVE := setup.py $(shell find mediaio_ext -name '*.pyx' -o -name '*.px[di]' -o -name '*.[ch]')
 
 # The path reaches the recipes through the environment, so that neither make nor the shell interprets it.
@@ -27,12 +29,12 @@ demo: build
 	@$(BIN)/python examples/demo.py $${VIDEO:+-- "$$VIDEO"}
 
 test: lint-and-frameworks
-	$(BIN)/python -m pytest -n auto -m 'not heavy' $(ARGS)
+	$(BIN)/python -m pytest -n $(WORKERS) -m 'not heavy' $(ARGS)
 
 test-all: lint browser $(VENV)/.frameworks
 	$(BIN)/python -c 'import ray.data' 2>/dev/null || $(BIN)/python -m pip install --quiet 'ray[data]'
 	scripts/real-libraries $(BIN)/python
-	$(BIN)/python -m pytest -n auto $(ARGS)
+	$(BIN)/python -m pytest -n $(WORKERS) $(ARGS)
 
 # Installing the tools and torch takes as long as the build and the linters together, so they overlap.
 .PHONY: lint-and-frameworks

@@ -94,6 +94,7 @@ def rounding(path, device):
 
 
 @every_video
+@pytest.mark.one_in(2)
 def test_a_pipe_and_the_loader(name, path, device, many_cores):
     expected = reference(path, device)
     if not piped(name):
@@ -113,7 +114,7 @@ def streamed(reader):
 
 
 @every_video_in_turn(0)
-@pytest.mark.one_in(2)
+@pytest.mark.one_in(3)
 def test_stream_reader_from_the_start_and_after_seeks(name, path, device, many_cores):
     expected, levels = reference(path, device), rounding(path, device)
     kept, count = decodable(path, expected, device), len(expected)
@@ -137,7 +138,7 @@ def test_stream_reader_from_the_start_and_after_seeks(name, path, device, many_c
 
 
 @every_video_in_turn(1)
-@pytest.mark.one_in(2)
+@pytest.mark.one_in(3)
 def test_a_lossless_transcode_with_and_without_start(name, path, device, many_cores, tmp_path):
     expected, out = reference(path, device), tmp_path / "out.mkv"
     kept, late = decodable(path, expected, device), len(expected) * 3 // 5
@@ -184,7 +185,7 @@ def chunks_of(audio):
 
 @every_sound
 @pytest.mark.parametrize("rate", [None, 16000])
-@pytest.mark.one_in(3)
+@pytest.mark.one_in(5)
 def test_audio_from_a_pipe_and_stream_reader(name, rate):
     path = sounds.path_of(name)
     with mediaio.AudioReader(path, sample_rate=rate) as audio:

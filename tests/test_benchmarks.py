@@ -54,6 +54,7 @@ class ScriptedLibrary(Library):
         return adapter
 
 
+@pytest.mark.heavy
 def test_one_librarys_trouble_loses_no_other_result():
     libraries = [ScriptedLibrary(name, name, ("cpu",)) for name in ("broken", "unreliable", "sound")]
     faults = {"crash": "failed", "hang": "timed out", "refuse": "no can do", "cheat": "failed", "none": ""}

@@ -189,6 +189,8 @@ class AudioRanges:
         """As `read`, for the samples that play from one time until another."""
         clock, cursor = self._clock, self.locate(start)
         expected = self._samples_in(stop - max(start, self.time(cursor.position))) + 1 if stop > start else 0
+        if stop == math.inf:
+            return cursor.position, self._gather(cursor, expected, lambda: (END, True))
         return cursor.position, self._gather(cursor, expected, lambda: (self._sample_at(stop), clock.horizon >= stop))
 
     def _samples_in(self, seconds: float) -> int:

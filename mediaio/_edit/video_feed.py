@@ -53,6 +53,7 @@ class VideoFeed(StreamFeed[EncodedVideo]):
         self._video = input.video(first.header.index, first.request)
         self._pipe = None if independent else self._video.one_pass(eager=True)
         self._kinds: list[TranscodeRequest] = []
+        self._firsts: list[EncodedVideo] = []  # of each kind
         self._gatherers: list[BlockGatherer] = []
         self._blocks = self._planned()
         self._damaged = False
@@ -63,6 +64,7 @@ class VideoFeed(StreamFeed[EncodedVideo]):
         for route in self.routes:
             if (kind := _without_span(route.request)) not in self._kinds:
                 self._kinds.append(kind)
+                self._firsts.append(route)
                 firsts.append(route.begin(self._video))
         return [target for target, _ in firsts], min(size for _, size in firsts)
 
@@ -129,7 +131,7 @@ class VideoFeed(StreamFeed[EncodedVideo]):
         for route in (routes := self._takers(LONG_WAIT)):
             if route.kind is None:
                 route.kind = self._kinds.index(_without_span(route.request))
-                route.begin(self._video)
+                route.begin(self._video, self._firsts[route.kind])
             block = blocks[route.kind]
             if (part := route.part_of(self._video, block)) is not None:
                 if not self._damaged and part.states.any():

@@ -117,12 +117,15 @@ class EncodedVideo(Route):
     def close(self) -> None:
         self._editor = self._graph = self._sink = self._target = None
 
-    def begin(self, video: OpenVideo) -> tuple[FrameTarget, int]:
-        """Once the first picture's format is known: what the pictures are to become, and how many at a time."""
-        self._target = self._target or self._prepare(video)
+    def begin(self, video: OpenVideo, like: EncodedVideo | None = None) -> tuple[FrameTarget, int]:
+        """Once the first picture's format is known: what the pictures are to become, and how many at a time.
+
+        It may share those of an earlier route. They are then `like` that one's, even if NVDEC has failed since.
+        """
+        self._target = self._target or self._prepare(video, like)
         return self._target
 
-    def _prepare(self, video: OpenVideo) -> tuple[FrameTarget, int]:
+    def _prepare(self, video: OpenVideo, like: EncodedVideo | None) -> tuple[FrameTarget, int]:
         request = self.request
         picture, stored, self.decoder = video.first.format, video.format, video.decoder
         if self._section is not None:
@@ -148,7 +151,8 @@ class EncodedVideo(Route):
         tones = request.tone_map and self._is_hdr
         for loss in lost_in_encode(self.header, maps_tones=bool(tones)):
             warn(f"{self.track.output.name}, as an encode of {self._name}, loses its {loss}; codec='copy' keeps it")
-        self._as_arrays = bool(request.editing or request.transforms or tones or self.decoder.name == "nvdec")
+        first = (like and like.decoder) or self.decoder
+        self._as_arrays = bool(request.editing or request.transforms or tones or first.name == "nvdec")
         if request.filter is None:
             self._as_arrays |= self.writer.needs_arrays(stored.orientation.displayed(stored.height, stored.width))
         self._stored = dataclasses.replace(stored, time_base=subdivided(stored.time_base))

@@ -146,6 +146,16 @@ def test_a_gop_too_long_to_keep_is_marked_until_the_next_keyframe(failing, monke
     assert barcodes(frames.data[~frames.damaged]) == np.flatnonzero(~frames.damaged).tolist()
 
 
+@pytest.mark.parametrize("failure", ["creating", "decoding"])
+def test_spans_that_begin_after_the_failure_take_the_same_pictures(failure, failing, device, tmp_path):
+    made, spans = failing(*FAILURES[failure]), [(0, 2), (0, 1), (1.6, 2.8)]
+    mediaio.split(media.get("h264_open_gop_mkv").path, spans, tmp_path / "%d.mkv", codec="ffv1", device=device)
+    assert made["backend"].failures
+    for number, (start, stop) in enumerate(spans):
+        found = mediaio.read_video(tmp_path / f"{number}.mkv")
+        assert barcodes(found) == list(range(round(start * 25), round(stop * 25)))
+
+
 def test_vp8_goes_to_nvdec_only_on_demand(monkeypatch):
     Engines().install(monkeypatch)
     for decoder, hardware in ("auto", False), ("nvdec", True):

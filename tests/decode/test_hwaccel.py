@@ -163,6 +163,7 @@ def test_the_loader_stream_reader_and_transcode_agree(name, tmp_path):
     assert_same_frames(found, wanted, levels)
 
 
+@pytest.mark.heavy
 @pytest.mark.skipif(SIMULATED, reason="this is that run")
 def test_all_that_on_a_simulated_gpu(tmp_path):
     packages = ["ffnvcodec", "libavcodec", "libavutil"]

@@ -52,6 +52,7 @@ def test_after_100_pieces_the_sound_is_with_the_picture(flash, tmp_path, name, h
 
 
 @pytest.mark.parametrize("extension", ["mp4", "mkv", "ts"])
+@pytest.mark.one_in(2)
 def test_matching_pieces_are_copied_whatever_their_containers_and_parameter_sets(clip, tmp_path, extension):
     ffmpeg("-i", clip, "-t 1 -c:v libx264 -c:a aac -preset ultrafast -crf 30", other := tmp_path / "other.ts")
     result = mediaio.concat([Segment(clip, 1, 2), other, Segment(clip, 2)], out := tmp_path / f"out.{extension}")

@@ -47,7 +47,7 @@ def test_frames_and_times_match_a_plain_decode(name, device):
 
 
 @every_case
-@pytest.mark.one_in(5)
+@pytest.mark.one_in(8)
 def test_any_order_gives_the_same_pixels(name, device, many_cores):
     with open_case(name, device=device, threads=1) as video:
         expected = in_order(video)

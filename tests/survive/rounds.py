@@ -206,7 +206,8 @@ class Rounds:
             mediaio.read_image(damaged(rng.choice(self.pictures).read_bytes(), rng), device=self.device)
 
     def write_picture(self, rng):
-        most, container = rng.choice((10, 1 << 20)), rng.choice(("png", "jpg", "webp", "tiff", "bmp", "gif"))
+        webp = ["webp"] if "libwebp" in mediaio.ffmpeg_utils.get_video_encoders() else []
+        most, container = rng.choice((10, 1 << 20)), rng.choice(("png", "jpg", *webp, "tiff", "bmp", "gif"))
         with pytest.raises(OSError, match="gone") if most == 10 else contextlib.nullcontext():
             mediaio.write_image(Failing(b"", most), self.frames[0], container=container)
 
