@@ -1,5 +1,6 @@
 import collections
 import functools
+import gc
 import signal
 
 import pytest
@@ -26,6 +27,10 @@ def pytest_collection_modifyitems(items):
             if seen[item.function] % share.args[0]:
                 item.add_marker(pytest.mark.heavy)
             seen[item.function] += 1
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Each full collection would otherwise walk ten thousand tests, and torch.
 
 
 def pytest_runtest_setup(item):

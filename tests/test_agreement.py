@@ -158,7 +158,7 @@ def test_a_lossless_transcode_with_and_without_start(name, path, device, many_co
 
 
 @every_video_in_turn(2)
-@pytest.mark.one_in(2)
+@pytest.mark.one_in(4)
 def test_transcodes_function_is_given_the_readers_frames(name, path, device, many_cores, tmp_path):
     expected = reference(path, device)
     kept, late = decodable(path, expected, device), len(expected) * 3 // 5
@@ -225,7 +225,7 @@ def as_played(path):
 
 
 @every_sound
-@pytest.mark.one_in(2)
+@pytest.mark.one_in(4)
 def test_a_lossless_transcode_of_audio_with_and_without_start(name, tmp_path):
     path, out = sounds.path_of(name), tmp_path / "out.wav"
     first, rate, expected = as_played(path)
@@ -238,6 +238,7 @@ def test_a_lossless_transcode_of_audio_with_and_without_start(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", sounds.UNEVEN)
+@pytest.mark.one_in(2)
 def test_the_sound_of_a_clip(name, tmp_path):
     path = tmp_path / "both.nut"
     sounds.ffmpeg("-f lavfi -i testsrc2=s=32x32:d=2.5 -i", sounds.path_of(name), "-c:v ffv1 -c:a copy", path)

@@ -113,6 +113,7 @@ def read(path, sampler, **span):
 
 
 @pytest.mark.parametrize("sampler", [Uniform(7), Fps(3), RandomClips(4, 2), RegularClips(3, 1, 3, fps=10)], ids=repr)
+@pytest.mark.one_in(2)
 def test_fewer_packets_are_decoded_for_true_frames(sampler, path):
     (plain, cost), (snapped, less) = read(path, sampler), read(path, dataclasses.replace(sampler, snap=0.35))
     assert less < cost and abs(snapped.pts - plain.pts).max() <= 0.35

@@ -90,6 +90,7 @@ def test_a_request_that_is_too_large_is_refused(monkeypatch):
 
 @pytest.mark.parametrize("graph", [None, "anull"])
 @pytest.mark.parametrize("name", ["wav_24", "flac", "aac_faststart", "aac_fragments", "aac_adts", "aac_mkv", "aac_ts"])
+@pytest.mark.one_in(2)
 def test_a_truncated_file_gives_what_is_left_and_warns_once(name, graph):
     data, whole = path_of(name).read_bytes(), read_audio(path_of(name)).data
     with pytest.warns(mediaio.MediaWarning, match="truncated") as caught:  # noqa: SIM117
@@ -122,6 +123,7 @@ def test_a_lost_packet_is_an_error_or_silence_and_moves_nothing(name):
 
 
 @pytest.mark.parametrize("name", ["mp3_gapless", "aac_adts", "aac_ts", "opus_ogg", "vorbis_ogg", "ac3_5_1", "flac"])
+@pytest.mark.one_in(2)
 def test_ranges_of_a_damaged_file_are_still_slices_of_its_full_decode(name):
     for seed in range(3):
         data, rng = bytearray(path_of(name).read_bytes()), np.random.default_rng(seed)

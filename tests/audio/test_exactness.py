@@ -42,6 +42,7 @@ def check_ranges(path, options, count=6):
 
 
 @pytest.mark.parametrize("name", mostly_heavy(CASES, USUAL))
+@pytest.mark.one_in(2)
 def test_a_full_decode_is_ffmpegs_with_declared_padding_trimmed(name):
     case, truth, samples = CASES[name], decode(path_of(name)), read_audio(path_of(name))
     assert (samples.sample_rate, samples.data.shape[1], samples.pts) == (case.rate, case.channels, 0)
@@ -55,7 +56,7 @@ def test_a_full_decode_is_ffmpegs_with_declared_padding_trimmed(name):
 
 
 @pytest.mark.parametrize("name", mostly_heavy(CASES, USUAL))
-@pytest.mark.one_in(2)
+@pytest.mark.one_in(4)
 def test_any_range_is_a_slice_of_the_full_decode(name):
     for options in FORMATS:
         check_ranges(path_of(name), options)
@@ -72,6 +73,7 @@ def test_times_count_samples(name):
 
 
 @pytest.mark.parametrize("name", mostly_heavy(PIPEABLE, USUAL))
+@pytest.mark.one_in(2)
 def test_a_pipe_gives_the_same(name):
     data, options = path_of(name).read_bytes(), {"sample_rate": 16000}
     full = read_audio(data, **options).data
@@ -128,6 +130,7 @@ def test_far_into_an_mp3_whose_frames_are_found_without_the_demuxer(rate, argume
 
 @pytest.mark.parametrize("name", ["opus_ogg", "vorbis_ogg"])
 @pytest.mark.parametrize("chained", [True, False], ids=["chained", "one serial number"])
+@pytest.mark.one_in(2)
 def test_ogg_files_that_were_joined(name, chained):
     first = path_of(name).read_bytes()
     second = ffmpeg("-i", path_of(name), "-c copy -f ogg pipe:1") if chained else first

@@ -24,6 +24,7 @@ GRAPHS = [
 
 
 @pytest.mark.parametrize("graph", GRAPHS)
+@pytest.mark.one_in(2)
 def test_a_filter_is_ffmpegs_and_ranges_are_slices(graph):
     path = path_of("mp3_gapless")
     full = read_audio(path, filter=graph)

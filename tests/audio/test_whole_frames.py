@@ -63,6 +63,7 @@ def bytes_of_packets(path):
 
 
 @pytest.mark.parametrize("name", mostly_heavy(FILES, ["a.mp3", "a.ac3", "a.flac", "a.aiff", "a.ogg", "a.wma", "a.nut"]))
+@pytest.mark.one_in(2)
 def test_a_cut_file_warns_once_and_gives_the_start_of_the_whole(name):
     data, whole = made(name).read_bytes(), decode(made(name))
     for way, read in WAYS.items():
@@ -78,6 +79,7 @@ def test_a_cut_file_warns_once_and_gives_the_start_of_the_whole(name):
 
 @pytest.mark.parametrize("name", mostly_heavy([*BARE, "a.wma", "aac.nut"], ["a.ac3", "a.wma", "aac.nut"]))
 @pytest.mark.parametrize("given", [bytes, Pipe])
+@pytest.mark.one_in(2)
 def test_a_partial_frame_is_not_copied(name, given, tmp_path):
     data, copy = made(name).read_bytes(), tmp_path / "copy.mka"
     with pytest.warns(mediaio.MediaWarning, match="truncated"):
@@ -89,6 +91,7 @@ def test_a_partial_frame_is_not_copied(name, given, tmp_path):
 
 @pytest.mark.parametrize("ending", [ID3V1, JUNK], ids=["tag", "junk"])
 @pytest.mark.parametrize("name", mostly_heavy(BARE, ["a.mp3", "a.flac"]))
+@pytest.mark.one_in(2)
 def test_what_follows_the_last_frame_is_neither_decoded_nor_copied(name, ending, tmp_path):
     data, whole, copy = made(name).read_bytes() + ending, decode(made(name)), tmp_path / "copy.mka"
     for way, read in WAYS.items():
@@ -116,6 +119,7 @@ def test_junk_that_holds_sync_words_is_still_junk(name, tmp_path):
 @pytest.mark.parametrize(
     ("name", "seed"), [("a.ac3", 8), ("a.eac3", 29), ("a.mp2", 1), ("a.mp3", 35), ("a.latm", 2), ("a.thd", 0)]
 )
+@pytest.mark.one_in(2)
 def test_false_frames_in_trailing_junk_are_neither_sound_nor_damage_nor_a_cut(name, seed):
     sound = made(name).read_bytes() * (2 if name.endswith("ac3") else 1)  # or probing would reach the junk
     data, whole = sound + np.random.default_rng(seed).bytes(20_000), read_audio(sound).data

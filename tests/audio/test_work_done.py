@@ -48,6 +48,7 @@ def test_the_first_read_goes_on_with_the_decoder_that_opening_used(name, monkeyp
         ("aac_latm", "-c:a aac -b:a 400k -f latm", 0),
     ],
 )
+@pytest.mark.one_in(2)
 def test_a_stream_that_poses_as_samples_is_recognised(codec, arguments, silence):
     data = bytes(silence) + ffmpeg("-f lavfi -i anoisesrc=d=1:r=44100:seed=1 -ac 2", arguments, "pipe:1")
     path = wav("posing", np.frombuffer(data + bytes(-len(data) % 4), np.int16).reshape(-1, 2), 44100)
@@ -72,7 +73,7 @@ def test_a_header_counts_for_more_than_an_extension(name, demuxer):
 @pytest.mark.parametrize(
     "codec", ["pcm_s16le", "pcm_s32le", "pcm_s64le", "pcm_f32le", "pcm_f64le", "pcm_s16le_planar", "pcm_s32le_planar"]
 )
-@pytest.mark.one_in(4)
+@pytest.mark.one_in(8)
 def test_every_sample_format_is_scaled_as_ffmpeg_scales_it(codec, channels):
     ffmpeg("-i", path_of("ac3_5_1"), f"-t 0.2 -ac {channels} -c:a {codec}", path := scratch("format.nut"))
     for dtype, raw in (("float32", "f32le"), ("float64", "f64le")):

@@ -52,6 +52,7 @@ def test_each_adjustment_is_torchvisions(kernel, name, factor):
 
 @pytest.mark.parametrize("orientation", ORIENTATIONS[::3])
 @pytest.mark.parametrize("module", [v1, v2])
+@pytest.mark.one_in(2)
 def test_chains_with_adjustments_keep_their_order(kernel, orientation, module):
     picture, m = picture_with_a_dark_half("yuv420p10le", transfer=PQ), module
     bright, contrast, saturated, hue = (only(m, *item) for item in FACTORS.items())

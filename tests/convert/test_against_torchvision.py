@@ -22,6 +22,7 @@ def afterwards(transform, frame):
 @pytest.mark.parametrize("antialias", [True, False])
 @pytest.mark.parametrize("mode", [Mode.BILINEAR, Mode.BICUBIC])
 @pytest.mark.parametrize("size", [(56, 56), 40, (7, 9), (90, 64), (31, 161), (200, 333), (45, 300), (2, 3)])
+@pytest.mark.one_in(2)
 def test_resize(kernel, size, mode, antialias):
     picture, resize = noise("yuv420p", 90, 161), v2.Resize(size, mode, antialias=antialias)
     for orientation in (Orientation(), Orientation(True, False, True)):
@@ -102,6 +103,7 @@ def boxes(crop, height, width, draws):
         (v2.RandomResizedCrop(64, (0.9, 1), (2, 3), interpolation=Mode.NEAREST), (60, 21)),
     ],
 )
+@pytest.mark.one_in(2)
 def test_random_crops_are_distributed_alike(crop, size):
     torch.manual_seed(0)
     draws = [crop.make_params([torch.empty(3, *size)]) for _ in range(600)]

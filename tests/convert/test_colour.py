@@ -105,6 +105,7 @@ def repacked(picture, pixel_format):
         *[("gray16le", "gray16be"), ("gray", "ya8")],
     ],
 )
+@pytest.mark.one_in(2)
 def test_another_arrangement_of_the_same_samples(plain, packed):
     picture = noise(plain, 18, 70)
     other = repacked(picture, packed)

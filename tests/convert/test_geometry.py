@@ -27,6 +27,7 @@ def test_orientations_layouts_and_channel_orders(kernel, orientation, dtype):
 
 @pytest.mark.parametrize("pixel_format", ["yuv420p", "yuv420p10le", "yuv410p", "nv12", "p010le", "gray", "rgb24"])
 @pytest.mark.parametrize("orientation", ORIENTATIONS)
+@pytest.mark.one_in(2)
 def test_crops_and_flips(kernel, orientation, pixel_format):
     picture = noise(pixel_format, 70, 71)
     plain = displayed(convert(kernel, picture), orientation)

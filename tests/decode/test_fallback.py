@@ -112,7 +112,7 @@ FAILURES = {
 @pytest.mark.parametrize("piped", [False, True])
 @pytest.mark.parametrize("way", [by_reader, by_stream_reader, by_transcode])
 @pytest.mark.parametrize("name", ["h264_open_gop_mkv", "hevc_open_gop_ts"])
-@pytest.mark.one_in(3)
+@pytest.mark.one_in(6)
 def test_auto_loses_no_frame(name, way, piped, failure, failing, device, monkeypatch):
     monkeypatch.setattr("mediaio._runtime.machine.cores", lambda: 1)
     monkeypatch.setattr("mediaio._decode.spreading._PIXELS_PER_DECODER", 1 << 40)

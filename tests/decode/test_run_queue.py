@@ -86,7 +86,7 @@ def test_workers_finish_a_request_while_another_thread_keeps_the_gil(short_gops,
 
 @pytest.mark.filterwarnings("ignore::mediaio.MediaWarning")
 @pytest.mark.parametrize("name", [*media.CASES, *damage.DAMAGED])
-@pytest.mark.one_in(3)
+@pytest.mark.one_in(6)
 def test_a_decoder_that_flows_from_run_to_run_gives_the_same_frames(name, monkeypatch):
     data = damage.spoiled(*damage.DAMAGED[name]) if name in damage.DAMAGED else media.get(name).path.read_bytes()
     with mediaio.VideoReader(data, on_error="repeat") as video:

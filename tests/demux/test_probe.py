@@ -56,6 +56,7 @@ def test_colour_depth_and_aspect(tmp_path):
 
 @pytest.mark.parametrize("mirrored", [False, True])
 @pytest.mark.parametrize(("cosine", "sine"), [(1, 0), (0, 1), (-1, 0), (0, -1)])
+@pytest.mark.one_in(2)
 def test_rotation_is_ffprobes(files, tmp_path, cosine, sine, mirrored):
     data, flip = bytearray(files["a.mp4"]), -1 if mirrored else 1
     matrix = [value << 16 for value in (flip * cosine, sine, 0, flip * -sine, cosine)]
@@ -99,6 +100,7 @@ def test_tags_in_any_encoding(files):
 @pytest.mark.parametrize(
     "name", ["pipe:0", "concat:a|b.jpg", "%d.jpg", "a*?{.jpg", "-i.txt", "видео #1.jpg", os.fsdecode(b"caf\xe9.jpg")]
 )
+@pytest.mark.one_in(2)
 def test_a_file_name_is_only_a_name(tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
     picture = ffmpeg(f"{PICTURE} -frames:v 1", tmp_path / "1.jpg").read_bytes()

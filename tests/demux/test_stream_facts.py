@@ -49,6 +49,7 @@ def test_a_high_speed_cameras_rate_is_kept(tmp_path, name, rate):
     ("name", "codec"), [("a.mp4", "libx264"), ("a.ts", "libx264"), ("a.mkv", "libx264"), ("a.mpg", "mpeg2video")]
 )
 @pytest.mark.parametrize("first", ["t", "b", None])
+@pytest.mark.one_in(2)
 def test_field_order(tmp_path, name, codec, first, capsys):
     fields = f"-vf setfield={first}ff -flags +ilme+ildct" if first else ""
     fields += f" -x264-params {first}ff=1" if first and codec == "libx264" else ""

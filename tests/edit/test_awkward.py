@@ -65,6 +65,7 @@ def test_encoding_keeps_every_frame_and_its_time(name, tmp_path):
 
 @pytest.mark.parametrize("extension", ["mp4", "mkv"])
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.one_in(2)
 def test_a_copy_holds_the_frames_that_it_reports(name, extension, tmp_path):
     codes, times, part, (start, stop) = truth(name)
     out = tmp_path / f"out.{extension}"
@@ -92,6 +93,7 @@ def test_a_copy_holds_the_frames_that_it_reports(name, extension, tmp_path):
 
 @pytest.mark.parametrize("extension", ["mp4", "mkv"])
 @pytest.mark.parametrize("piped", [False, True])
+@pytest.mark.one_in(2)
 def test_a_copied_cut_brings_along_the_name_of_an_old_x264(piped, extension, tmp_path):
     """Without it, FFmpeg does not copy that encoder's bug, and the pictures are garbage."""
     path, out = media.get("old_x264_mkv").path, tmp_path / f"out.{extension}"

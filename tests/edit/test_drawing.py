@@ -53,6 +53,7 @@ def logo(alpha=255, size=(8, 12)):
     ("matrix", "span", "depth"), [("bt709", "tv", 8), ("smpte170m", "pc", 8), ("bt2020nc", "tv", 10)]
 )
 @pytest.mark.parametrize("steps", [[], [T.HorizontalFlip()]], ids=["frames", "arrays"])
+@pytest.mark.one_in(2)
 def test_an_overlay_has_its_colours_in_any_matrix_and_range(tmp_path, device, matrix, span, depth, steps):
     source, out, image = flat(tmp_path / "in.mkv", matrix, span, depth), tmp_path / "out.mkv", logo()
     image[:, 4:8, 3], image[:, 8:, 3] = 102, 0
@@ -91,6 +92,7 @@ def test_overlays_are_placed_cut_off_and_timed_by_the_source(tmp_path):
 
 
 @pytest.mark.parametrize("format", ["bgra", "rgb48be", "pal8", "gray", "yuyv422", "yuv411p", "nv12"])
+@pytest.mark.one_in(2)
 def test_an_overlay_goes_on_any_pixel_format(tmp_path, format):
     source, out = tmp_path / "in.nut", tmp_path / "out.nut"
     ffmpeg(f"-f lavfi -i color=white:s=32x16:d=0.08 -pix_fmt {format} -c:v rawvideo", source)
@@ -155,6 +157,7 @@ CUED = [*range(2, 15), *range(17, 20), *range(26, 29)]
 @pytest.mark.parametrize(
     "more", [{}, {"transforms": [T.VerticalFlip()]}, {"filter": "vflip"}, {"filter": "setpts=PTS*2"}], ids=str
 )
+@pytest.mark.one_in(2)
 def test_burnt_subtitles_keep_the_sources_clock_in_a_trim(dark, tmp_path, more):
     mediaio.transcode(dark[0], tmp_path / "out.mkv", start=1.2, burn_subtitles=dark[1], **more, **LOSSLESS)
     assert lettered(tmp_path / "out.mkv") == [number - 12 for number in CUED if number >= 12]
@@ -187,6 +190,7 @@ def test_keyframes_come_at_the_interval_and_not_at_a_change_of_scene(tmp_path, c
     ("matrix", "span", "depth", "size"), [("smpte170m", "pc", 8, (49, 65)), ("bt2020nc", "tv", 10, (48, 64))]
 )
 @pytest.mark.parametrize("steps", [[], [T.HorizontalFlip()]], ids=["frames", "arrays"])
+@pytest.mark.one_in(2)
 def test_web_is_even_limited_8_bit_bt709(tmp_path, device, matrix, span, depth, size, steps):
     source, out = flat(tmp_path / "in.mkv", matrix, span, depth, size=size), tmp_path / "out.mp4"
     mediaio.transcode(source, out, web=True, transforms=steps, crf=1, device=device)

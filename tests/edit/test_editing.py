@@ -83,6 +83,7 @@ def test_fn_may_return_the_same_array_each_time(clip, tmp_path):
         ({}, host),
     ],
 )
+@pytest.mark.one_in(2)
 def test_other_kinds_of_array(clip, tmp_path, device, how, fn):
     mediaio.transcode(
         clip, out := tmp_path / "out.mp4", fn=lambda frames: fn(frames.data), stop=0.2, device=device, **how

@@ -17,6 +17,7 @@ from tests.helpers import Pipe
     ("fps", "piped", "more"),
     [(10, False, {}), (60, True, {}), (Fraction(24000, 1001), False, {"transforms": [T.Resize(80)]}), (7, True, {})],
 )
+@pytest.mark.one_in(2)
 def test_frames_are_dropped_or_repeated(film, tmp_path, fps, piped, more, device):
     source, out = Pipe(film.read_bytes()) if piped else film, tmp_path / "out.mp4"
     result = mediaio.transcode(source, out, start=1, stop=2, fps=fps, audio=False, device=device, **more, **FAST)

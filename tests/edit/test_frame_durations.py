@@ -42,6 +42,7 @@ def long_last(tmp_path_factory):
     ("name", "start", "stop"),
     [("o.mp4", 0, None), ("o.mp4", 3, 6), heavy("o.mkv", 0, None), heavy("o.mp4", 1, None), heavy("o.mkv", 0, 4)],
 )
+@pytest.mark.one_in(2)
 def test_a_long_last_frame_keeps_its_duration(long_last, tmp_path, piped, how, name, start, stop):
     result = mediaio.transcode(opened(long_last, piped), tmp_path / name, start=start, stop=stop, **how)
     assert duration(tmp_path / name) == pytest.approx((stop or 7) - start, abs=2e-3)
@@ -98,7 +99,7 @@ def screen(tmp_path_factory, request):
 @pytest.mark.parametrize(
     ("start", "stop", "frames", "times"), [(5, 15, [0, 1], [0, 5]), (12, 18, [1], [0]), heavy(19.8, 25, [2], None)]
 )
-@pytest.mark.one_in(2)
+@pytest.mark.one_in(4)
 def test_a_trim_begins_with_the_picture_on_screen(screen, tmp_path, piped, how, audio, start, stop, frames, times):
     zero, out = frame_times(screen)[0], tmp_path / "out.mp4"
     zero -= float(ffprobe(screen)["format"]["start_time"])

@@ -118,6 +118,7 @@ def test_hevc_that_is_copied_to_mp4_has_the_tag_that_apple_plays(tmp_path):
 
 @pytest.mark.filterwarnings("ignore::mediaio.MediaWarning")
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.one_in(2)
 def test_random_spans_of_the_awkward_files(name, tmp_path, device):
     sample, rng = media.get(name), np.random.default_rng(list(name.encode()))
     with open_case(name) as video:

@@ -31,6 +31,7 @@ def by_ffmpeg(name, graph, like):
         ("plain", "color=red:s=16x16[box];[in][box]overlay=8:8:shortest=1"),
     ],
 )
+@pytest.mark.one_in(2)
 def test_any_way_of_asking_gives_what_the_ffmpeg_command_gives(name, graph, device, many_cores):
     graph += ",format=rgb24"
     with open_case(name, filter=graph, device=device) as video:

@@ -84,6 +84,7 @@ def test_matroska_with_other_tracks_and_units(tmp_path, options):
         "-f ismv -r 25",  # A 30th is no whole number of its ticks, and FFmpeg 9 rounds the last frame's otherwise.
     ],
 )
+@pytest.mark.one_in(2)
 def test_fragments(tmp_path, options):
     assert is_indexed(made(tmp_path, "a.mp4", f"-c:v libx264 -g 12 -c:a aac {options}"))
 
@@ -137,6 +138,7 @@ def test_laced_blocks_and_stripped_headers_are_declined():
 
 @pytest.mark.parametrize("name", ["vfr_mkv", "h264_open_gop_mkv", "hevc_open_gop_mkv", "vp8_altref", "truncated_mkv"])
 @pytest.mark.parametrize("parts", [2, 3, 16])
+@pytest.mark.one_in(2)
 def test_a_walk_in_parts(name, parts, tmp_path, monkeypatch):
     path = tmp_path / "a.mkv"
     ffmpeg("-i", str(media.get(name).path), "-c", "copy", "-cluster_size_limit", "600", str(path))

@@ -135,6 +135,7 @@ def renumbered(path, change):
 
 @pytest.mark.parametrize("extension", ["mp4", "mkv", "ts"])
 @pytest.mark.parametrize("params", ["bframes=2:b-pyramid=none", "bframes=1:keyint=40"])
+@pytest.mark.one_in(2)
 def test_a_b_frame_may_have_the_frame_num_of_the_reference_before_it(tmp_path, extension, params, device):
     makers.video(makers.x264(params), count=COUNT)(plain := tmp_path / "a.mp4")
     path = in_container(renumbered(plain, lambda number, reference: number - (not reference)), tmp_path, extension)
@@ -183,7 +184,7 @@ def avi_with_empty_packets(path, empty):
         ("a.mkv", "-c:v mjpeg"),
     ],
 )
-@pytest.mark.one_in(2)
+@pytest.mark.one_in(4)
 def test_a_frame_lasts_through_empty_packets(tmp_path, name, codec, empty):
     makers.video(codec, count=20)(path := tmp_path / name)
     if name == "a.mkv":

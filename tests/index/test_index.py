@@ -44,6 +44,7 @@ def test_keyframes_are_real_entry_points(name, keyframes):
 
 
 @pytest.mark.parametrize("name", [name for name, case in media.CASES.items() if case.file in (".mp4", ".mov")])
+@pytest.mark.one_in(2)
 def test_tables_and_scan_agree(name, monkeypatch):
     with open_case(name) as quick:
         monkeypatch.setattr("mediaio._index.video_track.index_from_tables", lambda *_: None)

@@ -81,6 +81,7 @@ def encoded(folder, encoder):
 
 
 @pytest.mark.parametrize("encoder", FORMATS + UNUSUAL)
+@pytest.mark.one_in(2)
 def test_the_parameter_sets_give_the_decoders_format(tmp_path, encoder, monkeypatch):
     path, decoded = encoded(tmp_path, encoder), []
     assert check_against_scan(path)

@@ -77,7 +77,7 @@ def minute(request, tmp_path_factory):
     ],
     ids=repr,
 )
-@pytest.mark.one_in(2)
+@pytest.mark.one_in(4)
 def test_samplers_at_a_steady_rate(minute, sampler, span):
     options = {"start": span[0], "stop": span[1]}
     frames, expected = (mediaio.read_video(minute, sampler, scan=scan, **options) for scan in (False, True))

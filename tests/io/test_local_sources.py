@@ -90,6 +90,7 @@ def test_wrong_kinds_of_object(clips, tmp_path):
 
 @pytest.mark.parametrize("name", ["a.mp4", "fragmented.mp4", "a.mkv", "a.ts"])
 @pytest.mark.parametrize("wrap", [Stream, Refusing, Hesitant, lambda data: Stream(data, 4001)])
+@pytest.mark.one_in(2)
 def test_unseekable_objects(files, name, wrap):
     assert packets(wrap(files[name])) == packets(files[name])
 

@@ -44,6 +44,7 @@ def playlist(*segments):
 
 
 @pytest.mark.parametrize("name", ["plain", "fragments", "ranges", "encrypted", "master"])
+@pytest.mark.one_in(2)
 def test_hls_on_disk_and_over_https(folder, site, certificate, name):
     expected = packets(folder / f"{name}.m3u8")
     assert len(expected) == 200

@@ -68,7 +68,7 @@ def make(clips, files, server, certificate, tmp_path, request):
 
 @pytest.mark.parametrize("name", ["late.mp4", "a.ts"])
 @pytest.mark.parametrize("kind", ["path", "bytes", "BytesIO", "file", "object", "https", "dropping", "s3"])
-@pytest.mark.one_in(2)
+@pytest.mark.one_in(4)
 def test_seekable(make, luma, kind, name):
     source, settings = make(kind, name)
     with reader(source, **settings) as video:
@@ -87,6 +87,7 @@ def test_seekable(make, luma, kind, name):
         *[("fifo", "a.mkv"), ("pipe", "a.ts"), ("tcp", "a.ts"), ("no ranges", "a.mp4"), ("s3 body", "a.mp4")],
     ],
 )
+@pytest.mark.one_in(2)
 def test_unseekable(make, luma, kind, name):
     source, settings = make(kind, name)
     with reader(source, **settings) as video:

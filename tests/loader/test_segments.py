@@ -133,6 +133,7 @@ def test_a_gop_is_decoded_once_for_a_batch(joined, lazily, transforms):
 
 @pytest.mark.parametrize("name", ["plain", "hevc_open_gop", "ts_plain", "vp9_altref", "size_change"])
 @pytest.mark.parametrize("options", [{}, {"layout": "CNHW"}, {"filter": "vflip"}], ids=str)
+@pytest.mark.one_in(2)
 def test_sharing_a_plan_changes_no_pixel(name, options, device, many_cores):
     path, steps = media.get(name).path, [[T.CenterCrop(40)], [T.Resize((40, 40))], [T.Resize(9), T.Resize((40, 40))]]
     with mediaio.VideoReader(path, device=device, **options) as video:
@@ -288,6 +289,7 @@ def test_windows_are_a_sequence_of_segments(joined, clips):
 
 @pytest.mark.parametrize("name", ["plain", "ts_plain", "vp9_altref", "one_frame", "gaps"])
 @pytest.mark.parametrize("seconds", [0.12, 1 / 3, 100])
+@pytest.mark.one_in(2)
 def test_windows_hold_every_frame_once(name, seconds, tmp_path):
     if name == "gaps":
         graph = "-f lavfi -i testsrc=s=32x32:r=30000/1001:d=3 -vf select=not(between(t\\,1\\,2)) -fps_mode vfr"

@@ -89,7 +89,7 @@ READS = st.one_of(
         "flags_all_key", "size_change", "field_pairs_ts", "raw_h264", "hevc_temporal_layers", "av1",
     ],
 )  # fmt: skip
-@pytest.mark.one_in(3)
+@pytest.mark.one_in(6)
 def test_any_sequence_of_reads_equals_the_sequential_decode(name, device, many_cores):
     with open_case(name, device=device, threads=1) as video:
         expected = in_order(video)

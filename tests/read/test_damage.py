@@ -16,6 +16,7 @@ from tests.media.makers import ffmpeg
 
 
 @pytest.mark.parametrize("frame", [0, 18, 20, 21, 22, 74])
+@pytest.mark.one_in(2)
 def test_a_lost_frame_is_named_or_filled_in(frame, device, many_cores):
     data = spoiled("plain", frame, 0)
     with open_case("plain", device=device) as video:
@@ -44,6 +45,7 @@ def test_a_lost_frame_is_named_or_filled_in(frame, device, many_cores):
 
 @pytest.mark.parametrize("name", ["plain", "h264_open_gop", "mpeg4_bframes"])
 @pytest.mark.parametrize("frame", [18, 22, 23])
+@pytest.mark.one_in(2)
 def test_concealed_frames_and_their_dependents_are_marked(name, frame, many_cores):
     good = mediaio.read_video(media.get(name).path).data
     with mediaio.VideoReader(spoiled(name, frame, 0.5), on_error="repeat") as video:
@@ -77,6 +79,7 @@ def test_a_lost_frame_in_a_pipe():
 
 @pytest.mark.parametrize("name", ["fragmented", "vfr_mkv", "vfr_webm", "avi_dropped", "ts_plain", "flv"])
 @pytest.mark.parametrize("keep", [0.41, 0.66, 0.83])
+@pytest.mark.one_in(2)
 def test_a_truncated_file_has_its_whole_frames_and_warns_once(name, keep):
     path = media.get(name).path
     good = mediaio.read_video(path)

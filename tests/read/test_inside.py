@@ -41,6 +41,7 @@ MORE_TYPED = [
 
 
 @pytest.mark.parametrize("name", mostly_heavy(TYPED + MORE_TYPED, TYPED))
+@pytest.mark.one_in(2)
 def test_packets_have_the_types_that_a_decoder_finds(name):
     frames = probed(media.get(name).path, "frame=pict_type")["frames"]
     with open_case(name) as video:
@@ -71,6 +72,7 @@ MORE_PLANAR = ["yuv422", "yuv444_hevc", "yuv411", "vp9_10bit", "av1", "prores", 
 
 
 @pytest.mark.parametrize("name", mostly_heavy(PLANAR + MORE_PLANAR, PLANAR))
+@pytest.mark.one_in(2)
 def test_planes_are_the_decoders_samples(name, device):
     if (name, device) == ("jpeg", "cuda"):
         pytest.skip("JPEG's decoders differ in their rounding")
@@ -95,6 +97,7 @@ def test_planes_are_the_decoders_samples(name, device):
         ("rgb48be", "gbrp16le", [2, 0, 1]),
     ],
 )
+@pytest.mark.one_in(2)
 def test_interleaved_and_swapped_samples_are_taken_apart(stored, planar, order, device, tmp_path):
     ffmpeg(*f"-f lavfi -i testsrc=s=600x8:d=0.1 -pix_fmt {stored} -c:v rawvideo {tmp_path}/a.nut".split())
     with mediaio.VideoReader(tmp_path / "a.nut", device=device) as video:
@@ -167,6 +170,7 @@ def pan(request, tmp_path_factory):
     return path
 
 
+@pytest.mark.one_in(2)
 def test_motion_vectors_follow_a_pan_in_any_order(pan, device, many_cores):
     with mediaio.VideoReader(pan, device=device) as video:
         types, every = video.packets["type"], video.motion_vectors(slice(None))

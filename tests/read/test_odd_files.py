@@ -54,7 +54,7 @@ FILES = {
 
 
 @pytest.mark.parametrize("name", FILES)
-@pytest.mark.one_in(2)
+@pytest.mark.one_in(4)
 def test_any_order_equals_the_plain_decode(name, make, device):
     path = make(*FILES[name])
     expected = plain_barcodes(path)
@@ -90,6 +90,7 @@ def test_short_recordings_joined_continue_the_clock(make):
 
 
 @pytest.mark.parametrize(("extension", "batch"), [("mp4", 256), ("mp4", 1), ("mkv", 256), ("mkv", "pipe")])
+@pytest.mark.one_in(2)
 def test_what_follows_a_missing_reference_is_marked(extension, batch, make, device, monkeypatch):
     # In decode order, packet 23 is the P-frame that shows picture 26.
     path = make(extension, copied(small(H264), "mkv", after=r"-bsf:v 'noise=drop=eq(n\,23)'"))
@@ -116,6 +117,7 @@ def test_what_follows_a_missing_reference_is_marked(extension, batch, make, devi
         ("gif", ""),
     ],
 )
+@pytest.mark.one_in(2)
 def test_a_cut_is_noticed_in_any_container(extension, codec, make):
     path = make(extension, small(codec, count=24))
     whole = mediaio.read_video(path)
@@ -179,6 +181,7 @@ def test_times_in_single_precision_find_their_frames():
 
 
 @pytest.mark.parametrize("packs", [5, 10, 11, 12])
+@pytest.mark.one_in(2)
 def test_a_program_stream_entered_midway_has_even_times_through_a_pipe(packs):
     """Only some of its frames state a time, and often not the first that can be shown."""
     arguments = "-f lavfi -i testsrc2=s=160x120:d=3 -c:v mpeg2video -bf 2 -g 15 -f vob pipe:1"

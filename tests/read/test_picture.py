@@ -63,6 +63,7 @@ def hdr(request, tmp_path_factory):
 
 
 @pytest.mark.parametrize("filter", [None, "null"])
+@pytest.mark.one_in(2)
 def test_every_reader_maps_tones(hdr, device, filter):
     for frames in every_reader(hdr[0], device=device, tone_map=True, filter=filter):
         assert (distance(frames, hdr[1]) < 0.6).mean() > 0.999
@@ -224,6 +225,7 @@ def test_square_pixels_of_a_rotated_video(anamorphic, tmp_path):
         ({"transforms": [T.Crop(0, 16, 160, 160), T.Letterbox(200)]}, (200, 200)),
     ],
 )
+@pytest.mark.one_in(2)
 def test_a_transcode_with_square_pixels(anamorphic, tmp_path, device, options, size):
     mediaio.transcode(anamorphic, out := tmp_path / "o.mp4", device=device, **options)
     stream = stream_of(out)
@@ -237,6 +239,7 @@ def test_a_transcode_with_square_pixels(anamorphic, tmp_path, device, options, s
     [("1280x160", "", "bt709"), ("160x578", "", "bt709"), ("1278x576", "", "bt601"), ("1280x160", "bt470bg", "bt601")],
 )
 @pytest.mark.parametrize("codec", ["libx264 -preset ultrafast", "ffv1"])
+@pytest.mark.one_in(2)
 def test_the_matrix_of_untagged_video_by_its_size(tmp_path, device, size, tag, assumed, codec):
     source = f"-f lavfi -i color=0x14C81E:s={size}:d=0.04,format=rgb24 -vf scale=out_color_matrix={assumed}"
     untag = f",format=yuv420p,setparams=colorspace={tag or 'unknown'}"

@@ -41,7 +41,7 @@ def rounded(request, tmp_path_factory):
 @pytest.mark.parametrize("form", [
     np.asarray, list, np.float32, lambda t: list(np.float32(t)), lambda t: np.float32(t).tolist(),
 ], ids=["float64", "list", "float32", "float32-items", "float32-tolist"])  # fmt: skip
-@pytest.mark.one_in(2)
+@pytest.mark.one_in(4)
 def test_a_frames_true_time_gives_that_frame(rounded, form):
     path, rate = rounded
     every = np.arange(COUNT)
@@ -68,6 +68,7 @@ def test_rates_neither_repeat_nor_skip(rounded, step):
 
 
 @pytest.mark.parametrize(("first", "stop"), [(1, 5), (2, 34), (31, 62), (58, COUNT)])
+@pytest.mark.one_in(2)
 def test_a_span_holds_its_frames_on_every_path(rounded, first, stop):
     path, rate = rounded
     span, wanted = {"start": first / rate, "stop": stop / rate}, list(range(first, stop))

@@ -60,6 +60,7 @@ def test_the_source_is_described(movies):
 
 
 @pytest.mark.parametrize("name", FILES)
+@pytest.mark.one_in(2)
 def test_audio_is_what_the_ffmpeg_command_decodes(movies, name):
     data, pts = collect(audio_of(movies / name, 100))
     expected, whole = by_ffmpeg(movies / name), mediaio.read_audio(movies / name)
@@ -76,6 +77,7 @@ def test_a_chunks_time_is_exactly_its_count_of_samples():
 
 @pytest.mark.parametrize("rate", [None, 11025])
 @pytest.mark.parametrize("name", FILES)
+@pytest.mark.one_in(2)
 def test_audio_after_a_seek_is_the_same_slice_of_the_whole(movies, name, rate):
     reader = audio_of(movies / name, sample_rate=rate, num_channels=1)
     whole = mediaio.read_audio(movies / name, sample_rate=rate, channels=1)
@@ -137,6 +139,7 @@ def test_video_and_audio_stay_together_after_a_seek(movies, name, mode):
 
 
 @pytest.mark.parametrize("kind", ["path", "bytes", "pipe", "http", "tcp"])
+@pytest.mark.one_in(2)
 def test_one_pass_gives_every_output(movies, kind):
     path = movies / "a.ts"
     data = path.read_bytes()
@@ -292,6 +295,7 @@ def test_a_full_buffer_drops_its_oldest_chunks_and_warns_once(movies):
 
 @pytest.mark.parametrize("container", ["mp4", "mkv", "ts"])
 @pytest.mark.parametrize("short", ["a", "v"])
+@pytest.mark.one_in(2)
 def test_a_stream_that_ends_early_costs_the_other_nothing(movies, tmp_path, short, container):
     inputs = f"-t 3 -i {movies / 'a.mp4'} -i {movies / 'a.mp4'} -map 0:{short} -map 1:{'av'.replace(short, '')}"
     path = ffmpeg(f"{inputs} -c copy", tmp_path / f"uneven.{container}")
@@ -368,6 +372,7 @@ def test_torch_gets_tensors(movies, device):
         (lambda r: r.close() or r.process_packet(), mediaio.ClosedError, "closed"),
     ],
 )
+@pytest.mark.one_in(2)
 def test_mistakes_are_explained(movies, attempt, kind, message):
     reader = StreamReader(Pipe((movies / "a.mp4").read_bytes()))
     with pytest.raises(kind, match=message) as caught:

@@ -24,6 +24,7 @@ def by_ffmpeg(path, graph, shape):
 @pytest.mark.parametrize(
     "name", ["plain", "h264_open_gop", "h264_open_gop_ts", "vp8_altref", "raw_h264", "avi_bframes"]
 )
+@pytest.mark.one_in(2)
 def test_key_mode_starts_at_a_keyframe_and_any_mode_at_the_time(name):
     path = media.get(name).path
     with mediaio.VideoReader(path, layout="NCHW") as video, video_of(path, 4) as reader:
@@ -52,6 +53,7 @@ def test_key_mode_starts_at_a_keyframe_and_any_mode_at_the_time(name):
         ("rotate_90", "rgb24", {}),
     ],
 )
+@pytest.mark.one_in(2)
 def test_formats(name, format, options):
     path = media.get(name).path
     reader = video_of(path, 7, format=format)
@@ -62,6 +64,7 @@ def test_formats(name, format, options):
 
 
 @pytest.mark.parametrize("format", ["argb", "abgr", "bgra", "rgb24"])
+@pytest.mark.one_in(2)
 def test_channels_are_in_the_order_of_a_filters_format(format):
     path, graph = media.get("rotate_90").path, f"tmix=2,crop=32:48,fps=10,format={format}"
     data, pts = collect(video_of(path, filter_desc=graph))

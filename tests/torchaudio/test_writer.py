@@ -85,6 +85,7 @@ def test_raw_yuv_is_bt601():
         ("dbl", "f8", 1, 0),
     ],
 )
+@pytest.mark.one_in(2)
 def test_every_sample_format_makes_a_plain_wav_file(tmp_path, format, dtype, peak, zero):
     steps = noise((500, 3)).astype(float) - 128
     write_samples(tmp_path / "a.wav", (steps / 128 * float(peak) + zero).astype(dtype), format=format)
@@ -102,6 +103,7 @@ def test_every_sample_format_makes_a_plain_wav_file(tmp_path, format, dtype, pea
         ("a.g722", {"encoder_num_channels": 1}, ("adpcm_g722", 16000, 1)),
     ],
 )
+@pytest.mark.one_in(2)
 def test_the_encoders_own_rate_and_channels(tmp_path, name, arguments, expected):
     write_samples(tmp_path / name, tone(11025, 22050), 22050, **arguments)
     stream = stream_of(tmp_path / name, "audio")

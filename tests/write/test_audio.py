@@ -18,6 +18,7 @@ from tests.write.support import decoded_audio, error, ffprobe, flat_colours, nee
         ("a.mka", np.int16, "flac", "s16le"),
     ],
 )
+@pytest.mark.one_in(2)
 def test_lossless_files_round_trip(tmp_path, device, name, dtype, codec, raw):
     samples = tone(40_001, 22050, 3)
     samples = (samples * (np.iinfo(dtype).max if np.issubdtype(dtype, np.integer) else 1)).astype(dtype)
@@ -30,6 +31,7 @@ def test_lossless_files_round_trip(tmp_path, device, name, dtype, codec, raw):
     ("name", "encoder"), [("a.m4a", "aac"), ("a.mp3", "libmp3lame"), ("a.opus", "libopus"), ("a.ogg", "libvorbis")]
 )
 @pytest.mark.parametrize("dtype", [np.float32, np.int16])
+@pytest.mark.one_in(2)
 def test_lossy_files_start_on_time_and_have_their_length(tmp_path, name, encoder, dtype):
     need(encoder)
     samples, path = tone(100_011, 48000), tmp_path / name

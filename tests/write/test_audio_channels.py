@@ -50,6 +50,7 @@ def source_of(layout, folder):
         ("alac", "7.1", "played as 7.1"),
     ],
 )
+@pytest.mark.one_in(2)
 def test_a_transcode_keeps_each_channel_and_warns_if_its_speaker_changes(codec, layout, warning, tmp_path):
     (source, wanted), path = source_of(layout, tmp_path), tmp_path / f"out.{EXTENSIONS[codec]}"
     with warnings.catch_warnings(record=True) as caught:
@@ -80,6 +81,7 @@ def test_a_full_channel_is_mixed_by_speaker_rather_than_cut_to_its_bass(tmp_path
         ("wavpack", 10),
     ],
 )
+@pytest.mark.one_in(2)
 def test_an_arrays_channels_come_back_in_order(codec, channels, tmp_path):
     wanted, path = pitches(channels, 3 if channels in (6, 7, 8) else None), tmp_path / f"out.{EXTENSIONS[codec]}"
     mediaio.write_audio(path, tones(wanted), RATE, codec=codec)

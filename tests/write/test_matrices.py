@@ -80,6 +80,7 @@ def check(path):
 
 
 @pairs
+@pytest.mark.one_in(2)
 def test_arrays(tmp_path, codec, extension):
     path = tmp_path / f"out.{extension}"
     mediaio.write_video(path, np.broadcast_to(GREEN, (COUNT, *SIZE, 3)), 25, **settings(codec))
@@ -88,6 +89,7 @@ def test_arrays(tmp_path, codec, extension):
 
 @pairs
 @pytest.mark.parametrize("tags", [*list(TAGS)[:2], *(pytest.param(n, marks=pytest.mark.heavy) for n in list(TAGS)[2:])])
+@pytest.mark.one_in(2)
 def test_transcodes(sources, tmp_path, codec, extension, tags):
     mediaio.transcode(sources[tags], path := tmp_path / f"out.{extension}", **settings(codec))
     check(path)

@@ -44,6 +44,7 @@ def test_a_format_that_would_be_read_as_another_is_refused(tmp_path, extension, 
         ("mov", "rgb24", "nut", False),
     ],
 )
+@pytest.mark.one_in(2)
 def test_a_copy_is_the_same_or_is_refused(tmp_path, source, pixel_format, destination, copied):
     source, destination = tmp_path / f"a.{source}", tmp_path / f"b.{destination}"
     mediaio.write_video(source, FRAMES, 25, codec="rawvideo", pixel_format=pixel_format)

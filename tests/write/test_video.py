@@ -57,6 +57,7 @@ def test_defaults_are_for_browsers(tmp_path, device):
         ("a.gif", None, "gif", "gif"),
     ],
 )
+@pytest.mark.one_in(2)
 def test_codecs_keep_count_time_and_colour(tmp_path, capfd, name, codec, encoder, stored):
     need(encoder)
     path = tmp_path / name
@@ -105,6 +106,7 @@ def test_lossless_settings_round_trip(tmp_path, device, name, arguments, channel
         ("yuv420p10le", "bt2020", (0.2627, 0.0593)),
     ],
 )
+@pytest.mark.one_in(2)
 def test_conversion_matches_the_formula(tmp_path, device, dtype, pixel_format, matrix, weights):
     peak = {"uint8": 255, "uint16": 65535}.get(dtype, 1)
     frame = (noise((37, 71, 3), np.uint16) / 65535 * peak).astype(dtype)
@@ -182,6 +184,7 @@ def test_variable_rate(tmp_path, name):
 
 
 @pytest.mark.parametrize("gaps", [[0.01] * 7 + [1, 2], [2, 1] + [0.01] * 7, [0.01] * 9, [1], [0.01] * 5 + [3]])
+@pytest.mark.one_in(2)
 def test_reordered_frames_leave_the_duration_exact(tmp_path, gaps):
     times, path = np.cumsum([0, *gaps]), tmp_path / "a.mp4"
     mediaio.write_video(path, flat_colours(1).repeat(len(times), 0), 10, pts=times)
