@@ -23,23 +23,23 @@ export VIDEO
 # Many tests start an interpreter, and compiling torch's source anew takes each of them several seconds.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all lint bench build develop system browser clean
+.PHONY: demo test quick-tests test-all lint bench build develop system browser clean
 
 demo: build
 	@$(BIN)/python examples/demo.py $${VIDEO:+-- "$$VIDEO"}
 
-test: lint-and-frameworks
+# Installing torch overlaps with the build, and the linters, which use one core, with the tests.
+test:
+	@$(MAKE) --no-print-directory -j2 develop $(VENV)/.frameworks
+	@$(MAKE) --no-print-directory -j2 lint quick-tests
+
+quick-tests: develop
 	$(BIN)/python -m pytest -n $(WORKERS) -m 'not heavy' $(ARGS)
 
 test-all: lint browser $(VENV)/.frameworks
 	$(BIN)/python -c 'import ray.data' 2>/dev/null || $(BIN)/python -m pip install --quiet 'ray[data]'
 	scripts/real-libraries $(BIN)/python
 	$(BIN)/python -m pytest -n $(WORKERS) $(ARGS)
-
-# Installing the tools and torch takes as long as the build and the linters together, so they overlap.
-.PHONY: lint-and-frameworks
-lint-and-frameworks:
-	@$(MAKE) --no-print-directory -j2 lint $(VENV)/.frameworks
 
 # cython-lint looks for pycodestyle on the PATH.
 lint: develop
