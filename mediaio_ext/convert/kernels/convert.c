@@ -4,14 +4,18 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "by_plane.h"
 #include "colour.h"
 #include "converter.h"
 #include "rows.h"
 
 mio_converter *mio_converter_new(const mio_plan *plan, const void *tables, int portable)
 {
-    mio_converter *self = build(plan, tables, portable, 0);
-    if (self && plan->tone_map && !(self->for_hdr = build(plan, tables, portable, 1))) {
+    const mio_rows *run = portable ? &mio_rows_portable : mio_rows_native();
+    mio_converter *self = build(plan, tables, run, arithmetic_for(plan, run, 0), 0);
+    if (self && plan->tone_map)
+        self->for_hdr = build(plan, tables, run, arithmetic_for(plan, run, 1), 1);
+    if (self && ((plan->tone_map && !self->for_hdr) || !add_planes(self))) {
         mio_converter_free(self);
         return NULL;
     }
@@ -23,6 +27,9 @@ void mio_converter_free(mio_converter *self)
     if (!self)
         return;
     mio_converter_free(self->for_hdr);
+    for (int c = 0; c < 3; c++)
+        mio_converter_free(self->planes[c]);
+    free(self->chroma_tables);
     free(self->memory);
     free(self);
 }
@@ -133,6 +140,11 @@ static const uint8_t *resample_row(const mio_converter *self, int y, ptrdiff_t *
 {
     const mio_plan *plan = &self->plan;
     int resample = plan->columns.taps > 0, early = resample && plan->rows.taps && plan->columns_first;
+    if (self->by_plane) {
+        for (int c = 0; c < 3; c++)
+            resample_row(self->planes[c], y, pitch);
+        return self->resampled;
+    }
     if (plan->rows.taps)
         blend_row(self, y, early, early ? self->resampled : self->source);
     else
@@ -262,10 +274,9 @@ static mio_converter *begin(mio_converter *self, const mio_picture *picture)
 {
     if (mio_tone_curve(picture, &self->plan))
         self = self->for_hdr;
-    self->picture = picture;
+    take_picture(self, picture);
     mio_colour_matrix(picture, &self->plan, &self->colour);
-    for (int slot = 0; slot < self->slots; slot++)
-        self->held[slot] = -1;
+    self->by_plane = begin_planes(self);
     return self;
 }
 

@@ -45,6 +45,11 @@ struct mio_converter {
     const mio_converter *meter;
     float mean;
     mio_converter *for_hdr; /* which takes the pictures that are to be tone-mapped */
+
+    int by_plane; /* the picture is resampled by `planes`, into this one's `resampled` */
+    mio_converter *planes[3];
+    mio_picture plane_pictures[3];
+    void *chroma_tables;
 };
 
 static size_t round_up(size_t value, size_t multiple)
@@ -129,7 +134,14 @@ static int suits_words(const mio_axis *axis)
     return axis->taps > 1 && axis->taps <= MIO_WORD_TAPS;
 }
 
-static mio_converter *build(const mio_plan *plan, const void *tables, int portable, int tones)
+static const mio_arithmetic *arithmetic_for(const mio_plan *plan, const mio_rows *run, int tones)
+{
+    int suits = plan->dtype == MIO_UINT8 && suits_words(&plan->rows) && suits_words(&plan->columns);
+    return run->words && suits && (tones || !plan->early) ? run->words : &run->floats;
+}
+
+static mio_converter *build(
+    const mio_plan *plan, const void *tables, const mio_rows *run, const mio_arithmetic *arithmetic, int tones)
 {
     mio_converter *self = calloc(1, sizeof *self);
     if (!self)
@@ -137,12 +149,10 @@ static mio_converter *build(const mio_plan *plan, const void *tables, int portab
     const mio_axis *columns = &plan->columns;
     self->plan = *plan;
     self->tables = tables;
-    self->run = portable ? &mio_rows_portable : mio_rows_native();
+    self->run = run;
     self->early = tones ? 0 : plan->early;
-    int words = self->run->words && plan->dtype == MIO_UINT8 && suits_words(&plan->rows) && suits_words(columns) &&
-                !self->early;
-    self->arithmetic = words ? self->run->words : &self->run->floats;
-    self->value = words ? sizeof(int16_t) : sizeof(float);
+    self->arithmetic = arithmetic;
+    self->value = arithmetic == run->words ? sizeof(int16_t) : sizeof(float);
     self->size = plan->dtype == MIO_UINT8 ? 1 : plan->dtype == MIO_FLOAT32 ? 4 : 2;
     int toned = tones || plan->adjustments || plan->meter;
     self->bytes = plan->dtype == MIO_UINT8 && !plan->rows.taps && !columns->taps && !plan->layers && !toned;
@@ -177,6 +187,13 @@ static mio_converter *build(const mio_plan *plan, const void *tables, int portab
     lay_out(self, round_up((uintptr_t)self->memory, 64));
     arrange_filter(self);
     return self;
+}
+
+static void take_picture(mio_converter *self, const mio_picture *picture)
+{
+    self->picture = picture;
+    for (int slot = 0; slot < self->slots; slot++)
+        self->held[slot] = -1;
 }
 
 #endif

@@ -59,13 +59,28 @@ AVX2_INLINE void load_blocks(
     }
 }
 
+/* One channel that is made of the first component alone. */
+AVX2_INLINE void load_plane(const mio_line *line, const __m256i *m, int wide, int blocks, uint8_t *out)
+{
+    const uint8_t *samples = line->samples[0];
+    const __m128i shift = _mm_cvtsi32_si128(16 - line->depth);
+    const __m256i scale = m[0], offset = m[3];
+    for (int i = 0; i < 2 * blocks; i++, samples += 16 << wide, out += 32) {
+        __m256i scaled = _mm256_mulhrs_epi16(scale, centred(samples, wide, shift, 0));
+        write32(out, to_full_scale(_mm256_adds_epi16(scaled, offset)));
+    }
+}
+
 AVX2 static void load_whole_blocks(const mio_line *line, __m256i m[3][4], int blocks, uint8_t *out, ptrdiff_t pitch)
 {
-    switch ((line->depth > 8) * 2 + line->subsampled) {
+    int alone = line->channels == 1 && !line->matrix[0][1] && !line->matrix[0][2];
+    switch (alone ? 4 + (line->depth > 8) : (line->depth > 8) * 2 + line->subsampled) {
     case 0: load_blocks(line, m, 0, 0, blocks, out, pitch); break;
     case 1: load_blocks(line, m, 0, 1, blocks, out, pitch); break;
     case 2: load_blocks(line, m, 1, 0, blocks, out, pitch); break;
-    default: load_blocks(line, m, 1, 1, blocks, out, pitch);
+    case 3: load_blocks(line, m, 1, 1, blocks, out, pitch); break;
+    case 4: load_plane(line, m[0], 0, blocks, out); break;
+    default: load_plane(line, m[0], 1, blocks, out);
     }
 }
 
