@@ -8,6 +8,7 @@ is what `AudioRanges` gives; and any other file is left to that.
 import numpy as np
 
 cimport cython
+from byte_order cimport big_endian
 from concurrency cimport now
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 from libavcodec cimport (
@@ -63,14 +64,6 @@ cdef object INT16 = np.dtype("int16"), INT32 = np.dtype("int32")
 cdef const AVCodec *DECODER = avcodec_find_decoder_by_name("flac")
 
 
-cdef inline int64_t number(const uint8_t *data, int size) noexcept nogil:
-    cdef int64_t value = 0
-    cdef int i
-    for i in range(size):
-        value = value << 8 | data[i]
-    return value
-
-
 @cython.final
 cdef class ShortFlac:
     """What `examine` has found in a header. It is `trusted` if it is that of a short, plain, mono or stereo file."""
@@ -103,13 +96,13 @@ cdef class ShortFlac:
         if DECODER == NULL or not STREAMINFO_END < self.source.size <= LARGEST_FILE:
             return 0
         self.source.fill(0, head, STREAMINFO_END, self.guard)
-        if memcmp(head, b"fLaC", 4) or head[4] & ~LAST_BLOCK or number(head + 5, 3) != STREAMINFO_SIZE:
+        if memcmp(head, b"fLaC", 4) or head[4] & ~LAST_BLOCK or big_endian(head + 5, 3) != STREAMINFO_SIZE:
             return 0
-        self.sample_rate, self.channels = number(head + 18, 3) >> 4, (head[20] >> 1 & 7) + 1
+        self.sample_rate, self.channels = big_endian(head + 18, 3) >> 4, (head[20] >> 1 & 7) + 1
         self.width = 4 if head[20] & 1 else 2  # That is the highest bit of one less than the depth.
-        self.samples = number(head + 21, 5) & (<int64_t>1 << 36) - 1
+        self.samples = big_endian(head + 21, 5) & (<int64_t>1 << 36) - 1
         if self.sample_rate and self.channels <= 2 and 0 < self.samples * self.channels <= MOST_VALUES:
-            self.trusted = number(head + 10, 2) >= SHORTEST_BLOCK and self.find_frames()
+            self.trusted = big_endian(head + 10, 2) >= SHORTEST_BLOCK and self.find_frames()
         return 0
 
     cdef bint find_frames(self) except -1 nogil:
@@ -120,7 +113,7 @@ cdef class ShortFlac:
         while not block[0] & LAST_BLOCK:
             if count == MOST_BLOCKS or self.source.fill(at, block, 4, self.guard) < 4:
                 return False
-            start, at, count = at + 4, at + 4 + number(block + 1, 3), count + 1
+            start, at, count = at + 4, at + 4 + big_endian(block + 1, 3), count + 1
             if at >= self.source.size or (block[0] & ~LAST_BLOCK == VORBIS_COMMENT and self.names_speakers(start, at)):
                 return False
         self.frames_start = at

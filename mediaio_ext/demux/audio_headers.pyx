@@ -3,6 +3,7 @@
 import numpy as np
 
 cimport cython
+from byte_order cimport big_endian, little_endian
 from libavcodec cimport (
     AV_PKT_DATA_NEW_EXTRADATA,
     AV_PKT_DATA_SKIP_SAMPLES,
@@ -19,7 +20,7 @@ from libavcodec cimport (
 )
 from libavutil cimport AV_NOPTS_VALUE
 from libc.math cimport NAN, fabs
-from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memchr, memcmp
 
 from mediaio_ext.demux.audio_frames cimport Framing, Span, find_frames, framing_of
@@ -51,18 +52,6 @@ SYNTAXES = {
 PLAIN_AAC = (2, 5, 29)
 # These have headers inside their packets.
 FRAMED_PCM = ("pcm_bluray", "pcm_dvd")
-
-
-cdef uint64_t big_endian(const uint8_t *data, int size) noexcept nogil:
-    cdef uint64_t value = 0
-    cdef int i
-    for i in range(size):
-        value = value << 8 | data[i]
-    return value
-
-
-cdef uint32_t little_endian(const uint8_t *data) noexcept nogil:
-    return data[0] | data[1] << 8 | data[2] << 16 | <uint32_t>data[3] << 24
 
 
 cdef void read_mpeg(const uint8_t *data, int size, Row *row) noexcept nogil:
@@ -194,7 +183,7 @@ cdef class SampleCounter:
         cdef size_t length = 0
         cdef const uint8_t *side = av_packet_get_side_data(packet, AV_PKT_DATA_SKIP_SAMPLES, &length)
         if length >= 10:
-            row.priming, row.padding = little_endian(side), little_endian(side + 4)
+            row.priming, row.padding = little_endian(side, 4), little_endian(side + 4, 4)
         row.discarded = packet.flags & AV_PKT_FLAG_DISCARD != 0
         row.corrupt = packet.flags & AV_PKT_FLAG_CORRUPT != 0
         cdef Span span = find_frames(self.framing, data, size)

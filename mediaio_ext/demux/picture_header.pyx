@@ -1,6 +1,7 @@
 """Reads a picture file's format, size, orientation and length from its own headers, without a decoder or the GIL."""
 
 cimport cython
+from byte_order cimport big_endian, little_endian, number
 from libavcodec cimport AVCodecDescriptor, avcodec_descriptor_get_by_name
 from libavutil cimport AVMEDIA_TYPE_VIDEO, AVColorPrimaries, AVColorTransferCharacteristic, av_get_pix_fmt
 from libc.stdint cimport int32_t, int64_t, uint8_t
@@ -41,14 +42,6 @@ cdef dict SAMPLINGS = {0x11: "gray", 0x221111: "yuvj420p", 0x211111: "yuvj422p",
 
 cdef inline bint has(const uint8_t *data, const char *text, size_t size) noexcept nogil:
     return data != NULL and not memcmp(data, text, size)
-
-
-cdef inline int64_t number(const uint8_t *data, int size, bint big) noexcept nogil:
-    cdef int64_t value = 0
-    cdef int i
-    for i in range(size):
-        value = value << 8 | data[i if big else size - 1 - i]
-    return value
 
 
 @cython.final
@@ -167,12 +160,12 @@ cdef class PictureHeader:
                 break
             if (data := self.at(at, 4)) == NULL:
                 break
-            size = number(data + 2, 2, True)
+            size = big_endian(data + 2, 2)
             if (data := self.at(at + 4, max(min(size - 2, <int64_t>SIGNATURE), 0))) == NULL:
                 break
             has_tables |= marker == 0xC4
             if marker & 0xF0 == 0xC0 and marker != 0xC4 and marker != 0xC8 and marker != 0xCC and size >= 8:
-                self.height, self.width = number(data + 1, 2, True), number(data + 3, 2, True)
+                self.height, self.width = big_endian(data + 1, 2), big_endian(data + 3, 2)
                 usual &= marker <= 0xC2 and data[0] == 8
                 self.sampling = sampling_of(data, size) if marker == 0xC0 else 0
             elif marker == 0xEE:
@@ -211,7 +204,7 @@ cdef class PictureHeader:
         cdef int lightest = 0
         self.cut = True
         while (data := self.at(at, 12)) != NULL:
-            size = number(data, 4, True)
+            size = big_endian(data, 4)
             if has(data + 4, "IEND", 4):
                 self.cut, self.length = False, at + 12
                 self.animated |= has(self.at(self.length, 4), "\x89PNG", 4)
@@ -221,7 +214,7 @@ cdef class PictureHeader:
             if has(data + 4, "eXIf", 4):
                 self.read_tiff(at + 8, at + 8 + size, False)
             elif has(data + 4, "IHDR", 4) and (data := self.at(at + 8, 10)) != NULL:
-                self.width, self.height = number(data, 4, True), number(data + 4, 4, True)
+                self.width, self.height = big_endian(data, 4), big_endian(data + 4, 4)
                 lightest = (1 << data[8]) - 1 if data[9] == 0 and data[8] < 8 else 0
             elif lightest and size == 2 and data != NULL and has(data + 4, "tRNS", 4):
                 self.in_parts, self.transparent = True, (data[9] & lightest) * (255 // lightest) * 0x010101
@@ -233,11 +226,11 @@ cdef class PictureHeader:
 
     cdef int read_webp(self) except -1 nogil:
         cdef const uint8_t *data
-        cdef int64_t at = 12, size, end = 8 + number(self.at(4, 4), 4, False)
+        cdef int64_t at = 12, size, end = 8 + little_endian(self.at(4, 4), 4)
         self.cut, self.length = end > self.length, min(end, self.length)
         self.animated = has(self.at(end, 4), "RIFF", 4)
         while at < end and (data := self.at(at, 8)) != NULL:
-            size = number(data + 4, 4, False)
+            size = little_endian(data + 4, 4)
             if has(data, "ANMF", 4) and not self.first_frame:
                 self.first_frame = at
             elif has(data, "EXIF", 4):
@@ -245,13 +238,13 @@ cdef class PictureHeader:
             elif self.width or (data := self.at(at, 13)) == NULL:
                 pass
             elif has(data, "VP8L", 4):
-                self.width = (number(data + 9, 4, False) & 0x3FFF) + 1
-                self.height = (number(data + 9, 4, False) >> 14 & 0x3FFF) + 1
+                self.width = (little_endian(data + 9, 4) & 0x3FFF) + 1
+                self.height = (little_endian(data + 9, 4) >> 14 & 0x3FFF) + 1
             elif has(data := self.at(at, 18), "VP8X", 4):
-                self.width, self.height = number(data + 12, 3, False) + 1, number(data + 15, 3, False) + 1
+                self.width, self.height = little_endian(data + 12, 3) + 1, little_endian(data + 15, 3) + 1
                 self.animated |= data[8] & 2 != 0
             elif has(data, "VP8 ", 4):
-                self.width, self.height = number(data + 14, 2, False) & 0x3FFF, number(data + 16, 2, False) & 0x3FFF
+                self.width, self.height = little_endian(data + 14, 2) & 0x3FFF, little_endian(data + 16, 2) & 0x3FFF
             at += 8 + size + (size & 1)
         return 0
 
@@ -260,7 +253,7 @@ cdef class PictureHeader:
         cdef const uint8_t *data
         cdef int64_t palette = 13, at = 13 + palette_size(head[10]), index = -1
         cdef bint is_picture = False, has_delay = False
-        self.width, self.height = number(head + 6, 2, False), number(head + 8, 2, False)
+        self.width, self.height = little_endian(head + 6, 2), little_endian(head + 8, 2)
         self.cut = self.animated = True
         while not is_picture and (data := self.at(at, 10)) != NULL:
             if data[0] == 0x2C:
@@ -268,7 +261,7 @@ cdef class PictureHeader:
                 is_picture, at = True, at + 11 + palette_size(data[9])
             else:
                 index = data[6] if data[1] == 0xF9 and data[3] & 1 else index
-                has_delay |= data[1] == 0xF9 and number(data + 4, 2, False) > 0
+                has_delay |= data[1] == 0xF9 and little_endian(data + 4, 2) > 0
                 at += 2
             while (data := self.at(at, 1)) != NULL and data[0]:
                 at += 1 + data[0]
@@ -276,21 +269,21 @@ cdef class PictureHeader:
         if is_picture and at <= self.length:
             self.cut, self.length, self.animated = False, at, has_delay or not has(self.at(at, 1), ";", 1)
         if index >= 0 and (data := self.at(palette + 3 * index, 3)) != NULL:
-            self.transparent = number(data, 3, True)
+            self.transparent = big_endian(data, 3)
         return 0
 
     cdef int read_bmp(self, const uint8_t *head) except -1 nogil:
-        cdef int64_t end = number(head + 2, 4, False)
+        cdef int64_t end = little_endian(head + 2, 4)
         if head[14] == 12:
-            self.width, self.height = number(head + 18, 2, False), number(head + 20, 2, False)
+            self.width, self.height = little_endian(head + 18, 2), little_endian(head + 20, 2)
         else:
-            self.width, self.height = number(head + 18, 4, False), <int32_t>number(head + 22, 4, False)
+            self.width, self.height = little_endian(head + 18, 4), <int32_t>little_endian(head + 22, 4)
             self.height = max(self.height, -self.height)
         # Some writers get the stated size wrong. And the decoder would take a short file's rows to be unpadded.
-        cdef int64_t row = (self.width * number(head + (24 if head[14] == 12 else 28), 2, False) + 31) // 32 * 4
+        cdef int64_t row = (self.width * little_endian(head + (24 if head[14] == 12 else 28), 2) + 31) // 32 * 4
         cdef bint run_lengths = head[14] > 12 and 1 <= head[30] <= 2
         self.cut = end > self.length and (
-            run_lengths or number(head + 10, 4, False) + <double>row * self.height > self.length
+            run_lengths or little_endian(head + 10, 4) + <double>row * self.height > self.length
         )
         self.animated = end > SIGNATURE and has(self.at(end, 2), "BM", 2)
         return 0
@@ -354,7 +347,7 @@ cdef inline int palette_size(int flags) noexcept nogil:
 
 
 cdef int format_of(const uint8_t *head) noexcept nogil:
-    cdef int64_t size = number(head + 14, 4, False)
+    cdef int64_t size = little_endian(head + 14, 4)
     cdef int at
     if has(head, "\xff\xd8\xff", 3):
         return JPEG

@@ -1,6 +1,7 @@
 """Pictures that Pillow writes, and what it reads of them."""
 
 import io
+import struct
 
 import numpy as np
 import pillow_heif
@@ -39,3 +40,15 @@ def assert_like(found, wanted, lossy):
     assert found.shape == wanted.shape and found.dtype == wanted.dtype
     error = abs(found.astype(int) - wanted)
     assert error.mean() <= 2 * lossy and error.max() <= 14 * lossy
+
+
+def tiff_of(tags, body):
+    """A TIFF whose `body` is at offset 8. Each tag has its number, type and values."""
+    entries = []
+    for tag, kind, values in tags:
+        field = np.asarray(values, {3: "<u2", 4: "<u4", 7: "u1"}[kind]).tobytes()
+        if len(field) > 4:
+            body, field = body + field, struct.pack("<I", 8 + len(body))
+        entries.append(struct.pack("<HHI4s", tag, kind, len(values), field))
+    directory = struct.pack("<H", len(tags)) + b"".join(entries) + bytes(4)
+    return b"II*\0" + struct.pack("<I", 8 + len(body)) + body + directory

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import mediaio
-from tests.pictures.support import assert_like, by_pillow, encoded
+from tests.pictures.support import assert_like, by_pillow, encoded, tiff_of
 
 TILE = encoded("JPEG", size=(16, 16), subsampling=0)
 
@@ -39,14 +39,7 @@ def tiff(side, tile=TILE, compression=7, extra=()):
         (262, 3, [6 if compression == 7 else 2]), (277, 3, [3]), (322, 4, [16]), (323, 4, [16]),
         (324, 4, [8] * side * side), (325, 4, [len(tile)] * side * side), *extra,
     ]  # fmt: skip
-    body, entries = tile, []
-    for tag, kind, values in tags:
-        field = np.asarray(values, {3: "<u2", 4: "<u4", 7: "u1"}[kind]).tobytes()
-        if len(field) > 4:
-            body, field = body + field, struct.pack("<I", 8 + len(body))
-        entries.append(struct.pack("<HHI4s", tag, kind, len(values), field))
-    directory = struct.pack("<H", len(tags)) + b"".join(entries) + bytes(4)
-    return b"II*\0" + struct.pack("<I", 8 + len(body)) + body + directory
+    return tiff_of(tags, tile)
 
 
 @pytest.mark.parametrize(

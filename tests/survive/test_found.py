@@ -10,7 +10,7 @@ import mediaio
 from tests import media
 from tests.audio.cases import decode, ffmpeg
 from tests.helpers import barcodes, open_case
-from tests.pictures.support import encoded
+from tests.pictures.support import encoded, tiff_of
 
 
 def with_numbers(name, box, changes):
@@ -162,10 +162,7 @@ def test_a_tar_charset_that_is_no_text(tmp_path):
 
 def test_tiles_that_are_all_one_large_picture_are_refused_at_the_first():
     jpeg, count = encoded("JPEG", "L", (800, 800), quality=1), 64 * 64
-    lists = struct.pack("<I", 8) * count + struct.pack("<I", len(jpeg)) * count
-    sizes = {256: 1024, 257: 1024, 258: 8, 259: 7, 262: 1, 322: 16, 323: 16}
-    tags = [struct.pack("<HHII", tag, 4, 1, value) for tag, value in sizes.items()]
-    tags += [struct.pack("<HHII", 324 + i, 4, count, 8 + len(jpeg) + 4 * count * i) for i in range(2)]
-    head = b"II*\0" + struct.pack("<I", 8 + len(jpeg) + len(lists))
+    values = {256: [1024], 257: [1024], 258: [8], 259: [7], 262: [1], 322: [16], 323: [16]}
+    values |= {324: [8] * count, 325: [len(jpeg)] * count}
     with pytest.raises(mediaio.DecodeError, match="larger than its header"):
-        mediaio.read_image(head + jpeg + lists + struct.pack("<H", len(tags)) + b"".join(tags) + bytes(4))
+        mediaio.read_image(tiff_of([(tag, 4, numbers) for tag, numbers in values.items()], jpeg))
