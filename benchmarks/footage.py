@@ -39,7 +39,9 @@ _DERIVED = {
     "hlg_2160p": (
         "h264_2160p",
         "-frames:v 25 -c:v libx265 -preset ultrafast -pix_fmt yuv420p10le -b:v 20M -x265-params log-level=error "
-        "-colorspace bt2020nc -color_primaries bt2020 -color_trc arib-std-b67",
+        "-colorspace bt2020nc -color_primaries bt2020 -color_trc arib-std-b67 "
+        # From FFmpeg 7.1 on, the command takes these from the frames.
+        "-vf setparams=colorspace=bt2020nc:color_primaries=bt2020:color_trc=arib-std-b67",
     ),
 }
 # The extension and the encoder's arguments.

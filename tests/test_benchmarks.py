@@ -21,6 +21,7 @@ from benchmarks.results import Cell, Cost, Results, Row, Section
 from benchmarks.training_loop import time_training_loop
 from benchmarks.workloads import TABLES, Table, Workload
 from tests import media
+from tests.write.support import stream_of
 
 WORKLOAD = Workload("tiny", "four frames", "frames/s", ("tiny",), 4, "all")
 TABLE = Table("Tiny", "cpu", False, "nothing", (WORKLOAD,), ())
@@ -221,3 +222,8 @@ def test_the_command_runs_the_small_requests(tmp_path):
     names = ["small-clips-cores", "robot-cores", "small-mp3"]
     tables = run_command(tmp_path, f"--libraries mediaio --files 3 --no-limit --workloads {' '.join(names)}")
     assert all(f"| {name}, " in tables for name in names)
+
+
+def test_the_clip_to_tone_map_is_hlg(tmp_path):
+    clip = Footage(tmp_path, video=media.get("plain").path).clip("hlg_2160p", 25)
+    assert stream_of(clip.path)["color_transfer"] == "arib-std-b67"

@@ -216,6 +216,7 @@ def test_web_is_progressive_square_sdr_with_sound_that_plays(tmp_path):
     source, out = tmp_path / "in.mkv", tmp_path / "out.mp4"
     ffmpeg(
         "-f lavfi -i testsrc2=s=64x48:d=0.2,setsar=3/2,setfield=tff -f lavfi -i sine=d=0.2 -c:a ac3 -c:v ffv1",
+        "-vf setparams=colorspace=bt2020nc:color_primaries=bt2020:color_trc=smpte2084",
         "-pix_fmt yuv422p10le -field_order tt -colorspace bt2020nc -color_primaries bt2020 -color_trc smpte2084",
         source,
     )

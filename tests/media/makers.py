@@ -127,7 +127,9 @@ def colour(matrix: str, span: str, tags: str) -> str:
     """Convert with this matrix and range, and label the stream to match."""
     space, primaries, transfer = tags.split()
     return (
-        f"-vf scale=out_color_matrix={matrix}:out_range={span} -color_range {span} "
+        f"-vf scale=out_color_matrix={matrix}:out_range={span},"
+        # FFmpeg goes by the frames' tags from 7.1 on, and before that by the options.
+        f"setparams=color_primaries={primaries}:color_trc={transfer} -color_range {span} "
         f"-colorspace {space} -color_primaries {primaries} -color_trc {transfer}"
     )
 
