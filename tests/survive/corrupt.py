@@ -100,7 +100,7 @@ class Reader:
 
     def decode(self, path):
         with mediaio.VideoReader(path, device=self.options.device) as video:
-            return host(video[::7])
+            return host(video[::7]), video.decoder
 
     def read(self, seed, folder):
         original, data, readings = self.cases[seed]
@@ -122,7 +122,8 @@ class Reader:
             raise self.stray[0]
         if original in self.good or seed % _GOOD_EVERY == 0:
             good = original if original in self.good else next(iter(self.good))
-            np.testing.assert_array_equal(self.decode(good), self.good[good], "a good file decodes differently now")
+            (now, by), (before, was_by) = self.decode(good), self.good[good]
+            np.testing.assert_array_equal(now, before, f"a good file decodes differently now, by {by} after {was_by}")
         return outcomes[-1]
 
 
