@@ -249,7 +249,8 @@ cdef class Container:
             raise MemoryError()
         try:
             for i in range(count):
-                fill_dictionary(&settings[i], {"max_pixels": str(MAX_PIXELS)})
+                # Nobody sees these pictures.
+                fill_dictionary(&settings[i], {"max_pixels": str(MAX_PIXELS), "skip_loop_filter": "all"})
             take_last_error()
             with nogil:
                 self.guard.begin()
