@@ -48,7 +48,7 @@ class IndexedFrames:
         self._factory.owner.close()
 
     def _job(
-        self, index: Index, frames: Ints, target: FrameTarget, block: int = 0, memory: int = 0
+        self, index: Index, frames: Ints, target: FrameTarget, block: int = 0, memory: int = 0, loops: int = 1
     ) -> tuple[DecodeJob, Spread, int]:
         """A job in a queue of its own, how it is spread, and the memory of each of its decoders.
 
@@ -59,7 +59,10 @@ class IndexedFrames:
         hardware, pool, most = backend.hardware, backend.pool(), backend.width(codec, section.format)
         runs = self.track.table(index).plan(frames, min(most, self._threads or most))
         parts = min(min(most, self._threads or most) // len(runs), _MOST_PARTS)
-        if hardware:
+        if hardware and loops > 1:
+            # With more decoders than engines, later GOPs would slow those that the loops are waiting for.
+            most = max(most // loops, min(most, 2))
+        elif hardware:
             most = 2 * most if runs.packets < _SHORT_RUN * len(runs) and not block else 3 * most // 2
         most = min(most, self._threads or most)
         pixels = section.format.height * section.format.width
@@ -110,21 +113,22 @@ class IndexedFrames:
             self.track.rescan(index)
 
     def blocks(
-        self, frames: Ints, size: int, target: FrameTarget, memory: float
+        self, frames: Ints, size: int, target: FrameTarget, memory: float, loops: int = 1
     ) -> Generator[tuple[Array, States], None, None]:
         """Arrays of `size` frames each, of some that rise strictly."""
         done = 0
         while done < len(frames):
-            done += yield from self._blocks(self.track.index, frames[done:], size, target, memory)
+            done += yield from self._blocks(self.track.index, frames[done:], size, target, memory, loops)
 
     def _blocks(
-        self, index: Index, frames: Ints, size: int, target: FrameTarget, memory: float
+        self, index: Index, frames: Ints, size: int, target: FrameTarget, memory: float, loops: int
     ) -> Generator[tuple[Array, States], None, int]:
         """Returns how many frames it delivered: fewer than all after a rescan, or in a forked child."""
         budget, account = self._device.budget, object()
         job = None
         try:
-            job, shared, decoder_bytes = self._job(index, frames, target, size, int(min(budget.join(account), memory)))
+            memory = int(min(budget.join(account), memory))
+            job, shared, decoder_bytes = self._job(index, frames, target, size, memory, loops)
             reserved, ramp = False, _ENGINES_RAMP if job.on_engines else _RAMP
             ready: deque[tuple[Array, int]] = deque()  # each with what it costs the budget
             for start in range(0, len(frames), size):

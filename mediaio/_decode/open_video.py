@@ -266,10 +266,13 @@ class OpenVideo:
         return Block(data, numbers, index.timestamps[numbers], index.durations(numbers), states)
 
     def blocks(
-        self, numbers: Ints, size: int, target: FrameTarget, memory: float = math.inf
+        self, numbers: Ints, size: int, target: FrameTarget, memory: float = math.inf, loops: int = 1
     ) -> Generator[Block, None, None]:
-        """Frames that rise strictly, through the plan, with at most so many bytes of read-ahead."""
-        with closing(self.frames.blocks(numbers, size, target, memory)) as blocks:
+        """Frames that rise strictly, through the plan, with at most so many bytes of read-ahead.
+
+        The engines are shared among so many `loops` like this one.
+        """
+        with closing(self.frames.blocks(numbers, size, target, memory, loops)) as blocks:
             for start in range(0, len(numbers), size):
                 data, states = next(blocks)
                 yield self.block(data, numbers[start : start + size].copy(), states)

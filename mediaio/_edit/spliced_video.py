@@ -176,7 +176,7 @@ class SplicedVideo(Route):
         memory = 0 if splicing.one_decoder else read_ahead_bytes(route.request) / splicing.encoders
         with translated(video.name, DecodeError), closing(route):
             (target, size), numbers = route.begin(video), np.arange(stretch.frames.start, stretch.frames.stop)
-            with closing(video.blocks(numbers, size, target, memory)) as blocks:
+            with closing(video.blocks(numbers, size, target, memory, splicing.encoders)) as blocks:
                 for block in blocks:
                     if block.states.any() and not self._damaged:
                         self._damaged = True

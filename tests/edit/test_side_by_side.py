@@ -10,6 +10,7 @@ import mediaio
 from mediaio import transforms as T
 from mediaio._decode.decode_job import DecodeJob
 from mediaio._write.video_encoder import VideoEncoder
+from tests.decode.support import Engines
 from tests.edit.support import audio_hashes, ffmpeg, frame_times, heavy
 
 SHRINK = {"transforms": [T.Resize(48)], "options": {"preset": "veryfast"}}
@@ -72,6 +73,18 @@ def test_the_decoders_of_long_gops_all_find_slots(long, tmp_path, encoders, monk
     monkeypatch.setattr("mediaio._decode.spreading._PIXELS_PER_DECODER", 1)
     mediaio.transcode(long, tmp_path / "out.mp4", transforms=[T.Resize(16)], options={"preset": "ultrafast"})
     assert slots == [5, 5, 5]
+
+
+@pytest.mark.parametrize(("engines", "each"), [(7, 2), (1, 1)])
+@pytest.mark.one_in(2)
+def test_stretches_divide_the_engines(long, tmp_path, encoders, monkeypatch, engines, each):
+    Engines(engines).install(monkeypatch)
+    widths, real = [], DecodeJob.admit
+    monkeypatch.setattr(DecodeJob, "admit", lambda job, *given: (widths.append(given[:2]), real(job, *given)))
+    monkeypatch.setattr("mediaio._decode.spreading._PIXELS_PER_DECODER", 1)
+    monkeypatch.setattr("mediaio._edit.side_by_side._LONG_GOP", 1000)
+    mediaio.transcode(long, tmp_path / "out.mp4", transforms=[T.Resize(16)], options={"preset": "ultrafast"})
+    assert widths == [(True, each)] * 3
 
 
 def test_a_failure_ends_every_encoder(long, tmp_path, encoders, monkeypatch):
