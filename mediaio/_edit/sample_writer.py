@@ -21,7 +21,7 @@ from mediaio_ext.demux.stream_header import StreamHeader
 
 BATCH = 16384
 """Samples go to the encoder's thread at least so many at a time, since waking it costs as much as a packet."""
-_DEPTH = 4
+_DEPTH = 2
 _FORMATS = {"u8": "s16", "s16": "s16", "s32": "s32", "s64": "dbl", "dbl": "dbl"}
 
 
@@ -53,6 +53,10 @@ class SampleWriter:
         self._sent = self._next = 0
         # A live receiver can't wait to see whether later samples overlap these, and loses those instead.
         self._held = math.ceil(LONGEST_SLIP * format.sample_rate) if track.output.seekable or fitted else 0
+        # A busy encoder waits for the GIL several times for each batch.
+        self._batch = max(BATCH, format.sample_rate) if self._held else BATCH
+        self.lead = (self._held + self._batch + BATCH) / format.sample_rate
+        """So many seconds give the encoder its first batch, even if their start is trimmed."""
         self._begun = fitted or has_even_rate(container)
 
     def add(self, samples: Audio, seconds: float) -> None:
@@ -78,14 +82,14 @@ class SampleWriter:
     def _queue(self, samples: Audio) -> None:
         self._pending.append(samples)
         self._next += len(samples)
-        if self._next - self._sent >= BATCH + self._held:
+        if self._next - self._sent >= self._batch + self._held:
             self._send(self._held)
 
     def _send(self, held: int) -> None:
         assert self._encoder is not None
         if (count := self._next - self._sent - held) > 0:
             samples = np.concatenate(self._pending)
-            self.stage.put(partial(self._encoder.write_array, samples[:count], self._sent))
+            self.stage.put(partial(self._encoder.write_frames, [*self._encoder.frames_of(samples[:count], self._sent)]))
             self._pending, self._sent = [samples[count:]], self._sent + count
 
     def finish(self) -> None:

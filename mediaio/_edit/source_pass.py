@@ -254,7 +254,7 @@ class SourcePass:
             self._end_those_over()
 
     def _step(self, takers: Iterable[StreamTaker]) -> None:
-        min(takers, key=lambda taker: taker.position).step()
+        min(takers, key=lambda taker: (taker.position, not isinstance(taker, AudioFeed))).step()
         self._moved_on()
 
     def _moved_on(self) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
@@ -27,7 +27,7 @@ _PCM = {"u8": "pcm_u8", "s16": "pcm_s16le", "s32": "pcm_s32le", "flt": "pcm_f32l
 # Their times can't be negative, so a lossy encoder's delay would shift every stream.
 _UNDELAYED = {"matroska": ("flac", "aac"), "avi": ("pcm_s16le", None)}
 _BY_PRECISION = ("u8", "s16", "s32", "flt", "s64", "dbl")
-_SAMPLES_PER_FRAME = 16384
+_SAMPLES_PER_FRAME = 65536
 # These list no rates, but their files are always played at this one.
 _ONLY_RATES = {"adpcm_g722": (16000,), "gsm": (8000,), "amr_nb": (8000,), "amr_wb": (16000,)}
 # Each word is the start of the name of a lossy codec whose bit rate follows from its sample rate.
@@ -194,6 +194,10 @@ class AudioEncoder:
 
     def write_array(self, samples: NDArray[Any], pts: int | None = None) -> None:
         """(samples, channels), in the dtype of the source's format. Without a pts, they follow those before."""
+        self.write_frames(self.frames_of(samples, pts))
+
+    def frames_of(self, samples: NDArray[Any], pts: int | None = None) -> Iterator[Frame]:
+        """The first half of `write_array`, which one thread may do while another does `write_frames`."""
         if not len(samples):
             return
         start = self._end if pts is None else pts
@@ -204,14 +208,17 @@ class AudioEncoder:
             return
         held, self._held, self._lacking = self._held, [], 0
         for array, first in (*held, (samples, start)):
-            self._push(array, first)
+            yield from self._framed(array, first)
 
-    def _push(self, samples: NDArray[Any], pts: int) -> None:
-        source = self._source
-        if self._graph is None and (self._filter or source != self.target):
-            self._graph = Graph(self._filter or "anull", [source], [self._plan.tail()], self._track.output.name)
+    def _framed(self, samples: NDArray[Any], pts: int) -> Iterator[Frame]:
         for first in range(0, len(samples), _SAMPLES_PER_FRAME):
-            frame = audio_frame(samples[first : first + _SAMPLES_PER_FRAME], source, pts + first)
+            yield audio_frame(samples[first : first + _SAMPLES_PER_FRAME], self._source, pts + first)
+
+    def write_frames(self, frames: Iterable[Frame]) -> None:
+        source = self._source
+        for frame in frames:
+            if self._graph is None and (self._filter or source != self.target):
+                self._graph = Graph(self._filter or "anull", [source], [self._plan.tail()], self._track.output.name)
             if self._graph is None:
                 self._encode(frame, source.time_base)
             else:
@@ -233,7 +240,7 @@ class AudioEncoder:
         resampler = Resampler(rate, source.channels, block.data.dtype)
         samples = np.concatenate([resampler.convert(block), resampler.flush()])
         self._source = dataclasses.replace(source, sample_rate=rate, time_base=Fraction(1, rate))
-        self._push(samples, pts := self._held[0][1] * rate // source.sample_rate)
+        self.write_frames(self._framed(samples, pts := self._held[0][1] * rate // source.sample_rate))
         return pts + len(samples)
 
     def _encode_filtered(self, graph: Graph) -> None:
