@@ -55,6 +55,9 @@ class Transcoded:
 class SidePass(Protocol):
     """The reading of a piece that plays beside the others."""
 
+    @property
+    def has_ended(self) -> bool: ...
+
     def keep_up(self, seconds: float) -> None: ...
 
     def stop(self) -> None: ...
@@ -172,8 +175,10 @@ class EditOutput:
         """The tracks that the piece does not fill follow it, so that the muxer need not hold it whole."""
         for writer in self._silent:
             writer.end_at(self.elapsed)
-        for side in self.side_passes.values():
+        for piece, side in self.side_passes.items():
             side.keep_up(self.elapsed)
+            for number in piece.choices.keys() & self.sample_writers.keys() if side.has_ended else ():
+                self.sample_writers[number].pad_until(self.elapsed)
 
     def end_piece(self, piece: Piece) -> None:
         """Its routes have finished."""

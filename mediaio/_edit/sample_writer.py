@@ -72,6 +72,10 @@ class SampleWriter:
         """Cut what has been added at this time, or follow it with silence until then."""
         self._move_to(round(seconds * self.format.sample_rate))
 
+    def pad_until(self, seconds: float) -> None:
+        """Follow what has been added with silence, unless it lasts until then."""
+        self._move_to(max(round(seconds * self.format.sample_rate), self._next))
+
     def _move_to(self, at: int) -> None:
         while at > self._next:
             self._queue(np.zeros((min(at - self._next, BATCH), self.format.channels), self.dtype))

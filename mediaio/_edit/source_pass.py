@@ -163,7 +163,7 @@ class SourcePass:
         if not self._started:
             self.start()
         with translated(self.input.name, DecodeError):
-            while (self._active or self._coming) and (seconds == math.inf or self._elapsed() < seconds):
+            while not self.has_ended and (seconds == math.inf or self._elapsed() < seconds):
                 self._pipeline.check()
                 if self._listening or (self._replays and self._coming and not self._at_end):
                     self._read_batch()
@@ -172,6 +172,10 @@ class SourcePass:
                 elif not self._active:
                     self._begin_next()
                 self._end_those_over()
+
+    @property
+    def has_ended(self) -> bool:
+        return self._started and not (self._active or self._coming)
 
     def _elapsed(self) -> float:
         routes = [route for running in self._active for route in running.routes if not route.done]

@@ -23,6 +23,14 @@ def film(tmp_path_factory):
     return path
 
 
+def assert_interleaved(path, seconds):
+    packets = [packet for packet in ffprobe(path, "-show_packets")["packets"] if "pos" in packet]
+    times = np.array([float(packet["dts_time"]) for packet in sorted(packets, key=lambda one: int(one["pos"]))])
+    assert {packet["codec_type"] for packet in packets} == {"video", "audio"}
+    assert np.ptp(times) > seconds
+    assert (np.maximum.accumulate(times) - times).max() < 1
+
+
 @pytest.mark.parametrize(
     ("codec", "audio_codec", "start"),
     [("copy", "copy", 0), ("copy", "aac", 50), ("smart", "copy", 10.5), heavy("copy", "copy", 10)],
@@ -36,11 +44,17 @@ def test_a_playlists_segments_have_their_own_sound(film, tmp_path, monkeypatch, 
     mediaio.transcode(film, tmp_path / "a.m3u8", codec=codec, audio_codec=audio_codec, start=start)
     names = [line for line in (tmp_path / "a.m3u8").read_text().splitlines() if not line.startswith("#")]
     (whole := tmp_path / "whole.ts").write_bytes(b"".join((tmp_path / name).read_bytes() for name in names))
-    packets = [packet for packet in ffprobe(whole, "-show_packets")["packets"] if "pos" in packet]
-    times = np.array([float(packet["dts_time"]) for packet in sorted(packets, key=lambda one: int(one["pos"]))])
-    assert {packet["codec_type"] for packet in packets} == {"video", "audio"}
-    assert np.ptp(times) > 69 - start
-    assert (np.maximum.accumulate(times) - times).max() < 1
+    assert_interleaved(whole, 69 - start)
+
+
+def test_the_silence_after_a_short_sound_track_goes_with_its_pictures(film, tmp_path):
+    ffmpeg("-f lavfi -i sine=r=16000:d=3", short := tmp_path / "short.wav")
+    options = {"audio_codec": "mp2", "container_options": {"max_interleave_delta": 10_000_000}}
+    mediaio.transcode(film, out := tmp_path / "out.mkv", codec="copy", audio=short, **options)
+    assert_interleaved(out, 69)
+    samples = sound(out)
+    assert len(samples) == pytest.approx(70 * 16000, abs=0.3 * 16000)
+    assert samples[: 3 * 16000].std() > 0.05 > 100 * samples[4 * 16000 :].std()
 
 
 def test_no_batch_may_overtake_the_packets_that_waited_for_the_header(clip, tmp_path, monkeypatch):
