@@ -13,12 +13,10 @@ from mediaio._audio.audio_run import AudioRun
 from mediaio._audio.audio_track import AudioTrack
 from mediaio._audio.resampling import Resampler
 from mediaio._errors import FilterError
-from mediaio._filters.running_graph import AudioFormat, Graph, audio_frame, samples_of
+from mediaio._filters.running_graph import FRAME_SAMPLES, AudioFormat, Graph, audio_frame, samples_of
 from mediaio_ext.convert.frame import Frame, default_layout
 from mediaio_ext.decode.audio_block import AudioBlock
 
-# Some filters work frame by frame, so frames must not depend on how much the caller reads at a time.
-_FRAME = 1024
 _MOST_SECONDS = 10
 # Filters round times, so a smaller step than this is no gap.
 _ROUNDING = Fraction(1, 1000)
@@ -95,13 +93,13 @@ class FilteredRun:
 
     def _can_push(self) -> bool:
         """Whether a frame is waiting, and has its final times."""
-        is_timed = (self._taken + _FRAME) / self._input.sample_rate <= self._track.clock.decided
-        return len(self._waiting) >= _FRAME and is_timed
+        is_timed = (self._taken + FRAME_SAMPLES) / self._input.sample_rate <= self._track.clock.decided
+        return len(self._waiting) >= FRAME_SAMPLES and is_timed
 
     def _push(self) -> None:
         clock, rate, first = self._track.clock, self._input.sample_rate, self._taken
-        jumps = clock.jumps((first + 0.5) / rate, (first + _FRAME) / rate)
-        count = math.ceil(jumps[0] * rate - 0.5) - first if jumps else _FRAME
+        jumps = clock.jumps((first + 0.5) / rate, (first + FRAME_SAMPLES) / rate)
+        count = math.ceil(jumps[0] * rate - 0.5) - first if jumps else FRAME_SAMPLES
         samples, self._waiting = self._waiting[:count], self._waiting[count:]
         if len(samples):
             pts = round(clock.time((first + 0.5) / rate) * rate - 0.5)

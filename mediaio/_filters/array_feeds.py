@@ -15,7 +15,15 @@ from mediaio._arrays.cuda_device import device_of
 from mediaio._arrays.foreign_arrays import is_timed
 from mediaio._convert.array_format import CHANNELS
 from mediaio._errors import ArgumentError, ArgumentTypeError
-from mediaio._filters.running_graph import SAMPLE_TYPES, AudioFormat, Format, VideoFormat, as_bytes, audio_frame
+from mediaio._filters.running_graph import (
+    FRAME_SAMPLES,
+    SAMPLE_TYPES,
+    AudioFormat,
+    Format,
+    VideoFormat,
+    as_bytes,
+    audio_frame,
+)
 from mediaio_ext.convert.frame import Frame, default_layout
 
 _DTYPES = ("uint8", "uint16", "float32")
@@ -29,7 +37,6 @@ PIXELS: dict[str, tuple[tuple[str, tuple[int, ...] | None], ...]] = {
 _BY_CHANNELS = {1: "gray", 3: "rgb", 4: "rgba"}
 _USUAL_RATE = Fraction(25)
 _MICROSECOND = Fraction(1, 1_000_000)
-_SAMPLES_PER_FRAME = 4096
 _MOST_CHANNELS = 64
 
 
@@ -166,7 +173,7 @@ class Feed:
             yield float(start * format.time_base), frame
 
     def _stretches(self, array: NDArray[Any], format: AudioFormat) -> Iterator[tuple[float, Frame]]:
-        for first in range(0, len(array), _SAMPLES_PER_FRAME):
-            piece, start = array[first : first + _SAMPLES_PER_FRAME], self.position
+        for first in range(0, len(array), FRAME_SAMPLES):
+            piece, start = array[first : first + FRAME_SAMPLES], self.position
             self.position += len(piece)
             yield start / format.sample_rate, audio_frame(piece, format, start)

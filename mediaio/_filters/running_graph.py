@@ -21,6 +21,8 @@ Steps: TypeAlias = Sequence[tuple[str, str]]
 """Filters in a row, each with its arguments."""
 
 SAMPLE_TYPES = {"u8": "uint8", "s16": "int16", "s32": "int32", "s64": "int64", "flt": "float32", "dbl": "float64"}
+# Some filters, and `enable=`, work frame by frame. So frames are short, however much the caller gives or reads at once.
+FRAME_SAMPLES = 1024
 UNSPECIFIED_COLOUR = (2, 0)
 # FFmpeg's default conversion between RGB and YUV is a level or two too dark.
 EXACT_SCALING = "bicubic+accurate_rnd+full_chroma_int"

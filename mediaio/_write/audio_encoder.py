@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from mediaio._audio.resampling import Resampler
 from mediaio._errors import ArgumentError, EncodeError, warn
-from mediaio._filters.running_graph import AudioFormat, Graph, audio_frame
+from mediaio._filters.running_graph import FRAME_SAMPLES, AudioFormat, Graph, audio_frame
 from mediaio._io.ffmpeg_errors import translated
 from mediaio._write import encoders
 from mediaio._write.channel_layouts import Placement, layout_options, place
@@ -27,7 +27,7 @@ _PCM = {"u8": "pcm_u8", "s16": "pcm_s16le", "s32": "pcm_s32le", "flt": "pcm_f32l
 # Their times can't be negative, so a lossy encoder's delay would shift every stream.
 _UNDELAYED = {"matroska": ("flac", "aac"), "avi": ("pcm_s16le", None)}
 _BY_PRECISION = ("u8", "s16", "s32", "flt", "s64", "dbl")
-_SAMPLES_PER_FRAME = 65536
+_UNFILTERED_SAMPLES = 65536
 # These list no rates, but their files are always played at this one.
 _ONLY_RATES = {"adpcm_g722": (16000,), "gsm": (8000,), "amr_nb": (8000,), "amr_wb": (16000,)}
 # Each word is the start of the name of a lossy codec whose bit rate follows from its sample rate.
@@ -211,8 +211,9 @@ class AudioEncoder:
             yield from self._framed(array, first)
 
     def _framed(self, samples: NDArray[Any], pts: int) -> Iterator[Frame]:
-        for first in range(0, len(samples), _SAMPLES_PER_FRAME):
-            yield audio_frame(samples[first : first + _SAMPLES_PER_FRAME], self._source, pts + first)
+        size = FRAME_SAMPLES if self._filter else _UNFILTERED_SAMPLES
+        for first in range(0, len(samples), size):
+            yield audio_frame(samples[first : first + size], self._source, pts + first)
 
     def write_frames(self, frames: Iterable[Frame]) -> None:
         source = self._source

@@ -48,3 +48,19 @@ def test_a_few_samples_are_resampled_like_many(count, rate, graph, tmp_path):
 def test_a_few_samples_reach_an_encoder_that_lacks_their_rate(tmp_path):
     mediaio.write_audio(path := tmp_path / "a.ac3", [np.full(5, 0.5)] * 2, 22050)
     assert np.abs(decode(path)).max() > 0.2
+
+
+@pytest.mark.parametrize("way", ["transcode", "write_audio", "read_audio", "FilterGraph"])
+def test_a_filter_that_goes_frame_by_frame_acts_on_time(tmp_path, way):
+    samples, mute = np.full((4 * 48000, 1), 0.5, np.float32), "volume=0:enable='between(t,2.2,2.8)'"
+    mediaio.write_audio(source := tmp_path / "in.wav", samples, 48000)
+    if way == "FilterGraph":
+        found = mediaio.FilterGraph(mute, sample_rate=48000)(samples)
+    elif way == "read_audio":
+        found = mediaio.read_audio(source, filter=mute).data
+    elif way == "transcode":
+        mediaio.transcode(source, found := tmp_path / "out.wav", audio_filter=mute)
+    else:
+        mediaio.write_audio(found := tmp_path / "out.wav", samples, 48000, filter=mute)
+    muted = np.flatnonzero((found if isinstance(found, np.ndarray) else decode(found)) == 0) / 48000
+    assert_allclose(muted[[0, -1]], [2.2, 2.8], atol=0.025)
