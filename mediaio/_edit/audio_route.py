@@ -53,7 +53,7 @@ class AudioFeed(StreamFeed[EncodedAudio]):
         wanted = {"sample_rate": self._rate, "channels": format.channels, "dtype": first.writer.dtype}
         self._flow = AudioFlow(packets, DecodeOptions(), cut.problems.add, **wanted)
         self._flow.restart(cut.start + self._shift if cut.start else -math.inf)
-        self._sought, self._lead = cut.start, first.writer.lead
+        self._sought, self._pulls = cut.start, math.ceil(first.writer.first_batch / BATCH) + 1
         self._locating = first.writer.stage if independent and cut.start > _NEAR else None
         if self._locating is not None:
             self.position = cut.start + LEEWAY  # The other streams go on meanwhile.
@@ -86,11 +86,13 @@ class AudioFeed(StreamFeed[EncodedAudio]):
             self._flow.restart(start)
             self._sought = start
         # An encoder of sound has one thread, and may take the longest. So its first batch does not wait for pictures.
-        lead, self._lead = min(self._lead, max(route.cut.stop for route in self.routes) - start), 0.0
-        self._pull(lead)
+        pulls, self._pulls = self._pulls, 1
+        for _ in range(pulls):
+            if self.is_wanted:
+                self._pull()
 
-    def _pull(self, seconds: float = 0.0) -> None:
-        for time, samples in self._flow.pull(max(seconds, BATCH / self._rate)):
+    def _pull(self) -> None:
+        for time, samples in self._flow.pull(BATCH / self._rate):
             self.position = time - self._shift + len(samples) / self._rate
             for route in self._takers():
                 route.take(samples, time - self._shift)

@@ -55,8 +55,8 @@ class SampleWriter:
         self._held = math.ceil(LONGEST_SLIP * format.sample_rate) if track.output.seekable or fitted else 0
         # A busy encoder waits for the GIL several times for each batch.
         self._batch = max(BATCH, format.sample_rate) if self._held else BATCH
-        self.lead = (self._held + self._batch + BATCH) / format.sample_rate
-        """So many seconds give the encoder its first batch, even if their start is trimmed."""
+        self.first_batch = self._held + self._batch
+        """The encoder gets nothing until so many samples have been added."""
         self._begun = fitted or has_even_rate(container)
 
     def add(self, samples: Audio, seconds: float) -> None:
