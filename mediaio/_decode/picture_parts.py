@@ -14,7 +14,7 @@ from mediaio._demux.picture_format import PictureFormat, default_decoder
 from mediaio._demux.picture_orientation import EXIF_TURNS
 from mediaio._demux.picture_packets import PicturePackets, packet_from
 from mediaio._demux.stream_packets import PacketMap
-from mediaio._errors import DecodeError
+from mediaio._errors import DecodeError, FormatError
 from mediaio._io.source import Source
 from mediaio._types import Ints
 from mediaio_ext.decode import decoder as native
@@ -86,6 +86,8 @@ class JoinedPackets(PicturePackets):
     """Its packet is raw RGBA, which `paste` makes. `codec` names the file's own, and `orientation` is EXIF's."""
 
     def __init__(self, source: Source, codec: str, size: tuple[int, int], dtype: str, orientation: int) -> None:
+        if not min(size):
+            raise FormatError(f"{source.name} is damaged: its header does not give the picture's size")
         raw, self._dtype, self._stored_as = "rgba" if dtype == "uint8" else "rgba64", np.dtype(dtype), codec
         picture = PictureFormat(*size, raw, UNSPECIFIED, None, "pc", None, None, (0, 1), None, 0)
         described = picture_codec("rawvideo", raw=(raw, *size, UNSPECIFIED, UNSPECIFIED))

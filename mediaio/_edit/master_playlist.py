@@ -9,6 +9,7 @@ import re
 from collections.abc import Sequence
 
 from mediaio._demux.packet_reader import PacketReader
+from mediaio._errors import DecodeError
 from mediaio._io.ffmpeg_errors import translated
 from mediaio._io.source import SourceOptions
 from mediaio._io.source_opening import open_source
@@ -19,13 +20,14 @@ AUDIO_CODECS = {
     "aac": "mp4a.40.2", "mp3": "mp4a.40.34", "ac3": "ac-3", "eac3": "ec-3", "opus": "Opus", "flac": "fLaC",
     "alac": "alac",
 }  # fmt: skip
+_SHORTEST_RECORDS = {"h264": 4, "hevc": 13, "av1": 3}
 _RANGES = {"smpte2084": "PQ", "arib-std-b67": "HLG"}
 _SEGMENT = re.compile(r"#EXTINF:([\d.]+),\n(.+)")
 _SPS = re.compile(rb"\x00\x00\x01[\x07\x27\x47\x67](...)", re.DOTALL)
 
 
-def master_playlist(playlists: Sequence[str], subtitles: str | None, language: str | None) -> str:
-    """`playlists` are the variants' paths, and `subtitles` that of a WebVTT rendition."""
+def master_playlist(name: str, playlists: Sequence[str], subtitles: str | None, language: str | None) -> str:
+    """`name` is for messages. `playlists` are the variants' paths, and `subtitles` that of a WebVTT rendition."""
     lines, group = ["#EXTM3U", "#EXT-X-VERSION:3"], ""
     if subtitles is not None:
         known = language is not None and re.fullmatch(r"[A-Za-z0-9-]+", language) and language != "und"
@@ -35,7 +37,7 @@ def master_playlist(playlists: Sequence[str], subtitles: str | None, language: s
             f'#EXT-X-MEDIA:TYPE=SUBTITLES,GROUP-ID="text",{named},AUTOSELECT=YES,URI="{os.path.basename(subtitles)}"'
         )
     for path in playlists:
-        lines += [f"#EXT-X-STREAM-INF:{_bandwidths(path)},{_formats(path)}{group}", os.path.basename(path)]
+        lines += [f"#EXT-X-STREAM-INF:{_bandwidths(path)},{_formats(path, name)}{group}", os.path.basename(path)]
     return "\n".join(lines) + "\n"
 
 
@@ -54,9 +56,11 @@ def _bandwidths(path: str) -> str:
     return f"BANDWIDTH={math.ceil(max(rates))},AVERAGE-BANDWIDTH={math.ceil(average)}"
 
 
-def _formats(path: str) -> str:
+def _formats(path: str, name: str) -> str:
     with contextlib.closing(open_source(path, SourceOptions())) as source, translated(path):
         headers = [header for header in PacketReader(source).headers if header.media_type in ("video", "audio")]
+    if any(len(header.extradata) < _SHORTEST_RECORDS.get(header.codec, 0) for header in headers):
+        raise DecodeError(f"{name} was not written, because the headers of its source's video are missing or damaged")
     attributes = [f'CODECS="{",".join(map(_codec, headers))}"']
     for video in (header for header in headers if header.media_type == "video"):
         attributes.append(f"RESOLUTION={round(video.width * (video.sample_aspect_ratio or 1))}x{video.height}")

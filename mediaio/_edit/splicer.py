@@ -18,6 +18,7 @@ from mediaio._edit.nal_units import (
     split_units,
     with_headers,
 )
+from mediaio._edit.parameter_sets import keyframes_need_sets
 from mediaio._edit.video_stretches import Splicing
 from mediaio._index.frame_clock import USUAL_RATE
 from mediaio._types import Bools, Ints
@@ -58,7 +59,7 @@ class Splicer:
         self.track, self.splicing = track, splicing
         self.info: EncoderInfo | None = None
         self._codec: str | None = None  # None if the packets are all of encoders with the same settings
-        self._length_size = 0
+        self._length_size, self._repeats_sets = 0, splicing.in_band
         self._undated = np.empty(0, np.int64)  # the display times that have yet to be a decode time
         self._lead: int | None = None
         self._end = 0
@@ -69,6 +70,7 @@ class Splicer:
         track, container, in_band = self.track, self.track.output.container, self.splicing.in_band
         self._codec, extradata = codec.name, section.extradata
         self._length_size = bits.read_framing(codec.name, extradata)[0]
+        self._repeats_sets |= keyframes_need_sets(codec.name, track.output)
         # The muxers that need start codes would put the first parameter sets before every keyframe.
         if codec.name in NAL_CODECS and in_band and (self._length_size != 4 or not container.global_header):
             self._length_size, extradata = 0, join_units(section_headers(codec.name, extradata, section.preamble), 0)
@@ -99,7 +101,7 @@ class Splicer:
         """
         reframed = bits.read_framing(self._codec or "", section.extradata)[0] != self._length_size
         times = self._dated(times)
-        singly = keys & self.splicing.in_band if self.track.output.started and not reframed else np.ones_like(keys)
+        singly = keys & self._repeats_sets if self.track.output.started and not reframed else np.ones_like(keys)
         singly[[0, -1, *patches]], done = True, 0
         for place in np.flatnonzero(singly).tolist():
             if done < place:
@@ -145,7 +147,7 @@ class Splicer:
         if codec in NAL_CODECS:
             units = split_units(data, bits.read_framing(codec, extradata)[0])
             units = patched(units, patches) if patches else units
-            if packet.key and (self.splicing.in_band or (preamble and not self.track.packets and self._held is None)):
+            if packet.key and (self._repeats_sets or (preamble and not self.track.packets and self._held is None)):
                 units = with_headers(codec, units, section_headers(codec, extradata, preamble))
             data = join_units(as_splice_point(codec, units) if joins else units, self._length_size)
         packet.data = data

@@ -16,6 +16,7 @@ from mediaio._demux.packet_reader import BATCH_PACKETS, PacketReader
 from mediaio._edit.copy_routes import TimedCopy
 from mediaio._edit.frame_writer import subdivided
 from mediaio._edit.packet_times import indexed_times
+from mediaio._edit.parameter_sets import ParameterSets, keyframes_need_sets
 from mediaio._edit.route import Cut
 from mediaio._edit.splicer import describe_copy
 from mediaio._edit.timed_seek import TIMED_CONTAINERS
@@ -87,6 +88,7 @@ class VideoCopy(TimedCopy):
         describe_copy(track, header, codec, steady=steady and not cut.reader.is_mp4)
         track.ready()
         self._unchecked: Codec | None = codec
+        self._sets = ParameterSets(codec) if keyframes_need_sets(codec.name, track.output) else None
         self._midway = first > 0
         self._entry: int | None = None
         self._last_wanted = (cut.stop - float(float32_error(cut.stop)) - self._origin) / self._tick - 1e-4
@@ -135,6 +137,8 @@ class VideoCopy(TimedCopy):
 
     def feed(self, batch: Packets) -> None:
         self._warn_of_losses(batch)
+        if self._sets is not None:
+            self._sets.keyframes(batch, np.arange(len(batch)))
         super().feed(batch)
 
     def _warn_of_losses(self, batch: Packets) -> None:
@@ -145,9 +149,13 @@ class VideoCopy(TimedCopy):
 
     def _take_many(self, batch: Packets, positions: Ints, times: Ints, *, plain: bool = True) -> None:
         """The frame that is shown last may be the stream's last, so it goes the way that holds it back."""
-        if latest := int(times[0].argmax()):
-            super()._take_many(batch, positions[:latest], times[:, :latest], plain=plain)
-        super()._take_many(batch, positions[latest:], times[:, latest:], plain=False)
+        latest, done = int(times[0].argmax()), 0
+        keys = [] if self._sets is None else self._sets.keyframes(batch, positions)
+        for first, stop in (*((key, key + 1) for key in keys if key < latest), (latest, len(positions))):
+            if done < first:
+                super()._take_many(batch, positions[done:first], times[:, done:first], plain=plain)
+            super()._take_many(batch, positions[first:stop], times[:, first:stop], plain=False)
+            done = stop
 
     def _learn_rounding(self, decode_times: Iterable[int]) -> None:
         """Without an index, the steps so far show how the container has rounded its times."""
@@ -207,6 +215,8 @@ class VideoCopy(TimedCopy):
 
     def _put(self, packet: Packet) -> None:
         """Only what follows a frame says how long it lasts, so the last one to be shown is held."""
+        if self._sets is not None:
+            self._sets.add_to(packet)
         tail = self._tail
         if tail and ((packet.pts or 0) > (tail[0].pts or 0) or len(tail) >= MOST_UNSETTLED):
             self._release_tail()

@@ -88,7 +88,7 @@ def write_hls(
         results = run_edit(outputs, edit.progress)
         with system_errors(path):
             variants = [output.file for output in outputs if isinstance(output.file, _Variant)]
-            text = master_playlist([variant.playlist for variant in variants], *variants[0].subtitles)
+            text = master_playlist(path, [variant.playlist for variant in variants], *variants[0].subtitles)
             with open(os.path.join(files.staging, files.master), "w", encoding="utf-8") as master:
                 master.write(text)
         files.commit(prefix)

@@ -5,6 +5,7 @@ import tarfile
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import mediaio
 from tests import media
@@ -166,3 +167,9 @@ def test_tiles_that_are_all_one_large_picture_are_refused_at_the_first():
     values |= {324: [8] * count, 325: [len(jpeg)] * count}
     with pytest.raises(mediaio.DecodeError, match="larger than its header"):
         mediaio.read_image(tiff_of([(tag, 4, numbers) for tag, numbers in values.items()], jpeg))
+
+
+def test_an_animation_without_a_canvas_is_damaged():
+    data = encoded("WEBP", save_all=True, append_images=[Image.new("RGB", (61, 45))])
+    with pytest.raises(mediaio.FormatError, match="damaged"):
+        mediaio.read_image(data.replace(b"VP8X", b"VP??"))

@@ -1,0 +1,66 @@
+"""H.264 with open GOPs decodes from any keyframe in containers that have no header for its parameter sets."""
+
+import pytest
+
+import mediaio
+from tests.edit.support import ffmpeg, heavy
+from tests.helpers import Pipe
+
+pytestmark = pytest.mark.filterwarnings("ignore::mediaio.MediaWarning")
+OPEN = "-c:v libx264 -preset veryfast -x264-params open-gop=1:keyint=25:scenecut=0:b-adapt=0:bframes=2"
+
+
+def made(path, more=""):
+    ffmpeg(f"-f lavfi -i testsrc2=s=64x48:d=6 {OPEN} {more}", path)
+    return path
+
+
+def hashes(path):
+    lines = ffmpeg("-i", path, "-fps_mode passthrough -f framemd5 -").decode().splitlines()
+    return [line.split()[-1] for line in lines if not line.startswith("#")]
+
+
+@pytest.mark.parametrize(
+    ("source", "name", "codec"),
+    [
+        ("in.mp4", "out.ts", "copy"),
+        ("in.mp4", "out.ts", "smart"),
+        ("pipe.mkv", "out.ts", "copy"),
+        heavy("in.mkv", "out.h264", "copy"),
+        heavy("in.mkv", "out.m3u8", "copy"),
+    ],
+)
+def test_a_copy_that_starts_at_an_open_gop(tmp_path, source, name, codec):
+    path = made(tmp_path / source)
+    given = Pipe(path.read_bytes()) if path.stem == "pipe" else path
+    mediaio.transcode(given, tmp_path / name, codec=codec, start=2)
+    assert hashes(tmp_path / name) == hashes(path)[50:]
+
+
+@pytest.mark.parametrize("start", [0, 2])
+def test_each_segment_of_a_ladder_has_them(tmp_path, start):
+    path = made(tmp_path / "in.mp4")
+    mediaio.write_hls(path, tmp_path / "out.m3u8", None, segment_seconds=1, codec="copy", start=start)
+    assert 'CODECS="avc1.64' in (tmp_path / "out.m3u8").read_text()
+    segments = sorted(tmp_path.glob("*.ts"))
+    assert len(segments) == 6 - start
+    assert hashes(segments[-1]) == hashes(path)[125:]
+
+
+def test_sets_that_change_are_not_followed_by_the_old_ones(tmp_path):
+    parts = [made(tmp_path / f"{coder}.ts", f"-coder {coder}") for coder in ("cabac", "cavlc")]
+    (joined := tmp_path / "joined.ts").write_bytes(b"".join(part.read_bytes() for part in parts))
+    ffmpeg("-i", joined, "-c copy", source := tmp_path / "in.mp4")
+    mediaio.transcode(source, out := tmp_path / "out.ts", codec="copy")
+    assert hashes(out) == hashes(parts[0]) + hashes(parts[1])
+
+
+def test_a_ladder_is_not_written_of_video_that_has_none(tmp_path):
+    ffmpeg("-i", made(tmp_path / "in.mp4"), "-c copy", source := tmp_path / "in.mkv")
+    data = bytearray(source.read_bytes())
+    data[data.index(b"\xff\xe1") + 4] = 0x66  # The type of the record's first unit.
+    source.write_bytes(data)
+    (folder := tmp_path / "ladder").mkdir()
+    with pytest.raises(mediaio.MediaError, match="damaged"):
+        mediaio.write_hls(source, folder / "out.m3u8", None, codec="copy")
+    assert not list(folder.iterdir())
