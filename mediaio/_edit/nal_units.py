@@ -9,6 +9,7 @@ from mediaio_ext.demux import bitstream as bits
 
 NAL_CODECS = ("h264", "hevc")
 _START_CODE = b"\0\0\1"
+_SETS = {"h264": (7, 8), "hevc": (32, 33, 34)}
 _CRA, _BLA_N_LP = 21, 18
 _NO_OUTPUT_OF_PRIOR_PICTURES = 0x40
 
@@ -35,13 +36,18 @@ def _type(codec: str, unit: bytes) -> int:
 
 def with_headers(codec: str, units: list[bytes], earlier: Sequence[bytes]) -> list[bytes]:
     """Units with the headers that came before them in their stream, less those that they repeat or replace."""
-    delimiter, sequence, sets = (9, 7, (7, 8)) if codec == "h264" else (35, 33, (32, 33, 34))
+    delimiter, sequence = (9, 7) if codec == "h264" else (35, 33)
     own = [unit for unit in units if _type(codec, unit) == sequence]
     if own and not any(unit in earlier for unit in own):
-        earlier = [unit for unit in earlier if _type(codec, unit) not in sets]
+        earlier = [unit for unit in earlier if _type(codec, unit) not in _SETS[codec]]
     first = [unit for unit in units if _type(codec, unit) == delimiter][:1]  # It must stay first.
     rest = [unit for unit in units if _type(codec, unit) != delimiter]
     return [*first, *(() if all(unit in rest for unit in earlier) else earlier), *rest]
+
+
+def parameter_sets(codec: str, units: list[bytes]) -> list[bytes]:
+    """Each once, in the order of their last appearances."""
+    return [*dict.fromkeys(unit for unit in reversed(units) if _type(codec, unit) in _SETS[codec])][::-1]
 
 
 def section_headers(codec: str, extradata: bytes, preamble: bytes) -> list[bytes]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from mediaio._demux.packet_inspector import Section
 from mediaio._edit.h264_slices import HeaderPatch
+from mediaio._edit.in_band_headers import needs_headers, needs_start_codes
 from mediaio._edit.nal_units import (
     NAL_CODECS,
     as_splice_point,
@@ -18,7 +19,6 @@ from mediaio._edit.nal_units import (
     split_units,
     with_headers,
 )
-from mediaio._edit.parameter_sets import keyframes_need_sets
 from mediaio._edit.video_stretches import Splicing
 from mediaio._index.frame_clock import USUAL_RATE
 from mediaio._types import Bools, Ints
@@ -70,9 +70,10 @@ class Splicer:
         track, container, in_band = self.track, self.track.output.container, self.splicing.in_band
         self._codec, extradata = codec.name, section.extradata
         self._length_size = bits.read_framing(codec.name, extradata)[0]
-        self._repeats_sets |= keyframes_need_sets(codec.name, track.output)
+        self._repeats_sets |= needs_headers(codec, track.output)
         # The muxers that need start codes would put the first parameter sets before every keyframe.
-        if codec.name in NAL_CODECS and in_band and (self._length_size != 4 or not container.global_header):
+        reframes = codec.name in NAL_CODECS and in_band and (self._length_size != 4 or not container.global_header)
+        if reframes or needs_start_codes(codec, track.output):
             self._length_size, extradata = 0, join_units(section_headers(codec.name, extradata, section.preamble), 0)
         track.stream.set_codec(
             codec.with_extradata(extradata), self.splicing.time_base, header.frame_rate or USUAL_RATE

@@ -15,8 +15,8 @@ from mediaio._demux.mp4_end import last_frame_length
 from mediaio._demux.packet_reader import BATCH_PACKETS, PacketReader
 from mediaio._edit.copy_routes import TimedCopy
 from mediaio._edit.frame_writer import subdivided
+from mediaio._edit.in_band_headers import InBandHeaders, needs_headers
 from mediaio._edit.packet_times import indexed_times
-from mediaio._edit.parameter_sets import ParameterSets, keyframes_need_sets
 from mediaio._edit.route import Cut
 from mediaio._edit.splicer import describe_copy
 from mediaio._edit.timed_seek import TIMED_CONTAINERS
@@ -82,13 +82,13 @@ class VideoCopy(TimedCopy):
             self._batches: Iterator[None] = self._read(
                 indexed, first, indexed_times(index, first, time_base, self._origin, tick)
             )
-        track.stream.set_codec(codec, time_base, fps)
+        self._headers = InBandHeaders(codec, track.output) if needs_headers(codec, track.output) else None
+        track.stream.set_codec(self._headers.codec if self._headers else codec, time_base, fps)
         # An MP4's own tag says whether they may change, and a transport stream's always may.
         steady = cut.reader.kind in ("matroska", "flv") if indexed is None else indexed.index.has_one_format
         describe_copy(track, header, codec, steady=steady and not cut.reader.is_mp4)
         track.ready()
         self._unchecked: Codec | None = codec
-        self._sets = ParameterSets(codec) if keyframes_need_sets(codec.name, track.output) else None
         self._midway = first > 0
         self._entry: int | None = None
         self._last_wanted = (cut.stop - float(float32_error(cut.stop)) - self._origin) / self._tick - 1e-4
@@ -137,8 +137,8 @@ class VideoCopy(TimedCopy):
 
     def feed(self, batch: Packets) -> None:
         self._warn_of_losses(batch)
-        if self._sets is not None:
-            self._sets.keyframes(batch, np.arange(len(batch)))
+        if self._headers is not None:
+            self._headers.to_rewrite(batch, np.arange(len(batch)))
         super().feed(batch)
 
     def _warn_of_losses(self, batch: Packets) -> None:
@@ -150,8 +150,8 @@ class VideoCopy(TimedCopy):
     def _take_many(self, batch: Packets, positions: Ints, times: Ints, *, plain: bool = True) -> None:
         """The frame that is shown last may be the stream's last, so it goes the way that holds it back."""
         latest, done = int(times[0].argmax()), 0
-        keys = [] if self._sets is None else self._sets.keyframes(batch, positions)
-        for first, stop in (*((key, key + 1) for key in keys if key < latest), (latest, len(positions))):
+        singles = [] if self._headers is None else self._headers.to_rewrite(batch, positions)
+        for first, stop in (*((one, one + 1) for one in singles if one < latest), (latest, len(positions))):
             if done < first:
                 super()._take_many(batch, positions[done:first], times[:, done:first], plain=plain)
             super()._take_many(batch, positions[first:stop], times[:, first:stop], plain=False)
@@ -215,8 +215,8 @@ class VideoCopy(TimedCopy):
 
     def _put(self, packet: Packet) -> None:
         """Only what follows a frame says how long it lasts, so the last one to be shown is held."""
-        if self._sets is not None:
-            self._sets.add_to(packet)
+        if self._headers is not None:
+            self._headers.rewrite(packet)
         tail = self._tail
         if tail and ((packet.pts or 0) > (tail[0].pts or 0) or len(tail) >= MOST_UNSETTLED):
             self._release_tail()

@@ -13,6 +13,7 @@ from mediaio_ext.core.descriptions import MuxerInfo
 from mediaio_ext.encode import muxer
 
 MP4_FAMILY = frozenset({"mp4", "mov", "ipod", "3gp", "3g2", "f4v", "psp"})
+PROGRAM_STREAMS = frozenset({"mpeg", "vob", "dvd", "vcd", "svcd"})
 PICTURES = frozenset({"image2", "image2pipe"})
 PICTURE_FORMATS = PICTURES | {"gif", "apng", "webp", "avif"}
 MAY_BE_EMPTY = frozenset({"wav", "aiff", "au", "caf", "flac"})
@@ -33,6 +34,10 @@ _HOLDS = {
         "aac", "aac_latm", "ac3", "eac3", "mp2", "mp3", "opus", "dts", "truehd", "s302m",
         "dvb_subtitle", "dvb_teletext",
     },
+    **{name: {
+        "h264", "hevc", "vvc", "mpeg1video", "mpeg2video", "mpeg4", "cavs",
+        "mp1", "mp2", "mp3", "ac3", "dts", "mlp", "truehd", "pcm_s16be", "pcm_dvd", "dvd_subtitle",
+    } for name in PROGRAM_STREAMS},
     **{name: {name} for name in ("gif", "apng", "flac", "opus", "h264", "hevc")},
     "adts": {"aac"},
 }  # fmt: skip

@@ -1,10 +1,11 @@
-"""H.264 with open GOPs decodes from any keyframe in containers that have no header for its parameter sets."""
+"""A copy decodes from any keyframe in containers that have no place for its codec's headers."""
 
 import pytest
 
 import mediaio
+from tests import media
 from tests.edit.support import ffmpeg, heavy
-from tests.helpers import Pipe
+from tests.helpers import Pipe, barcodes
 
 pytestmark = pytest.mark.filterwarnings("ignore::mediaio.MediaWarning")
 OPEN = "-c:v libx264 -preset veryfast -x264-params open-gop=1:keyint=25:scenecut=0:b-adapt=0:bframes=2"
@@ -26,6 +27,9 @@ def hashes(path):
         ("in.mp4", "out.ts", "copy"),
         ("in.mp4", "out.ts", "smart"),
         ("pipe.mkv", "out.ts", "copy"),
+        ("in.mp4", "out.mpg", "copy"),
+        heavy("in.mp4", "out.mpg", "smart"),
+        heavy("in.mkv", "out.avi", "copy"),
         heavy("in.mkv", "out.h264", "copy"),
         heavy("in.mkv", "out.m3u8", "copy"),
     ],
@@ -35,6 +39,31 @@ def test_a_copy_that_starts_at_an_open_gop(tmp_path, source, name, codec):
     given = Pipe(path.read_bytes()) if path.stem == "pipe" else path
     mediaio.transcode(given, tmp_path / name, codec=codec, start=2)
     assert hashes(tmp_path / name) == hashes(path)[50:]
+
+
+@pytest.mark.parametrize(
+    ("encoder", "name"),
+    [("mpeg4", "out.ts"), heavy("mpeg4", "out.mpg"), heavy("libx265 -x265-params open-gop=0", "out.vob")],
+)
+def test_other_codecs(tmp_path, encoder, name):
+    ffmpeg(f"-f lavfi -i testsrc2=s=64x48:d=3 -c:v {encoder} -g 25", path := tmp_path / "in.mp4")
+    for start in (0, 1):
+        mediaio.transcode(path, tmp_path / name, codec="copy", start=start)
+        assert hashes(tmp_path / name) == hashes(path)[25 * start :]
+
+
+@pytest.mark.parametrize(
+    ("name", "extension"),
+    [("mpeg2_mid_gop", "ts"), ("start_codes_for_lengths", "mpg"), heavy("start_codes_in_sample_hevc", "mpg")],
+)
+def test_awkward_files(tmp_path, name, extension):
+    mediaio.transcode(media.get(name).path, out := tmp_path / f"out.{extension}", codec="copy")
+    assert barcodes(mediaio.read_video(out)) == media.get(name).barcodes
+
+
+def test_a_program_stream_refuses_what_nothing_could_read_from_it(tmp_path):
+    with pytest.raises(mediaio.ArgumentError, match="vp9"):
+        mediaio.transcode(media.get("vfr_webm").path, tmp_path / "out.mpg", codec="copy")
 
 
 @pytest.mark.parametrize("start", [0, 2])
