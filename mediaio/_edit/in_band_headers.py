@@ -14,7 +14,7 @@ from mediaio._demux.packet_inspector import has
 from mediaio._edit.nal_units import NAL_CODECS, join_units, parameter_sets, split_units, with_headers
 from mediaio._errors import ArgumentError
 from mediaio._types import Ints
-from mediaio._write.containers import PROGRAM_STREAMS
+from mediaio._write.containers import PROGRAM_STREAMS, has_ts_segments
 from mediaio._write.output_file import OutputFile
 from mediaio_ext.demux import bitstream as bits
 from mediaio_ext.demux.codec import Codec
@@ -37,8 +37,7 @@ def needs_start_codes(codec: Codec, output: OutputFile) -> bool:
 
 
 def needs_headers(codec: Codec, output: OutputFile) -> bool:
-    name = output.container.name
-    is_bare = name in _HEADERLESS or (name == "hls" and output.options.get("hls_segment_type") != "fmp4")
+    is_bare = output.container.name in _HEADERLESS or has_ts_segments(output.container, output.options)
     return needs_start_codes(codec, output) or (is_bare and codec.name in ("h264", *_SEQUENCE_HEADERS))
 
 

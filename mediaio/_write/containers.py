@@ -114,9 +114,24 @@ def can_hold(info: MuxerInfo, codec: str) -> bool:
     """False only where the muxer is known to refuse the codec, or to write what can't be read."""
     if info.name in _HOLDS:
         return codec in _HOLDS[info.name]
+    if info.name in ("wav", "w64") and codec in ("aac", "vorbis"):
+        return False  # Their packets would lose their boundaries.
     # WAV shares its table with AVI, and Matroska's says nothing of the codecs that it stores as AVI does.
     answer = muxer.can_hold(info.name, codec)
     return answer is not False or (info.name == "matroska" and codec not in ("mov_text", "bin_data", "none"))
+
+
+def has_ts_segments(info: MuxerInfo, options: Mapping[str, object]) -> bool:
+    return info.name == "hls" and str(options.get("hls_segment_type")) not in ("fmp4", "1")
+
+
+def check_segments(info: MuxerInfo, options: Mapping[str, object], codec: str, name: str) -> None:
+    """MPEG-TS takes any codec, as data that nothing can read."""
+    if has_ts_segments(info, options) and codec not in _HOLDS["mpegts"]:
+        raise ArgumentError(
+            f"{name}: its segments are MPEG-TS, which can't hold {codec}. Encode H.264 and AAC, or set the "
+            "container's option hls_segment_type to fmp4"
+        )
 
 
 def raw_formats(info: MuxerInfo) -> tuple[str, ...]:

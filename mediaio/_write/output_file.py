@@ -204,6 +204,8 @@ class OutputFile:
                 return
             muxer = self._working_muxer()
             kinds = {track.media_type for track in self.tracks}
+            for track in (track for track in self.tracks if track.media_type in ("video", "audio")):
+                containers.check_segments(self.container, self._chosen, track.stream.codec_name, self.name)
             defaults = containers.default_options(
                 self.container,
                 self._chosen,

@@ -4,6 +4,7 @@ from libavcodec cimport (
     AV_PKT_DATA_CONTENT_LIGHT_LEVEL,
     AV_PKT_DATA_MASTERING_DISPLAY_METADATA,
     AVPacketSideDataType,
+    avcodec_get_name,
     avcodec_parameters_copy,
 )
 from libavformat cimport (
@@ -16,7 +17,7 @@ from libavformat cimport (
 from libavutil cimport AVRational, av_dict_free
 from libc.string cimport memset
 
-from mediaio_ext.core.log cimport check
+from mediaio_ext.core.log cimport check, text
 from mediaio_ext.demux.codec cimport Codec
 from mediaio_ext.demux.container cimport Container
 from mediaio_ext.demux.stream_description cimport AVContentLightMetadata, AVMasteringDisplayMetadata
@@ -99,6 +100,10 @@ cdef class OutStream:
 
     def set_codec_tag(self, bytes tag not None):
         self.stream.codecpar.codec_tag = int.from_bytes(tag, "little")
+
+    @property
+    def codec_name(self):
+        return text(avcodec_get_name(self.stream.codecpar.codec_id))
 
     @property
     def time_base(self):

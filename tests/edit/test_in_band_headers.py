@@ -61,9 +61,16 @@ def test_awkward_files(tmp_path, name, extension):
     assert barcodes(mediaio.read_video(out)) == media.get(name).barcodes
 
 
-def test_a_program_stream_refuses_what_nothing_could_read_from_it(tmp_path):
-    with pytest.raises(mediaio.ArgumentError, match="vp9"):
-        mediaio.transcode(media.get("vfr_webm").path, tmp_path / "out.mpg", codec="copy")
+@pytest.mark.parametrize(
+    ("case", "name", "codec"),
+    [("vfr_webm", "a.mpg", "vp9"), ("vfr_webm", "a.m3u8", "vp9"), ("audio_first", "a.wav", "aac")],
+)
+def test_what_nothing_could_read_again_is_refused(tmp_path, case, name, codec):
+    with pytest.raises(mediaio.ArgumentError, match=codec):
+        mediaio.transcode(
+            media.get(case).path, tmp_path / name, **{"audio_codec" if codec == "aac" else "codec": "copy"}
+        )
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("start", [0, 2])
