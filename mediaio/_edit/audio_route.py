@@ -53,7 +53,7 @@ class AudioFeed(StreamFeed[EncodedAudio]):
         wanted = {"sample_rate": self._rate, "channels": format.channels, "dtype": first.writer.dtype}
         self._flow = AudioFlow(packets, DecodeOptions(), cut.problems.add, **wanted)
         self._flow.restart(cut.start + self._shift if cut.start else -math.inf)
-        self._sought, self._pulls = cut.start, math.ceil(first.writer.first_batch / BATCH) + 1
+        self._sought, self._pulls = cut.start, math.ceil(first.writer.head_start / BATCH) + 1
         self._locating = first.writer.stage if independent and cut.start > _NEAR else None
         if self._locating is not None:
             self.position = cut.start + LEEWAY  # The other streams go on meanwhile.

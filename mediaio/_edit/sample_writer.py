@@ -55,8 +55,10 @@ class SampleWriter:
         self._held = math.ceil(LONGEST_SLIP * format.sample_rate) if track.output.seekable or fitted else 0
         # A busy encoder waits for the GIL several times for each batch.
         self._batch = max(BATCH, format.sample_rate) if self._held else BATCH
-        self.first_batch = self._held + self._batch
-        """The encoder gets nothing until so many samples have been added."""
+        # A track that is fitted is read up to a batch beyond the video, and `end_at` must be able to take that back.
+        self._held += BATCH * fitted
+        self.head_start = 0 if fitted else self._held + self._batch
+        """So many samples may be added before any picture, to give the encoder its first batch."""
         self._begun = fitted or has_even_rate(container)
 
     def add(self, samples: Audio, seconds: float) -> None:

@@ -125,3 +125,10 @@ def test_a_bad_track_is_reported_before_anything_is_written(
     with pytest.raises(error, match=message):
         mediaio.transcode(clip, "out.mkv", **arguments)
     assert len(list((tmp_path / "here").iterdir())) == 3
+
+
+@pytest.mark.parametrize("stop", [0.4, 2.2])
+def test_sound_of_a_low_rate_is_cut_there_too(clip, tmp_path, stop):
+    ffmpeg("-f lavfi -i sine=r=8000:d=9", speech := tmp_path / "speech.wav")
+    mediaio.transcode(clip, out := tmp_path / "out.mkv", stop=stop, audio=speech, **FAST)
+    assert len(sound(out)) == round(8000 * stop)
