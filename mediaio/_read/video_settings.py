@@ -57,16 +57,15 @@ class VideoSettings:
     first_picture: ClassVar[bool] = False
 
     @classmethod
-    def of(
-        cls, *, device: object, transforms: object, dtype: Any, filter: Any, index_cache: object, **others: Any
-    ) -> Self:
+    def of(cls, *, device: object, transforms: object, dtype: Any, filter: Any, **others: Any) -> Self:
         """From the arguments as the caller gives them."""
         chain, dtype = normalise(transforms), ArrayFormat(dtype=dtype).dtype
         filter = None if filter is None else describe(filter)
-        folder = checked_folder(index_cache)
-        return cls(device=str(device), transforms=chain, dtype=dtype, filter=filter, index_cache=folder, **others)
+        return cls(device=str(device), transforms=chain, dtype=dtype, filter=filter, **others)
 
     def __post_init__(self) -> None:
+        if self.index_cache is not None:
+            object.__setattr__(self, "index_cache", checked_folder(self.index_cache))
         parse_device(self.decoding.device)
         _ = self.output
         if self.on_error not in ("raise", "repeat"):

@@ -76,6 +76,14 @@ def test_a_damaged_pickle_is_refused(change):
         restored(video.__getstate__() | change)
 
 
+def test_an_array_in_place_of_a_pickles_cache_folder():
+    with open_case("plain") as video:
+        state = video.__getstate__()
+    state["settings"]["index_cache"] = np.arange(0)
+    with pytest.raises(mediaio.ArgumentTypeError, match="index_cache"):
+        restored(state)
+
+
 def test_an_array_in_place_of_a_number():
     with pytest.raises(mediaio.ArgumentTypeError, match="stream"):
         open_case("plain", stream=np.arange(2))
