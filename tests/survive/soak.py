@@ -43,7 +43,14 @@ def _return_free_memory():
     _LIBC.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
 
 
+def _settle_interned_strings():
+    """Their table takes a megabyte more when it is first rebuilt, as it is once enough paths have come and gone."""
+    for number in range(100_000):
+        sys.intern(f"soak {number}")
+
+
 def measure(device):
+    _settle_interned_strings()
     # Idle connections are kept, as many as were ever in use at once. One that has leaked stays open.
     http_client._pools.get().cache_clear()
     gc.collect()
