@@ -372,7 +372,7 @@ class State:
     """Saved readers and loaders. An input lists changes to a state, which must be refused or give the right frames."""
 
     def __init__(self):
-        self._subjects = []
+        self._folder, self._subjects = tempfile.TemporaryDirectory(), []
         for path in corpus.videos(("plain", "h264_open_gop_ts", "size_change_vp8")):
             with mediaio.VideoReader(path, transforms=[T.Resize(32)], seed=1, threads=1) as video:
                 video.sample(mediaio.samplers.RandomClips(1))
@@ -409,7 +409,8 @@ class State:
         kind, original, read, expected = self._subjects[choice]
         state = _edited(original, data[1:])
         same_settings = repr(state.get("settings")) == repr(original["settings"])
-        with contextlib.suppress(mediaio.MediaError):
+        # A changed `index_cache` names a folder, which is then made.
+        with contextlib.chdir(self._folder.name), contextlib.suppress(mediaio.MediaError):
             found = self._restore(kind, state, read)
             assert not same_settings or np.array_equal(found, expected)
 
