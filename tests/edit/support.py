@@ -1,6 +1,7 @@
 """Makes sources with the ffmpeg command, and looks into what was written with it."""
 
 import functools
+import re
 import subprocess
 
 import numpy as np
@@ -82,6 +83,19 @@ def codes(path):
 
 
 @_remembered
+def hashes(path):
+    """Of each frame as it is stored, by the ffmpeg command; and what that had to say."""
+    output = "-map 0:V:0 -noautoscale -fps_mode passthrough -enc_time_base 1:90000 -f framemd5 -"
+    words = output.split()
+    done = subprocess.run(["ffmpeg", "-v", "warning", "-noautorotate", "-i", path, *words], capture_output=True)
+    assert done.returncode == 0, done.stderr
+    # Frames of another size or format are converted, and the scaler may remark on that.
+    # So may the probe, of a transport stream that has only a few packets.
+    remarks = "swscaler|repeated|low score"
+    said = [line for line in done.stderr.decode().splitlines() if not re.search(remarks, line)]
+    return [line.split()[5] for line in done.stdout.decode().splitlines() if line[0] != "#"], said
+
+
 def sound(path, track=0):
     return np.frombuffer(ffmpeg("-i", path, f"-map 0:a:{track} -ac 2 -f f32le -"), np.float32).reshape(-1, 2)
 

@@ -4,7 +4,7 @@ import pytest
 
 import mediaio
 from tests import media
-from tests.edit.support import ffmpeg, heavy
+from tests.edit.support import ffmpeg, hashes, heavy
 from tests.helpers import Pipe, barcodes
 
 pytestmark = pytest.mark.filterwarnings("ignore::mediaio.MediaWarning")
@@ -14,11 +14,6 @@ OPEN = "-c:v libx264 -preset veryfast -x264-params open-gop=1:keyint=25:scenecut
 def made(path, more=""):
     ffmpeg(f"-f lavfi -i testsrc2=s=64x48:d=6 {OPEN} {more}", path)
     return path
-
-
-def hashes(path):
-    lines = ffmpeg("-i", path, "-fps_mode passthrough -f framemd5 -").decode().splitlines()
-    return [line.split()[-1] for line in lines if not line.startswith("#")]
 
 
 @pytest.mark.parametrize(
@@ -38,7 +33,7 @@ def test_a_copy_that_starts_at_an_open_gop(tmp_path, source, name, codec):
     path = made(tmp_path / source)
     given = Pipe(path.read_bytes()) if path.stem == "pipe" else path
     mediaio.transcode(given, tmp_path / name, codec=codec, start=2)
-    assert hashes(tmp_path / name) == hashes(path)[50:]
+    assert hashes(tmp_path / name)[0] == hashes(path)[0][50:]
 
 
 @pytest.mark.parametrize(
@@ -49,7 +44,7 @@ def test_other_codecs(tmp_path, encoder, name):
     ffmpeg(f"-f lavfi -i testsrc2=s=64x48:d=3 -c:v {encoder} -g 25", path := tmp_path / "in.mp4")
     for start in (0, 1):
         mediaio.transcode(path, tmp_path / name, codec="copy", start=start)
-        assert hashes(tmp_path / name) == hashes(path)[25 * start :]
+        assert hashes(tmp_path / name)[0] == hashes(path)[0][25 * start :]
 
 
 @pytest.mark.parametrize(
@@ -80,7 +75,7 @@ def test_each_segment_of_a_ladder_has_them(tmp_path, start):
     assert 'CODECS="avc1.64' in (tmp_path / "out.m3u8").read_text()
     segments = sorted(tmp_path.glob("*.ts"))
     assert len(segments) == 6 - start
-    assert hashes(segments[-1]) == hashes(path)[125:]
+    assert hashes(segments[-1])[0] == hashes(path)[0][125:]
 
 
 def test_sets_that_change_are_not_followed_by_the_old_ones(tmp_path):
@@ -88,7 +83,7 @@ def test_sets_that_change_are_not_followed_by_the_old_ones(tmp_path):
     (joined := tmp_path / "joined.ts").write_bytes(b"".join(part.read_bytes() for part in parts))
     ffmpeg("-i", joined, "-c copy", source := tmp_path / "in.mp4")
     mediaio.transcode(source, out := tmp_path / "out.ts", codec="copy")
-    assert hashes(out) == hashes(parts[0]) + hashes(parts[1])
+    assert hashes(out)[0] == hashes(parts[0])[0] + hashes(parts[1])[0]
 
 
 def test_a_ladder_is_not_written_of_video_that_has_none(tmp_path):

@@ -1,7 +1,5 @@
 """codec="smart": exact cuts that encode only the GOPs which they go through."""
 
-import re
-import subprocess
 import warnings
 
 import numpy as np
@@ -10,25 +8,12 @@ import pytest
 import mediaio
 from mediaio import transforms as T
 from tests import media
-from tests.edit.support import RATE, barcoded, codes, ffmpeg, frame_times, heavy, lag, sound, stream_of
+from tests.edit.support import RATE, barcoded, codes, ffmpeg, frame_times, hashes, heavy, lag, sound, stream_of
 from tests.helpers import Pipe, barcodes, host, open_case
 
 ALWAYS = {"vfr", "edit_trim", "hevc_open_gop_ts", "h264_open_gop", "size_change_mp4", "vp9_altref", "av1", "rotate_90"}
 # FFmpeg's versions disagree on whether the garbled pictures that hevc_mid_gop starts with are frames.
 CASES = [name if name in ALWAYS else heavy(name) for name in media.CASES if name != "hevc_mid_gop"]
-
-
-def hashes(path):
-    """Of each frame as it is stored, by the ffmpeg command; and what that had to say."""
-    output = "-map 0:V:0 -noautoscale -fps_mode passthrough -enc_time_base 1:90000 -f framecrc -"
-    words = output.split()
-    done = subprocess.run(["ffmpeg", "-v", "warning", "-noautorotate", "-i", path, *words], capture_output=True)
-    assert done.returncode == 0, done.stderr
-    # Frames of another size or format are converted, and the scaler may remark on that.
-    # So may the probe, of a transport stream that has only a few packets.
-    remarks = "swscaler|repeated|low score"
-    said = [line for line in done.stderr.decode().splitlines() if not re.search(remarks, line)]
-    return [line.split()[5] for line in done.stdout.decode().splitlines() if line[0] != "#"], said
 
 
 @pytest.mark.parametrize("extension", ["mp4", "mkv", "ts"])
